@@ -91,7 +91,7 @@ class Follower:
                     if records:
                         self._on_records(records)
                     if is_current:
-                        self.problem = None
+                        self.problem, retry_seconds = None, _FIRST_RETRY_SECONDS
                         self.has_settled.set()
             except Exception as error:  # A thread that ended would leave old news looking current.
                 self.problem = str(error) if isinstance(error, BrokerError) else f"cannot read {self._topic}"
