@@ -106,9 +106,8 @@ class Board:
         """And its acknowledgements."""
         if self.silences is None or story.resolved_ms is not None:
             return []
-        data, now_seconds = story.data, time.time()
-        acknowledgements = self.silences.acknowledging(data, story.worsened_at_seconds, now_seconds)
-        return self.silences.silencing(data, now_seconds) + acknowledgements
+        in_force = self.silences.in_force(time.time())
+        return in_force.silencing(story.data) + in_force.acknowledging(story.data, story.worsened_at_seconds)
 
 
 def _watched(status: Status, before: Watched | None) -> Watched:

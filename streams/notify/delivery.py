@@ -85,11 +85,7 @@ class Delivery:
     def _pass_on_acknowledgements(self) -> None:
         """Once a page has arrived. Any incident speaks for its page, but a digest has many causes, and needs all."""
         incidents, now_seconds = self.ledger.incidents, time.time()
-        found = {
-            name: made
-            for name, each in incidents.items()
-            if each.is_announced and (made := self.tracker.acknowledgement_of(each, now_seconds))
-        }
+        found = self.tracker.acknowledgements(now_seconds)
         for name, made in found.items():
             page_id, members, is_one_cause = self._folder.page_of(name)
             shown, is_whole = self.ledger.shown.get(page_id), is_one_cause or found.keys() >= {*members}

@@ -1,6 +1,6 @@
 """A silence or an acknowledgement, and the incidents that it covers.
 
-These classes are also the format of the silences topic and of the API: add fields with defaults, and rename none.
+The structs are also the format of the silences topic and of the API: add fields with defaults, and rename none.
 """
 
 import secrets
@@ -106,6 +106,22 @@ class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
         starts_at = _moment(now_seconds)
         ends_at = starts_at + timedelta(seconds=self.for_seconds)
         return Silence(1, secrets.token_hex(6), self.kind, self.match, self.reason, starts_at, ends_at, self.author)
+
+
+class InForce:
+    """The silences and acknowledgements of one moment, to be asked about many incidents."""
+
+    def __init__(self, active: Sequence[Silence]) -> None:
+        self._silences = [each for each in active if each.kind == "silence"]
+        self._acknowledgements = [each for each in active if each.kind == "acknowledgement"]
+
+    def silencing(self, data: Data) -> list[Silence]:
+        return covering(self._silences, data)
+
+    def acknowledging(self, data: Data, worsened_at_seconds: float) -> list[Silence]:
+        """Nobody has acknowledged what began, or turned worse, only afterwards."""
+        made = [each for each in self._acknowledgements if each.starts_at.timestamp() >= worsened_at_seconds]
+        return covering(made, data)
 
 
 def decode_silence(value: bytes) -> Silence:

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 import msgspec
 
 from streams.errors import InputError
-from streams.notify.notice import Data
-from streams.notify.silence import Silence, SilenceRequest, covering, decode_silence
+from streams.notify.silence import InForce, Silence, SilenceRequest, decode_silence
 from streams.state.folder import StateFolder
 
 log = logging.getLogger(__name__)
@@ -48,13 +47,8 @@ class Silences:
         now_seconds = time.time()
         return [each for each in self._by_id.values() if each.lasts_past(time_seconds) and each.has_begun(now_seconds)]
 
-    def silencing(self, data: Data, time_seconds: float) -> list[Silence]:
-        return covering([each for each in self.active(time_seconds) if each.kind == "silence"], data)
-
-    def acknowledging(self, data: Data, worsened_at_seconds: float, time_seconds: float) -> list[Silence]:
-        """Nobody has acknowledged what began, or turned worse, only afterwards."""
-        made = [each for each in self.active(time_seconds) if each.kind == "acknowledgement"]
-        return covering([each for each in made if each.starts_at.timestamp() >= worsened_at_seconds], data)
+    def in_force(self, time_seconds: float) -> InForce:
+        return InForce(self.active(time_seconds))
 
     def add(self, request: SilenceRequest) -> Silence:
         if len(self.active(time.time())) >= MAX_ACTIVE:

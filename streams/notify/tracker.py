@@ -7,7 +7,7 @@ from streams.notify.ledger import Incident, Ledger, Shown
 from streams.notify.notice import Notice
 from streams.notify.settings import NotifierSettings
 from streams.notify.shown_hashes import hash_of
-from streams.notify.silence import Silence
+from streams.notify.silence import InForce, Silence
 from streams.notify.silences import Silences
 
 # A worker has caught up once it has made no late finding for a while.
@@ -46,7 +46,7 @@ class Tracker:
         if ledger.guesses_shown and self._routes(notice):
             incident.is_announced = True
             # It may have been sent before its silence, or not at all. So it gets its end, and a word if it lasts.
-            incident.has_held_update = self._is_silenced(notice, notice.written_at_seconds)
+            incident.has_held_update = self._was_silenced(notice)
         if notice.data.is_resolved and ledger.guesses_shown:
             ledger.shown.pop(notice.id, None)
         elif incident.is_announced and not notice.data.is_resolved:
@@ -58,11 +58,11 @@ class Tracker:
         if (incident := self._note(notice, is_late)) is None:
             return None
         if incident.is_announced:
-            incident.has_held_update = self._holds_update(incident, notice.written_at_seconds)
+            incident.has_held_update = _holds_update(incident, self._silences.in_force(notice.written_at_seconds))
             return None if incident.has_held_update else News(notice, is_first=False)
         if is_late or not self._routes(notice) or (was_withheld and notice.data.is_resolved):
             return None
-        if self._is_silenced(notice, notice.written_at_seconds):
+        if self._was_silenced(notice):
             return None
         incident.is_announced = True
         return News(notice, is_first=True)
@@ -85,13 +85,14 @@ class Tracker:
 
     def release(self, now_seconds: float) -> list[Notice]:
         """What has been withheld, and is known to be open now."""
+        in_force = self._silences.in_force(now_seconds)
         due = [
             incident
             for incident in self._ledger.incidents.values()
             if not incident.is_announced
             and self._routes(incident.latest)
             and self._is_open(incident, now_seconds)
-            and not self._is_silenced(incident.latest, now_seconds)
+            and not in_force.silencing(incident.latest.data)
         ]
         for incident in due:
             incident.is_announced = True
@@ -99,15 +100,20 @@ class Tracker:
 
     def release_updates(self, now_seconds: float) -> list[Notice]:
         """The latest of those that a silence or an acknowledgement held, once it is over."""
-        held = (each for each in self._ledger.incidents.values() if each.has_held_update)
-        due = [each for each in held if not self._holds_update(each, now_seconds)]
+        incidents, in_force = self._ledger.incidents.values(), self._silences.in_force(now_seconds)
+        due = [each for each in incidents if each.has_held_update and not _holds_update(each, in_force)]
         for incident in due:
             incident.has_held_update = False
         return [incident.latest for incident in due]
 
-    def acknowledgement_of(self, incident: Incident, now_seconds: float) -> Silence | None:
-        found = self._silences.acknowledging(incident.latest.data, incident.worsened_at_seconds, now_seconds)
-        return found[0] if found else None
+    def acknowledgements(self, now_seconds: float) -> dict[str, Silence]:
+        """Of the incidents that the receiver has heard of, by their ids."""
+        in_force = self._silences.in_force(now_seconds)
+        return {
+            name: found[0]
+            for name, each in self._ledger.incidents.items()
+            if each.is_announced and (found := in_force.acknowledging(each.latest.data, each.worsened_at_seconds))
+        }
 
     def unconfirmed(self, now_seconds: float) -> list[str]:
         incidents = self._ledger.incidents.items()
@@ -158,14 +164,8 @@ class Tracker:
     def _routes(self, notice: Notice) -> bool:
         return self._settings.routes(notice.data)
 
-    def _is_silenced(self, notice: Notice, at_seconds: float) -> bool:
-        return bool(self._silences.silencing(notice.data, at_seconds))
-
-    def _holds_update(self, incident: Incident, at_seconds: float) -> bool:
-        """Never its end, or the page would stay open."""
-        return not incident.latest.data.is_resolved and (
-            self._is_silenced(incident.latest, at_seconds) or self.acknowledgement_of(incident, at_seconds) is not None
-        )
+    def _was_silenced(self, notice: Notice) -> bool:
+        return bool(self._silences.in_force(notice.written_at_seconds).silencing(notice.data))
 
     def _is_open(self, incident: Incident, now_seconds: float) -> bool:
         """Its end may be moments away in a worker's backlog, or no worker may have it any more."""
@@ -174,3 +174,11 @@ class Tracker:
         if is_catching_up and held_at_seconds is not None and now_seconds - held_at_seconds < _MAX_HOLD_SECONDS:
             return False
         return now_seconds - incident.confirmed_at_seconds < _ANNOUNCE_WITHIN_SECONDS
+
+
+def _holds_update(incident: Incident, in_force: InForce) -> bool:
+    """Never its end, or the page would stay open."""
+    data = incident.latest.data
+    return not data.is_resolved and bool(
+        in_force.silencing(data) or in_force.acknowledging(data, incident.worsened_at_seconds)
+    )
