@@ -1,9 +1,10 @@
-"""Warns, once, of a model's table or a threshold that matches nothing in the fleet."""
+"""Warns, once, of a model's table, a threshold or a label that matches nothing in the fleet."""
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
+from typing import Protocol, runtime_checkable
 
 from detectors import phrases
 from detectors.rules.threshold import Threshold
@@ -12,7 +13,6 @@ from detectors.settings import Settings
 from inferwatch.config import Config
 from inferwatch.config.errors import spelled
 from streams.notify.settings import NotifierSettings
-from streams.scraping.scraper import FleetScraper, RoundSource
 from streams.scraping.targets import Target
 
 log = logging.getLogger(__name__)
@@ -27,24 +27,31 @@ _METRIC_NAME = re.compile(r"^[a-zA-Z_:][\w:]{0,199}(?=[{ ])", re.A | re.M)
 
 
 def warn_of_unrouted_labels(config: Config) -> None:
-    """Only a warning, as the scraper may have a config of its own."""
     for name, notifier in config.notifiers.items():
-        for label in sorted(notifier.labels.keys() - {*config.groups.pass_on, *config.groups.extra}):
-            log.warning(
-                "notifiers.%s.labels: no finding has the label %s unless the scraper's groups.pass_on lists it",
-                name,
-                label,
-            )
+        warn_of_labels_not_passed_on(config, notifier.labels, f"notifiers.{name}.labels: ")
+
+
+def warn_of_labels_not_passed_on(config: Config, labels: Iterable[str], prefix: str = "") -> None:
+    """Only a warning, as the scraper may have a config of its own."""
+    for label in sorted({*labels} - {*config.groups.pass_on, *config.groups.extra}):
+        log.warning("%sno finding has the label %s unless the scraper's groups.pass_on lists it", prefix, label)
+
+
+@runtime_checkable
+class _ShowsBodies(Protocol):
+    """The scraper, whose own class would load aiohttp into every replay."""
+
+    on_body: Callable[[Target, str], None] | None
 
 
 class Unmatched:
     """It needs the whole fleet's rounds, which a `detect` worker does not have. Once all is settled it does no work."""
 
     def __init__(
-        self, settings: Settings, source: RoundSource | None = None, notifiers: Mapping[str, NotifierSettings] = {}
+        self, settings: Settings, source: object = None, notifiers: Mapping[str, NotifierSettings] = {}
     ) -> None:
         self._routed = {f"notifiers.{name}": each.models for name, each in notifiers.items()}
-        self._scraper = source if isinstance(source, FleetScraper) else None
+        self._scraper = source if isinstance(source, _ShowsBodies) else None
         self._settled: set[object] = set()
         self._served: set[str] = set()
         self._metrics: set[str] = set()

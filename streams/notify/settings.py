@@ -9,10 +9,9 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from yarl import URL
 
 from detectors.rules import RULES
-from detectors.verdicts import SEVERITIES, Severity
+from detectors.verdicts import Severity
 from streams.credentials import TlsFiles
 from streams.errors import InputError
-from streams.notify.notice import Data
 from streams.validation import ExistingFile
 
 _MAX_URLS = 8
@@ -75,15 +74,6 @@ class NotifierSettings(TlsFiles):
     @property
     def folds(self) -> bool:
         return self.fold and self.kind in _FOLDING_KINDS
-
-    def routes(self, data: Data) -> bool:
-        lowest = self.min_severity or ("critical" if self.kind == "pagerduty" else "info")
-        return (
-            SEVERITIES.index(data.severity) >= SEVERITIES.index(lowest)
-            and (self.rules is None or data.rule in self.rules)
-            and (self.models is None or data.group.model in self.models)
-            and all(data.all_labels.get(name, "") in values for name, values in self.labels.items())
-        )
 
 
 def parse_url(text: str) -> URL:

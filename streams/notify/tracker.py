@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from detectors.verdicts import SEVERITIES
 from streams.notify.ledger import Incident, Ledger, Shown
 from streams.notify.notice import Notice
 from streams.notify.settings import NotifierSettings
@@ -162,7 +163,14 @@ class Tracker:
         return incident
 
     def _routes(self, notice: Notice) -> bool:
-        return self._settings.routes(notice.data)
+        settings, data = self._settings, notice.data
+        lowest = settings.min_severity or ("critical" if settings.kind == "pagerduty" else "info")
+        return (
+            SEVERITIES.index(data.severity) >= SEVERITIES.index(lowest)
+            and (settings.rules is None or data.rule in settings.rules)
+            and (settings.models is None or data.group.model in settings.models)
+            and all(data.all_labels.get(name, "") in values for name, values in settings.labels.items())
+        )
 
     def _was_silenced(self, notice: Notice) -> bool:
         return bool(self._silences.in_force(notice.written_at_seconds).silencing(notice.data))

@@ -2,7 +2,6 @@
 
 import asyncio
 import getpass
-import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ import msgspec
 from yarl import URL
 
 from detectors.incidents.findings import rfc3339
+from inferwatch.cli.unmatched import warn_of_labels_not_passed_on
 from inferwatch.config import Config, load_config
 from inferwatch.terminal.text import printable
 from streams.credentials import read_secret
@@ -24,8 +24,6 @@ from streams.notify.settings import parse_url
 from streams.notify.silence import LONGEST_SECONDS, Match, Silence, SilenceRequest, check_rule, labels_in
 from streams.notify.silence_topic import TopicSilences
 from streams.notify.transport import SENDING_ERRORS, create_session, describe_error
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -38,9 +36,7 @@ class _OnKafka:
 
     def add(self, request: SilenceRequest) -> Silence:
         check_rule(request, self._config.rules.all_rules)
-        groups = self._config.groups
-        for label in sorted(request.match.labels.keys() - {*groups.pass_on, *groups.extra}):
-            log.warning("no finding has the label %s unless the scraper's groups.pass_on lists it", label)
+        warn_of_labels_not_passed_on(self._config, request.match.labels)
         return self._silences.add(request)
 
     def listed(self) -> list[Silence]:
