@@ -1,17 +1,20 @@
 PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Under PYTHONDONTWRITEBYTECODE each worker, and each process that a test starts, would compile its modules again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# The product alone, and the product with the development tools.
+PRODUCT := .venv/.product
 INSTALLED := .venv/.installed
 
 .PHONY: demo test lint kafka chaos accuracy mutation bench schemas constraints
 
-demo: $(INSTALLED)
+demo: $(PRODUCT)
 	@$(BIN)/inferwatch demo
 
-# Hundreds of tests start a process, which under PYTHONDONTWRITEBYTECODE would compile every module again.
 test: $(INSTALLED)
-	$(BIN)/python -m compileall -q detectors streams inferwatch
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --durations 10
+	$(PYTEST) --numprocesses 3 --durations 10 $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -26,7 +29,7 @@ accuracy: $(INSTALLED)
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 mutation: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[mutation]'
+	$(PIP_INSTALL) --editable '.[mutation]'
 	$(BIN)/python -m benchmarks.mutation $(ARGS)
 
 bench: $(INSTALLED)
@@ -45,8 +48,15 @@ constraints:
 	{ echo '# The versions that development and CI use. Refresh with `make constraints`.'; \
 	  $(BIN)/pip freeze --exclude-editable; } > constraints.txt
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+
+# The demo imports a small part of what is installed, so compiling all of it would be most of the wait.
+$(PRODUCT): pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --no-compile --editable .
 	@touch $@
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $(PRODUCT) $@
