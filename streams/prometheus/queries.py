@@ -15,8 +15,9 @@ from streams.prometheus.selecting import Selecting, one_of
 RUNNING = frozenset(
     prefix + source.name for dialect in DIALECTS for prefix in dialect.prefixes for source in dialect.metrics["running"]
 )
+STARTED = frozenset(name for dialect in DIALECTS for name in slots.start_names(dialect))
 # The series that show a target to be a model server.
-_ENGINE_MARKS = RUNNING | {name for dialect in DIALECTS for name in slots.start_names(dialect)}
+_ENGINE_MARKS = RUNNING | STARTED
 _CAPACITY = "kube_node_status_capacity"
 _ROUTER = frozenset(vllm_router.NAMES).union(*endpoint_picker.NAMES.values())
 # Nearly every target has these, so they are asked for by target.
@@ -31,7 +32,7 @@ _PROCESS |= {
 }
 _PROCESS |= cache_config.NAMES
 _HANDLERS = ("", *(path for each in PROCESS_METRICS["http_requests"] for path in each.where["handler"]))
-_CARDS = (_CAPACITY, "kube_node_status_allocatable", "kube_pod_container_resource_requests")
+CARDS = (_CAPACITY, "kube_node_status_allocatable", "kube_pod_container_resource_requests")
 _NO_CARDS = 'resource!~"cpu|memory|pods|ephemeral_storage|hugepages_.*|attachable_volumes_.*"'
 _PHASES = 'phase=~"Pending|Succeeded|Failed"'
 RECALL_MS = 3_600_000
@@ -51,17 +52,20 @@ def address_of(labels: dict[str, str]) -> Address:
     return labels.get("job", ""), labels.get("instance", "")
 
 
+def target_kinds(thresholds: Sequence[Threshold], engine_marks: Collection[str]) -> dict[str, TargetKind]:
+    """By the series that show a target to be of a kind."""
+    kinds: dict[str, TargetKind] = dict.fromkeys(_watched(thresholds), "other")
+    kinds |= dict.fromkeys(accelerators.NAMES, "accelerator")
+    kinds |= dict.fromkeys(_ROUTER, "router")
+    kinds |= dict.fromkeys(engine_marks, "model")
+    return kinds | {_CAPACITY: "cluster"}
+
+
 class Queries:
     def __init__(self, client: Client, match: str, thresholds: Sequence[Threshold]) -> None:
         self._client, self._match, self._gather = client, match, Selecting(client).gather
-        watched = {name for each in thresholds if each.enabled for name in each.series_names} - slots.NAMES - {"up"}
-        self._names = (slots.NAMES - _PROCESS) | _ROUTER | set(accelerators.NAMES) | watched
-        # The series that show a target to be of a kind.
-        self.kinds: dict[str, TargetKind] = dict.fromkeys(watched, "other")
-        self.kinds |= dict.fromkeys(accelerators.NAMES, "accelerator")
-        self.kinds |= dict.fromkeys(_ROUTER, "router")
-        self.kinds |= dict.fromkeys(_ENGINE_MARKS, "model")
-        self.kinds[_CAPACITY] = "cluster"
+        self._names = (slots.NAMES - _PROCESS) | _ROUTER | set(accelerators.NAMES) | _watched(thresholds)
+        self.kinds = target_kinds(thresholds, _ENGINE_MARKS)
 
     def chunk(self, after_ms: int, until_ms: int, known: Collection[Address]) -> Chunk:
         """`known` are the targets found so far, which have no series of their own while they are down."""
@@ -71,7 +75,7 @@ class Queries:
 
         ask = partial(self._gather, samples)
         series = ask(self._names, self._match)
-        cards = ask(_CARDS, _NO_CARDS, self._match)
+        cards = ask(CARDS, _NO_CARDS, self._match)
         # Without the nodes, every Pending pod would seem to lack cards.
         if any(each.name == _CAPACITY for each in cards):
             series += cards + ask(["kube_pod_status_phase"], _PHASES, self._match)
@@ -109,6 +113,10 @@ class Queries:
 def label_name(name: str) -> str:
     """As service discovery writes it: llm-d.ai/role becomes llm_d_ai_role."""
     return re.sub(r"\W|^\d", "_", name, flags=re.A)
+
+
+def _watched(thresholds: Sequence[Threshold]) -> set[str]:
+    return {name for each in thresholds if each.enabled for name in each.series_names} - slots.NAMES - {"up"}
 
 
 def _at(addresses: Collection[Address]) -> dict[str, set[str]]:

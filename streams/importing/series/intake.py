@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from streams.errors import InputError
 from streams.importing.document import Document, Importing
 from streams.importing.series.naming import Named, Naming
-from streams.importing.series.selection import RUNNING, STARTED, Selection
+from streams.importing.series.selection import RUNNING, Selection
 from streams.importing.series.store import Batch, Piece, Store
+from streams.prometheus.queries import STARTED
 
 # 1973 and 5138 as seconds, so that no real time could be in either of two units.
 _LEAST_SECONDS, _MOST_SECONDS = 1e8, 1e11

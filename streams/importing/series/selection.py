@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from detectors.dialects import DIALECTS, PROCESS_METRICS
 from detectors.rules.threshold import Threshold
-from detectors.samples import TargetKind
 from streams.errors import InputError
 from streams.importing.series.selectors import matchers_in
 from streams.importing.series.store import Labels
-from streams.parsing import accelerators, cache_config, cluster, endpoint_picker, slots, vllm_router
+from streams.parsing import cache_config, cluster, slots
+from streams.prometheus.queries import CARDS, STARTED, target_kinds
 
 _USES = [(name, *use) for name in slots.NAMES for each in DIALECTS for use in slots.signals_named(name, each.name)]
 
@@ -34,23 +34,13 @@ WHOLE_NUMBERS = (COUNTERS - SECONDS) | RUNNING | WAITING | names_of("deferred", 
 # Nearly every target has these, and they name no model or engine.
 OF_PROCESS = frozenset({"up", *(each.name for metrics in PROCESS_METRICS.values() for each in metrics)})
 OF_PODS = slots.NAMES | cache_config.NAMES | {"up"}
-STARTED = frozenset(name for dialect in DIALECTS for name in slots.start_names(dialect))
 ENGINE_MARKS = RUNNING | WAITING | STARTED
-_ROUTER = frozenset(vllm_router.NAMES).union(*endpoint_picker.NAMES.values())
-_CAPACITY = "kube_node_status_capacity"
-_CLUSTER = frozenset({*cluster.MARKERS, "kube_node_status_allocatable", "kube_pod_container_resource_requests"})
 
 
 class Selection:
     def __init__(self, match: str, thresholds: Sequence[Threshold]) -> None:
-        watched = {name for each in thresholds if each.enabled for name in each.series_names} - slots.NAMES - {"up"}
-        # The series that show a target to be of a kind.
-        self.kinds: dict[str, TargetKind] = dict.fromkeys(watched, "other")
-        self.kinds |= dict.fromkeys(accelerators.NAMES, "accelerator")
-        self.kinds |= dict.fromkeys(_ROUTER, "router")
-        self.kinds |= dict.fromkeys(ENGINE_MARKS, "model")
-        self.kinds[_CAPACITY] = "cluster"
-        self.names = OF_PODS | _CLUSTER | self.kinds.keys()
+        self.kinds = target_kinds(thresholds, ENGINE_MARKS)
+        self.names = OF_PODS | {*cluster.MARKERS, *CARDS, *self.kinds}
         self._by_lower_case = {name.lower(): name for name in sorted(self.names)}
         try:
             self._matchers = [
