@@ -6,9 +6,6 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 
-import msgspec
-import zstandard
-
 from detectors.fleet import Fleet
 from detectors.group import GroupDetector
 from detectors.samples import Round
@@ -21,13 +18,14 @@ from inferwatch.console.stories import Story
 from streams.detect.status_records import StatusRecords
 from streams.kafka.statuses import REFRESH_SECONDS, decode_status
 from streams.notify.notice import Notice
+from streams.notify.packing import pack, unpack
 from streams.notify.silences import Silences
 from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
-_STATE_NAME, _STATE_VERSION, _SAVED_STORIES = "console", b"\x01", 300
+_STATE_NAME, _STATE_VERSION, _SAVED_STORIES = "console", 1, 300
 _STATUS_SHARE_OF_TIME = 0.05
 # Beside a busy thread each step of a scrape waits for the interpreter, and with more pods than this some time out.
 _CROWDED_PODS = 50
@@ -75,12 +73,10 @@ class LocalFeed:
 
     def resume(self, folder: StateFolder, known_events: Iterable[bytes]) -> None:
         """What was open stays so only if the detectors have kept it too."""
-        stored = folder.read(_STATE_NAME) or b""
+        stored = folder.read(_STATE_NAME)
         try:
-            if stored and not stored.startswith(_STATE_VERSION):
-                raise ValueError("its format is not one that this release reads")
-            stories = msgspec.msgpack.decode(zstandard.decompress(stored[1:]), type=list[Story]) if stored else []
-        except (ValueError, zstandard.ZstdError, msgspec.MsgspecError) as error:
+            stories = unpack(stored, _STATE_VERSION, list[Story]) if stored else []
+        except ValueError as error:
             log.warning("the console starts without its saved incidents: %s", error)
             stories = []
         for story in stories:
@@ -92,8 +88,8 @@ class LocalFeed:
     def save(self, folder: StateFolder) -> None:
         stories = self.board.stories
         if self._saved_changes != stories.changes:
-            self._saved_changes, packed = stories.changes, msgspec.msgpack.encode(stories.listed()[-_SAVED_STORIES:])
-            folder.write(_STATE_NAME, _STATE_VERSION + zstandard.compress(packed))
+            self._saved_changes = stories.changes
+            folder.write(_STATE_NAME, pack(stories.listed()[-_SAVED_STORIES:], _STATE_VERSION))
 
     def _give_way(self) -> None:
         with self._round_ended:

@@ -6,13 +6,12 @@ These classes are also the stored format: add fields with defaults, and rename n
 from typing import Literal, NamedTuple
 
 import msgspec
-import zstandard
 
 from detectors.verdicts import Severity
 from streams.notify.notice import Notice
+from streams.notify.packing import pack, unpack
 
 VERSION = 1
-_MAX_BYTES = 256 * 2**20
 
 Reason = Literal["alone", "common_cause", "node", "rate"]
 
@@ -112,16 +111,9 @@ class Ledger(msgspec.Struct):
 
 
 def encode_ledger(ledger: Ledger) -> bytes:
-    return bytes([VERSION]) + zstandard.compress(msgspec.msgpack.encode(ledger))
+    return pack(ledger, VERSION)
 
 
 def decode_ledger(stored: bytes) -> Ledger:
     """Raises ValueError for what is not a ledger."""
-    if stored[:1] != bytes([VERSION]):
-        raise ValueError("its format is not one that this release reads")
-    try:
-        if not 0 <= zstandard.frame_content_size(stored[1:]) <= _MAX_BYTES:
-            raise ValueError("it is too large")
-        return msgspec.msgpack.decode(zstandard.decompress(stored[1:]), type=Ledger)
-    except (zstandard.ZstdError, msgspec.MsgspecError, RecursionError):
-        raise ValueError("it is damaged") from None
+    return unpack(stored, VERSION, Ledger)
