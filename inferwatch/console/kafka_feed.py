@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from datetime import datetime
 from typing import Any
 
 import orjson
@@ -14,7 +13,7 @@ from inferwatch.console.board import Board
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.following import Follower, follow
 from streams.kafka.log_reader import DECODING_ERRORS
-from streams.kafka.open_incidents import EXPIRY_MS
+from streams.kafka.open_incidents import EXPIRY_MS, split_expiry
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.statuses import decode_status
 from streams.notify.notice import Notice
@@ -91,8 +90,7 @@ class KafkaFeed:
                 if not record.value:
                     self.board.stories.doubt(record.key.decode())
                     continue
-                event = orjson.loads(record.value)
-                expiry_seconds = datetime.fromisoformat(event.pop("expirytime")).timestamp()
-                self.board.stories.take(Notice(orjson.dumps(event), record.timestamp / 1000), expiry_seconds)
+                encoded, expiry_seconds = split_expiry(orjson.loads(record.value))
+                self.board.stories.take(Notice(encoded, record.timestamp / 1000), expiry_seconds)
             except DECODING_ERRORS:
                 self._bad.note(record.topic, record.partition, record.offset)

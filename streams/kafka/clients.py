@@ -1,6 +1,8 @@
 """kafka-python's clients, connected or failed with the reason."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -39,6 +41,14 @@ _NO_ANSWER = "no Kafka broker answered; check the address and security_protocol"
 
 class BrokerError(InputError):
     """The brokers cannot be used. An error at the start, and a reason to retry later on."""
+
+
+@contextmanager
+def explaining_read_errors(topic: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaError as error:
+        raise BrokerError(f"cannot read {topic}: {error}") from None
 
 
 def cannot_join(group: str) -> str:

@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import KafkaError
 
-from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader
+from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader, explaining_read_errors
 from streams.kafka.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -33,22 +32,19 @@ def follow(
     settings: KafkaSettings, topic: str, last_records: int | None = None, minds_outages: bool = False
 ) -> Generator[Batch]:
     """From its start, or from that many records before the end of each partition."""
-    with closing(connect_reader(settings)) as consumer:
-        try:
-            places = [TopicPartition(topic, number) for number in _partitions(consumer, topic)]
-            consumer.assign(places)
-            ends, checked_at = consumer.end_offsets(places), time.monotonic()
-            for place, first in consumer.beginning_offsets(places).items():
-                consumer.seek(place, max(first, ends[place] - last_records) if last_records else first)
-            while True:
-                records = [record for batch in consumer.poll(_POLL_MS).values() for record in batch]
-                yield Batch(records, all(consumer.position(place) >= ends[place] for place in places))
-                # A poll does not say that Kafka is away.
-                if minds_outages and time.monotonic() - checked_at > _CHECK_EVERY_SECONDS:
-                    consumer.end_offsets(places, REQUEST_TIMEOUT_MS)
-                    checked_at = time.monotonic()
-        except KafkaError as error:
-            raise BrokerError(f"cannot read {topic}: {error}") from None
+    with closing(connect_reader(settings)) as consumer, explaining_read_errors(topic):
+        places = [TopicPartition(topic, number) for number in _partitions(consumer, topic)]
+        consumer.assign(places)
+        ends, checked_at = consumer.end_offsets(places), time.monotonic()
+        for place, first in consumer.beginning_offsets(places).items():
+            consumer.seek(place, max(first, ends[place] - last_records) if last_records else first)
+        while True:
+            records = [record for batch in consumer.poll(_POLL_MS).values() for record in batch]
+            yield Batch(records, all(consumer.position(place) >= ends[place] for place in places))
+            # A poll does not say that Kafka is away.
+            if minds_outages and time.monotonic() - checked_at > _CHECK_EVERY_SECONDS:
+                consumer.end_offsets(places, REQUEST_TIMEOUT_MS)
+                checked_at = time.monotonic()
 
 
 def _partitions(consumer: KafkaConsumer, topic: str) -> set[int]:

@@ -6,10 +6,9 @@ from contextlib import closing
 from typing import NamedTuple, TypeVar
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
 from streams.kafka.bad_records import BadRecords
-from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader
+from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader, explaining_read_errors
 from streams.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
@@ -71,17 +70,14 @@ def read_latest(
 ) -> list[T]:
     """Of each key of a compacted topic. A record that cannot be decoded hides no earlier one."""
     latest: dict[bytes | None, T] = {}
-    with closing(LogReader(settings, topic)) as reader:
-        try:
-            for number in reader.partitions():
-                for stored in reader.read(number, reader.offsets(number)):
-                    try:
-                        if stored.value:
-                            latest[stored.key] = decode(stored.value)
-                        else:
-                            latest.pop(stored.key, None)
-                    except DECODING_ERRORS:
-                        bad.note(topic, number, stored.offset, why_bad)
-        except KafkaError as error:
-            raise BrokerError(f"cannot read {topic}: {error}") from None
+    with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
+        for number in reader.partitions():
+            for stored in reader.read(number, reader.offsets(number)):
+                try:
+                    if stored.value:
+                        latest[stored.key] = decode(stored.value)
+                    else:
+                        latest.pop(stored.key, None)
+                except DECODING_ERRORS:
+                    bad.note(topic, number, stored.offset, why_bad)
     return list(latest.values())

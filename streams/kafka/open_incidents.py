@@ -51,6 +51,12 @@ def read_open(
     return found
 
 
+def split_expiry(event: Event) -> tuple[bytes, float]:
+    """A record's finding as the alerts topic has it, and the Unix time at which the record expires."""
+    finding = {key: value for key, value in event.items() if key != "expirytime"}
+    return orjson.dumps(finding), datetime.fromisoformat(event["expirytime"]).timestamp()
+
+
 def group_of(event: Event) -> GroupKey:
     return group_from(event["data"]["group"])
 
@@ -58,7 +64,6 @@ def group_of(event: Event) -> GroupKey:
 def _read_entry(value: bytes, check: Callable[[bytes], object]) -> _Entry:
     check(value)
     event = orjson.loads(value)
-    orjson.dumps(event)  # It reads deeper nesting than it writes.
+    _, expiry_seconds = split_expiry(event)  # Also refuses nesting that orjson reads but cannot write.
     group_of(event)
-    since, expiry = map(datetime.fromisoformat, (event["data"]["since"], event["expirytime"]))
-    return _Entry(since.timestamp(), expiry.timestamp(), event)
+    return _Entry(datetime.fromisoformat(event["data"]["since"]).timestamp(), expiry_seconds, event)

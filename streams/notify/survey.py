@@ -5,16 +5,14 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from datetime import datetime
 from typing import NamedTuple
 
-import orjson
 from kafka.errors import KafkaError
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
 from streams.kafka.log_reader import LogReader
-from streams.kafka.open_incidents import EXPIRY_MS, read_open
+from streams.kafka.open_incidents import EXPIRY_MS, read_open, split_expiry
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics
 from streams.notify.notice import Notice, check_finding
@@ -85,10 +83,9 @@ class Surveyor:
 
     def _read_open(self) -> list[Notice]:
         found, notices = read_open(self._settings, self._bad, check_finding), []
-        for event in (*found.events, *found.expired):
-            refreshed_at_seconds = datetime.fromisoformat(event.pop("expirytime")).timestamp() - EXPIRY_MS / 1000
+        for encoded, expiry_seconds in map(split_expiry, (*found.events, *found.expired)):
             with suppress(ValueError):  # Encoding it again can change a number's type.
-                notices.append(Notice(orjson.dumps(event), refreshed_at_seconds))
+                notices.append(Notice(encoded, expiry_seconds - EXPIRY_MS / 1000))
         return notices
 
 

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 import msgspec
-from kafka.errors import KafkaError
 
 from detectors.samples import GroupKey, Round
 from streams import wire
 from streams.assembler import Assembler
-from streams.kafka.clients import BrokerError
+from streams.kafka.clients import explaining_read_errors
 from streams.kafka.log_reader import LogReader
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import partition_for
@@ -33,12 +32,9 @@ class _Timed(msgspec.Struct):
 
 def read_range(settings: KafkaSettings, since_ms: int, until_ms: int) -> Iterator[Entry]:
     topic = settings.samples_topic
-    with closing(LogReader(settings, topic)) as reader:
-        try:
-            partitions = [timed(_of_partition(reader, n, since_ms, until_ms), n) for n in reader.partitions()]
-            yield from (entry for _, entry in merge_timed(partitions))
-        except KafkaError as error:
-            raise BrokerError(f"cannot read {topic}: {error}") from None
+    with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
+        partitions = [timed(_of_partition(reader, n, since_ms, until_ms), n) for n in reader.partitions()]
+        yield from (entry for _, entry in merge_timed(partitions))
 
 
 def read_group(
@@ -46,26 +42,23 @@ def read_group(
 ) -> Iterator[Round]:
     """Decodes only this group's records, and of those only the rounds whose time is wanted."""
     topic, key, assembler = settings.samples_topic, wire.group_key(group), Assembler()
-    with closing(LogReader(settings, topic)) as reader:
-        try:
-            number = partition_for(key, len(reader.partitions()))
-            start = reader.first_sent_since(number, max(0, since_ms - _CLOCK_SLACK_MS))
-            sent_by_ms, later_ms = 0, set[int]()
-            for stored in reader.read(number, range(start, reader.offsets(number).stop)):
-                # A rehearsal's rounds are all sent long after their time.
-                sent_by_ms = sent_by_ms or max(until_ms, stored.time_ms) + _LATEST_BACKLOG_MS
-                if stored.time_ms > sent_by_ms or len(later_ms) > _LATER_ROUNDS:
-                    return
-                if stored.key != key:
-                    continue
-                with suppress(ValueError, RecursionError):
-                    time_ms = msgspec.json.decode(stored.value or b"", type=_Timed).time_ms
-                    later_ms = {*later_ms, time_ms} if time_ms > until_ms else set()
-                    is_read = since_ms <= time_ms <= until_ms and is_wanted(time_ms)
-                    if is_read and isinstance(part := wire.decode(stored.value), wire.RoundPart):
-                        yield from assembler.add(part)
-        except KafkaError as error:
-            raise BrokerError(f"cannot read {topic}: {error}") from None
+    with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
+        number = partition_for(key, len(reader.partitions()))
+        start = reader.first_sent_since(number, max(0, since_ms - _CLOCK_SLACK_MS))
+        sent_by_ms, later_ms = 0, set[int]()
+        for stored in reader.read(number, range(start, reader.offsets(number).stop)):
+            # A rehearsal's rounds are all sent long after their time.
+            sent_by_ms = sent_by_ms or max(until_ms, stored.time_ms) + _LATEST_BACKLOG_MS
+            if stored.time_ms > sent_by_ms or len(later_ms) > _LATER_ROUNDS:
+                return
+            if stored.key != key:
+                continue
+            with suppress(ValueError, RecursionError):
+                time_ms = msgspec.json.decode(stored.value or b"", type=_Timed).time_ms
+                later_ms = {*later_ms, time_ms} if time_ms > until_ms else set()
+                is_read = since_ms <= time_ms <= until_ms and is_wanted(time_ms)
+                if is_read and isinstance(part := wire.decode(stored.value), wire.RoundPart):
+                    yield from assembler.add(part)
 
 
 def _of_partition(reader: LogReader, number: int, since_ms: int, until_ms: int) -> Iterator[Entry]:
