@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import uuid
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -38,10 +39,17 @@ class UnavailableError(Exception):
     pass
 
 
+_given_ports = deque(maxlen=1000)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """The kernel may offer a port again that was given out here and is not yet bound."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            if (port := probe.getsockname()[1]) not in _given_ports:
+                _given_ports.append(port)
+                return port
 
 
 def resolve_jars():
