@@ -5,12 +5,10 @@ import json
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
-from detectors.samples import Round
 from inferwatch.console.board import Board
 from inferwatch.console.readings import IncidentReading, shape_of
 from inferwatch.console.spans import case_span_ms, chart_span_ms
@@ -61,7 +59,7 @@ def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
         recording = Path(folder, f"{stem}.iwr")
         with closing(RecordingWriter(Destination(recording))) as writer:
             rounds = board.archive.rounds(story.group, span_ms.start, span_ms.stop, lambda _: True)
-            found = incidents(finding.to_event() for finding in replay.findings(_written(rounds, writer)))
+            found = incidents(finding.to_event() for finding in replay.findings(writer.writing(map(Entry, rounds))))
         if replay.first_ms is None or replay.first_ms > story.detected_ms:
             raise GoneError("The samples of that time are no longer kept.")
         truth = _truth(story, judgement, found, replay.first_ms // 1000, replay.last_ms // 1000)
@@ -69,12 +67,6 @@ def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
             archive.write(recording, recording.name)
             archive.writestr(stem + SUFFIX, json.dumps(truth, indent=1) + "\n")
     return packed.getvalue()
-
-
-def _written(rounds: Iterable[Round], writer: RecordingWriter) -> Iterator[Entry]:
-    for entry in map(Entry, rounds):
-        writer.write_entry(entry)
-        yield entry
 
 
 def _truth(story: Story, judgement: Judgement, found: list[Incident], start_s: int, end_s: int) -> dict[str, object]:

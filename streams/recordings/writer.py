@@ -88,6 +88,12 @@ class RecordingWriter:
     def write_entry(self, entry: native.Entry) -> None:
         self.write(native.encode(entry), entry.record.time_ms)
 
+    def writing(self, entries: Iterable[native.Entry]) -> Iterator[native.Entry]:
+        """Hands each on once it is written."""
+        for entry in entries:
+            self.write_entry(entry)
+            yield entry
+
     def end_round(self, next_round_ms: int) -> None:
         """Hand all to the operating system, and end the file if it is large or old enough."""
         if self._file is None:

@@ -162,7 +162,7 @@ def _replay(
     with ExitStack() as stack:
         entries = source.read(config, stack.enter_context(progress_bar(printer)))
         if destination:
-            entries = _saved(entries, stack.enter_context(closing(RecordingWriter(destination))))
+            entries = stack.enter_context(closing(RecordingWriter(destination))).writing(entries)
         for finding in replay.findings(_paced(entries, speed, source.selection.since_ms)):
             # What thin data can show is said before its findings, and is known only at its end.
             if source.may_be_thin and not speed:
@@ -188,12 +188,6 @@ def _replay(
             raise InputError(f"cannot write {report_path}: {describe_os_error(error)}") from None
     for path in filter(None, [destination and destination.path, report_path]):
         print(printable(f"Wrote {path}."), file=sys.stderr)
-
-
-def _saved(entries: Iterable[Entry], writer: RecordingWriter) -> Iterator[Entry]:
-    for entry in entries:
-        writer.write_entry(entry)
-        yield entry
 
 
 def _paced(entries: Iterable[Entry], speed: float | None, from_ms: int) -> Iterator[Entry]:
