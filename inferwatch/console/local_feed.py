@@ -42,9 +42,9 @@ class LocalFeed:
     def take_round(self, round_: Round) -> None:
         self._log.add(round_)
 
-    def take_headroom(self, round_: Round, group: GroupDetector | None) -> None:
+    def take_headroom(self, group: GroupDetector) -> None:
         """In a replay, which is too quick for `take_fleet` to see each period."""
-        if group and group.window.closes_period:
+        if group.window.closes_period:
             status = status_of(group, self.board.config.rules)
             self.board.take_statuses({status.id: status})
 

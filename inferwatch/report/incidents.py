@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from detectors.incidents.findings import Event
+from detectors.incidents.findings import Event, group_from
 from detectors.incidents.inhibition import Rules
 from detectors.panels import Charts
 from detectors.samples import GroupKey
@@ -96,7 +96,7 @@ class IncidentIndex:
         data, time_ms = event["data"], parse_time_ms(event["time"])
         incident = self.open.get(data["incident_id"]) or self._closed.get(data["incident_id"])
         if incident is None:
-            kind, group = (data["rule"], data["cause"]), _group_of(data)
+            kind, group = (data["rule"], data["cause"]), group_from(data["group"])
             since_ms = parse_time_ms(data["since"])
             rule = self._rules.get(data["rule"])
             title, charts = (rule.title, rule.charts) if rule else (data["rule"], UNKNOWN_RULE)
@@ -125,9 +125,3 @@ class IncidentIndex:
             [*self._closed.values(), *self.open.values()], key=lambda each: each.priority, reverse=True
         )
         return sorted(by_priority[:MAX_LISTED], key=lambda each: (each.since_ms, each.detected_ms, each.id))
-
-
-def _group_of(data: Data) -> GroupKey:
-    group = data["group"]
-    labels = tuple(group.get("labels", {}).items())
-    return GroupKey(group["model"], group["namespace"], group["role"], group["cluster"], labels)

@@ -67,8 +67,8 @@ def _replayed(files: Sequence[Path], selection: Selection, config: Config, telem
     board.is_recording, judged = True, JudgedRules(config.rules, provenance.blind_rules)
 
     def observe(round_: Round, group: GroupDetector | None) -> None:
-        feed.take_headroom(round_, group)
         if group:
+            feed.take_headroom(group)
             judged.observe(group)
 
     replay = Replay(config.rules, on_round=observe)
