@@ -12,7 +12,7 @@ from detectors.rules.threshold import Threshold
 from detectors.settings import Settings
 from detectors.verdicts import NO_ADVICE
 from tests.detectors.faults import FAULTS, late
-from tests.detectors.test_laws import every_fault, of_its_rule, restored, rounds_for
+from tests.detectors.test_laws import every_fault, of_its_rule, restored, rounds_for, usual_findings
 from tests.scenes import CHAT, during, fired, judge, pod, rounds_of, story
 
 HOT = Threshold(name="hot", metric="m", limit=1, severity="info", advice=NO_ADVICE)
@@ -42,7 +42,7 @@ def only(*names):
 def test_a_users_open_incident_changes_no_other_finding(fault):
     findings = judge(with_hot_pods(rounds_for(fault)), Settings(thresholds=(HOT,)))
     assert ("hot", "above") in fired(findings)
-    assert unlinked(each for each in findings if each.rule != "hot") == unlinked(judge(rounds_for(fault)))
+    assert unlinked(each for each in findings if each.rule != "hot") == unlinked(usual_findings(fault))
 
 
 @every_fault

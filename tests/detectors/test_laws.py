@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -13,7 +14,7 @@ from streams.assembler import Assembler
 from streams.detect import checkpoints
 from streams.judging import encode_finding
 from streams.state.checkpoint import Checkpoint, Position
-from tests.detectors.faults import FAULTS
+from tests.detectors.faults import FAULTS, with_objectives_of
 from tests.scenes import REFUSED, Pod, Router, cycle, during, fired, judge, play, pod, rounds_of, second_of, story
 
 every_fault = pytest.mark.parametrize("fault", FAULTS, ids="/".join)
@@ -23,6 +24,13 @@ every_interval = pytest.mark.parametrize("interval", [1, 5, 15, 30, 60])
 def rounds_for(fault, interval=5, parts=None):
     described = FAULTS[fault]
     return rounds_of(parts or described.parts(), described.end + described.lingers + 5 * interval + 60, interval)
+
+
+@cache
+def usual_findings(fault):
+    """What several laws compare with."""
+    with with_objectives_of(fault):
+        return tuple(judge(rounds_for(fault)))
 
 
 def once_open(fault):
@@ -54,7 +62,7 @@ def test_every_rule_has_a_fault_here():
 @every_fault
 @every_interval
 def test_one_fault_is_one_incident_that_ends_with_it(fault, interval):
-    findings = judge(rounds_for(fault, interval))
+    findings = usual_findings(fault) if interval == 5 else judge(rounds_for(fault, interval))
     assert fired(findings) == [fault]
     assert FAULTS[fault].start <= second_of(findings[0]) <= FAULTS[fault].found_by + 3 * max(0, interval - 5) + 20
     assert findings[-1].resolution in ("recovered", "restarted")
@@ -64,7 +72,7 @@ def test_one_fault_is_one_incident_that_ends_with_it(fault, interval):
 
 @every_fault
 def test_each_finding_has_numbers_and_advice(fault):
-    for finding in judge(rounds_for(fault)):
+    for finding in usual_findings(fault):
         data = finding.to_event()["data"]
         assert all(type(number) in (int, float) for number in data["evidence"].values())
         assert all(data[key] for key in ("summary", "evidence", "likely_causes", "recommendations"))
@@ -98,8 +106,9 @@ def test_missing_data_resolves_nothing(fault, blank):
     # An answer, even a useless one, does end an outage.
     if fault[0] != "target_down" or (rounds[-1].pods or [PodSample("", problem=REFUSED)])[0].problem:
         # When every pod goes down, the group's incident takes over from that of the first.
-        assert {finding.resolution for finding in of_its_rule(fault, judge(rounds))} <= {None, "superseded"}
-        assert any(finding.resolution is None for finding in last_words(of_its_rule(fault, judge(rounds))))
+        findings = of_its_rule(fault, judge(rounds))
+        assert {finding.resolution for finding in findings} <= {None, "superseded"}
+        assert any(finding.resolution is None for finding in last_words(findings))
 
 
 @every_fault
@@ -107,13 +116,13 @@ def test_the_order_of_pods_changes_nothing(fault):
     shuffled, randomness = rounds_for(fault), random.Random(1)
     for round_ in shuffled:
         randomness.shuffle(round_.pods)
-    assert encoded(judge(shuffled)) == encoded(judge(rounds_for(fault)))
+    assert encoded(judge(shuffled)) == encoded(usual_findings(fault))
 
 
 @every_fault
 def test_a_time_shift_changes_only_the_times(fault):
     shifted = [replace(round_, time_ms=round_.time_ms + 1_234_567) for round_ in rounds_for(fault)]
-    before, after = judge(rounds_for(fault)), judge(shifted)
+    before, after = usual_findings(fault), judge(shifted)
     assert [(f.time_ms + 1_234_567, f.diagnosis.summary) for f in before] == [
         (f.time_ms, f.diagnosis.summary) for f in after
     ]
@@ -142,7 +151,7 @@ def test_checkpoints_change_nothing(fault):
     for start in range(0, len(rounds), 7):
         findings += judge(rounds[start : start + 7], fleet=fleet)
         fleet = restored(fleet)
-    assert encoded(findings) == encoded(judge(rounds_for(fault)))
+    assert encoded(findings) == encoded(usual_findings(fault))
 
 
 @every_fault

@@ -20,7 +20,7 @@ from streams.scraping.targets import Listing, ScrapeSettings, Target, TargetAuth
 from streams.state import watch
 from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
-from tests.detectors.test_laws import encoded, every_fault, once_open, rounds_for
+from tests.detectors.test_laws import encoded, every_fault, once_open, rounds_for, usual_findings
 from tests.scenes import REFUSED, START_MS, judge
 from tests.servers import vllm_body
 from tests.truth import DATA
@@ -55,7 +55,7 @@ def restarted(folder, rounds, at, pause_ms=0):
 def test_a_restart_changes_no_finding(folder, fault):
     rounds = rounds_for(fault)
     before, after = restarted(folder, rounds, once_open(fault))
-    assert encoded(before + after) == encoded(judge(rounds))
+    assert encoded(before + after) == encoded(usual_findings(fault))
 
 
 @every_fault
@@ -65,7 +65,7 @@ def test_after_a_long_pause_it_is_the_same_incident_and_ends_no_sooner(folder, f
     assert {finding.incident_id for finding in after} == {before[0].incident_id}
     assert [finding.sequence for finding in before + after] == list(range(len(before + after)))
     assert after[-1].status == "resolved"
-    assert after[-1].time_ms - pause_ms >= judge(rounds)[-1].time_ms - 30_000
+    assert after[-1].time_ms - pause_ms >= usual_findings(fault)[-1].time_ms - 30_000
 
 
 class Finder:

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 import zstandard
@@ -22,17 +23,22 @@ def changed(**changes):
     return lines(entry | {key: change(entry) for key, change in changes.items()} for entry in ENTRIES)
 
 
+def replay_in(folder, content):
+    path = folder / "recording"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return [
+        (e["time"], e["data"]["rule"], e["data"]["status"], e["data"]["resolution"]) for e in inferwatch.replay(path)
+    ]
+
+
 @pytest.fixture
 def replay(tmp_path):
-    def of(content):
-        path = tmp_path / "recording"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return [
-            (e["time"], e["data"]["rule"], e["data"]["status"], e["data"]["resolution"])
-            for e in inferwatch.replay(path)
-        ]
+    return partial(replay_in, tmp_path)
 
-    return of
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return replay_in(tmp_path_factory.mktemp("clean"), CLEAN)
 
 
 CLEAN = lines(ENTRIES)
@@ -65,14 +71,14 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_the_same_incidents(replay, form):
-    assert replay(SAME[form]) == replay(CLEAN) != []
+def test_the_same_incidents(replay, clean, form):
+    assert replay(SAME[form]) == clean != []
 
 
 @pytest.mark.parametrize("by_seconds", [-3600, 3600, 86_400 * 400])
-def test_detection_goes_on_after_a_clock_step(replay, by_seconds):
+def test_detection_goes_on_after_a_clock_step(replay, clean, by_seconds):
     stepped = changed(ts=lambda entry: entry["ts"] + by_seconds * (entry["ts"] > 1_790_000_100))
-    assert [event[1:] for event in replay(stepped)] == [event[1:] for event in replay(CLEAN)]
+    assert [event[1:] for event in replay(stepped)] == [event[1:] for event in clean]
 
 
 def test_a_stated_departure(replay):
