@@ -100,6 +100,8 @@ class Broker:
         self.node_id, quorum = node_id, quorum or Quorum(1)
         self.folder = Path(folder)
         self._java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        # Verifying Kafka's classes is a quarter of the start.
+        self._java += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
         self._java += ["-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._java += ["-cp", f"{resolve_jars()}/*{os.pathsep}{self.folder / 'plugins'}"]
         if plugins:
