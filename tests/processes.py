@@ -1,28 +1,56 @@
 """Runs inferwatch as its users do."""
 
+import os
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
+
+from tests.forking import Fork, can_fork
 
 INFERWATCH = [sys.executable, "-m", "inferwatch"]
 # Only there to end a test that would otherwise hang. No test asserts how long something takes.
 PATIENCE_SECONDS = 120
 
 
-def run(*arguments, **options):
+def run(*arguments, input=""):  # noqa: A002 - as subprocess calls it.
+    """`input` is text or bytes, and comes through a pipe."""
     command = [*INFERWATCH, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False, **options)
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        with _pipe_of(input.encode() if isinstance(input, str) else input) as pipe:
+            process = (Fork if can_fork(command) else subprocess.Popen)(command, stdin=pipe, stdout=out, stderr=err)
+        try:
+            process.wait(PATIENCE_SECONDS)
+        finally:
+            process.kill()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
+
+
+def _pipe_of(content):
+    reading, writing = os.pipe()
+
+    def write():
+        with suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(content)
+
+    threading.Thread(target=write, daemon=True).start()
+    return open(reading)
 
 
 def eventually(condition, what="the condition", patience_seconds=PATIENCE_SECONDS):
-    deadline = time.monotonic() + patience_seconds
+    deadline, pause_seconds = time.monotonic() + patience_seconds, 0.01
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(pause_seconds)
+        pause_seconds = min(2 * pause_seconds, 0.1)
     return result
 
 
@@ -46,10 +74,10 @@ def metric(port, series):
 
 
 class Process:
-    def __init__(self, command, stem, **options):
+    def __init__(self, command, stem, launch=subprocess.Popen, **options):
         self._out, self._err = stem.with_suffix(".out"), stem.with_suffix(".err")
-        with self._out.open("w") as out, self._err.open("w") as err:
-            self.popen = subprocess.Popen(command, stdout=out, stderr=err, stdin=subprocess.DEVNULL, **options)
+        with self._out.open("w") as out, self._err.open("w") as err, open(os.devnull) as nothing:
+            self.popen = launch(command, stdout=out, stderr=err, stdin=nothing, **options)
 
     @property
     def output(self):
@@ -98,8 +126,13 @@ class Server:
 
 
 class Processes:
-    def __init__(self, folder):
+    """With `may_fork`, the first process of each command is a fork. One that follows it or runs beside it is a new
+    interpreter, so that what passes between the two cannot lean on a hash seed.
+    """
+
+    def __init__(self, folder, may_fork=False):
         self._folder, self.started = Path(folder), []
+        self._may_fork, self._commands = may_fork, set()
 
     def __enter__(self):
         return self
@@ -111,7 +144,10 @@ class Processes:
 
     def start(self, *arguments, program=INFERWATCH, **options):
         stem = self._folder / f"process-{len(self.started)}"
-        self.started.append(Process([*program, *map(str, arguments)], stem, **options))
+        command, is_first = [*program, *map(str, arguments)], arguments[:1] not in self._commands
+        self._commands.add(arguments[:1])
+        forks = self._may_fork and is_first and not options and can_fork(command)
+        self.started.append(Process(command, stem, Fork if forks else subprocess.Popen, **options))
         return self.started[-1]
 
     def start_on(self, kafka, command, *arguments, **options):

@@ -14,7 +14,7 @@ from inferwatch.cli.commands import replay as replay_command
 from inferwatch.replaying.truth import Truth, draft
 from inferwatch.replaying.verification import verify
 from streams.recordings.native import Entry
-from tests.processes import INFERWATCH, run
+from tests.processes import run
 from tests.scenes import pod, rounds_of
 from tests.truth import TRUTH_FILES, recording_of
 
@@ -86,8 +86,9 @@ def test_speed_sets_the_pace(monkeypatch):
 )
 def test_compare_from_standard_input(tmp_path, config, line):
     (other := tmp_path / "other.toml").write_text(config)
-    command = [*INFERWATCH, "replay", "-", "--compare", other]
-    assert re.match(line, subprocess.check_output(command, input=STALL.read_bytes()).decode())
+    result = run("replay", "-", "--compare", other, input=STALL.read_bytes())
+    assert result.returncode == 0, result.stderr
+    assert re.match(line, result.stdout)
 
 
 def test_from_a_recording_to_a_test_that_can_fail(tmp_path):

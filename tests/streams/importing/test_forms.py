@@ -6,7 +6,6 @@ import json
 import lzma
 import os
 import re
-import subprocess
 import tarfile
 import zipfile
 from datetime import UTC, datetime, timedelta, timezone
@@ -17,7 +16,7 @@ import pytest
 import inferwatch
 from streams.importing import unpacking
 from tests.broker import free_port
-from tests.processes import INFERWATCH, eventually, http_get, run
+from tests.processes import eventually, http_get, run
 from tests.truth import DATA, entries_of, recording_of
 
 CORE_RULES = ("engine_stall", "queue_growth", "replica_imbalance", "target_down")
@@ -29,8 +28,13 @@ def core(*sources, **options):
     return [(each.rule, each.cause, each.pod, each.opened) for each in found if each.rule in CORE_RULES]
 
 
+@cache
+def core_of_recording(name):
+    return tuple(core(recording_of(f"recordings/{name}")))
+
+
 def assert_alike(found, name):
-    expected = core(recording_of(f"recordings/{name}"))
+    expected = core_of_recording(name)
     assert [each[:3] for each in found] == [each[:3] for each in expected]
     assert all(abs(a[3] - b[3]) <= timedelta(seconds=5) for a, b in zip(found, expected, strict=True))
 
@@ -69,6 +73,7 @@ def test_a_folder_of_bodies_gives_the_recordings_incidents(tmp_path, name):
     assert_alike(core(save(tmp_path, by_epoch, name)), name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "named",
     [
@@ -152,6 +157,7 @@ def packed(folder, path):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tgz", "a.tar.bz2"])
 def test_an_archive_is_read_like_its_folder_and_nothing_is_written(stall, tmp_path, monkeypatch, name):
     (inner := tmp_path / "one" / "two").mkdir(parents=True)
@@ -164,8 +170,9 @@ def test_an_archive_is_read_like_its_folder_and_nothing_is_written(stall, tmp_pa
 @pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
 def test_an_archive_can_be_piped(stall, tmp_path, name):
     piped = packed(stall, tmp_path / name).read_bytes()
-    result = subprocess.run([*INFERWATCH, "replay", "-"], input=piped, capture_output=True, check=True)
-    assert b"engine_stall (no_progress)" in result.stdout
+    result = run("replay", "-", input=piped)
+    assert result.returncode == 0, result.stderr
+    assert "engine_stall (no_progress)" in result.stdout
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
@@ -344,19 +351,15 @@ def test_tokens_without_the_cache_are_said_to_mistake_a_long_prefill(tmp_path, c
 
 def test_a_comparison_reads_the_files_alike_both_times(tmp_path):
     (other := tmp_path / "other.toml").touch()
-    piped = subprocess.run(
-        [*INFERWATCH, "replay", "-", "--year", "2024", "--zone", "+02:00", "--compare", other, "--json"],
-        input=log_of("chat-0").encode(),
-        capture_output=True,
-        check=True,
-    )
+    piped = run("replay", "-", "--year", 2024, "--zone", "+02:00", "--compare", other, "--json", input=log_of("chat-0"))
+    assert piped.returncode == 0, piped.stderr
     change = json.loads(piped.stdout)
     assert (change["change"], change["after"][0]["data"]["pod"]) == ("same", "stdin")
 
 
 def test_a_recording_in_a_replayed_folder_is_not_written_over(tmp_path):
     (path := tmp_path / "a.iwr").write_bytes(kept := recording_of("recordings/idle-stall").read_bytes())
-    result = subprocess.run([*INFERWATCH, "replay", tmp_path, "--record", path, "--overwrite"], capture_output=True)
+    result = run("replay", tmp_path, "--record", path, "--overwrite")
     assert (result.returncode, path.read_bytes()) == (2, kept)
 
 
