@@ -8,13 +8,17 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-
 PRODUCT := .venv/.product
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint kafka chaos accuracy mutation bench schemas constraints
+.PHONY: demo test test-quick lint kafka chaos accuracy mutation bench schemas constraints
 
 demo: $(PRODUCT)
 	@$(BIN)/inferwatch demo
 
 test: $(INSTALLED)
 	$(PYTEST) --numprocesses 3 --durations 10 $(ARGS)
+
+# Without the tests that ask for an outside program, or are marked slow.
+test-quick: $(INSTALLED)
+	$(PYTEST) --numprocesses 3 --quick -rfE $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -13,8 +13,9 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 @contextmanager
 def opened_page(**options):
+    chromium = program("chromium", "apt install chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "apt install chromium"), args=_FLAGS)
+        browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         page = browser.new_page(**options)
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.complaints, page.requested = [], []

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import uuid
@@ -22,8 +23,30 @@ settings.load_profile("seeded")
 _LONGEST_FILES = ("test_chaos.py", "test_laws.py", "test_browser.py", "test_recovery.py", "test_three_brokers.py")
 
 
+_is_quick = False
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out what is marked slow or needs an outside program.")
+
+
+def pytest_configure(config):
+    global _is_quick
+    _is_quick = config.getoption("quick")
+    # As the command does for itself.
+    gc.set_threshold(50_000, 20, 20)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spares each collection a walk over all modules and tests.
+
+
 def pytest_collection_modifyitems(config, items):
-    """For several workers, mixes the files that compute with those that mostly wait for servers."""
+    if _is_quick:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # For several workers, mixes the files that compute with those that mostly wait for servers.
     if hasattr(config, "workerinput"):
         files = {item: item.nodeid.partition("::")[0].encode() for item in items}
         items.sort(key=lambda item: (item.path.name not in _LONGEST_FILES, zlib.crc32(files[item])))
@@ -35,12 +58,20 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+def _ask_for(name):
+    """Every test gets its programs through here, so `--quick` needs no list of those that do."""
+    if _is_quick:
+        pytest.skip(f"--quick starts no {name}")
+
+
 def program(name, package):
     """The path of an outside program."""
+    _ask_for(name)
     return shutil.which(name) or unavailable(f"{name} is not on the PATH: {package}")
 
 
 def create_broker(folder, kind=Broker, **options):
+    _ask_for("Kafka")
     try:
         return kind(folder, **options)
     except UnavailableError as error:
@@ -61,7 +92,7 @@ def kafka(broker):
 
 @pytest.fixture
 def processes(tmp_path):
-    with Processes(tmp_path) as started:
+    with Processes(tmp_path, may_fork=True) as started:
         yield started
 
 

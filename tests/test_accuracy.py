@@ -18,6 +18,7 @@ def test_each_row_has_its_runs_and_each_run_follows_from_its_seed():
     assert all(run_of(run.seed, []) == run for run in faulty + healthy)
 
 
+@pytest.mark.slow
 def test_it_counts_the_verdicts_on_rollouts(capsys):
     main(["--seed", "0", "--per-row", "0", "--pod-hours", "0", "--canaries", "1", "--fleets", "0", "--jobs", "1"])
     table = capsys.readouterr().out
@@ -25,6 +26,7 @@ def test_it_counts_the_verdicts_on_rollouts(capsys):
     assert "| Canary, equal | 1 | 0 |" in table
 
 
+@pytest.mark.slow
 def test_it_compares_the_limit_with_the_true_one_and_counts_the_warnings(capsys):
     main(["--seed", "0", "--per-row", "0", "--pod-hours", "0", "--canaries", "0", "--fleets", "2", "--jobs", "1"])
     table = capsys.readouterr().out

@@ -45,6 +45,7 @@ def resumed(folder):
     return partition.position.next_offset, events_of(partition, lines_of(folder / "samples.jsonl.xz"))
 
 
+@pytest.mark.slow
 @every_version
 def test_going_on_gives_the_findings_of_an_unbroken_run(folder):
     (offset, events), records, unbroken = (

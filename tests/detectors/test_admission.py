@@ -55,6 +55,7 @@ def test_one_wild_timestamp_blinds_nothing(index, by_ms):
     assert all(500 < second_of(finding) < 800 for finding in findings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", [40, 110])
 @pytest.mark.parametrize("by_ms", [YEAR_MS, 3_600_000, 50_000, -5_000, -20_000, -3_600_000, -YEAR_MS])
 def test_detection_goes_on_after_a_clock_is_stepped(index, by_ms):

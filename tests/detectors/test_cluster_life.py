@@ -50,6 +50,7 @@ def live(*lives, seconds=1500, labels=None, fleet=None):
     return judge(rounds, fleet=fleet)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 8])
 @pytest.mark.parametrize("style", ["surge", "unavailable", "same name"])
 def test_a_rolling_deploy_raises_nothing(replicas, style):

@@ -164,6 +164,7 @@ def test_any_fault_that_comes_and_goes_opens_one_more_incident_at_most():
     assert findings[-1].diagnosis.evidence["duration_seconds"] == pytest.approx(1860 - 400, abs=30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "rule", "said"),
     [

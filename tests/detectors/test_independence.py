@@ -38,6 +38,7 @@ def only(*names):
     return Settings({name: replace(rule.defaults, enabled=name in names) for name, rule in RULES.items()})
 
 
+@pytest.mark.slow
 @every_fault
 def test_a_users_open_incident_changes_no_other_finding(fault):
     findings = judge(with_hot_pods(rounds_for(fault)), Settings(thresholds=(HOT,)))
@@ -45,6 +46,7 @@ def test_a_users_open_incident_changes_no_other_finding(fault):
     assert unlinked(each for each in findings if each.rule != "hot") == unlinked(usual_findings(fault))
 
 
+@pytest.mark.slow
 @every_fault
 def test_unrelated_rules_change_nothing_even_if_they_always_fire(fault, monkeypatch):
     alone = judge(rounds_for(fault), only(fault[0]))
@@ -70,6 +72,7 @@ def test_a_regression_and_a_fall_in_traffic_are_found_beside_a_users_incident():
         assert [name for name, _ in fired(findings)] == ["hot", expected]
 
 
+@pytest.mark.slow
 @every_fault
 def test_max_severity_caps_a_rule_for_one_model(fault):
     capped = {fault[0]: replace(RULES[fault[0]].defaults, max_severity="info")}

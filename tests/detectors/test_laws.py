@@ -59,6 +59,7 @@ def test_every_rule_has_a_fault_here():
     assert {rule for rule, _ in FAULTS} == set(RULES)
 
 
+@pytest.mark.slow
 @every_fault
 @every_interval
 def test_one_fault_is_one_incident_that_ends_with_it(fault, interval):
@@ -70,6 +71,7 @@ def test_one_fault_is_one_incident_that_ends_with_it(fault, interval):
     assert [finding.sequence for finding in findings] == list(range(len(findings)))
 
 
+@pytest.mark.slow
 @every_fault
 def test_each_finding_has_numbers_and_advice(fault):
     for finding in usual_findings(fault):
@@ -79,6 +81,7 @@ def test_each_finding_has_numbers_and_advice(fault):
         assert data["since"] <= finding.to_event()["time"]
 
 
+@pytest.mark.slow
 @every_interval
 def test_a_healthy_fleet_is_quiet(interval):
     pods = [
@@ -88,6 +91,7 @@ def test_a_healthy_fleet_is_quiet(interval):
     assert play(*pods, Router(ready=8), interval=interval, seconds=1500) == []
 
 
+@pytest.mark.slow
 @every_fault
 @pytest.mark.parametrize(
     "blank",
@@ -111,6 +115,7 @@ def test_missing_data_resolves_nothing(fault, blank):
         assert any(finding.resolution is None for finding in last_words(findings))
 
 
+@pytest.mark.slow
 @every_fault
 def test_the_order_of_pods_changes_nothing(fault):
     shuffled, randomness = rounds_for(fault), random.Random(1)
@@ -119,6 +124,7 @@ def test_the_order_of_pods_changes_nothing(fault):
     assert encoded(judge(shuffled)) == encoded(usual_findings(fault))
 
 
+@pytest.mark.slow
 @every_fault
 def test_a_time_shift_changes_only_the_times(fault):
     shifted = [replace(round_, time_ms=round_.time_ms + 1_234_567) for round_ in rounds_for(fault)]
@@ -128,6 +134,7 @@ def test_a_time_shift_changes_only_the_times(fault):
     ]
 
 
+@pytest.mark.slow
 @every_fault
 def test_an_earlier_counter_reset_changes_nothing(fault):
     parts = FAULTS[fault].parts()
@@ -136,6 +143,7 @@ def test_an_earlier_counter_reset_changes_nothing(fault):
     assert fault in fired(judge(rounds_for(fault, parts=parts)))
 
 
+@pytest.mark.slow
 @every_fault
 def test_missed_rounds_change_no_diagnosis(fault):
     randomness = random.Random(2)
@@ -144,6 +152,7 @@ def test_missed_rounds_change_no_diagnosis(fault):
     assert findings[-1].resolution in ("recovered", "restarted")
 
 
+@pytest.mark.slow
 @every_fault
 def test_checkpoints_change_nothing(fault):
     fleet, findings = Fleet(Settings()), []
@@ -154,6 +163,7 @@ def test_checkpoints_change_nothing(fault):
     assert encoded(findings) == encoded(usual_findings(fault))
 
 
+@pytest.mark.slow
 @every_fault
 def test_a_rule_can_be_turned_off_for_one_model(fault):
     off = {fault[0]: replace(RULES[fault[0]].defaults, enabled=False)}
@@ -161,6 +171,7 @@ def test_a_rule_can_be_turned_off_for_one_model(fault):
     assert fired(judge(rounds_for(fault), Settings(models={"code": off}))) == [fault]
 
 
+@pytest.mark.slow
 @every_fault
 def test_turning_a_rule_off_ends_its_incident(fault):
     rounds, fleet = rounds_for(fault), Fleet(Settings())

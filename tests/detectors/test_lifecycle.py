@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,6 +80,7 @@ def test_a_group_that_has_departed_is_forgotten():
     assert fleet.groups == {}
 
 
+@pytest.mark.slow
 def test_an_incident_without_data_expires_after_a_day_and_its_pod_is_forgotten():
     pods = [pod(pace=during(50, 10**9, 0, 1), present=during(0, 600, True, False)), pod()]
     fleet = Fleet(Settings())

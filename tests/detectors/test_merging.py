@@ -45,7 +45,10 @@ def reaches(findings):
 
 
 @pytest.mark.parametrize("rule", ACROSS_A_GROUP)
-@pytest.mark.parametrize(("count", "size"), [(2, 2), (3, 4), (4, 4), (13, 40), (200, 200)])
+@pytest.mark.parametrize(
+    ("count", "size"),
+    [(2, 2), (3, 4), (4, 4), *(pytest.param(*large, marks=pytest.mark.slow) for large in [(13, 40), (200, 200)])],
+)
 def test_a_widespread_fault_is_one_incident(rule, count, size):
     pods = [pod(**ACROSS_A_GROUP[rule]) if number < count else pod() for number in range(size)]
     findings = [finding for finding in play(*pods, seconds=620) if finding.rule == rule or count == size]
@@ -153,6 +156,7 @@ def test_a_warning_of_the_group_hides_no_page_of_its_pods():
     assert len({finding.incident_id for finding in findings}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 4])
 def test_what_never_ends_is_no_recovery(size):
     findings = play(*(pod(acceptance=during(1500, 1e9, 0.2, 0.7)) for _ in range(size)), seconds=7000, interval=30)

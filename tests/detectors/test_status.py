@@ -48,6 +48,7 @@ def stored(fleet):
     return encode(Checkpoint(Position(0, 1), "", "", None, Assembler(), list(fleet.groups.values())))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS, ids="/".join)
 def test_it_agrees_with_the_findings_in_every_round_and_changes_nothing(fault):
     fleet, open_now = Fleet(Settings()), {}
@@ -146,6 +147,7 @@ def test_replay_prints_it_in_place_of_the_findings():
     assert "  warning     engine_stall          chat-1 has made no progress" in run(*arguments).stdout
 
 
+@pytest.mark.slow
 def test_the_documented_commands_print_what_is_documented():
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     examples = [block.partition("\n") for block in blocks("status.md", "console")]

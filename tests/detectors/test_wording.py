@@ -77,7 +77,7 @@ def wording_of(fault, way):
 
 
 @every_fault
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", [pytest.param(way, marks=() if way == "exactly" else pytest.mark.slow) for way in WAYS])
 def test_what_a_fault_tells(fault, way):
     assert wording_of(fault, way) == EXPECTED.get("/".join(fault), {}).get(way), __doc__
 

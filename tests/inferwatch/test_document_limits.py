@@ -70,6 +70,7 @@ def test_a_recording(tmp_path, line, value):
         list(inferwatch.replay(tmp_path / "a.jsonl"))
 
 
+@pytest.mark.slow
 @cases(
     {
         "aliases of aliases": (

@@ -58,6 +58,7 @@ def test_a_round_comes_back_as_it_was_sent(group, samples, departed):
     assert through_the_wire(round_) == [round_]
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.lists(st.tuples(st.lists(pods, max_size=3), st.integers(1, 25)), max_size=6))
 def test_no_valid_samples_make_a_rule_fail(stretches):
@@ -118,6 +119,7 @@ def test_fields_from_a_later_release_are_ignored():
     assert wire.decode(GOOD.replace(b'"running"', b'"new":[1],"running"')) == wire.decode(GOOD)
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(
     st.lists(

@@ -1,5 +1,7 @@
 """What a finding tells a program to do, and when that is safe."""
 
+import pytest
+
 from detectors.samples import GroupKey, PodState
 from tests.detectors.cases import table, then
 from tests.detectors.faults import FAULTS
@@ -135,6 +137,7 @@ def test_one_hung_rank_restarts_its_pod():
     assert (paged.action.pod, paged.action.safe) == ("chat-0", True)
 
 
+@pytest.mark.slow
 @every_fault
 def test_only_a_restart_of_one_pod_is_ever_safe(fault):
     for finding in judge(rounds_for(fault, 15, FAULTS[fault].parts())):

@@ -55,6 +55,7 @@ def test_what_is_no_imbalance(pods):
     assert play(*pods) == []
 
 
+@pytest.mark.slow
 def test_the_extremes_of_200_pods_are_no_imbalance():
     randomness = random.Random(3)
 

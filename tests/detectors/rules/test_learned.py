@@ -117,6 +117,7 @@ def test_many_outliers_are_one_finding():
     assert fired(play(*pods, seconds=480, interval=15)) == [("replica_outlier", "token_gap")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "mild", "plain"),
     [

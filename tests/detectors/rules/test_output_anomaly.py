@@ -24,6 +24,7 @@ def test_junk_is_one_story_that_does_not_blame_the_router():
     assert next(f for f in reversed(findings) if f.rule == "output_anomaly").diagnosis.severity == "critical"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_tenants_that_differ_are_no_anomaly(seed):
     assert (

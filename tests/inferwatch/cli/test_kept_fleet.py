@@ -51,6 +51,7 @@ def restarted(folder, rounds, at, pause_ms=0):
     return before, judge(later, fleet=KeptFleet(folder, Settings(), scraper_of()).fleet)
 
 
+@pytest.mark.slow
 @every_fault
 def test_a_restart_changes_no_finding(folder, fault):
     rounds = rounds_for(fault)
@@ -58,6 +59,7 @@ def test_a_restart_changes_no_finding(folder, fault):
     assert encoded(before + after) == encoded(usual_findings(fault))
 
 
+@pytest.mark.slow
 @every_fault
 def test_after_a_long_pause_it_is_the_same_incident_and_ends_no_sooner(folder, fault):
     rounds, pause_ms = rounds_for(fault), DAY_SECONDS * 3000

@@ -36,6 +36,7 @@ def unread_pipe():
     os.close(reader)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("redirection", "logged"),
     [

@@ -4,6 +4,8 @@ import json
 import signal
 import time
 
+import pytest
+
 from tests.broker import free_port
 from tests.processes import eventually, metric, run
 from tests.servers import serving, vllm_body
@@ -27,6 +29,7 @@ def working(model="chat"):
     return vllm_body(4, tokens=round(time.monotonic() * 100), model=model)
 
 
+@pytest.mark.slow
 def test_one_page_outlasts_every_kind_of_restart(processes, tmp_path):
     bodies = {"hung": lambda: vllm_body(4, tokens=7), "down": lambda: None, "well": working}
     pod, state = "hung", tmp_path / "state"
@@ -61,6 +64,7 @@ def test_one_page_outlasts_every_kind_of_restart(processes, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_twenty_models_that_lose_the_network_are_one_page(processes, tmp_path):
     is_cut = False
     with (

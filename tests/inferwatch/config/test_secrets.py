@@ -45,6 +45,7 @@ def messages(call):
     return ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS, ids=lambda form: form[:20])
 def test_in_any_key_of_the_config(tmp_path, form):
     path, leaks = tmp_path / "a.toml", []

@@ -192,6 +192,7 @@ def canary(**values):
     return [*old, pod(revision="new", present=during(300, 9999, True, False), **values)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "verdict"),
     [

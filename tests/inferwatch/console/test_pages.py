@@ -34,6 +34,7 @@ def one_fault_of_each_rule():
     return list({rule: (rule, cause) for rule, cause in FAULTS}.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", one_fault_of_each_rule(), ids="/".join)
 def test_each_rules_incident_has_its_page_with_charts(fault):
     config = replace(load_config(None), rules=Settings())

@@ -69,6 +69,7 @@ def stall(start=200, end=500, **values):
     return pod(pace=during(start, end, 0, 1), **values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "cause"), FAULTS)
 def test_the_first_chart_of_each_fault_shows_a_change(rule, cause):
     fault = FAULTS[rule, cause]

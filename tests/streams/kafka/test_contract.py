@@ -36,6 +36,7 @@ def validate(value, schema):
     jsonschema.Draft202012Validator(schema, registry=REGISTRY).validate(json.loads(value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS, ids="/".join)
 def test_the_schema_has_every_field_of_every_rules_findings(fault):
     schema = SCHEMAS["finding-v1.json"]

@@ -188,6 +188,7 @@ def test_a_page_that_ends_while_it_is_gathered_is_still_told(scene):
     assert scene.story == ["firing a", "resolved a"]
 
 
+@pytest.mark.slow
 def test_a_long_storm_is_a_few_pages_and_one_digest_of_the_rest(scene):
     everything = [(f"m{number}-{rule}", f"m{number}", rule) for rule in OVERLOAD_RULES for number in range(60)]
     for name, model, rule in everything:
@@ -239,6 +240,7 @@ def test_folding_can_be_turned_off_and_its_limit_set(pagerduty, slack):
     assert [json.loads(body)["text"].split(": ")[1] for body in slack.taken] == ["engine_stall on node gpu-0", "digest"]
 
 
+@pytest.mark.slow
 def test_the_largest_page_fits_each_receiver(pagerduty, slack):
     with Direct(pd=pagerduty.table(), chat=slack.table()) as direct:
         direct.send(*(finding(f"{n:0128}", model=f"{n}{'🔥&' * 250}", common_cause="x") for n in range(1500)))
