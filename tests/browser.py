@@ -11,9 +11,13 @@ _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
+def find_chromium():
+    return program("chromium", "apt install chromium")
+
+
 @contextmanager
 def opened_page(**options):
-    chromium = program("chromium", "apt install chromium")
+    chromium = find_chromium()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
         page = browser.new_page(**options)

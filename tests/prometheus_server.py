@@ -14,6 +14,11 @@ from tests.conftest import program
 from tests.processes import PATIENCE_SECONDS, Server
 
 
+def find_prometheus():
+    """Worth calling before a large backfill is made."""
+    return program("prometheus", "apt-get install prometheus")
+
+
 class Backfill:
     """Samples as Prometheus would have stored them."""
 
@@ -76,7 +81,7 @@ class Prometheus(Server):
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self._folder / "prometheus.log"
         self.command = [
-            program("prometheus", "apt-get install prometheus"),
+            find_prometheus(),
             f"--config.file={self._write('prometheus.yml', config)}",
             f"--web.config.file={self._write('web.yml', web_config)}",
             f"--web.listen-address=127.0.0.1:{self.port}",

@@ -62,6 +62,7 @@ def test_going_on_gives_the_findings_of_an_unbroken_run(folder):
         assert event | {"data": event["data"] | {key: other["data"][key] for key in worded}} == other
 
 
+@pytest.mark.slow
 @every_version
 def test_every_incident_that_the_release_found_is_found_and_ended(folder):
     def outline(events):

@@ -11,6 +11,11 @@ from tests.conftest import program
 from tests.processes import PATIENCE_SECONDS, Server, eventually, http_get
 
 
+def find_victoria():
+    """Worth calling before a large backfill is made."""
+    return program("victoria-metrics", "apt-get install victoria-metrics")
+
+
 class VictoriaMetrics(Server):
     """`config` is that of its own scraper."""
 
@@ -20,7 +25,7 @@ class VictoriaMetrics(Server):
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = Path(folder) / "victoria.log"
         self.command = [
-            program("victoria-metrics", "apt-get install victoria-metrics"),
+            find_victoria(),
             f"-httpListenAddr=127.0.0.1:{self.port}",
             f"-storageDataPath={Path(folder) / 'victoria'}",
             f"-promscrape.config={self._config}",

@@ -75,6 +75,7 @@ def test_a_restarted_scraper_resolves_nothing_and_repeats_nothing():
     assert story(judge(some[:110] + again)) == STALL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skew_ms", [0, 5_000, -5_000, 3_600_000, -3_600_000])
 def test_a_pair_gives_each_finding_once(skew_ms):
     both = interleaved(rounds(), shifted(from_twin(rounds()), skew_ms))
@@ -130,6 +131,7 @@ def test_time_without_ticks_is_no_silence():
     assert tick(fleet, 100, 105) + tick(fleet, 4000, 4030) == []
 
 
+@pytest.mark.slow
 def test_a_day_of_silence_expires_everything():
     fleet = Fleet(Settings())
     judge(rounds()[:110], fleet=fleet)

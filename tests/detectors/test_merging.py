@@ -89,6 +89,7 @@ def test_pods_that_are_merged_go_on_into_their_group():
     assert of_group.incident_id in next(f for f in findings if f.resolution).related
 
 
+@pytest.mark.slow
 def test_the_first_pods_wait_for_those_that_are_on_their_way():
     assert fired(play(*(down(200 + 2 * number) for number in range(13)), *(pod() for _ in range(27)))) == [
         ("target_down", "refused")
@@ -104,6 +105,7 @@ def test_the_wait_for_them_is_bounded():
     assert second_of(findings[0]) <= 255
 
 
+@pytest.mark.slow
 def test_a_fault_that_spreads_or_recedes_much_is_updated():
     pods = [down(200, 900) if n < 10 else down(400, 700) if n < 30 else pod() for n in range(40)]
     findings = play(*pods, seconds=1000)
@@ -112,6 +114,7 @@ def test_a_fault_that_spreads_or_recedes_much_is_updated():
     assert findings[1].diagnosis.summary.startswith("30 of 40 pods")
 
 
+@pytest.mark.slow
 def test_one_more_pod_is_no_news():
     assert reaches(play(*(down(200 if n else 300) for n in range(12)), *(pod() for _ in range(28)))) == [12 - 1]
 

@@ -55,6 +55,7 @@ def test_a_new_pod_is_judged_by_its_peers():
     assert (fired(findings), findings[0].subject.pod) == ([("output_anomaly", "empty_answers")], "chat-2")
 
 
+@pytest.mark.slow
 def test_beside_healthy_peers_junk_never_becomes_normal():
     findings = play(pod(empty=during(900, 10**6, 1, 0)), pod(), seconds=12_000, interval=30)
     assert not any(finding.resolution for finding in findings)

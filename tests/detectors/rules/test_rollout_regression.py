@@ -119,6 +119,7 @@ def test_a_rollback_ends_it(pods):
     assert 900 < second_of(findings[-1]) < 1050
 
 
+@pytest.mark.slow
 def test_a_replacement_that_stays_is_one_incident_and_then_the_new_normal():
     findings, rollout = outcome(old(until=1200) + new(2, 1200, gap_seconds=0.06), 5400)
     assert story(findings) == ["rollout_regression firing token_gap warning", "rollout_regression superseded"]

@@ -74,6 +74,7 @@ def test_watch_goes_on_paging(processes, tmp_path, monkeypatch, broken_pipe, unr
     assert watch.log.count(f"cannot write to standard output: {logged}") == bool(logged)
 
 
+@pytest.mark.slow
 def test_a_watch_that_only_prints_ends_with_its_reader(tmp_path, broken_pipe):
     (config := tmp_path / "inferwatch.toml").write_text(QUICK)
     with serving(lambda _: vllm_body()) as address:

@@ -95,6 +95,7 @@ def test_every_other_service_names_its_own_keys(kafka, processes, config, tmp_pa
         assert [service.popen.poll() for service in services] == [None] * 4
 
 
+@pytest.mark.slow
 def test_without_a_file_only_a_command_in_a_terminal_ends(processes):
     with serving(lambda _: vllm_body(0)) as address:
         watch = processes.start("watch", address)

@@ -123,6 +123,7 @@ def test_a_console_that_cannot_read_its_topics_gives_no_empty_lists():
         assert "cannot read x.status" in console("/").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("finding", "status", "said"), [("right", 0, "engine_stall on chat-1"), ("wrong", 1, "false alarm")]
 )
@@ -151,6 +152,7 @@ def test_a_case_that_a_replay_does_not_give_says_so_and_fails(console, tmp_path)
     assert "engine_stall" in [each["rule"] for each in truth["expect"]]
 
 
+@pytest.mark.slow
 def test_the_samples_around_an_incident_outlast_the_others_and_then_go_too(monkeypatch):
     monkeypatch.setattr(round_log, "BUDGET_BYTES", 100_000)
     with console_of(stall(end=200, seconds=3000)) as console:
@@ -222,6 +224,7 @@ def gates_in(name):
     return re.findall(r"url: (\S+)", (DOCS / "examples" / name).read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "seconds", "verdict", "statuses"),
     [

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.broker import free_port
-from tests.browser import opened_page
+from tests.browser import find_chromium, opened_page
 from tests.inferwatch.console.site import TOKEN, ask, console_of, stall
 from tests.processes import eventually, http_get, run
 from tests.servers import serving, vllm_body
@@ -127,6 +127,7 @@ def _token(monkeypatch, _no_settings_from_the_environment):
 
 
 def test_on_watch(processes, tmp_path):
+    find_chromium()
     port = free_port()
     with stand_in("pagerduty") as pagerduty, fleet(tmp_path, port, pagerduty) as (config, hung_at):
         command = ("watch", "--config", config, "--interval", 0.5, "--console", port, "--state", tmp_path / "state")

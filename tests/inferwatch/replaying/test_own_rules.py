@@ -47,12 +47,14 @@ def native(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 @table("text", RULES)
 def test_a_native_recording_gives_what_the_bodies_give(text, native, tmp_path):
     config = config_with(tmp_path, text)
     assert own_events(native, config) == own_events(RAW, config) != []
 
 
+@pytest.mark.slow
 def test_a_quantile_and_a_ratio_say_what_they_are_and_are_charted(native, tmp_path):
     for name, start in (("a quantile", "p90 of vllm:time_to"), ("a ratio of gauges", "vllm:num_requests_waiting per ")):
         config = config_with(tmp_path, RULES[name])

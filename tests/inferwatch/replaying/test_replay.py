@@ -31,6 +31,7 @@ def events(*arguments):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_range_tells_of_what_is_open_in_it_and_of_nothing_before():
     assert events(STALL, "--since", OPENED + 30) == EVENTS
     assert events(STALL, "--since", RESOLVED + 5) == []
@@ -38,6 +39,7 @@ def test_a_range_tells_of_what_is_open_in_it_and_of_nothing_before():
     assert events(STALL, "--since", OPENED + 30, "--warmup", "0s")[0]["time"] > EVENTS[0]["time"]
 
 
+@pytest.mark.slow
 def test_a_model_is_picked_and_saved(tmp_path):
     ladder, saved = recording_of("cases/confidence-ladder"), tmp_path / "one.iwr"
     whole = list(inferwatch.replay(ladder))
@@ -106,6 +108,7 @@ def test_from_a_recording_to_a_test_that_can_fail(tmp_path):
     assert "did you mean resolved_by_s?" in run("test", tmp_path).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truth", [path for path in TRUTH_FILES if path.parent.name == "cases"], ids=lambda p: p.name)
 def test_a_draft_holds(truth):
     found = inferwatch.incidents(inferwatch.replay(str(truth).replace("truth.json", "scrapes.jsonl.xz")))
@@ -141,6 +144,7 @@ def test_incidents_are_folded_from_events_in_any_order():
     assert inferwatch.incidents([*reversed(EVENTS), *EVENTS]) == [INCIDENT]
 
 
+@pytest.mark.slow
 def test_the_documented_python_runs():
     blocks = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
     assert len(blocks) == 2

@@ -186,6 +186,7 @@ def test_a_clock_that_is_set_back_does_not_break_it():
     assert figures(report_of(rounds).render())
 
 
+@pytest.mark.slow
 def test_memory_and_size_do_not_grow_with_the_recording(monkeypatch):
     monkeypatch.setattr(incidents, "MAX_LISTED", 25)
     for module in (recorder, rendering):

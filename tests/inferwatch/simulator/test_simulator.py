@@ -100,6 +100,7 @@ def test_a_trace_with_a_bad_row_names_the_line(tmp_path):
         read_trace(trace)
 
 
+@pytest.mark.slow
 def test_a_written_recording_holds_against_its_truth(tmp_path):
     recording = tmp_path / "hang.scrapes.jsonl.zst"
     assert run("simulate", "--fault", "hang", "--output", recording).returncode == 0

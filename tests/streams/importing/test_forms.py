@@ -68,6 +68,7 @@ def stall(tmp_path_factory):
     return save(tmp_path_factory.mktemp("stall"), by_epoch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["stall-a", "queue-kv-a", "healthy-a"])
 def test_a_folder_of_bodies_gives_the_recordings_incidents(tmp_path, name):
     assert_alike(core(save(tmp_path, by_epoch, name)), name)
@@ -111,6 +112,7 @@ def test_pods_and_times_are_found_however_the_files_are_named(tmp_path, named):
     assert_alike(core(save(tmp_path, named, only="num_requests_|generation_tokens_total")), "stall-a")
 
 
+@pytest.mark.slow
 def test_a_time_without_a_zone_is_said_to_be_utc_unless_one_is_given(tmp_path, caplog):
     save(tmp_path, lambda pod, at, **_: f"{pod} {at.astimezone(BERLIN):%Y-%m-%d %H.%M.%S}.txt")
     assert_alike(core(tmp_path, config={"files": {"zone": "Europe/Berlin"}}), "stall-a")
@@ -167,6 +169,7 @@ def test_an_archive_is_read_like_its_folder_and_nothing_is_written(stall, tmp_pa
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [archive]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
 def test_an_archive_can_be_piped(stall, tmp_path, name):
     piped = packed(stall, tmp_path / name).read_bytes()
@@ -371,6 +374,7 @@ def test_the_console_of_thin_data_says_what_was_assumed_and_gives_no_all_clear(p
     assert json.loads(http_get(port, "/api/v1/groups")[1])[0]["rules"]["target_down"]["state"] == "no_data"
 
 
+@pytest.mark.slow
 def test_python_takes_a_range_and_a_mapping_and_gives_the_status_that_the_command_prints(stall):
     opened = core(stall)[0][3]
     config = {"models": {"chat": {"rules": {"engine_stall": {"enabled": False}}}}, "groups": {"extra": ("zone",)}}

@@ -11,7 +11,7 @@ import pytest
 import inferwatch
 from streams.parsing.slots import NAMES
 from tests.conftest import program
-from tests.prometheus_server import Backfill, Prometheus
+from tests.prometheus_server import Backfill, Prometheus, find_prometheus
 from tests.streams.importing.saved_series import (
     CACHE,
     RUNNING,
@@ -72,6 +72,7 @@ class Saved:
 
 @pytest.fixture(scope="module", params=CORE)
 def saved(request, tmp_path_factory):
+    find_prometheus()
     found = Saved(request.param, tmp_path_factory.mktemp("prometheus"))
     with Prometheus(found.folder, backfill=found.backfill) as running:
         found.url = running.url

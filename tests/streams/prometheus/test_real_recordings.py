@@ -7,7 +7,7 @@ import pytest
 
 import inferwatch
 from tests.processes import run
-from tests.prometheus_server import Backfill, Prometheus
+from tests.prometheus_server import Backfill, Prometheus, find_prometheus
 from tests.truth import entries_of
 
 EXPECTED = {"stall-a": {"engine_stall"}, "queue-kv-a": {"kv_pressure", "queue_growth"}, "healthy-a": set()}
@@ -21,6 +21,7 @@ def thinned(name, interval_seconds):
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
+    find_prometheus()
     backfill = Backfill()
     for name in EXPECTED:
         for seconds in INTERVALS_SECONDS:

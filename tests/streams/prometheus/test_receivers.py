@@ -17,7 +17,7 @@ from tests.streams.prometheus.reading import START, findings_of, history, in_ord
 from tests.streams.prometheus.test_fleets import fill, hanging, working
 from tests.streams.prometheus.test_real_recordings import EXPECTED, outline
 from tests.truth import entries_of, recording_of
-from tests.victoria_server import VictoriaMetrics
+from tests.victoria_server import VictoriaMetrics, find_victoria
 
 RECORDINGS = ("stall-a", "queue-kv-a")
 FACTORS = (1, 2, 3)
@@ -73,6 +73,7 @@ def own_replicas():
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
+    find_victoria()
     fill(fleets := Backfill())
     stored, stall, live = own_replicas(), recorded("stall-a"), present()
 

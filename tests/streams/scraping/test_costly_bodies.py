@@ -48,6 +48,7 @@ def test_a_line_that_repeats_a_label_is_searched_once():
     assert read("kube_pod_status_phase{" + 'phase="Pending",' * 500_000 + "} 0\n").kind == "cluster"
 
 
+@pytest.mark.slow
 def test_the_largest_real_bodies_are_read():
     others = 'vllm:request_params_n_bucket{engine="0",le="1.0",model_name="chat"} 0.0\n' * 1000
     wide = "".join((vllm_body() + others).replace('"0"', f'"{n}"') for n in range(256))

@@ -134,6 +134,7 @@ def events(text):
     return [json.loads(line)["data"] for line in text.splitlines()]
 
 
+@pytest.mark.slow
 def test_watch_pages_for_the_hung_pod_alone_and_its_recording_replays_the_same(tmp_path, config):
     hung, pool, idle = vllm(clients=piling_up, alive=False), vllm(clients=piling_up), vllm()
     asleep, port, recording = vllm(clients=piling_up, awake=False), free_port(), tmp_path / "a.jsonl"
@@ -157,6 +158,7 @@ def test_watch_pages_for_the_hung_pod_alone_and_its_recording_replays_the_same(t
     assert run("replay", recording, "--config", config, "--json").stdout == watch.output
 
 
+@pytest.mark.slow
 def test_a_raw_recording_has_the_probes_too(tmp_path, config):
     recording = tmp_path / "raw.jsonl"
     with live(vllm(clients=piling_up, alive=False)) as address, Processes(tmp_path) as processes:
@@ -167,6 +169,7 @@ def test_a_raw_recording_has_the_probes_too(tmp_path, config):
     assert "a probe confirmed it" in run("replay", recording, "--config", config, "--json").stdout
 
 
+@pytest.mark.slow
 def test_through_prometheus_it_says_that_none_are_sent(tmp_path, config):
     with serving(lambda request: request.reply(503)) as address, Processes(tmp_path) as processes:
         watch = processes.start("watch", "--prometheus", f"http://{address}", "--config", config)

@@ -79,6 +79,7 @@ def test_a_pod_that_stays_down_is_then_told_as_itself():
     assert "scraper" not in events[-1]["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("down", "options"),
     [
@@ -130,6 +131,7 @@ def test_a_scraper_that_starts_meanwhile_says_the_same():
     assert first.isolation == rounds_for({"": (LOST, NEVER)})[-1].isolation is not None
 
 
+@pytest.mark.slow
 def test_the_wire_and_a_raw_recording_give_the_same_findings(tmp_path):
     down, assembler = {"a-1": (LOST, NEVER), "": (LOST, BACK)}, Assembler()
     parts = [wire.decode(value) for round_ in rounds_for(down) for value in wire.encode_round(round_)]
