@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import repeat
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from annotated_types import Ge, Gt, Le
@@ -114,6 +115,9 @@ class Context:
 
     def recall(self, of: Window | PodHistory, key: str) -> Sequence[float]:
         return of.memory.get(f"{self.rule}/{key}", ())
+
+    def recalls_anything(self, of: Window | PodHistory) -> bool:
+        return any(map(str.startswith, of.memory, repeat(f"{self.rule}/")))
 
     def remember(self, of: Window | PodHistory, key: str, numbers: Sequence[float]) -> None:
         """State of the rule's own, which is checkpointed and goes with its pod. Keys are stored: rename none."""

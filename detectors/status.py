@@ -132,7 +132,7 @@ def _pod_status(pod: PodHistory, rules: list[str], is_stale: bool) -> PodStatus:
     )
     if not (is_stale or pod.problem) and (series := pod.series):
         status.running, status.waiting = series.running[-1], series.waiting[-1]
-        status.kv_usage = rounded(series["kv_usage"][-1])
+        status.kv_usage = rounded(series.at("kv_usage", -1))
     return status
 
 

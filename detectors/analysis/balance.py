@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
+from operator import mul
 from statistics import median, median_low
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le
 
@@ -11,7 +13,7 @@ from detectors.analysis import chance
 from detectors.analysis.load import MIN_READINGS, SETTLE_MS, Load, Peer, load_between, recent_load, recent_start
 from detectors.rule import RuleSettings
 from detectors.verdicts import Bad, Subject
-from detectors.window.series import mean
+from detectors.window.series import known, mean
 
 Signal = Literal["running_spread", "cache_gap", "waiting_skew"]
 Cause = Literal["uneven_routing", "starved_replica", "long_contexts", "long_answers", "slow_replica", "unknown"]
@@ -134,10 +136,10 @@ def _signals(high: Load, low: Load, total: float, settings: BalanceSettings, sha
 def _newly_apart(peers: list[Peer], settings: BalanceSettings) -> tuple[Peer, Peer] | None:
     limit = chance.limit_for(len(peers))
     columns = _telling_columns(peers, settings)
-    for more_readings, span_ms in enumerate(_SPANS_MS):
-        starts = [recent_start(peer, span_ms, MIN_READINGS + more_readings) for peer in peers]
-        means = {signal: list(map(mean, of_peers, starts)) for signal, of_peers in columns.items()}
-        total = sum((running or 0) * peer.engines for running, peer in zip(means["running_spread"], peers, strict=True))
+    engines = [peer.engines for peer in peers]
+    for starts in zip(*_span_starts(peers), strict=True):
+        means = {signal: _means(of_peers, starts) for signal, of_peers in columns.items()}
+        total = sum(map(mul, means["running_spread"], engines))
         for signal, highest, lowest in _extremes(means):
             high, low = load_between(peers[highest], starts[highest]), load_between(peers[lowest], starts[lowest])
             if (
@@ -150,6 +152,24 @@ def _newly_apart(peers: list[Peer], settings: BalanceSettings) -> tuple[Peer, Pe
     return None
 
 
+def _span_starts(peers: list[Peer]) -> Iterator[list[int]]:
+    """Where each span begins in each peer's series. Most peers have been read in the same rounds, undisturbed."""
+    basis, starts = None, []
+    for peer in peers:
+        times_ms, disturbed_at_ms = peer.series.times_ms, peer.disturbed_at_ms
+        own = times_ms, disturbed_at_ms if (disturbed_at_ms or 0) + SETTLE_MS >= times_ms[0] else None
+        if own != basis:
+            basis, starts = own, [recent_start(peer, span_ms, MIN_READINGS + n) for n, span_ms in enumerate(_SPANS_MS)]
+        yield starts
+
+
+def _means(columns: list[Any], starts: Sequence[int]) -> list[float | None]:
+    try:
+        return [sum(column[start:]) / (len(column) - start) for column, start in zip(columns, starts, strict=True)]
+    except TypeError:  # A reading is missing.
+        return list(map(mean, columns, starts))
+
+
 def _latest(peer: Peer) -> Load:
     return recent_load(peer, _SPANS_MS[0])
 
@@ -159,10 +179,9 @@ def _telling_columns(peers: list[Peer], settings: BalanceSettings) -> dict[Signa
     columns: dict[Signal, list[Sequence[float | None]]] = {"running_spread": [peer.series.running for peer in peers]}
     if any(peer.series.waiting[-1] for peer in peers):
         columns["waiting_skew"] = [peer.series.waiting for peer in peers]
-    usages = [peer.series["kv_usage"] for peer in peers]
-    latest = [usage for column in usages for usage in column[-MIN_READINGS:] if usage is not None]
+    latest = known([usage for peer in peers for usage in peer.series.since("kv_usage", -MIN_READINGS)])
     if latest and max(latest) - min(latest) >= _RELAXED**2 * settings.cache_gap:
-        columns["cache_gap"] = list(usages)
+        columns["cache_gap"] = [peer.series["kv_usage"] for peer in peers]
     return columns
 
 
@@ -170,7 +189,7 @@ def _extremes(means: dict[Signal, list[float | None]]) -> Iterator[tuple[Signal,
     """For each signal, the places of its highest peer and its lowest. A tie goes by the requests running."""
     running = means["running_spread"]
     for signal, values in means.items():
-        if ranked := [(value, running[place], place) for place, value in enumerate(values) if value is not None]:
+        if ranked := [each for each in zip(values, running, count()) if each[0] is not None]:
             yield signal, max(ranked)[-1], min(ranked)[-1]
 
 

@@ -31,7 +31,7 @@ class Counts(NamedTuple):
 
 def has_errors(period: Period) -> bool:
     work = period.work
-    return bool(work.get("http_server_errors") or work.get("http_client_errors") or work.get("failed"))
+    return bool(work["http_server_errors"] or work["http_client_errors"] or work["failed"])
 
 
 def answered(period: Period) -> float:
@@ -62,7 +62,7 @@ def by_period(pods: Sequence[PodHistory], read: Callable[[Period], tuple[float, 
 def at_router(routed: Sequence[RouterPeriod], pods: Sequence[PodHistory]) -> list[Counts]:
     """The endpoint picker counts a pod's 4xx among its errors. Those are left to the pods' own statuses."""
     counted = [each for each in routed if each.requests is not None]
-    refused = [counts.failed for counts in by_period(pods, rejections)]
+    refused = [counts.failed for counts in by_period(pods, rejections)] if counted else []
     found = []
     for age, period in enumerate(reversed(counted), 1):
         errors = dict(period.errors)

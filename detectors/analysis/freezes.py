@@ -40,7 +40,7 @@ def is_frozen_batch(engine: EngineHistory, flat_since_ms: int, new_clients: floa
 
 def _is_lone_request_frozen(series: Series, before: int, new_clients: float) -> bool:
     """A still cache must show that it is no prefill. And it was itself decoding, or others cannot get in."""
-    if series["kv_usage"][-1] is None:
+    if series.at("kv_usage", -1) is None:
         return False
     was_decoding = bool(increase(series["generation_tokens"], before)) and increase(series["finished"], before) == 0
     return was_decoding or new_clients >= _HELD_CLIENTS

@@ -64,7 +64,7 @@ def unheld_cache(pod: PodHistory, usual: Level, period_ms: int) -> Unheld | None
     idle = []
     for series in (engine.series for engine in pod.engines.values() if engine.series):
         start = series.start_of_last(period_ms)
-        readings = zip(series["kv_usage"][start:], series.running[start:], series.waiting[start:], strict=True)
+        readings = zip(series.since("kv_usage", start), series.running[start:], series.waiting[start:], strict=True)
         if usages := [usage for usage, running, waiting in readings if usage is not None and not running + waiting]:
             idle.append(min(usages))
     recent = combined(pod.periods.kept[-JUDGED_PERIODS:]) if pod.periods.kept else None

@@ -61,9 +61,8 @@ def load_between(peer: Peer, start: int, end: int | None = None) -> Load:
     running, waiting = series.running[start:end], series.waiting[start:end]
     count, queued = len(running), sum(waiting, 0.0)
     queued_share = 1 - waiting.count(0.0) / count if queued else 0.0
-    return Load(
-        peer, start, sum(running, 0.0) / count, queued / count, mean(series["kv_usage"][start:end]), queued_share
-    )
+    kv_usage = mean(series.since("kv_usage", start)[:count])
+    return Load(peer, start, sum(running, 0.0) / count, queued / count, kv_usage, queued_share)
 
 
 def recent_load(peer: Peer, span_ms: int, at_least: int = MIN_READINGS) -> Load:

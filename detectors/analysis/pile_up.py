@@ -76,7 +76,7 @@ def were_let_in(pod: PodHistory, clients: float) -> bool:
 
 def full_cpu_share(pod: PodHistory) -> float | None:
     """The API server's use of a core in the last period, if that is all it can use."""
-    shares = [period.work.get("cpu_seconds", 0) / period.seconds for period in pod.periods.kept[-1:]]
+    shares = [period.work["cpu_seconds"] / period.seconds for period in pod.periods.kept[-1:]]
     return next((share for share in shares if share >= _FULL_CPU), None)
 
 

@@ -13,7 +13,7 @@ _FAILING_SHARE = 0.2  # With less, a pod's load is still about what it is sent.
 
 def failing_share(pod: PodHistory) -> float:
     server = pod.server
-    if "http_client_errors" not in server.columns and "http_server_errors" not in server.columns:
+    if not (server and (server.at("http_client_errors", -1) or server.at("http_server_errors", -1))):
         return 0.0
     start = server.start_of_last(_SPAN_MS, at_least=2)
     errors = _risen(server, "http_client_errors", start) + _risen(server, "http_server_errors", start)
@@ -31,15 +31,13 @@ def failing_unlike_peers(pods: Sequence[PodHistory]) -> set[str]:
 
 
 def _empty_share(series: Series) -> float:
-    empty = series.columns.get("empty_answers")
-    if not empty or empty[0] == empty[-1]:
+    if not series or series.at("empty_answers", 0) == series.at("empty_answers", -1):
         return 0.0
     start = series.start_of_last(_SPAN_MS, at_least=2)
-    count = increase(empty, start) or 0
+    count = increase(series["empty_answers"], start) or 0
     return count / max(count, increase(series["finished"], start) or 0) if count >= _MIN_ERRORS else 0.0
 
 
 def _risen(server: Series, name: str, start: int) -> float:
     """A status has no series before its first request."""
-    column = server[name]
-    return max(0.0, (column[-1] or 0) - (column[start] or 0))
+    return max(0.0, (server.at(name, -1) or 0) - (server.at(name, start) or 0))

@@ -33,7 +33,7 @@ def _may_be_probed(pod: PodHistory) -> bool:
 def _is_stuck(engine: EngineHistory, after_ms: float) -> bool:
     if engine.flat_since_ms is None or not engine.flat_readings:
         return False
-    if engine.series["deferred"][-1] and not engine.series.running[-1]:
+    if engine.series.at("deferred", -1) and not engine.series.running[-1]:
         return False  # They wait for something that a probe does not need.
     # While its cache use moves it is in a long prefill, behind which a probe would only queue.
     return engine.seen_at_ms - max(engine.flat_since_ms, engine.cache_moved_at_ms or 0) >= after_ms

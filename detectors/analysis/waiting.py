@@ -8,6 +8,7 @@ from detectors.analysis.trend import queue_start
 from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
 from detectors.window.series import Series, increase
+from detectors.window.work import AddedWork
 
 MIN_DEPARTURES = 5  # Fewer give no rate: behind a few long requests, the rest may be served at once.
 # A wait that has not been seen through must have lasted this many times the limit, to be one with no end in sight.
@@ -40,7 +41,10 @@ def dispersion(pods: Iterable[PodHistory]) -> float:
     The queues that chance makes are deeper by this factor, and a count of requests says that much less.
     """
     works = [period.work for pod in pods for period in pod.periods.kept]
-    finished, calls = (math.fsum([work[name] for work in works]) for name in ("finished", "http_requests"))
+    if not works:
+        return 1.0
+    whole = AddedWork(works)
+    finished, calls = (math.fsum(whole.column(name)) for name in ("finished", "http_requests"))
     if calls:
         per_call = min(finished / calls, _MOST_PER_CALL)
     else:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from detectors.window.periods import Period, Work
+from detectors.window.periods import Period
+from detectors.window.work import Work
 
 DEMAND_PERIODS = 120  # In thin traffic a slow rise takes an hour to stand out.
 _COLUMNS = (

@@ -10,7 +10,7 @@ from detectors import panels, phrases, readouts
 from detectors.analysis.waiting import abandoned_share, completed_in
 from detectors.readouts import Look, Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Severity, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Severity, Verdict, Verdicts, evidence
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.group import Window
 from detectors.window.periods import KEPT_PERIODS, Period, combined
@@ -45,7 +45,7 @@ _ADVICE = Advice(
 
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     found = ((pod, _assess_pod(window, pod, settings, context)) for pod in window.answering_pods())
-    return {Subject(pod.name): verdict for pod, verdict in found if verdict}
+    return {pod.subject: verdict for pod, verdict in found if verdict}
 
 
 def _assess_pod(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
@@ -53,7 +53,7 @@ def _assess_pod(window: Window, pod: PodHistory, settings: Settings, context: Co
     latest = pod.periods.last(_SHORT_SPAN, window.now_ms)
     if not latest or "finished" not in latest[-1].work or "http_requests" not in latest[-1].work:
         return None
-    announced = context.open_now.get(Subject(pod.name))
+    announced = context.open_now.get(pod.subject)
     if not _is_waiting(latest[-1]):
         if announced is None:
             _learn_usual(pod, latest[-1], context)

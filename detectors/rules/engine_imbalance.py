@@ -44,7 +44,7 @@ _ADVICE = {
 def assess(window: Window, settings: BalanceSettings, context: Context) -> Verdicts:
     verdicts: Verdicts = {}
     for pod in window.answering_pods():
-        subject = Subject(pod.name)
+        subject = pod.subject
         if len(pod.engines) < 2:
             if subject in context.open_now:
                 verdicts[subject] = FINE

@@ -47,7 +47,7 @@ _GATHERED = "gathered"  # Since when, until when, and how many clients have gath
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     verdicts: Verdicts = {}
     for pod in window.answering_pods():
-        if len(pod.engines) == 1 and not pod.memory:
+        if len(pod.engines) == 1 and not (pod.memory and context.recalls_anything(pod)):
             ((name, engine),) = pod.engines.items()
             if engine.progressed:
                 verdicts[Subject(pod.name, name)] = FINE  # By far the most common case.
@@ -232,13 +232,13 @@ def _severity(stuck_ms: int, settings: Settings, announced: Bad | None) -> Sever
 def _describe(pod: PodHistory, name: str, flat_seconds: float, since_ms: int, announced: Bad | None) -> Bad:
     engine, who = pod.engines[name], phrases.engine_name(pod, name)
     series = engine.series
-    running, waiting, deferred = series.running[-1], series.waiting[-1], series["deferred"][-1]
+    running, waiting, deferred = series.running[-1], series.waiting[-1], series.at("deferred", -1)
     extra_clients = _extra_clients(pod)
     numbers = evidence(
         running=running,
         waiting=waiting,
         deferred=deferred,
-        kv_usage=series["kv_usage"][-1],
+        kv_usage=series.at("kv_usage", -1),
         flat_seconds=flat_seconds,
         stuck_clients=None if extra_clients is None else max(0, extra_clients),
         unanswered_probe_seconds=probes.ignored_seconds([engine]),

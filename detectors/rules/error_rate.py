@@ -106,10 +106,10 @@ def _is_counted_in(of_pod: Bad, of_group: Bad | None) -> bool:
 
 
 def _assess_pods(window: Window, pods: list[PodHistory], settings: Settings, context: Context) -> Verdicts:
-    if any(pod.periods.kept[-1].work.get("http_requests") for pod in pods):
+    if any(pod.periods.kept[-1].work["http_requests"] for pod in pods):
         context.remember(window, "served_at_ms", [window.now_ms])
     if not context.open_now and not any(failures.has_errors(pod.periods.kept[-1]) for pod in pods):
-        return {Subject(pod.name): FINE for pod in pods}
+        return {pod.subject: FINE for pod in pods}
     rejected = {pod.name: failures.by_period([pod], failures.rejections) for pod in pods}
     spans = [failures.added(each[-failures.SHORT_SPAN :]) for each in rejected.values()]
     shares = [span.share for span in spans if span.requests]
@@ -118,7 +118,7 @@ def _assess_pods(window: Window, pods: list[PodHistory], settings: Settings, con
     in_group = math.fsum(span.requests for span in spans)
     verdicts: Verdicts = {}
     for pod, span in zip(pods, spans, strict=True):
-        announced = context.open_now.get(Subject(pod.name))
+        announced = context.open_now.get(pod.subject)
         draws = span.requests / in_group if len(pods) > 1 and span.requests > _MOST * in_group else None
         failing = failures.judged(
             failures.by_period([pod], failures.server_errors),
@@ -136,15 +136,15 @@ def _assess_pods(window: Window, pods: list[PodHistory], settings: Settings, con
         rejecting = failures.judged(rejected[pod.name], limit, deviations, settings.min_requests, announced is not None)
         if isinstance(failing, failures.Excess):
             is_critical = _is_critical(failing.counts, settings.critical_share, announced)
-            verdicts[Subject(pod.name)] = _describe_pod(window, pod, failing, "5xx", is_critical, draws, None)
+            verdicts[pod.subject] = _describe_pod(window, pod, failing, "5xx", is_critical, draws, None)
         elif isinstance(rejecting, failures.Excess):
             has_served = window.now_ms - (context.recall(window, "served_at_ms") or [0])[0] <= _SERVED_LATELY_MS
             is_pods_fault = limit < _NEARLY_ALWAYS or (has_served and not pod.periods.kept[-1].work["http_requests"])
             is_critical = (announced is not None and announced.severity == "critical") or is_pods_fault
             is_critical &= _is_critical(rejecting.counts, max(_MOST, settings.critical_share), announced)
-            verdicts[Subject(pod.name)] = _describe_pod(window, pod, rejecting, "4xx", is_critical, draws, peers_share)
+            verdicts[pod.subject] = _describe_pod(window, pod, rejecting, "4xx", is_critical, draws, peers_share)
         elif failing and rejecting:
-            verdicts[Subject(pod.name)] = FINE
+            verdicts[pod.subject] = FINE
     return verdicts
 
 

@@ -8,7 +8,7 @@ from detectors.analysis.trend import is_draining
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Rule, RuleSettings, Seconds, Yield
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Verdict, Verdicts, evidence
 from detectors.window.engine import CACHE_NEARLY_FULL
 from detectors.window.group import HORIZON_MS, Window
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS
@@ -60,12 +60,12 @@ _ADVICE = {
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     verdicts: Verdicts = {}
     for pod in window.answering_pods():
-        subject = Subject(pod.name)
+        subject = pod.subject
         announced = context.open_now.get(subject)
         if (
             not (announced or window.closes_period)
             and pod.disturbed_at_ms != window.now_ms
-            and _has_room(pod.series["kv_usage"][-1])
+            and _has_room(pod.series.at("kv_usage", -1))
         ):
             verdicts[subject] = FINE  # By far the most common case.
             continue
@@ -78,11 +78,11 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
         if announced is None and pod.backlog:
             continue
         working = dict(window.working_engines(pod))
-        usages = [engine.series["kv_usage"][-1] for engine in working.values()]
+        usages = [engine.series.at("kv_usage", -1) for engine in working.values()]
         if announced is None and len(working) == len(pod.engines) and all(map(_has_room, usages)):
             verdicts[subject] = FINE
             continue
-        names = [name for name, engine in working.items() if engine.series["kv_usage"][-1] is not None]
+        names = [name for name, engine in working.items() if engine.series.at("kv_usage", -1) is not None]
         found = [bad for name in sorted(names) if (bad := _pressure(window, pod, name, settings, announced))]
         if found:
             verdicts[subject] = max(found, key=lambda bad: bad.evidence.get("preemptions", 0))
@@ -98,7 +98,7 @@ def _leak(window: Window, pod: PodHistory, context: Context, is_open: bool) -> V
     if not window.all_engines_work(pod):
         return None
     if window.closes_period:
-        if not (floors or is_open) and (pod.series["kv_usage"][-1] or 0) < _ANY_FLOOR:
+        if not (floors or is_open) and (pod.series.at("kv_usage", -1) or 0) < _ANY_FLOOR:
             return FINE
         unheld = unheld_cache(pod, context.baselines.of_pod(pod.name)[CACHE_PER_TOKEN], window.period_ms)
         if unheld is None:
@@ -121,7 +121,7 @@ def _leak(window: Window, pod: PodHistory, context: Context, is_open: bool) -> V
         f"{pod.name} has {floors[-1]:.0%} of its KV cache in use with no request to hold it, "
         f"up from {floors[0]:.0%} in {phrases.duration(seconds)}"
     )
-    numbers = _numbers(pod.series, pod.series["kv_usage"][-1]) | evidence(
+    numbers = _numbers(pod.series, pod.series.at("kv_usage", -1)) | evidence(
         leaked_share=floors[-1], window_seconds=seconds
     )
     return Bad("leak", summary, numbers, _ADVICE["leak"], round(since[0]))
@@ -134,7 +134,7 @@ def _has_room(usage: float | None) -> bool:
 def _pressure(window: Window, pod: PodHistory, name: str, settings: Settings, announced: Bad | None) -> Bad | None:
     engine = pod.engines[name]
     series = engine.series
-    if announced is None and (series["kv_usage"][-1] or 0) < _ABOUT_FULL:
+    if announced is None and (series.at("kv_usage", -1) or 0) < _ABOUT_FULL:
         return None
     # An engine that works off a burst or a backlog fills its cache whatever the size.
     if announced is None and is_draining(series, HORIZON_MS):

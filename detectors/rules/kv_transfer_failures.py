@@ -4,7 +4,7 @@ from detectors import panels, phrases, readouts
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.periods import combined
 from detectors.window.pod import PodHistory
@@ -28,7 +28,7 @@ _ADVICE = {
 def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts:
     verdicts: Verdicts = {}
     for pod in window.answering_pods():
-        subject, periods = Subject(pod.name), pod.periods.kept[-_SPAN_PERIODS:]
+        subject, periods = pod.subject, pod.periods.kept[-_SPAN_PERIODS:]
         if not periods or pod.periods.closed_at_ms != window.now_ms:
             continue
         whole = combined(periods)

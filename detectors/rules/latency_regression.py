@@ -16,7 +16,7 @@ from detectors.baselines.named import LOG_FIRST_TOKEN, Baseline, Baselines, Lear
 from detectors.panels import Charts, Measure
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, LearnedSettings, Merging, Rule, Yield
-from detectors.verdicts import FINE, GROUP, SUPERSEDED, Advice, Bad, Evidence, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, GROUP, SUPERSEDED, Advice, Bad, Evidence, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, MIN_REQUESTS, Period, combined
 from detectors.window.pod import PodHistory
@@ -82,9 +82,9 @@ def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdi
     )
     verdicts: Verdicts = {GROUP: verdict} if verdict else {}
     for pod in window.answering_pods():
-        is_open = Subject(pod.name) in context.open_now
+        is_open = pod.subject in context.open_now
         if (is_open or not is_told) and (of_pod := _of_pod(window, pod, settings, context, is_open)):
-            verdicts[Subject(pod.name)] = of_pod
+            verdicts[pod.subject] = of_pod
     return verdicts
 
 

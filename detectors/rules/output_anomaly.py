@@ -11,7 +11,7 @@ from detectors.baselines.levels import Level
 from detectors.baselines.named import Baseline, Learned, is_warm, of_period
 from detectors.readouts import Look, Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, MIN_REQUESTS, Period, combined
 from detectors.window.pod import PodHistory
@@ -97,7 +97,7 @@ def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdi
     peers = {symptom.cause: _peers(judged, symptom) for symptom in _SYMPTOMS}
     verdicts: Verdicts = {}
     for answers in judged:
-        subject, learned = Subject(answers.pod.name), context.baselines.of_pod(answers.pod.name)
+        subject, learned = answers.pod.subject, context.baselines.of_pod(answers.pod.name)
         announced = context.open_now.get(subject)
         share = settings.margin_share(announced is not None)
         said = {"corrupted": _corrupted(window, answers, announced)}

@@ -9,7 +9,7 @@ from detectors.analysis.waiting import MIN_DEPARTURES, UNPROVEN_WAIT_FACTOR, dep
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yield
-from detectors.verdicts import FINE, Advice, Bad, Severity, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Severity, Verdict, Verdicts, evidence
 from detectors.window.batch import joined_level
 from detectors.window.group import HORIZON_MS, Window
 from detectors.window.histograms import quantile, summed
@@ -60,7 +60,7 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     verdicts: Verdicts = {}
     may_be_job = _may_be_job(window, context)
     for pod in window.answering_pods():
-        subject = Subject(pod.name)
+        subject = pod.subject
         if verdict := _assess_pod(window, pod, settings, context.open_now.get(subject), may_be_job):
             verdicts[subject] = verdict
     return verdicts

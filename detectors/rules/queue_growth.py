@@ -102,7 +102,7 @@ _ONLY_ONE_QUEUES = "Its peers have no queue: check the routing to this pod, and 
 
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     answering = sorted(window.answering_pods(), key=lambda pod: pod.name)
-    queueing = [pod for pod in answering if any(e.series.waiting[-1] for _, e in window.working_engines(pod))]
+    queueing = [pod for pod in answering if _has_queue(window, pod)]
     min_depth = settings.min_waiting * (dispersion(answering) if queueing else 1)
     # The median queue of many pods shows a rise that is lost in the noise of each.
     is_shared = (
@@ -112,7 +112,7 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     )
     verdicts: Verdicts = {}
     for pod in answering:
-        announced = context.open_now.get(Subject(pod.name))
+        announced = context.open_now.get(pod.subject)
         verdict = _assess_pod(window, pod, settings, context, announced, is_shared, min_depth)
         if isinstance(verdict, Bad) and announced is None and _is_left_to_others(window, pod, verdict, context):
             continue
@@ -121,8 +121,13 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
         elif verdict is FINE and announced is None and _is_filling(pod.series):
             verdict = NEARLY_BAD
         if verdict:
-            verdicts[Subject(pod.name)] = verdict
+            verdicts[pod.subject] = verdict
     return verdicts
+
+
+def _has_queue(window: Window, pod: PodHistory) -> bool:
+    """The pod's own count is the quicker to read, and is as a rule 0."""
+    return bool(pod.server.waiting[-1]) and any(e.series.waiting[-1] for _, e in window.working_engines(pod))
 
 
 def _is_left_to_others(window: Window, pod: PodHistory, verdict: Bad, context: Context) -> bool:

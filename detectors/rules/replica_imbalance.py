@@ -9,7 +9,7 @@ from detectors.analysis.statuses import failing_unlike_peers
 from detectors.analysis.waiting import dispersion
 from detectors.readouts import Look, Readout
 from detectors.rule import Condition, Context, Rule, Yield
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Subject, Verdict, Verdicts
+from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdict, Verdicts
 from detectors.window.group import Window
 
 _ADVICE = {
@@ -58,13 +58,13 @@ def assess(window: Window, settings: BalanceSettings, context: Context) -> Verdi
         # Its peers have departed, and a lone replica has nothing to be out of balance with.
         return {GROUP: FINE} if window.answering_pods() else {}
     pods = window.answering_pods()
-    failing, of_group = failing_unlike_peers(pods), dispersion(pods)
+    # A lone long prefill runs one request and yields nothing, which is no lack of traffic.
+    flat = {pod.name for pod in pods for engine in pod.engines.values() if engine.flat_readings > 1}
+    left_out, of_group = flat | failing_unlike_peers(pods), dispersion(pods)
     peers = {
-        pod.name: Peer(Subject(pod.name), pod.series, len(pod.engines), pod.disturbed_at_ms, pod.is_unready, of_group)
+        pod.name: Peer(pod.subject, pod.series, len(pod.engines), pod.disturbed_at_ms, pod.is_unready, of_group)
         for pod in pods
-        # A lone long prefill runs one request and yields nothing, which is no lack of traffic.
-        if pod.name not in failing
-        and not (pod.terminating or pod.is_warming_up or any(each.flat_readings > 1 for each in pod.engines.values()))
+        if pod.name not in left_out and not (pod.terminating or pod.is_warming_up)
     }
     announced = context.open_now.get(GROUP)
     verdict = _of_revisions(window, peers, settings, announced)

@@ -12,7 +12,7 @@ from detectors.baselines.step_time import StepCost
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Yield
-from detectors.verdicts import FINE, SUPERSEDED, Advice, Bad, Subject, Verdicts, evidence
+from detectors.verdicts import FINE, SUPERSEDED, Advice, Bad, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.histograms import quantile, summed
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, MIN_REQUESTS, PERIODS_WITH_BUCKETS, Period, combined
@@ -75,7 +75,7 @@ def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdi
         if (periods := pod.periods.last(JUDGED_PERIODS, window.now_ms)) and periods[-1].gap
     ]
     if len(pods) < 2:
-        return {Subject(pod.history.name): FINE for pod in pods if len(window.pods) == 1}
+        return {pod.history.subject: FINE for pod in pods if len(window.pods) == 1}
     verdicts: Verdicts = {}
     of_all, starting = _Typical(pods), starting_pods(window, JUDGED_PERIODS)
     by_name = {pod.history.name: pod for pod in pods if pod.history.name not in starting}
@@ -87,7 +87,7 @@ def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdi
         if len(cohort) == 1 and pair_in(window) is None:  # Nothing else would compare it.
             usual, others = of_all, len(pods) - 1
         for pod in alike:
-            subject = Subject(pod.history.name)
+            subject = pod.history.subject
             is_open = subject in context.open_now
             share = settings.margin_share(is_open)
             gap, peers = usual and _unlike(window, pod, usual, share, is_open), others

@@ -9,7 +9,7 @@ from detectors import panels, phrases
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.pod_life import MAX_RESTARTS_KEPT
@@ -41,11 +41,11 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
                 f"{phrases.kubernetes_note(pod)}"
             )
             numbers = evidence(restarts=len(restarts), window_seconds=seconds)
-            verdicts[Subject(pod.name)] = Bad("repeated_restarts", summary, numbers, _ADVICE, restarts[0])
+            verdicts[pod.subject] = Bad("repeated_restarts", summary, numbers, _ADVICE, restarts[0])
         elif looping := _already_looping(pod, settings):
-            verdicts[Subject(pod.name)] = looping
+            verdicts[pod.subject] = looping
         elif pod.problem is None:
-            verdicts[Subject(pod.name)] = FINE
+            verdicts[pod.subject] = FINE
     return verdicts
 
 

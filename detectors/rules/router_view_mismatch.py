@@ -4,7 +4,7 @@ from detectors import panels, phrases, readouts
 from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Verdicts, evidence
 from detectors.window.group import Window
 
 # The router reads at another moment, and a queue moves by this much meanwhile.
@@ -30,7 +30,7 @@ def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts
         queues = [engine.series.waiting[-1] for engine in pod.engines.values()]
         # The router reads at another moment, and may take the longest queue or their sum.
         if any(_agree(seen, own) for own in (*pod.series.waiting[-2:], sum(queues))):
-            verdicts[Subject(pod.name)] = FINE
+            verdicts[pod.subject] = FINE
             continue
         cause = "engine_zero_only" if len(queues) > 1 and _agree(seen, queues[0]) else "stale_view"
         summary = (
@@ -38,7 +38,7 @@ def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts
         )
         summary += "; it tracks the first engine alone" if cause == "engine_zero_only" else ""
         numbers = evidence(router_waiting=seen, waiting=max(queues), first_engine_waiting=queues[0])
-        verdicts[Subject(pod.name)] = Bad(cause, summary, numbers, _ADVICE[cause], window.now_ms)
+        verdicts[pod.subject] = Bad(cause, summary, numbers, _ADVICE[cause], window.now_ms)
     return verdicts
 
 

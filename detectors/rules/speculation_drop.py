@@ -9,7 +9,7 @@ from detectors.baselines.levels import SPREADS, Level
 from detectors.baselines.named import Baseline, is_warm, of_period
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, LearnedSettings, Rule
-from detectors.verdicts import FINE, Advice, Bad, NewNormal, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, NewNormal, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, Period, combined
 from detectors.window.pod import PodHistory
@@ -77,7 +77,7 @@ def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdi
         standards["below_peers"] = Level(1, median_high(rate for _, rate in judged.values()))
     verdicts: Verdicts = {}
     for pod in pods if standards else ():
-        subject, recent = Subject(pod.name), pod.periods.last(JUDGED_PERIODS, window.now_ms)
+        subject, recent = pod.subject, pod.periods.last(JUDGED_PERIODS, window.now_ms)
         announced = context.open_now.get(subject)
         share = settings.margin_share(announced is not None)
         periods, rate = judged.get(pod.name, ([], None))

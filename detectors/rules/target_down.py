@@ -13,7 +13,6 @@ from detectors.verdicts import (
     NEARLY_BAD,
     Advice,
     Bad,
-    Subject,
     Verdicts,
     evidence,
 )
@@ -109,7 +108,7 @@ _ADVICE = {
 
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     pods = [pod for pod in window.expected_pods() if not pod.terminating]
-    verdicts: Verdicts = {Subject(pod.name): FINE for pod in pods if not pod.is_down}
+    verdicts: Verdicts = {pod.subject: FINE for pod in pods if not pod.is_down}
     failing = [pod for pod in pods if pod.is_down]
     if window.closes_period and window.traffic:
         context.remember(window, "requests_per_second", [window.traffic[-1].requests_per_second])
@@ -117,30 +116,29 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     overdue = {
         pod.name
         for pod in failing
-        if _is_known_down(context.open_now.get(Subject(pod.name)))
-        or _is_overdue(window, pod, settings, nothing_answers)
+        if _is_known_down(context.open_now.get(pod.subject)) or _is_overdue(window, pod, settings, nothing_answers)
     }
     is_harmful = nothing_answers and _has_demand(window, failing, context)
     if window.closes_period:
-        for pod in (pod for pod in pods if pod.memory):
+        for pod in (pod for pod in pods if pod.memory and context.recalls_anything(pod)):
             context.remember(pod, _FAILURES, _recent_failures(window, pod, context))
     if window.isolation:
         context.remember(window, _ISOLATED_AT, [window.now_ms])
     # A pod that was found down while others could be reached has a fault of its own.
-    own = {pod.name for pod in failing if _has_own_fault(context.open_now.get(Subject(pod.name)))}
+    own = {pod.name for pod in failing if _has_own_fault(context.open_now.get(pod.subject))}
     if window.isolation and len(own) < len(failing):
         return verdicts | _assess_isolated(window, window.isolation, failing, overdue - own, own, is_harmful, context)
     is_returning = not window.isolation and _was_just_isolated(window, context)
     for pod in failing:
         if is_returning:
-            verdicts[Subject(pod.name)] = NEARLY_BAD
+            verdicts[pod.subject] = NEARLY_BAD
             continue
         patchy = _assess_patchy(window, pod, context) if pod.has_answered else None
         # The page for an outage does not wait for its last pod to be overdue.
         if pod.name in overdue or (overdue and nothing_answers and pod.has_answered):
-            verdicts[Subject(pod.name)] = _describe(window, pod, nothing_answers, is_harmful)
+            verdicts[pod.subject] = _describe(window, pod, nothing_answers, is_harmful)
         elif pod.has_answered:
-            verdicts[Subject(pod.name)] = patchy or NEARLY_BAD
+            verdicts[pod.subject] = patchy or NEARLY_BAD
     return verdicts
 
 
@@ -161,7 +159,7 @@ def _assess_isolated(
         if pod.name in overdue or (overdue and pod.has_answered):
             alone = _describe(window, pod, True, is_harmful)
             assert pod.problem is not None
-            verdicts[Subject(pod.name)] = replace(
+            verdicts[pod.subject] = replace(
                 alone,
                 summary=f"This scraper reaches none of its {phrases.counted(isolation.targets, 'target')}, "
                 f"so either its network has failed or everything is down: {pod.name} has not answered for "
@@ -171,7 +169,7 @@ def _assess_isolated(
                 common_cause=key,
             )
         elif pod.has_answered:
-            verdicts[Subject(pod.name)] = NEARLY_BAD
+            verdicts[pod.subject] = NEARLY_BAD
     return verdicts
 
 
@@ -205,7 +203,7 @@ def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Bad | N
     scrapes = len(failures) + answers_before[-1] - answers_before[0]
     span_ms, share = window.now_ms - failures[0] + window.interval_ms, len(failures) / scrapes
     is_patchy = span_ms >= _PATCHY_LEAST_MS and share >= _PATCHY_SHARE and len(set(answers_before)) >= _PATCHY_RUNS
-    announced = context.open_now.get(Subject(pod.name))
+    announced = context.open_now.get(pod.subject)
     if not is_patchy and announced is None:
         return None
     return Bad(

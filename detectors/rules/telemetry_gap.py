@@ -7,7 +7,7 @@ from detectors.panels import Charts
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds
 from detectors.samples import DISCOVERY_PROBLEMS
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -81,13 +81,13 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     for pod in window.expected_pods():
         if pod.problem is None:
             if verdict := _assess_ranks(window, pod, settings, context):
-                verdicts[Subject(pod.name)] = verdict
+                verdicts[pod.subject] = verdict
         elif not pod.is_down and not pod.terminating and pod.failing_since_ms is not None:
             seconds = (window.now_ms - pod.failing_since_ms + window.interval_ms) / 1000
-            if Subject(pod.name) in context.open_now or (seconds >= settings.gap_seconds and pod.failed_scrapes > 1):
+            if pod.subject in context.open_now or (seconds >= settings.gap_seconds and pod.failed_scrapes > 1):
                 is_discovery = pod.problem.kind in DISCOVERY_PROBLEMS
                 state = "has found nothing" if is_discovery else "answers but has shown nothing of its health"
-                verdicts[Subject(pod.name)] = Bad(
+                verdicts[pod.subject] = Bad(
                     pod.problem.kind,
                     f"{pod.name} {state} for {phrases.duration(seconds)}: {pod.problem.detail}",
                     evidence(blind_seconds=seconds),
@@ -99,9 +99,8 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
 
 
 def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
-    counts = pod.server["unscraped_ranks"]
-    count = counts[-1] if counts and not pod.terminating else None
-    announced = context.open_now.get(Subject(pod.name))
+    count = pod.server.at("unscraped_ranks", -1) if pod.server and not pod.terminating else None
+    announced = context.open_now.get(pod.subject)
     if not count:
         context.remember(pod, _RANKS_SINCE, ())
         # A router that has fallen silent has not made its ranks seen.

@@ -8,7 +8,7 @@ from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Context, Rule, RuleSettings
 from detectors.signals import Histogram
-from detectors.verdicts import FINE, Advice, Bad, Severity, Subject, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Severity, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.histograms import observed_between, quantile
 from detectors.window.pod import PodHistory
@@ -54,7 +54,7 @@ def assess(window: Window, threshold: Threshold, context: Context) -> Verdicts:
         if (value := _value(window, pod, threshold)) is None:
             continue
         if value <= threshold.limit if threshold.is_upper_limit else value >= threshold.limit:
-            verdicts[Subject(pod.name)] = FINE
+            verdicts[pod.subject] = FINE
             continue
         side, unit = (
             "above" if threshold.is_upper_limit else "below",
@@ -65,7 +65,7 @@ def assess(window: Window, threshold: Threshold, context: Context) -> Verdicts:
             f"{threshold.limit:g}{unit} for at least {phrases.duration(threshold.for_seconds)}"
         )
         numbers = evidence(value=value, limit=threshold.limit)
-        verdicts[Subject(pod.name)] = Bad(side, summary, numbers, threshold.advice, window.now_ms, threshold.severity)
+        verdicts[pod.subject] = Bad(side, summary, numbers, threshold.advice, window.now_ms, threshold.severity)
     return verdicts
 
 

@@ -15,7 +15,7 @@ from detectors.baselines.named import SHORT_MEMORY, Baseline, Learned, of_period
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Seconds, Yield
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Bad, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.periods import Period, combined
 from detectors.window.pod import PodHistory
@@ -74,14 +74,14 @@ _TOKENS_PER_REQUEST = _while_busy(
 
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     found = ((pod, _assess_pod(window, pod, settings, context)) for pod in window.answering_pods())
-    return {Subject(pod.name): verdict for pod, verdict in found if verdict}
+    return {pod.subject: verdict for pod, verdict in found if verdict}
 
 
 def _assess_pod(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
     periods, usual = pod.periods.last(_SPAN_PERIODS, window.now_ms), context.baselines.of_pod(pod.name)
     if not periods or usual[_TOKENS].samples < _MIN_LEARNED_PERIODS or "generation_tokens" not in periods[-1].work:
         return None
-    announced = context.open_now.get(Subject(pod.name))
+    announced = context.open_now.get(pod.subject)
     fraction = min(
         settings.fraction ** (1 / settings.sensitivity) * (_FRACTION_TO_STAY if announced else 1), _MOST_FRACTION
     )
@@ -99,7 +99,7 @@ def _assess_pod(window: Window, pod: PodHistory, settings: Settings, context: Co
         both.running_seconds / both.seconds,
         both.waiting_seconds / both.seconds,
     )
-    deferred = sum(engine.series["deferred"][-1] or 0 for _, engine in window.working_engines(pod))
+    deferred = sum(engine.series.at("deferred", -1) or 0 for _, engine in window.working_engines(pod))
     cause = "deferred" if deferred > waiting / 2 else "slow_steps"
     if both.work["preemptions"] > max(both.work["finished"], _MIN_PREEMPTIONS):
         cause = "preemptions"

@@ -5,7 +5,7 @@ from statistics import median
 
 from detectors.samples import EngineSample
 from detectors.window.probing import Probing
-from detectors.window.series import OF_ENGINE, Series, known, last_known
+from detectors.window.series import OF_ENGINE, Series, known
 
 CACHE_NEARLY_FULL = 0.95
 # One dip, as a large request ends, must not restart the count of minutes spent nearly full.
@@ -74,8 +74,8 @@ class EngineHistory:
         assert waiting is not None
         self._track_progress(sample)
         self._track_preemptions(now_ms, sample)
-        cache_before = last_known(self.series["kv_usage"])
-        self.series.append(now_ms, running, waiting, OF_ENGINE, sample)
+        cache_before = self.series.last_known("kv_usage")
+        self.series.append(now_ms, running, waiting, OF_ENGINE, OF_ENGINE.row_of(sample))
         self.seen_at_ms = now_ms
         self.awake = sample.awake is not False
         self.max_running = sample.max_running
@@ -84,7 +84,7 @@ class EngineHistory:
             self.progressed_at_ms = now_ms
         if not self.awake:
             self.disturbed_at_ms = now_ms
-        if self.in_flight or not self.awake:
+        if running or waiting or not self.awake:
             self.busy_at_ms = now_ms
         self._track_flatness(now_ms)
         if sample.kv_usage is not None:
@@ -93,16 +93,19 @@ class EngineHistory:
             self._track_full_cache(now_ms, sample.kv_usage)
 
     def _track_progress(self, sample: EngineSample) -> None:
-        counters, changes = self.counters, {}
+        counters, changes, has_fallen = self.counters, {}, False
         for name in _PROGRESS_COUNTERS:
-            if (now := getattr(sample, name)) is not None:
-                if name in counters:
-                    changes[name] = now - counters[name]
+            if (now := getattr(sample, name)) is None:
+                continue
+            if (before := counters.get(name)) is None or now >= before:
                 counters[name] = now
+                if before is not None:
+                    changes[name] = now - before
+            else:
                 # One that alone has fallen was cut off, and its return to the true count is no progress.
-                if changes.get(name, 0) < 0:
-                    del counters[name]
-        if not changes or min(changes.values()) < 0:
+                del counters[name]
+                has_fallen = True
+        if has_fallen or not changes:
             self.progressed = None
         elif "generation_tokens" in changes:  # Old releases count steps while idle, so tokens decide where they exist.
             self.progressed = bool(changes["generation_tokens"] or changes.get("prompt_tokens"))
@@ -126,7 +129,7 @@ class EngineHistory:
             self.flat_readings += 1
 
     def _track_preemptions(self, now_ms: int, sample: EngineSample) -> None:
-        if sample.preemptions is not None and last_known(self.series["preemptions"]) not in (None, sample.preemptions):
+        if sample.preemptions is not None and self.series.last_known("preemptions") not in (None, sample.preemptions):
             if self.preempting_since_ms is None:
                 self.preempting_since_ms = now_ms
             self.preempted_at_ms = now_ms

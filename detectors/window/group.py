@@ -17,7 +17,7 @@ from detectors.window.periods import KEPT_PERIODS, PERIOD_MS, Period, Periods
 from detectors.window.pod import PodHistory
 from detectors.window.revisions import Revisions
 from detectors.window.router import RouterHistory
-from detectors.window.series import Series
+from detectors.window.series import OF_NOTHING, Series
 from detectors.window.split import Split
 
 HORIZON_MS = 180_000  # Long enough for a slow rise to stand out from noise.
@@ -95,7 +95,7 @@ class Window:
         answering = self.answering_pods()
         if queues := [pod.series.waiting[-1] for pod in answering]:
             in_flight = math.fsum([pod.server.running[-1] + pod.server.waiting[-1] for pod in answering])
-            self.typical.append(now_ms, in_flight, median_low(queues), {}, None)
+            self.typical.append(now_ms, in_flight, median_low(queues), OF_NOTHING, ())
             self.queued.observe(round_.time_ms, self.interval_ms if any(queues) else 0)
         self.sizes.observe(now_ms, self._size())
         if self.closes_period:

@@ -9,7 +9,7 @@ from typing import Any
 
 from detectors.samples import EngineSample, PodSample
 from detectors.signals import Histogram
-from detectors.window.series import Series, last_known
+from detectors.window.series import Series
 
 _PROMPT_TOKENS = 8.0  # One word, and what a tokenizer puts around it.
 _OF_ENGINE = {
@@ -86,14 +86,14 @@ class OwnStatuses:
         elif new_probes:
             self.expected = {name: new_probes * most for name, most in _OF_POD.items()}
         for name in self.expected if server else ():
-            rise = (getattr(sample, name) or 0) - self.counters.get(name, 0) - (last_known(server[name]) or 0)
+            rise = (getattr(sample, name) or 0) - self.counters.get(name, 0) - (server.last_known(name) or 0)
             if own := _claim(self.expected, name, rise):
                 self.counters[name] = self.counters.get(name, 0) + own
         changes: dict[str, Any] = _less(sample, self.counters)
         if (files := sample.open_files) is not None:
             connections = sum(probe.outcome == "pending" for probe in sample.probes or ())
             # It may have ended just before the scrape, and a fall would be taken for a client that left.
-            changes["open_files"] = max(files - connections, min(files, last_known(server["open_files"]) or 0))
+            changes["open_files"] = max(files - connections, min(files, server.last_known("open_files") or 0))
         return replace(sample, **changes)
 
 

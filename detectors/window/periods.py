@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from detectors.samples import EngineSample, PodSample
-from detectors.signals import COLUMNS, ENGINE_COLUMNS, ENGINE_SIGNALS, POD_COLUMNS, Histogram
-from detectors.window.histograms import observed_between, summed
+from detectors.signals import COLUMNS, ENGINE_SIGNALS, POD_SIGNALS
+from detectors.window.histograms import NO_HISTOGRAMS, Histograms, summed
 from detectors.window.series import OF_ENGINE, OF_POD, Series, known, mean
+from detectors.window.table import Table
+from detectors.window.work import AddedWork, Work
 
 PERIOD_MS = 30_000
 # The last three are judged. The three before are learned from, once it is known that nothing followed them.
@@ -21,43 +23,12 @@ _MOST_QUERIES_PER_PROMPT_TOKEN = 1.5
 _MOST_AT_FIRST_SIGHT = 200  # A counter that appears with more was there before, and an upgrade has begun to read it.
 _LEAST_PREFILL_SHARE = 0.1  # Where the queue takes more of the time, what is left is the error of its estimate.
 
-_ENGINE_COUNTERS = {name: column.read for name, column in ENGINE_COLUMNS.items() if column.signal.kind != "gauge"}
-_POD_COUNTERS = {name: column.read for name, column in POD_COLUMNS.items() if column.signal.kind != "gauge"}
-_GAUGES = [name for name in OF_ENGINE if ENGINE_COLUMNS[name].signal.kind == "gauge"]
-_POD_GAUGES = [name for name in OF_POD if POD_COLUMNS[name].signal.kind == "gauge"]
+_ENGINE_COUNTERS = Table({name: signal for name, signal in ENGINE_SIGNALS.items() if signal.kind != "gauge"})
+_POD_COUNTERS = Table({name: signal for name, signal in POD_SIGNALS.items() if signal.kind != "gauge"})
+_GAUGES = [name for name in OF_ENGINE.names if COLUMNS[name].signal.kind == "gauge"]
+_POD_GAUGES = [name for name in OF_POD.names if COLUMNS[name].signal.kind == "gauge"]
 _START_ABSENT = [name for name, column in COLUMNS.items() if column.signal.starts_absent]
 _WITH_BUCKETS = [name for name, signal in ENGINE_SIGNALS.items() if signal.has_buckets]
-
-
-class Work(dict[str, float]):
-    """By column and summed over engines: each counter's increase, and each gauge in gauge x seconds.
-
-    What the pod does not export is not `in` it, and reads as 0.
-    """
-
-    __slots__ = ()
-
-    def __missing__(self, name: str) -> float:
-        if name not in COLUMNS:
-            raise KeyError(name)
-        return 0.0
-
-
-class _AddedWork(Work):
-    """Adds up only what is asked for, since a rule reads few of the columns."""
-
-    __slots__ = ("_parts",)
-
-    def __init__(self, parts: Sequence[Work]) -> None:
-        self._parts = parts
-
-    def __missing__(self, name: str) -> float:
-        total: float = sum(map(itemgetter(name), self._parts))
-        self[name] = total
-        return total
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._parts[-1]
 
 
 @dataclass(slots=True)
@@ -72,7 +43,7 @@ class Period:
     kv_usage: float | None
     # False if the pod was new, stalled, asleep or just back in that time.
     is_calm: bool
-    histograms: dict[str, Histogram] = field(default_factory=dict)
+    histograms: Histograms = field(default_factory=lambda: NO_HISTOGRAMS)
 
     def ratio(self, column: str, per: str) -> float | None:
         return self.work[column] / total if (total := self.work[per]) else None
@@ -137,9 +108,7 @@ _addable_fields = attrgetter("work", "seconds", "engine_seconds", "fewest_waitin
 def combined(periods: Sequence[Period]) -> Period:
     """Periods of one pod after another, or of several pods. Percentiles are not carried over."""
     work, seconds, engine_seconds, fewest_waiting, kv_usage, is_calm = zip(*map(_addable_fields, periods), strict=True)
-    return Period(
-        _AddedWork(work), sum(seconds), sum(engine_seconds), min(fewest_waiting), mean(kv_usage), all(is_calm)
-    )
+    return Period(AddedWork(work), sum(seconds), sum(engine_seconds), min(fewest_waiting), mean(kv_usage), all(is_calm))
 
 
 @dataclass(slots=True)
@@ -151,7 +120,7 @@ class Periods:
     closed_at_ms: int = 0
     engines: int = 0
     counters: dict[str, float] = field(default_factory=dict)
-    histograms: dict[str, Histogram] = field(default_factory=dict)
+    histograms: Histograms = field(default_factory=lambda: NO_HISTOGRAMS)
 
     def close(
         self,
@@ -164,25 +133,26 @@ class Periods:
         is_calm: bool,
     ) -> None:
         counters = _counters(pod, engines)
-        histograms = {name: total for name in _WITH_BUCKETS if (total := summed(map(attrgetter(name), engines)))}
+        totals = ((name, summed(map(attrgetter(name), engines))) for name in _WITH_BUCKETS)
+        histograms = Histograms({name: total for name, total in totals if total})
         if self.engines == len(engines):
             length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | self.counters
             seconds = length_ms / 1000
-            work = Work({name: max(0.0, count - before[name]) for name, count in counters.items() if name in before})
+            work = {
+                name: count - earlier if count > earlier else 0.0
+                for name, count in counters.items()
+                if (earlier := before.get(name)) is not None
+            }
             kv_usage = _add_gauges(work, of_engines, length_ms)
             for name in _POD_GAUGES:
-                if (level := mean(server[name], server.start_of_last(length_ms))) is not None:
+                if (level := mean(server.since(name, server.start_of_last(length_ms)))) is not None:
                     work[name] = level * seconds
-            observed = {
-                name: between
-                for name, now in histograms.items()
-                if (between := observed_between(self.histograms.get(name), now))
-            }
+            observed = histograms.since(self.histograms)
             fewest_waiting = min(of_pod.waiting[of_pod.start_of_last(length_ms) :])
-            period = Period(work, seconds, seconds * len(engines), fewest_waiting, kv_usage, is_calm, observed)
+            period = Period(Work(work), seconds, seconds * len(engines), fewest_waiting, kv_usage, is_calm, observed)
             self.kept = [*self.kept[1 - KEPT_PERIODS :], period]
             for older in self.kept[:-PERIODS_WITH_BUCKETS]:
-                older.histograms.clear()
+                older.histograms = NO_HISTOGRAMS
         else:
             self.kept = []
         self.closed_at_ms, self.engines, self.counters, self.histograms = now_ms, len(engines), counters, histograms
@@ -196,14 +166,12 @@ class Periods:
 
 def _counters(pod: PodSample, engines: Sequence[EngineSample]) -> dict[str, float]:
     """Those that the pod has, or all of its engines."""
-    totals = {name: count for name, read in _ENGINE_COUNTERS.items() if (count := read(engines[0])) is not None}
+    of_engines = _ENGINE_COUNTERS.row_of(engines[0])
     for engine in engines[1:]:
-        totals = {
-            name: total + count
-            for name, total in totals.items()
-            if (count := _ENGINE_COUNTERS[name](engine)) is not None
-        }
-    return totals | {name: count for name, read in _POD_COUNTERS.items() if (count := read(pod)) is not None}
+        pairs = zip(of_engines, _ENGINE_COUNTERS.row_of(engine), strict=True)
+        of_engines = [None if total is None or count is None else total + count for total, count in pairs]
+    counts = zip(_ENGINE_COUNTERS.names + _POD_COUNTERS.names, (*of_engines, *_POD_COUNTERS.row_of(pod)), strict=True)
+    return {name: count for name, count in counts if count is not None}
 
 
 def _appeared(counters: dict[str, float]) -> dict[str, float]:
@@ -211,15 +179,15 @@ def _appeared(counters: dict[str, float]) -> dict[str, float]:
     return {name: 0.0 for name in _START_ABSENT if counters.get(name, math.inf) <= _MOST_AT_FIRST_SIGHT}
 
 
-def _add_gauges(work: Work, engines: Sequence[Series], length_ms: int) -> float | None:
+def _add_gauges(work: dict[str, float], engines: Sequence[Series], length_ms: int) -> float | None:
     """Returns the fullest engine's mean cache use."""
     usages = []
     for series in engines:
         start = series.start_of_last(length_ms)
         means = {"running": mean(series.running, start), "waiting": mean(series.waiting, start)}
-        means |= {name: mean(series[name], start) for name in _GAUGES}
+        means |= {name: mean(series.since(name, start)) for name in _GAUGES}
         for name, level in means.items():
             if level is not None:
-                work[name] += level * length_ms / 1000
+                work[name] = work.get(name, 0.0) + level * length_ms / 1000
         usages.append(means["kv_usage"])
     return max(known(usages), default=None)

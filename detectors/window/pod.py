@@ -1,7 +1,6 @@
 """What is remembered of one pod: its engines, whether it answers, and its clients."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from detectors.dialects import Dialect, dialect_named
@@ -16,6 +15,7 @@ from detectors.samples import (
     pod_gauge,
 )
 from detectors.signals import ENGINE_COLUMNS, Histogram
+from detectors.verdicts import GROUP, Subject
 from detectors.window.backlog import BUSY_QUEUE, Backlog
 from detectors.window.engine import EngineHistory
 from detectors.window.own_traffic import OwnStatuses
@@ -23,7 +23,7 @@ from detectors.window.periods import PERIOD_MS, Periods
 from detectors.window.pod_life import MAX_RESTARTS_KEPT, PodLife
 from detectors.window.probing import Probing, Signs
 from detectors.window.processes import START_TIME_JITTER_SECONDS, Processes
-from detectors.window.series import OF_ENGINE, OF_POD, Readers, Readings, Series, increase, known, last_known
+from detectors.window.series import OF_ENGINE, OF_POD, Readings, Series, increase, known
 
 _NO_GAUGES = Problem("invalid_metrics", "no engine has valid counts of running and waiting requests")
 _HARMLESS_LOST_SCRAPES = 2  # After more, routers may have steered around the pod.
@@ -88,6 +88,11 @@ class PodHistory:
     own_statuses: OwnStatuses | None = None
     # What rules keep of this pod (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
+    # Not stored. Most rules name every pod in every round.
+    subject: Subject = field(default=GROUP, init=False)
+
+    def __post_init__(self) -> None:
+        self.subject = Subject(self.name)
 
     @property
     def speaks(self) -> Dialect:
@@ -105,7 +110,8 @@ class PodHistory:
     @property
     def series(self) -> Series:
         if len(self.engines) == 1:
-            return next(iter(self.engines.values())).series
+            (engine,) = self.engines.values()
+            return engine.series
         return self.combined
 
     @property
@@ -116,7 +122,8 @@ class PodHistory:
         self.seen_at_ms, self.node, self.terminating = now_ms, sample.node, sample.terminating
         self.kind, self.router_waiting, self.origin = sample.kind, sample.router_waiting, sample.origin
         self.accelerator_percent, self.address = sample.accelerator_percent, sample.address
-        self._observe_state(now_ms, sample.state)
+        if sample.state or self.life:
+            self._observe_state(now_ms, sample.state)
         if sample.watched:
             self.watched = _with(self.watched, now_ms, sample.watched, PERIOD_MS)
         if sample.watched_counts:
@@ -149,7 +156,7 @@ class PodHistory:
         engines = list(usable.values())
         if len(self.engines) > 1:
             running, waiting = pod_gauge("running", engines) or 0.0, pod_gauge("waiting", engines) or 0.0
-            self.combined.append(now_ms, running, waiting, _OF_ENGINES, engines)
+            self.combined.append(now_ms, running, waiting, OF_ENGINE, _row_of_all(engines))
         self._observe_server(now_ms, sample)
         if self.backlog:
             self._observe_backlog(now_ms, self.backlog)
@@ -172,11 +179,12 @@ class PodHistory:
         ]
 
     def drop_before(self, time_ms: int) -> None:
-        if self.server and self.server.times_ms[-1] < time_ms:
+        if self.server.times_ms and self.server.times_ms[-1] < time_ms:
             self._note_serving()  # A pod that is down after a gap was not therefore idle.
         for engine in self.engines.values():
             engine.series.drop_before(time_ms)
-        self.combined.drop_before(time_ms)
+        if self.combined.times_ms:
+            self.combined.drop_before(time_ms)
         self.server.drop_before(time_ms)
 
     def _observe_backlog(self, now_ms: int, backlog: Backlog) -> None:
@@ -251,7 +259,7 @@ class PodHistory:
     def _weigh_probes(self, now_ms: int, sample: PodSample) -> None:
         # Where other engines serve, closed requests are theirs.
         is_quiet = not any(engine.progressed for engine in self.engines.values())
-        closed = (sample.http_requests or 0) - (last_known(self.server["http_requests"]) or 0)
+        closed = (sample.http_requests or 0) - (self.server.last_known("http_requests") or 0)
         gave_up = max(0.0, closed) if is_quiet and self.server else 0.0
         more_clients = 0.0
         if is_quiet and sample.open_files is not None and self.usual_spare_files is not None:
@@ -289,7 +297,7 @@ class PodHistory:
                 running += engine.series.running[-1]
                 waiting += engine.series.waiting[-1]
                 all_progressed &= engine.progressed is True
-        self.server.append(now_ms, running, waiting, OF_POD, sample)
+        self.server.append(now_ms, running, waiting, OF_POD, OF_POD.row_of(sample))
         if all_progressed:
             self.usual_spare_files = None
         elif self.usual_spare_files is None:
@@ -325,12 +333,12 @@ def _with(
     }
 
 
-def _per_engine(name: str, engines: list[EngineSample]) -> float | None:
-    present = known([OF_ENGINE[name](engine) for engine in engines])
-    return sum(present) / len(present) if len(present) == len(engines) else None
-
-
-# A pod's counters are means for one engine, so that pods of any size compare.
-_OF_ENGINES: Readers = {
-    name: partial(pod_gauge if ENGINE_COLUMNS[name].signal.kind == "gauge" else _per_engine, name) for name in OF_ENGINE
-}
+def _row_of_all(engines: list[EngineSample]) -> Readings:
+    """A pod's counters are means for one engine, so that pods of any size compare."""
+    row: list[float | None] = []
+    for name, values in zip(OF_ENGINE.names, zip(*map(OF_ENGINE.row_of, engines), strict=True), strict=True):
+        if ENGINE_COLUMNS[name].signal.kind == "gauge":
+            row.append(pod_gauge(name, engines))
+        else:
+            row.append(None if None in values else sum(values) / len(values))
+    return row

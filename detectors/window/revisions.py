@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from detectors.window.periods import Period, Work
+from detectors.window.histograms import NO_HISTOGRAMS
+from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
+from detectors.window.work import Work
 
 MAX_REVISIONS = 6  # With more at once, the label names pods or their owners, and no rollout.
 COLD_START_MS = 180_000  # Of traffic. Kernels are compiled and caches filled in this time.
@@ -168,7 +170,9 @@ def _warm_periods(revision: Revision, pods: list[PodHistory], now_ms: int, perio
             if (was_running or pod.served_ms >= COLD_START_MS) and not pod.terminating:
                 warm.append((pod.revision_since_ms, pod.name, period))
             pod.served_ms += period_ms
-    return {
-        name: replace(period, work=Work({key: period.work[key] for key in _COLUMNS if period.work[key]}), histograms={})
-        for _, name, period in sorted(warm, key=lambda entry: entry[:2])[:_PODS_KEPT]
-    }
+    return {name: _trimmed(period) for _, name, period in sorted(warm, key=lambda entry: entry[:2])[:_PODS_KEPT]}
+
+
+def _trimmed(period: Period) -> Period:
+    work = Work({name: period.work[name] for name in _COLUMNS if period.work[name]})
+    return replace(period, work=work, histograms=NO_HISTOGRAMS)

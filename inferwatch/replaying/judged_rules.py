@@ -35,7 +35,7 @@ _PARTS = (
         "of an engine that reads idle",
         "no pod has given its open files or its HTTP requests, by which waiting clients show",
         lambda pod: (
-            bool(pod.server) and any(pod.server[key][-1] is not None for key in ("open_files", "http_requests"))
+            bool(pod.server) and any(pod.server.at(key, -1) is not None for key in ("open_files", "http_requests"))
         ),
     ),
     _Part(

@@ -8,16 +8,18 @@ import msgspec
 from detectors.baselines.levels import Floor, Level, RobustLevel
 from detectors.baselines.step_time import StepCost
 from detectors.group import GroupDetector
+from detectors.window.series import Series
 from streams.assembler import Assembler
 from streams.state import schema
 from streams.state.migrations import MIGRATIONS
 
-# These hold river's objects, and are made anew from their stored numbers.
+# These hold river's objects or packed numbers, and are made anew from their stored numbers.
 MODELS: dict[type, type] = {
     schema.Level: Level,
     schema.RobustLevel: RobustLevel,
     schema.Floor: Floor,
     schema.StepCost: StepCost,
+    schema.Series: Series,
 }
 
 

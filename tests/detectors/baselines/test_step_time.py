@@ -7,7 +7,8 @@ from statistics import linear_regression
 import pytest
 
 from detectors.baselines.step_time import StepCost, StepTime
-from detectors.window.periods import Period, Work, combined
+from detectors.window.periods import Period, combined
+from detectors.window.work import Work
 from tests.detectors.cases import table
 
 
@@ -30,7 +31,9 @@ def cost_of(some):
 
 def period(tokens, gap):
     generated = 30 * tokens / gap
-    work = Work(generation_tokens=generated, token_gap_seconds_count=generated, token_gap_seconds_sum=generated * gap)
+    work = Work(
+        {"generation_tokens": generated, "token_gap_seconds_count": generated, "token_gap_seconds_sum": generated * gap}
+    )
     return Period(work, 30, 30, 0, None, True)
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from detectors.samples import EngineSample, PodSample
-from detectors.window.periods import Period, Work, combined, hit_rate_of
+from detectors.window.periods import Period, combined, hit_rate_of
+from detectors.window.work import Work
 from tests.detectors.cases import table, window_of
 
 
@@ -74,7 +75,9 @@ def test_queries_counted_over_and_over_give_no_hit_rate(queries, rate):
 
 
 def test_periods_add_up():
-    both = combined([Period(Work(finished=3), 30, 60, 5, 0.2, True), Period(Work(finished=7), 20, 20, 2, 0.6, False)])
+    both = combined(
+        [Period(Work({"finished": 3}), 30, 60, 5, 0.2, True), Period(Work({"finished": 7}), 20, 20, 2, 0.6, False)]
+    )
     assert (both.requests, both.seconds, both.engine_seconds) == (10, 50, 80)
     assert (both.fewest_waiting, both.kv_usage, both.is_calm) == (2, 0.4, False)
 

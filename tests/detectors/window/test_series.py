@@ -1,6 +1,7 @@
 import pytest
 
-from detectors.window.series import Series, increase, last_known, mean
+from detectors.samples import EngineSample
+from detectors.window.series import OF_ENGINE, Series, increase, mean
 from tests.detectors.cases import series_of
 from tests.scenes import START_MS
 
@@ -33,18 +34,17 @@ def test_a_rate_needs_a_counter_and_some_time():
 
 
 def test_missing_values_are_not_zeros():
-    assert (mean([9, 2, None, 5], 1), mean([None]), last_known([1, 2, None]), last_known([None])) == (
-        3.5,
-        None,
-        2,
-        None,
-    )
+    series = series_of(steps=[1, 2, None], finished=[None] * 3)
+    assert (mean([9, 2, None, 5], 1), mean([None])) == (3.5, None)
+    assert (series.last_known("steps"), series.last_known("finished"), Series().last_known("steps")) == (2, None, None)
+    assert (series.at("steps", 0), series.at("steps", -1), series.since("steps", -2)) == (1, None, [2, None])
+    assert series.columns == {"steps": [1, 2, None]}
 
 
 def test_a_column_that_appears_late_stays_in_step():
     series = Series()
     for number, steps in enumerate([None, None, 7, None]):
-        series.append(START_MS + number, number, 0, {"steps": lambda sample: sample}, steps)
+        series.append(START_MS + number, number, 0, OF_ENGINE, OF_ENGINE.row_of(EngineSample("0", steps=steps)))
     series.drop_before(START_MS + 1)
     assert (series.running, series["steps"], series["finished"]) == ([1, 2, 3], [None, 7, None], [None] * 3)
 

@@ -46,7 +46,7 @@ def test_every_field_of_the_state_is_in_the_schema():
     found = dict(pairs(schema.Checkpoint, Checkpoint))
     assert len(found) > 25
     for stored, live in found.items():
-        assert set(stored.__struct_fields__) - {"schema"} == {field.name for field in dataclasses.fields(live)}, live
+        assert set(stored.__struct_fields__) - {"schema"} == {f.name for f in dataclasses.fields(live) if f.init}, live
     for stored, live in MODELS.items():
         assert set(stored.__struct_fields__) == set(inspect.signature(live).parameters)
 
