@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Le, MaxLen
+from msgspec import Meta
 
 from detectors.signals import ENGINE_SIGNALS, MAX_VALUE, Count, EngineSignals, Histogram, PodSignals
 
@@ -23,11 +23,12 @@ MAX_CLUSTER_ENTRIES = 300
 INFRASTRUCTURE = "infrastructure"
 MAX_TIME_MS = 200_000_000_000_000  # Later times have no four-digit year.
 
-Text = Annotated[str, MaxLen(MAX_TEXT_LENGTH)]
-Setting = Annotated[str, MaxLen(MAX_SETTING_LENGTH)]
-TimeMs = Annotated[int, Ge(0), Le(MAX_TIME_MS)]
-IntervalMs = Annotated[int, Ge(1), Le(3_600_000)]
-SequenceNumber = Annotated[int, Ge(0), Le(2**53)]
+Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
+Number = Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)]
+Setting = Annotated[str, Meta(max_length=MAX_SETTING_LENGTH)]
+TimeMs = Annotated[int, Meta(ge=0, le=MAX_TIME_MS)]
+IntervalMs = Annotated[int, Meta(ge=1, le=3_600_000)]
+SequenceNumber = Annotated[int, Meta(ge=0, le=2**53)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class GroupKey:
     namespace: Text | None = None
     role: Text | None = None
     cluster: Text | None = None
-    labels: Annotated[tuple[tuple[Text, Text], ...], MaxLen(16)] = ()
+    labels: Annotated[tuple[tuple[Text, Text], ...], Meta(max_length=16)] = ()
 
     def __str__(self) -> str:
         model = self.model or (None if self.role == INFRASTRUCTURE else "unknown model")
@@ -94,7 +95,7 @@ class PodState:
     scheduled: bool = True
     # Whether the server's container has ever run.
     started: bool = True
-    restarts: Annotated[int, Ge(0), Le(2**53)] = 0
+    restarts: Annotated[int, Meta(ge=0, le=2**53)] = 0
     # Why it is not running, such as CrashLoopBackOff, and why it last ended, such as OOMKilled.
     waiting_reason: Text | None = None
     exit_reason: Text | None = None
@@ -130,7 +131,7 @@ class Probe:
 @dataclass(slots=True)
 class PodSample(PodSignals):
     pod: Text
-    engines: Annotated[list[EngineSample], MaxLen(MAX_ENGINES_PER_POD)] = field(default_factory=list)
+    engines: Annotated[list[EngineSample], Meta(max_length=MAX_ENGINES_PER_POD)] = field(default_factory=list)
     problem: Problem | None = None
     dialect: Text | None = None
     node: Text | None = None
@@ -138,11 +139,9 @@ class PodSample(PodSignals):
     # Routers and exporters are targets too, with no engines, in a group whose role is INFRASTRUCTURE.
     kind: TargetKind = "model"
     # For each of the user's threshold rules, the value of its metric.
-    watched: Annotated[dict[Text, Annotated[float, Ge(-MAX_VALUE), Le(MAX_VALUE)]], MaxLen(MAX_THRESHOLDS)] | None = (
-        None
-    )
+    watched: Annotated[dict[Text, Number], Meta(max_length=MAX_THRESHOLDS)] | None = None
     # The same for those on a quantile or a ratio. A ratio's two sides are `sum` and `count`.
-    watched_counts: Annotated[dict[Text, Histogram], MaxLen(MAX_THRESHOLDS)] | None = None
+    watched_counts: Annotated[dict[Text, Histogram], Meta(max_length=MAX_THRESHOLDS)] | None = None
     state: PodState | None = None
     # Equal for the pods that one discovery setting found, on whichever scraper.
     origin: Text | None = None
@@ -151,11 +150,11 @@ class PodSample(PodSignals):
     revision: Text | None = None
     # What its revision runs: the image, and the labels of `cache_config_info`. One pod of each revision has them.
     image: Text | None = None
-    cache_config: Annotated[dict[Setting, Setting], MaxLen(MAX_SETTINGS)] | None = None
+    cache_config: Annotated[dict[Setting, Setting], Meta(max_length=MAX_SETTINGS)] | None = None
     # The target's labels that its findings are to carry.
-    labels: Annotated[dict[Text, Text], MaxLen(MAX_LABELS)] | None = None
+    labels: Annotated[dict[Text, Text], Meta(max_length=MAX_LABELS)] | None = None
     # None where the scraper sends none. The signals above are as the pod gave them, and so include these.
-    probes: Annotated[list[Probe], MaxLen(MAX_PROBES_PER_POD)] | None = None
+    probes: Annotated[list[Probe], Meta(max_length=MAX_PROBES_PER_POD)] | None = None
 
     @property
     def watched_names(self) -> list[str]:
@@ -169,13 +168,13 @@ class RouterSample:
     router: Text
     # All of them, admitted or not.
     requests: Count | None = None
-    errors: Annotated[dict[Text, Count], MaxLen(MAX_LABEL_VALUES)] = field(default_factory=dict)
+    errors: Annotated[dict[Text, Count], Meta(max_length=MAX_LABEL_VALUES)] = field(default_factory=dict)
     ready_endpoints: Count | None = None
     # The pool's answering pods that are in other groups, such as its prefill pods.
     other_pods: Count = 0
     queue_size: Count | None = None
     saturation: Count | None = None
-    outcomes: Annotated[dict[Text, Count], MaxLen(MAX_LABEL_VALUES)] = field(default_factory=dict)
+    outcomes: Annotated[dict[Text, Count], Meta(max_length=MAX_LABEL_VALUES)] = field(default_factory=dict)
     scheduling_seconds: Histogram | None = None
     # Equal for the routers in front of the same pods. A group can be made of several pools.
     pool: Text | None = None
@@ -208,8 +207,8 @@ class PendingPod:
 class ClusterSample:
     """Only what is wrong is listed. None where kube-state-metrics did not say."""
 
-    withheld: Annotated[list[NodeCards], MaxLen(MAX_CLUSTER_ENTRIES)] | None = None
-    pending: Annotated[list[PendingPod], MaxLen(MAX_CLUSTER_ENTRIES)] | None = None
+    withheld: Annotated[list[NodeCards], Meta(max_length=MAX_CLUSTER_ENTRIES)] | None = None
+    pending: Annotated[list[PendingPod], Meta(max_length=MAX_CLUSTER_ENTRIES)] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,8 +231,8 @@ class Scraper:
 class Isolation:
     """The scraper reaches none of its targets, after two or more groups stopped answering at about the same time."""
 
-    common_cause: Annotated[str, MaxLen(128)]
-    targets: Annotated[int, Ge(1), Le(2**53)]
+    common_cause: Annotated[str, Meta(max_length=128)]
+    targets: Annotated[int, Meta(ge=1, le=2**53)]
 
 
 @dataclass(slots=True)

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple
 
-from annotated_types import Ge, Le, MaxLen
+from msgspec import Meta
 
 MAX_VALUE = 1e18  # Far above any real counter, and low enough that no sum or square overflows.
 MAX_BUCKETS = 128
 
-Count = Annotated[float, Ge(0), Le(MAX_VALUE)]
-Fraction = Annotated[float, Ge(0), Le(1)]
+Count = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
 Kind = Literal["gauge", "counter", "histogram"]
 Combine = Callable[[Sequence[float]], float]
 
@@ -27,8 +27,8 @@ class Histogram:
 
     sum: Count
     count: Count
-    bounds: Annotated[list[Count], MaxLen(MAX_BUCKETS)] = field(default_factory=list)
-    buckets: Annotated[list[Count], MaxLen(MAX_BUCKETS)] = field(default_factory=list)
+    bounds: Annotated[list[Count], Meta(max_length=MAX_BUCKETS)] = field(default_factory=list)
+    buckets: Annotated[list[Count], Meta(max_length=MAX_BUCKETS)] = field(default_factory=list)
 
 
 def mean_rounded_up(values: Sequence[float]) -> float:
@@ -49,7 +49,7 @@ class Signal(NamedTuple):
 
 
 def _row(kind: Kind, title: str, **options: Any) -> Any:
-    return field(default=None, metadata={"signal": Signal(kind, title, **options), "description": f"{title} ({kind})"})
+    return field(default=None, metadata={"signal": Signal(kind, title, **options)})
 
 
 @dataclass(slots=True, kw_only=True)

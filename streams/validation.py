@@ -1,6 +1,7 @@
-"""Shared by the settings classes and by the formats that pydantic checks."""
+"""Shared by the settings classes and by the formats that pydantic or msgspec checks."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -36,3 +37,10 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors(include_url=False, include_input=False)[0]
     place = ".".join(str(step) for step in problem["loc"])
     return redacted(f"{place}: {problem['msg']}" if place else problem["msg"])
+
+
+def misfit(error: Exception) -> str:
+    """msgspec's complaint, in the form of `first_problem`."""
+    problem, _, path = str(error).partition(" - at `")
+    place = ".".join(re.findall(r"\w+", path))
+    return redacted(f"{place}: {problem}" if place else problem)

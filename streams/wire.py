@@ -1,12 +1,12 @@
 """The records on the samples topic. docs/events.md describes them; none may change its meaning."""
 
 import reprlib
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Annotated, Literal
 
+import msgspec
 import orjson
-from annotated_types import Ge, Le, MaxLen
-from pydantic import Field, TypeAdapter, ValidationError
+from msgspec import Meta, Struct
 
 from detectors.samples import (
     MAX_ROUTERS,
@@ -22,7 +22,8 @@ from detectors.samples import (
     SequenceNumber,
     TimeMs,
 )
-from streams.validation import first_problem
+from detectors.signals import SIGNALS
+from streams.validation import misfit
 
 SCHEMA_VERSION = 1
 TICK_KEY = b"tick"
@@ -33,20 +34,18 @@ _PART_BYTES = 500_000
 MAX_PARTS = 10_000
 
 
-@dataclass(slots=True)
-class RoundPart:
+class RoundPart(Struct, tag_field="kind", tag="round"):
     schema: Literal[1]
-    kind: Literal["round"]
     group: GroupKey
     time_ms: TimeMs
     interval_ms: IntervalMs
     scraper: Scraper
     sequence: SequenceNumber
-    part: Annotated[int, Ge(1), Le(MAX_PARTS)]
-    parts: Annotated[int, Ge(1), Le(MAX_PARTS)]
+    part: Annotated[int, Meta(ge=1, le=MAX_PARTS)]
+    parts: Annotated[int, Meta(ge=1, le=MAX_PARTS)]
     pods: list[PodSample]
-    departed: list[Departure] = field(default_factory=list)
-    routers: Annotated[list[RouterSample], MaxLen(MAX_ROUTERS)] = field(default_factory=list)
+    departed: list[Departure] = []
+    routers: Annotated[list[RouterSample], Meta(max_length=MAX_ROUTERS)] = []
     cluster: ClusterSample | None = None
     isolation: Isolation | None = None
 
@@ -55,27 +54,23 @@ class RoundPart:
             raise ValueError(f"part {self.part} of {self.parts}")
 
 
-@dataclass(slots=True)
-class Tick:
+class Tick(Struct, tag_field="kind", tag="tick"):
     """A worker's wall clock. As a record, it is read the same way again after a crash."""
 
     schema: Literal[1]
-    kind: Literal["tick"]
     time_ms: TimeMs
 
 
-@dataclass(slots=True)
-class GroupMoved:
+class GroupMoved(Struct, tag_field="kind", tag="moved"):
     """The last word on a group in its old partition, after the topic has gained partitions, or from `forget`."""
 
     schema: Literal[1]
-    kind: Literal["moved"]
     group: GroupKey
     time_ms: TimeMs
 
 
 Record = RoundPart | Tick | GroupMoved
-RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")], config={"defer_build": True})
+_DECODER = msgspec.json.Decoder(Record)
 
 
 class BadRecordError(ValueError):
@@ -83,7 +78,11 @@ class BadRecordError(ValueError):
 
 
 def json_schema() -> dict[str, object]:
-    schema = RECORD.json_schema()
+    schema = msgspec.json.schema(Record)
+    for sample in ("EngineSample", "PodSample"):
+        for name, of_field in schema["$defs"][sample]["properties"].items():
+            if signal := SIGNALS.get(name):
+                of_field["description"] = f"{signal.title} ({signal.kind})"
     del schema["discriminator"]  # OpenAPI's form of it, which AsyncAPI refuses.
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
@@ -93,11 +92,11 @@ def group_key(group: GroupKey) -> bytes:
 
 
 def encode_tick(time_ms: int) -> bytes:
-    return orjson.dumps(Tick(1, "tick", time_ms))
+    return msgspec.json.encode(Tick(1, time_ms))
 
 
 def encode_moved(group: GroupKey, time_ms: int) -> bytes:
-    return orjson.dumps(GroupMoved(1, "moved", group, time_ms))
+    return msgspec.json.encode(GroupMoved(1, group, time_ms))
 
 
 def encode_round(round_: Round) -> list[bytes]:
@@ -147,12 +146,13 @@ def _batches(items: list[bytes], most: int) -> list[list[orjson.Fragment]]:
 
 def decode(value: bytes | None) -> Record:
     try:
-        return RECORD.validate_json(value or b"", strict=True)
-    except ValidationError as error:
+        record: Record = _DECODER.decode(value or b"")
+    except (ValueError, RecursionError) as error:
         raise BadRecordError(_why(value or b"", error)[:500]) from None
+    return record
 
 
-def _why(value: bytes, error: ValidationError) -> str:
+def _why(value: bytes, error: Exception) -> str:
     try:
         record = orjson.loads(value)
     except orjson.JSONDecodeError as reason:
@@ -162,4 +162,4 @@ def _why(value: bytes, error: ValidationError) -> str:
     if record.get("schema") != SCHEMA_VERSION:
         # A plain repr overflows the stack on a deeply nested value.
         return f"unknown schema version {reprlib.repr(record.get('schema'))}; this release reads {SCHEMA_VERSION}"
-    return first_problem(error)
+    return misfit(error)

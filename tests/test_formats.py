@@ -67,7 +67,7 @@ def test_version_1_findings_are_printed(capsys):
 
 def test_the_published_schema_is_the_one_in_use():
     published = json.loads((DOCS / "schemas" / "samples-v1.json").read_text())
-    assert published == wire.json_schema(), "run `make schemas`"
+    assert published == json.loads(json.dumps(wire.json_schema())), "run `make schemas`"
     validator = jsonschema.Draft202012Validator(published)
     for value in [*SAMPLES[::9], *wire.encode_round(next(rounds_in(recording_of("recordings/dp-stall"))))]:
         validator.validate(json.loads(value))

@@ -4,7 +4,7 @@ A server writes the same series in the same order every time, and so do its repl
 begins as before, and converting the wanted values, then runs without a loop in Python.
 """
 
-import sys
+import io
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,16 +18,16 @@ _VARIANTS = 8
 
 
 class _Layout(NamedTuple):
-    starts: list[str]
-    blank: list[int]
+    starts: list[bytes]
+    starts_size: int
     wanted: list[int]
-    wanted_starts: list[str]
 
-    def values(self, lines: list[str]) -> list[float] | None:
-        if not all(map(str.startswith, lines, self.starts)) or any(map(lines.__getitem__, self.blank)):
+    def values(self, lines: list[bytes], size: int) -> list[float] | None:
+        rests = list(map(bytes.removeprefix, lines, self.starts))
+        if len(b"".join(rests)) != size - self.starts_size:  # A line has kept its start, which was another.
             return None
         try:
-            return list(map(float, map(str.removeprefix, map(lines.__getitem__, self.wanted), self.wanted_starts)))
+            return list(map(float, map(rests.__getitem__, self.wanted)))
         except ValueError:
             return None
 
@@ -37,20 +37,24 @@ class LayoutCache(Generic[T, Plan]):
 
     def __init__(self, parser: SelectiveParser[T], make_plan: Callable[[list[T]], Plan]) -> None:
         self._parser, self._make_plan = parser, make_plan
-        self._known: dict[tuple[int, str], list[tuple[_Layout, Plan]]] = {}
+        self._known: dict[tuple[int, bytes], list[tuple[_Layout, Plan]]] = {}
         self._known_lines = 0
+        # Layouts have most of their lines in common.
+        self._starts: dict[str, bytes] = {}
 
     def read(self, body: str) -> tuple[Plan, list[float]]:
-        lines = body.split("\n")
-        key = len(lines), _telltale(lines)
+        # Several times as quick as `split`, which looks at each character in turn.
+        encoded_lines = io.BytesIO(encoded := _encoded(body)).readlines()
+        key = len(encoded_lines), _telltale(encoded_lines)
         for known, plan in self._known.get(key, ()):
-            if (values := known.values(lines)) is not None:
+            if (values := known.values(encoded_lines, len(encoded))) is not None:
                 return plan, values
+        lines = body.removesuffix("\n").split("\n")
         selected = self._parser.select(lines)
         plan = self._make_plan([meaning for _, meaning, _ in selected])
         if selected and (layout := self._layout(lines, [index for index, _, _ in selected])):
             if self._known_lines > _MAX_REMEMBERED_LINES:
-                self._known, self._known_lines = {}, 0
+                self._known, self._known_lines, self._starts = {}, 0, {}
             self._known[key] = [(layout, plan), *self._known.get(key, [])[: _VARIANTS - 1]]
             self._known_lines += len(lines) + sum(map(len, layout.starts)) // 100
         return plan, [value for _, _, value in selected]
@@ -58,14 +62,18 @@ class LayoutCache(Generic[T, Plan]):
     def _layout(self, lines: list[str], wanted: list[int]) -> _Layout | None:
         starts = []
         for line in lines if len(lines) <= _MAX_REMEMBERED_LINES else ():
-            if (start := line and self._parser.telling_start(line)) is None:
+            if (start := self._parser.telling_start(line) if line else "\n") is None:
                 return None
-            starts.append(sys.intern(start))
-        blank = [index for index, start in enumerate(starts) if not start]
-        return _Layout(starts, blank, wanted, [starts[index] for index in wanted]) if starts else None
+            starts.append(start)
+        encoded = [self._starts.setdefault(start, _encoded(start)) for start in starts]
+        return _Layout(encoded, sum(map(len, encoded)), wanted) if starts else None
 
 
-def _telltale(lines: list[str]) -> str:
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _telltale(lines: list[bytes]) -> bytes:
     """A series from the middle, whose labels tell one model's bodies from another's."""
     middle = len(lines) // 2
-    return next((line.rpartition(" ")[0] for line in lines[middle : middle + 4] if not line.startswith("#")), "")
+    return next((line.rpartition(b" ")[0] for line in lines[middle : middle + 4] if not line.startswith(b"#")), b"")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 import orjson
 
 from detectors.samples import Round
@@ -41,7 +42,7 @@ def _is_json(line: str) -> bool:
 
 
 def encode(entry: Entry) -> list[bytes]:
-    values = wire.encode_round(entry.record) if isinstance(entry.record, Round) else [orjson.dumps(entry.record)]
+    values = wire.encode_round(entry.record) if isinstance(entry.record, Round) else [msgspec.json.encode(entry.record)]
     opening = b"{" if entry.partition is None else b'{"partition":%d,' % entry.partition
     return [opening + value[1:] for value in values]
 

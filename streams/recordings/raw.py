@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, NamedTuple, get_args
 
 import orjson
-from annotated_types import MaxLen
-from pydantic import TypeAdapter, ValidationError
+from msgspec import Meta, ValidationError, convert
 
 from detectors.samples import (
     MAX_PROBES_PER_POD,
@@ -25,17 +24,14 @@ from streams.parsing.reading import Reading
 from streams.parsing.target_reader import TargetReader
 from streams.scraping.failures import described_problem, status_problem
 from streams.scraping.targets import UNLISTED, Listing
-from streams.validation import first_problem
+from streams.validation import misfit
 
 log = logging.getLogger(__name__)
 
 SCHEMA_VERSION = 1
 # As seconds this is the year 5138, as milliseconds 1973, so no real time is ambiguous.
 _UNIT_LIMIT = 1e11
-_POD_STATE = TypeAdapter(PodState)
-_PROBES: TypeAdapter[list[Probe]] = TypeAdapter(
-    Annotated[list[Probe], MaxLen(MAX_PROBES_PER_POD)], config={"defer_build": True}
-)
+_Probes = Annotated[list[Probe], Meta(max_length=MAX_PROBES_PER_POD)]
 
 
 class TimedScrape(NamedTuple):
@@ -117,22 +113,26 @@ def _scrape(entry: Any, place: str, reader: TargetReader) -> TimedScrape:
     result = _result(entry, reader, kind)
     time_ms = parse_time_ms(entry["ts"])
     return TimedScrape(
-        time_ms, _text(entry["pod"], "pod"), labels, result, kind, place, _listing(entry), _probes(entry)
+        time_ms,
+        _text(entry["pod"], "pod"),
+        labels,
+        result,
+        kind,
+        place,
+        _listing(entry),
+        _checked(entry, "pod_probes", _Probes),
     )
 
 
-def _probes(entry: dict[str, Any]) -> Sequence[Probe] | None:
+def _checked(entry: dict[str, Any], key: str, shape: Any) -> Any:
     try:
-        return None if entry.get("pod_probes") is None else _PROBES.validate_python(entry["pod_probes"])
+        return None if entry.get(key) is None else convert(entry[key], shape, strict=False)
     except ValidationError as error:
-        raise ValueError(f'"pod_probes" is not valid ({first_problem(error)})') from None
+        raise ValueError(f'"{key}" is not valid ({misfit(error)})') from None
 
 
 def _listing(entry: dict[str, Any]) -> Listing:
-    try:
-        state = None if entry.get("pod_state") is None else _POD_STATE.validate_python(entry["pod_state"])
-    except ValidationError as error:
-        raise ValueError(f'"pod_state" is not valid ({first_problem(error)})') from None
+    state = _checked(entry, "pod_state", PodState)
     address = None if entry.get("pod_address") is None else _text(entry["pod_address"], "pod_address")
     return Listing(state, entry.get("terminating") is True, address=address)
 

@@ -94,7 +94,7 @@ def run(
 
             def tick(redraw: Callable[[str], None]) -> None:
                 """Without rounds only the clock can show how long nothing has been watched."""
-                now = Tick(1, "tick", round(time.time() * 1000))
+                now = Tick(1, round(time.time() * 1000))
                 record(now)
                 publish(judge_record(fleet, now, telemetry).findings)
                 redraw(f"inferwatch {rfc3339(now.time_ms // 1000 * 1000)}")

@@ -71,7 +71,7 @@ def test_ticks_speak_only_for_their_own_partition(tmp_path):
     def causes(partition):
         with closing(write(Destination(tmp_path / f"{partition}.iwr"), ROUNDS[:3], 0)) as writer:
             for number in range(20):
-                writer.write_entry(Entry(wire.Tick(1, "tick", ROUNDS[2].time_ms + 5000 * number), partition))
+                writer.write_entry(Entry(wire.Tick(1, ROUNDS[2].time_ms + 5000 * number), partition))
         return [event["data"]["cause"] for event in inferwatch.replay(tmp_path / f"{partition}.iwr")]
 
     assert (causes(0), causes(3)) == (["no_rounds"], [])
