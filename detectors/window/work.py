@@ -1,7 +1,7 @@
 """The numbers of a period."""
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 
@@ -38,6 +38,9 @@ class Work(Mapping[str, float]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._given)
+
+    def keys(self) -> KeysView[str]:
+        return self._given.keys()
 
     def __len__(self) -> int:
         return len(self._given)

@@ -1,7 +1,9 @@
 """The detectors' state, to bytes of the present version and from those of any released one."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,6 +14,8 @@ from detectors.window.series import Series
 from streams.assembler import Assembler
 from streams.state import schema
 from streams.state.migrations import MIGRATIONS
+
+T = TypeVar("T")
 
 # These hold river's objects or packed numbers, and are made anew from their stored numbers.
 MODELS: dict[type, type] = {
@@ -42,24 +46,36 @@ class Checkpoint:
     open_events: dict[str, str] = field(default_factory=dict)
 
 
+class _InParts(schema.Checkpoint, kw_only=True):
+    groups: list[msgspec.Raw]  # type: ignore[assignment]
+
+
 def encode(checkpoint: Checkpoint) -> bytes:
     """As MessagePack, since most of it is floats, which JSON takes several times as long to write."""
-    return msgspec.msgpack.encode(msgspec.convert(checkpoint, schema.Checkpoint, from_attributes=True))
+    record: Any = msgspec.convert(replace(checkpoint, groups=[]), schema.Checkpoint, from_attributes=True)
+    # One group at a time, here and in `decode`: as a record it takes several times the room.
+    record.groups = [partial(msgspec.convert, group, schema.Group, from_attributes=True) for group in checkpoint.groups]
+    return msgspec.msgpack.encode(record, enc_hook=call)
 
 
 def decode(stored: bytes, version: int) -> Checkpoint:
     """Raises ValueError for what is not a checkpoint of that version."""
     try:
-        if version == schema.VERSION:
-            record = msgspec.msgpack.decode(stored, type=schema.Checkpoint)
-        else:
+        if version != schema.VERSION:
             document = msgspec.json.decode(stored) if version == 1 else msgspec.msgpack.decode(stored)
             for step in range(version, schema.VERSION):
                 document = MIGRATIONS[step](document)
-            record = msgspec.convert(document, schema.Checkpoint, str_keys=True)
-        return msgspec.convert(record, Checkpoint, from_attributes=True, dec_hook=_restore)
+            return _live(msgspec.convert(document, schema.Checkpoint, str_keys=True), Checkpoint)
+        parts = msgspec.msgpack.decode(stored, type=_InParts)
+        groups = [_live(msgspec.msgpack.decode(each, type=schema.Group), GroupDetector) for each in parts.groups]
+        parts.groups = []
+        return replace(_live(parts, Checkpoint), groups=groups)
     except (msgspec.MsgspecError, LookupError, TypeError) as error:
         raise ValueError(f"it does not fit version {version}: {error!r}") from None
+
+
+def _live(record: object, kind: type[T]) -> T:
+    return msgspec.convert(record, kind, from_attributes=True, dec_hook=_restore)
 
 
 def _restore(wanted: type, stored: Any) -> object:
