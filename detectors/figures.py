@@ -11,7 +11,7 @@ from detectors.rollout import Rollout, rollout_of
 from detectors.rules import saturation_forecast
 from detectors.settings import Settings
 from detectors.window.budgets import Objective, Signal
-from detectors.window.periods import hit_rate_of
+from detectors.window.periods import combined
 
 
 @dataclass(slots=True)
@@ -88,9 +88,8 @@ def _capacity(group: GroupDetector, settings: Settings) -> Capacity:
     engines = [engine for pod in pods for _, engine in window.working_engines(pod)]
     if engines and (cap := cap_of(group.baselines.service, engines)):
         found.occupancy = rounded(sum(engine.series.running[-1] for engine in engines) / (cap * len(engines)))
-    works = [period.work for pod in pods for period in pod.periods.kept]
-    totals = (sum([work[name] for work in works]) for name in ("prefix_hits", "prefix_queries", "prompt_tokens"))
-    found.prefix_hit_rate = rounded(hit_rate_of(*totals))
+    if periods := [period for pod in pods for period in pod.periods.kept]:
+        found.prefix_hit_rate = rounded(combined(periods).hit_rate)
     return found
 
 

@@ -48,12 +48,21 @@ class Look:
     def whole(self) -> Period:
         return combined(list(self.lately.values()))
 
-    @property
+    @cached_property
+    def calm_periods(self) -> int:
+        return max(_calm_periods(pod) for pod in self.working)
+
+    @cached_property
+    def given(self) -> set[str]:
+        """The columns that any working pod has."""
+        return set().union(*(period.work.keys() for period in self.lately.values()))
+
+    @cached_property
     def span(self) -> str:
         return f"in the last {phrases.duration(max(period.seconds for period in self.lately.values()))}"
 
     def usual(self, baseline: Baseline[ModelT], pod: str = "") -> ModelT:
-        learned = self.baselines.pods.get(pod, Learned()) if baseline.is_per_pod else self.baselines.group
+        learned = (self.baselines.pods.get(pod) or Learned()) if baseline.is_per_pod else self.baselines.group
         return cast(ModelT, learned.models.get(baseline.name) or baseline.model())
 
     def highest(self, measure: Callable[[Period], float | None]) -> tuple[str, float] | None:
@@ -94,7 +103,7 @@ def periods(count: int) -> Need:
     def need(look: Look) -> Standing | None:
         if lack := engines(look):
             return lack
-        have = max(_calm_periods(pod) for pod in look.working)
+        have = look.calm_periods
         return None if have >= count else _warming(look, have, count, "of undisturbed readings")
 
     return need
@@ -107,7 +116,7 @@ def series(*signals: str) -> Need:
         if lack := engines(look) or (None if look.lately else _warming(look, 0, 1, "of readings")):
             return lack
         columns = [f"{name}_count" if SIGNALS[name].kind == "histogram" else name for name in signals]
-        if any(column in period.work for period in look.lately.values() for column in columns):
+        if look.given.intersection(columns):
             return None
         return _not_given(look.working[0], signals)
 
@@ -126,7 +135,8 @@ def learned(baseline: Baseline[Any], least_periods: int | None = None) -> Need:
 
     def need(look: Look) -> Standing | None:
         wanted = least_periods or periods_to_warm(look.window.period_ms)
-        have = max((look.usual(baseline, pod.name).samples for pod in look.working), default=0)
+        pods = look.working if baseline.is_per_pod else look.working[:1]
+        have = max((look.usual(baseline, pod.name).samples for pod in pods), default=0)
         return engines(look) or (None if have >= wanted else _warming(look, have, wanted, "of traffic to learn from"))
 
     return need

@@ -16,6 +16,7 @@ from detectors.rollout import Rollout
 from detectors.rule import Rule
 from detectors.settings import Settings
 from detectors.verdicts import SEVERITIES, Severity
+from detectors.window.periods import combined
 from detectors.window.pod import PodHistory
 
 SCHEMA_VERSION = 1
@@ -142,19 +143,16 @@ def _load(pods: list[PodHistory]) -> Load:
         return Load()
     load = Load(sum(series.running[-1] for series in latest), sum(series.waiting[-1] for series in latest))
     minutes = [minute for pod in pods if (minute := pod.periods.kept[-_LOAD_PERIODS:])]
-    works = [period.work for minute in minutes for period in minute]
-
-    def mean_of(name: str) -> float | None:
-        count = sum(work[f"{name}_count"] for work in works)
-        return rounded(sum(work[f"{name}_sum"] for work in works) / count, 4) if count else None
-
+    if not minutes:
+        return load
     rates = [
         sum(period.work["generation_tokens"] for period in minute) / seconds
         for minute in minutes
         if "generation_tokens" in minute[-1].work and (seconds := sum(period.seconds for period in minute))
     ]
     load.tokens_per_second = rounded(sum(rates), 1) if rates else None
-    load.first_token_seconds, load.token_gap_seconds = mean_of("first_token_seconds"), mean_of("token_gap_seconds")
+    whole = combined([period for minute in minutes for period in minute])
+    load.first_token_seconds, load.token_gap_seconds = rounded(whole.first_token, 4), rounded(whole.gap, 4)
     return load
 
 

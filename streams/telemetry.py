@@ -4,7 +4,7 @@ import time
 from collections import Counter as Tally
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from detectors.figures import Figures, figures_of
 from detectors.group import GroupDetector
-from detectors.samples import Problem
+from detectors.samples import GroupKey, Problem
 from detectors.settings import Settings
 
 STARTING = "starting"
@@ -93,6 +93,11 @@ def _series_of(figures: Figures) -> Iterator[tuple[str, tuple[str, ...], float |
         yield "rollout_verdict", (rollout.candidate, rollout.verdict), 1
 
 
+class _Shown(NamedTuple):
+    basis: tuple[object, ...]
+    series: list[tuple[str, tuple[str, ...], float]]
+
+
 class Telemetry:
     def __init__(self, beat_interval_seconds: float = 5) -> None:
         self.registry = registry = CollectorRegistry()
@@ -124,6 +129,7 @@ class Telemetry:
         self.figures = {
             name: snapshot(name, help_text, "group", *labels) for name, (help_text, *labels) in _FIGURES.items()
         }
+        self._shown: dict[GroupKey, _Shown] = {}
         self.dead_letters = counter("dead_letters", "Records that could not be read.")
         self.bad_records = counter("bad_records", "Records that a reader stepped over.", "topic")
         self.lag_records = snapshot("lag_records", "Records not yet judged.", "partition")
@@ -151,11 +157,11 @@ class Telemetry:
                 self.scrape_errors.labels(scrape.result.kind).inc()
 
     def show_groups(self, groups: Collection[GroupDetector], settings: Settings) -> None:
+        self._shown = {group.window.group: self._show(group, settings) for group in groups}
         rows: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _FIGURES}
-        for group in groups:
-            for name, labels, value in _series_of(figures_of(group, settings)):
-                if value is not None:
-                    rows[name][str(group.window.group), *labels] = value
+        for shown in self._shown.values():
+            for name, labels, value in shown.series:
+                rows[name][labels] = value
         for name, of_name in rows.items():
             self.figures[name].rows = of_name
         self.open_findings.rows = Tally(
@@ -163,3 +169,12 @@ class Telemetry:
             for group in groups
             for track, diagnosis in group.incidents.announced()
         )
+
+    def _show(self, group: GroupDetector, settings: Settings) -> _Shown:
+        """The figures are made of periods, so working them out in every round would add cost and little else."""
+        key = group.window.group
+        basis = group.window.period_closed_at_ms, group.is_stale, len(group.incidents.tracks), id(settings)
+        if (shown := self._shown.get(key)) and shown.basis == basis and not group.is_stale:
+            return shown
+        found = _series_of(figures_of(group, settings))
+        return _Shown(basis, [(name, (str(key), *labels), value) for name, labels, value in found if value is not None])

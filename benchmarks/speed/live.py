@@ -104,11 +104,12 @@ def _measure_kafka_path(processes: Any, config: Path, others: Watched) -> Iterat
 
 
 def cost_at_scale(folder: Path) -> Iterator[str]:
-    yield f"`watch`, one at a time.\n\n{_HEADING}"
-    for pods, group_pods in ((200, _GROUP_PODS), (2000, _GROUP_PODS), (200, 200), (2000, 2000)):
+    """The two sizes take turns, so that a machine's drift does not pass for a difference between them."""
+    yield f"`watch` on one group, one run at a time.\n\n{_HEADING}"
+    for pods in (200, 2000, 200, 2000):
         with Processes(folder) as processes:
-            config = config_of(folder, start_targets(processes, pods), group_pods)
-            yield from _measure(pods, {f"{pods:,} pods in groups of {group_pods:,}": _watch(processes, config)})
+            config = config_of(folder, start_targets(processes, pods), pods)
+            yield from _measure(pods, {f"{pods:,} pods": _watch(processes, config)})
 
 
 def latency(folder: Path) -> Iterator[str]:

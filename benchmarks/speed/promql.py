@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streams.parsing.slots import NAMES
+from streams.parsing import cache_config, slots
 
 _RUNNING, _WAITING = "vllm:num_requests_running", "vllm:num_requests_waiting"
 _SMOOTHED = f"avg by (namespace, model_name, pod) (avg_over_time({_RUNNING}[1m]))"
@@ -28,7 +28,8 @@ ALERTS = {
     "queue_growth": Alert(f"deriv({_WAITING}[1m]) > 0.1 and {_WAITING} > 5", 20),
 }
 # Plain alternatives, which Prometheus matches fastest.
-KEEP_LIST = "|".join(sorted(name for name in NAMES if name.startswith(("vllm:", "process_", "http_"))))
+_READ = slots.NAMES | cache_config.NAMES
+KEEP_LIST = "|".join(sorted(name for name in _READ if name.startswith(("vllm:", "process_", "http_"))))
 
 
 def rule_file() -> dict[str, object]:

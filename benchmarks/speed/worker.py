@@ -1,8 +1,12 @@
-"""`detect` alone, on a topic that is filled beforehand."""
+"""`detect` alone beside that of the first release, each on a topic that its own scraper's code has filled."""
 
-import signal
+import io
+import subprocess
+import sys
+import tarfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,11 +20,20 @@ from streams.publish.rehearsal import publish_rounds
 from tests.broker import Broker, free_port
 from tests.processes import Processes, eventually, metric
 
+__all__ = ["KafkaSettings", "publish_rounds", "recorded_samples"]
+
+_ROOT, _FIRST_RELEASE = Path(__file__).parents[2], "6c385f6"
 _GROUPS, _GROUP_PODS = 400, 50
-_FILL_ROUNDS, _MEASURED_ROUNDS = 42, 18
-_PAUSE_ROUNDS = 3  # Few enough to be written within a worker's session.
+_FILL_ROUNDS, _MEASURED_ROUNDS = 42, 42
 _PATIENCE_SECONDS = 900
 _MOST_ROUNDS_PER_SECOND = 500
+# This module has the same names in the first release.
+_FILL_TOPIC = f"""
+import sys, time
+from benchmarks.speed.worker import KafkaSettings, _rounds, publish_rounds, recorded_samples
+rounds = _rounds(recorded_samples(), range({_FILL_ROUNDS + _MEASURED_ROUNDS}), round(time.time()) * 1000)
+publish_rounds(rounds, KafkaSettings(brokers=[sys.argv[1]], topic_prefix=sys.argv[2]))
+"""
 
 
 def _rounds(samples: list[list[PodSample]], numbers: range, start_ms: int) -> Iterator[Round]:
@@ -31,52 +44,48 @@ def _rounds(samples: list[list[PodSample]], numbers: range, start_ms: int) -> It
             yield Round(GroupKey(f"model-{group}"), start_ms + number * interval_ms, interval_ms, scraper, number, pods)
 
 
-def throughput(folder: Path) -> Iterator[str]:
-    samples, start_ms, pods = recorded_samples(), round(time.time()) * 1000, _GROUPS * _GROUP_PODS
-    yield f"{pods:,} pods in groups of {_GROUP_PODS}, with full windows.\n"
-    yield "| Workers | CPU µs per pod's sample | Pods kept up with at 5 s | Peak MB of the first |\n|---|---|---|---|"
-    with Processes(folder) as processes, Broker(folder) as broker:
-        kafka = KafkaSettings(brokers=[broker.address])
-        workers: dict[int, Any] = {}
+def _first_release(folder: Path) -> Path:
+    archive = subprocess.run(["git", "archive", _FIRST_RELEASE], cwd=_ROOT, check=True, capture_output=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(tree := folder / "release", filter="data")
+    return tree
 
-        def judged() -> float:
-            return sum(metric(port, "inferwatch_rounds_total") for port in workers)
 
-        def has_reached(goal: float) -> bool:
-            """Asks seldom while much is left, since each answer costs the workers 800 series."""
-            left = max(0, goal - judged())
+def _fill(tree: Path, kafka: KafkaSettings) -> None:
+    subprocess.run([sys.executable, "-c", _FILL_TOPIC, *kafka.brokers, kafka.topic_prefix], cwd=tree, check=True)
+
+
+def _measure(worker: Any, port: int) -> tuple[float, float]:
+    """CPU µs for each pod's sample once the windows are full, and peak MB."""
+
+    def after(rounds: int) -> tuple[float, float]:
+        def has_reached() -> bool:
+            """Asks seldom while much is left, since each answer costs the worker thousands of series."""
+            left = max(0, rounds * _GROUPS - metric(port, "inferwatch_rounds_total"))
             time.sleep(left / _MOST_ROUNDS_PER_SECOND)
             return not left
 
-        def feed(numbers: range) -> float:
-            """The workers are paused while it is written. Returns the seconds that they then need."""
-            goal = judged() + len(numbers) * _GROUPS
-            for worker in workers.values():
-                worker.popen.send_signal(signal.SIGSTOP)
-            publish_rounds(_rounds(samples, numbers, start_ms), kafka)
-            started = time.monotonic()
-            for worker in workers.values():
-                worker.popen.send_signal(signal.SIGCONT)
-            eventually(lambda: has_reached(goal), "the workers", _PATIENCE_SECONDS)
-            return time.monotonic() - started
+        eventually(has_reached, "the worker", _PATIENCE_SECONDS)
+        return metric(port, "inferwatch_rounds_total"), cpu_seconds(worker.popen.pid)
 
-        def settled() -> bool:
-            before = judged()
-            time.sleep(10)
-            return judged() == before
+    first_round, first_seconds = after(_FILL_ROUNDS)
+    last_round, last_seconds = after(_FILL_ROUNDS + _MEASURED_ROUNDS)
+    samples = (last_round - first_round) * _GROUP_PODS
+    return 1e6 * (last_seconds - first_seconds) / samples, memory_megabytes(worker.popen.pid)
 
-        done = _FILL_ROUNDS
-        publish_rounds(_rounds(samples, range(done), start_ms), kafka)
-        for count in (1, 2):
-            port = free_port()
-            workers[port] = processes.start_on(kafka, "detect", "--listen", port)
-            workers[port].wait_for_log("detecting")
-            eventually(lambda: has_reached(_FILL_ROUNDS * _GROUPS), "full windows", _PATIENCE_SECONDS)
-            eventually(settled, "the workers", _PATIENCE_SECONDS)
-            pids = [worker.popen.pid for worker in workers.values()]
-            before, firsts = sum(map(cpu_seconds, pids)), range(done, done + _MEASURED_ROUNDS, _PAUSE_ROUNDS)
-            seconds = sum(feed(range(first, first + _PAUSE_ROUNDS)) for first in firsts)
-            micros = 1e6 * (sum(map(cpu_seconds, pids)) - before) / pods / _MEASURED_ROUNDS
-            kept_up = round(pods * _MEASURED_ROUNDS * INTERVAL_SECONDS / seconds, -2)
-            yield f"| {count} | {micros:.0f} | {kept_up:,.0f} | {memory_megabytes(pids[0]):.0f} |"
-            done += _MEASURED_ROUNDS
+
+def throughput(folder: Path) -> Iterator[str]:
+    """The two run at the same time, so that a machine's drift slows both alike."""
+    yield f"{_GROUPS * _GROUP_PODS:,} pods in groups of {_GROUP_PODS}, with full windows.\n"
+    yield "| Worker | CPU µs per pod's sample | Pods a core at 5 s | Peak MB |\n|---|---|---|---|"
+    trees = {"now": _ROOT, _FIRST_RELEASE: _first_release(folder)}
+    with Processes(folder) as processes, Broker(folder) as broker, ThreadPoolExecutor() as pool:
+        topics = [KafkaSettings(brokers=[broker.address], topic_prefix=name) for name in trees]
+        list(pool.map(_fill, trees.values(), topics))
+        ports = [free_port() for _ in trees]
+        workers = [
+            processes.start_on(kafka, "detect", "--listen", port, cwd=tree)
+            for tree, kafka, port in zip(trees.values(), topics, ports, strict=True)
+        ]
+        for name, (micros, megabytes) in zip(trees, pool.map(_measure, workers, ports), strict=True):
+            yield f"| {name} | {micros:.0f} | {round(1e6 * INTERVAL_SECONDS / micros, -2):,.0f} | {megabytes:.0f} |"

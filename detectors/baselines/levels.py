@@ -18,6 +18,7 @@ _STRAY_DEVIATIONS = 4.5  # In median absolute deviations: about three spreads.
 
 
 class Model(ABC):
+    __slots__ = ()
     # Stored with its numbers.
     kind: str
 
@@ -32,6 +33,7 @@ class Model(ABC):
 class Level(Model):
     """The usual value of a signal, and how far it usually strays."""
 
+    __slots__ = ("_moments",)
     kind = "level"
 
     def __init__(self, samples: int = 0, mean: float = 0.0, variance: float = 0.0) -> None:
@@ -64,6 +66,7 @@ class Level(Model):
 class RobustLevel(Level):
     """Of a logarithm. A passing blip hardly moves it, and a lasting shift replaces it: river has no such model."""
 
+    __slots__ = ("unsettled",)
     kind = "robust_level"
 
     def __init__(self, samples: int = 0, mean: float = 0.0, variance: float = 0.0, unsettled: Sequence[float] = ()):

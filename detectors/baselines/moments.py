@@ -7,6 +7,8 @@ class FadingMoments:
     `EWMean` and `EWVar` give the first value the weight of a whole memory, and `EWVar` cannot be read back.
     """
 
+    __slots__ = ("_cov", "samples")
+
     def __init__(self, samples: int = 0, mean_x: float = 0.0, mean_y: float = 0.0, covariance: float = 0.0) -> None:
         from river.stats import Cov  # Takes 0.4 s, which a scraper need not pay.
 

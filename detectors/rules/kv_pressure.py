@@ -171,7 +171,7 @@ def _numbers(series: Series, usage: float | None) -> dict[str, int | float]:
 
 def _figures(look: Look, settings: Settings) -> str:
     name, usage = look.highest(lambda period: period.kv_usage) or ("", 0)
-    is_counted = any("preemptions" in period.work for period in look.lately.values())
+    is_counted = "preemptions" in look.given
     preemptions = (
         phrases.counted(look.whole.work["preemptions"], "preemption") if is_counted else "no count of preemptions"
     )

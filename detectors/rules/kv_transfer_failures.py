@@ -60,7 +60,7 @@ def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts
 def _may_count_notifications_twice(pod: PodHistory) -> bool:
     """vLLM 0.35 counts them among the transfers too, and no metric names the release. Fewer transfers rule it out."""
     counts = [pod.periods.counters, *(period.work for period in pod.periods.kept)]
-    return all(each.get("kv_transfers_failed", 0) >= each.get("kv_notifications_failed", 0) for each in counts)
+    return all(each["kv_transfers_failed"] >= each["kv_notifications_failed"] for each in counts)
 
 
 _TRANSFERS, _NOTIFICATIONS = panels.panel_of("kv_transfers_failed"), panels.panel_of("kv_notifications_failed")

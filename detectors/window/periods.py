@@ -119,7 +119,7 @@ class Periods:
     # How things stood as the last period closed.
     closed_at_ms: int = 0
     engines: int = 0
-    counters: dict[str, float] = field(default_factory=dict)
+    counters: Work = field(default_factory=lambda: Work({}))
     histograms: Histograms = field(default_factory=lambda: NO_HISTOGRAMS)
 
     def close(
@@ -136,7 +136,7 @@ class Periods:
         totals = ((name, summed(map(attrgetter(name), engines))) for name in _WITH_BUCKETS)
         histograms = Histograms({name: total for name, total in totals if total})
         if self.engines == len(engines):
-            length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | self.counters
+            length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | self.counters.as_dict()
             seconds = length_ms / 1000
             work = {
                 name: count - earlier if count > earlier else 0.0
@@ -155,7 +155,8 @@ class Periods:
                 older.histograms = NO_HISTOGRAMS
         else:
             self.kept = []
-        self.closed_at_ms, self.engines, self.counters, self.histograms = now_ms, len(engines), counters, histograms
+        self.closed_at_ms, self.engines = now_ms, len(engines)
+        self.counters, self.histograms = Work(counters), histograms
 
     def last(self, count: int, now_ms: int) -> list[Period]:
         """That many calm periods up to now, or none."""

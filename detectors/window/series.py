@@ -1,13 +1,16 @@
 """The recent readings of one engine or pod, a row of numbers for each."""
 
+import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from math import isnan, nan
+from operator import itemgetter
 from typing import Any
 
 from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, Signal
-from detectors.window.table import Table
+from detectors.window.table import Table, picker
 
 Readings = Sequence[float | None]
 
@@ -23,10 +26,25 @@ _KEPT = frozenset({*OF_ENGINE.names, *OF_POD.names})
 _WHOLE = {number: number for number in map(float, range(4096))}
 
 
+class _Layout:
+    """Which columns a series keeps. The others have been `fixed` all along: not given, or 0."""
+
+    def __init__(self, table: Table, fixed: tuple[tuple[str, float | None], ...]) -> None:
+        self.table, self.fixed = table, dict.fromkeys(_KEPT - set(table.names)) | dict(fixed)
+        self.places = {name: place for place, name in enumerate(n for n in table.names if n not in self.fixed)}
+        self.width, self.pack = len(self.places), struct.Struct(f"{len(self.places)}d").pack
+        self.kept_of = picker(itemgetter, [table.places[name] for name in self.places])
+        self.fixed_of = picker(itemgetter, [table.places[name] for name, _ in fixed])
+        self.fixed_values = tuple(value for _, value in fixed)
+
+
+_layout_of = lru_cache(maxsize=1024)(_Layout)
+
+
 class Series:
     """Counters are raw: a restart starts a new series, so they never fall within one."""
 
-    __slots__ = ("_numbers", "_table", "running", "times_ms", "waiting")
+    __slots__ = ("_layout", "_numbers", "running", "times_ms", "waiting")
 
     def __init__(
         self,
@@ -38,25 +56,28 @@ class Series:
         self.times_ms = list(times_ms)
         # Without these two there is no reading.
         self.running, self.waiting = [*map(_WHOLE.get, running, running)], [*map(_WHOLE.get, waiting, waiting)]
-        self._lay_out(next((each for each in (OF_ENGINE, OF_POD) if each.places.keys() & (columns or ())), OF_NOTHING))
-        for name, column in (columns or {}).items():
-            # A later release may have stored more.
-            if (place := self._table.places.get(name)) is not None:
-                self._numbers[place :: self._table.width] = array("d", [nan if v is None else v for v in column])
+        columns = columns or {}
+        self._lay_out(next((each for each in (OF_ENGINE, OF_POD) if each.places.keys() & columns), OF_NOTHING), columns)
 
-    def _lay_out(self, table: Table) -> None:
-        """Row after row, with NaN for what a server did not give. Lists of floats would take four times the room."""
-        self._table, self._numbers = table, array("d", [nan]) * (table.width * len(self.times_ms))
+    def _lay_out(self, table: Table, columns: Mapping[str, Readings]) -> None:
+        """Row after row, with NaN for a reading that is missing. Lists of floats would take four times the room."""
+        distinct = {name: set(columns.get(name) or [None]) for name in table.names}
+        fixed = tuple((name, value) for name in table.names for value in (None, 0.0) if distinct[name] == {value})
+        self._layout = _layout_of(table, fixed)
+        rows = zip(*(columns[name] for name in self._layout.places), strict=True)
+        self._numbers = array("d", [nan if value is None else value for row in rows for value in row])
 
     @property
     def columns(self) -> dict[str, Readings]:
         """Only of the signals that the server has given."""
-        columns = {name: self[name] for name in self._table.names}
-        return {name: column for name, column in columns.items() if column and (column[0] is not None or known(column))}
+        fixed = self._layout.fixed
+        return {name: self.since(name, 0) for name in self._layout.table.names if fixed.get(name, 0) is not None}
 
     def __eq__(self, other: object) -> bool:
-        parts = ("times_ms", "running", "waiting", "columns")
-        return isinstance(other, Series) and all(getattr(self, name) == getattr(other, name) for name in parts)
+        return isinstance(other, Series) and self._contents() == other._contents()
+
+    def _contents(self) -> list[Readings]:
+        return [self.times_ms, self.running, self.waiting, *(self[name] for name in _KEPT)]
 
     def __len__(self) -> int:
         return len(self.times_ms)
@@ -66,19 +87,18 @@ class Series:
 
     def since(self, name: str, start: int) -> Readings:
         """A column from the reading with the index `start` on. There must be one."""
-        table = self._table
-        if (place := table.places.get(name)) is None:
-            if name not in _KEPT:
-                raise KeyError(name)
-            return [None] * len(self.times_ms[start:])
-        column = self._numbers[start * table.width + place :: table.width].tolist()
+        layout = self._layout
+        if (place := layout.places.get(name)) is None:
+            return [layout.fixed[name]] * len(self.times_ms[start:])
+        column = self._numbers[start * layout.width + place :: layout.width].tolist()
         return [None if isnan(value) else value for value in column] if isnan(sum(column)) else column
 
     def at(self, name: str, index: int) -> float | None:
-        table = self._table
-        if (place := table.places.get(name)) is None:
-            return self[name][index]
-        value = self._numbers[index * table.width + place]
+        """Of a reading that there is."""
+        layout = self._layout
+        if (place := layout.places.get(name)) is None:
+            return layout.fixed[name]
+        value = self._numbers[index * layout.width + place]
         return None if isnan(value) else value
 
     def last_known(self, name: str) -> float | None:
@@ -87,9 +107,14 @@ class Series:
         return next(reversed(known(self[name])), None)
 
     def append(self, time_ms: int, running: float, waiting: float, table: Table, row: Readings) -> None:
-        if table is not self._table:
-            self._lay_out(table)
-        self._numbers.frombytes(table.pack(*[nan if value is None else value for value in row]))
+        layout = self._layout
+        if table is layout.table and layout.fixed_of(row) == layout.fixed_values:
+            try:
+                self._numbers.frombytes(layout.pack(*layout.kept_of(row)))
+            except struct.error:
+                self._numbers.extend(nan if value is None else value for value in layout.kept_of(row))
+        else:
+            self._lay_out(table, {name: [*self[name], value] for name, value in zip(table.names, row, strict=True)})
         self.times_ms.append(time_ms)
         self.running.append(_WHOLE.get(running, running))
         self.waiting.append(_WHOLE.get(waiting, waiting))
@@ -97,7 +122,7 @@ class Series:
     def drop_before(self, time_ms: int) -> None:
         if count := bisect_left(self.times_ms, time_ms):
             del self.times_ms[:count], self.running[:count], self.waiting[:count]
-            del self._numbers[: count * self._table.width]
+            del self._numbers[: count * self._layout.width]
 
     def start_of_last(self, span_ms: int, at_least: int = 1) -> int:
         """The index of the first reading within the last `span_ms`, the instant they begin left out."""

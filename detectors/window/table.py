@@ -2,10 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
-from struct import Struct
 from typing import Any
 
 from detectors.signals import Signal
+
+
+def picker(getter: Callable[..., Any], keys: Sequence[Any]) -> Callable[[Any], tuple[float | None, ...]]:
+    """An `itemgetter` or `attrgetter` that gives a tuple for fewer than two keys too."""
+    if len(keys) > 1:
+        return getter(*keys)  # type: ignore[no-any-return]
+    getters = list(map(getter, keys))
+    return lambda source: tuple([get(source) for get in getters])
 
 
 class Table:
@@ -14,13 +21,9 @@ class Table:
     def __init__(self, signals: Mapping[str, Signal]) -> None:
         numbers = [name for name, signal in signals.items() if signal.kind != "histogram"]
         self._histograms = [name for name in signals if name not in numbers]
-        self._read_numbers: Callable[[Any], tuple[float | None, ...]] = (
-            attrgetter(*numbers) if len(numbers) > 1 else lambda sample: tuple(getattr(sample, n) for n in numbers)
-        )
+        self._read_numbers = picker(attrgetter, numbers)
         self.names = (*numbers, *(f"{name}_{part}" for name in self._histograms for part in ("sum", "count")))
         self.places = {name: place for place, name in enumerate(self.names)}
-        self.width = len(self.names)
-        self.pack = Struct(f"{self.width}d").pack
 
     def row_of(self, sample: Any) -> Sequence[float | None]:
         row = self._read_numbers(sample)

@@ -4,12 +4,14 @@ from array import array
 from collections.abc import Iterator, KeysView, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
+from struct import Struct
 
 from detectors.signals import SIGNALS
 from detectors.window.table import Table
 
 _ALL = Table(SIGNALS)
-_PLACES, _WIDTH = _ALL.places, _ALL.width
+_PLACES, _WIDTH = _ALL.places, len(_ALL.names)
+_pack = Struct(f"{_WIDTH}d").pack
 
 
 @lru_cache(maxsize=256)
@@ -28,7 +30,7 @@ class Work(Mapping[str, float]):
 
     def __init__(self, amounts: Mapping[str, float]) -> None:
         self._given = _places_of(tuple(amounts))
-        self._numbers = array("d", _ALL.pack(*map(amounts.get, _ALL.names, repeat(0.0))))
+        self._numbers = array("d", _pack(*map(amounts.get, _ALL.names, repeat(0.0))))
 
     def __getitem__(self, name: str) -> float:
         return self._numbers[_PLACES[name]]
@@ -44,6 +46,9 @@ class Work(Mapping[str, float]):
 
     def __len__(self) -> int:
         return len(self._given)
+
+    def as_dict(self) -> dict[str, float]:
+        return dict(zip(self._given, map(self._numbers.__getitem__, self._given.values()), strict=True))
 
 
 class AddedWork(Work):

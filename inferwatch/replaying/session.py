@@ -138,8 +138,8 @@ class Replay:
             held = []
         for name, metric in self._unseen.items():
             log.warning(
-                "the rule %s had no value of %s to judge; "
-                "a native recording has only its signals and the series that were asked for",
+                "the rule %s had no value of %s to judge; either no target has it, "
+                "or this is a native recording, which keeps only the series that were asked for",
                 name,
                 metric,
             )

@@ -13,7 +13,7 @@ from contextlib import suppress
 import orjson
 import zstandard
 
-from streams.state.checkpoint import Checkpoint, Position, decode, encode
+from streams.state.checkpoint import Checkpoint, Position, decode, encode_in_pieces
 from streams.state.schema import VERSION
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,8 @@ def is_due(age_seconds: float, has_unsaved_findings: bool, save_seconds: Iterabl
 
 def to_entries(partition: int, checkpoint: Checkpoint) -> dict[bytes, bytes]:
     """The table entries in the order to write them, the manifest last."""
-    packed = zstandard.compress(encode(checkpoint), 1)
+    compressor = zstandard.ZstdCompressor(1).compressobj()
+    packed = b"".join([*map(compressor.compress, encode_in_pieces(checkpoint)), compressor.flush()])
     digest = hashlib.sha256(packed).hexdigest()
     stem = f"{partition}/{checkpoint.position.epoch}/{checkpoint.position.next_offset}/{digest[:8]}"
     starts = range(0, len(packed), CHUNK_BYTES)
@@ -89,7 +90,7 @@ def _load(manifest_key: bytes, table: Mapping[bytes, bytes]) -> Checkpoint:
     packed = b"".join(table[key] or b"" for key in chunks)
     if hashlib.sha256(packed).hexdigest() != manifest.get("sha256"):
         raise ValueError("it is incomplete")
-    return decode(zstandard.decompress(packed), version)
+    return decode(zstandard.ZstdDecompressor().decompressobj().decompress(packed), version)
 
 
 def _version_of(manifest: bytes | None) -> int:

@@ -98,8 +98,6 @@ class Response:
             self.headers.clear()  # The real response is yet to come.
             return
         self.status = status
-        if self.headers.get(b"content-encoding", b"").lower() in (b"gzip", b"deflate"):
-            self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def on_body(self, part: bytes) -> None:
         if self.status == 200:
@@ -110,12 +108,12 @@ class Response:
             self.is_complete, self.leaves_connection_usable = True, self._parser.should_keep_alive()
 
     def _keep(self, data: bytes) -> None:
-        if self._inflater is None:
+        if self.headers.get(b"content-encoding", b"").lower() not in (b"gzip", b"deflate"):
             self._add(data)
             return
         try:
             while data:
-                if self._inflater.eof:  # A gzip file may be several, one after another.
+                if self._inflater is None or self._inflater.eof:  # A gzip file may be several, one after another.
                     self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
                 self._add(self._inflater.decompress(data, self._max_body_bytes + 1 - len(self.body)))
                 data = self._inflater.unused_data
@@ -130,5 +128,5 @@ class Response:
             raise TooLargeError
 
     def _check_inflated(self) -> None:
-        if self.status == 200 and self._inflater and self.body and not self._inflater.eof:
+        if self._inflater and not self._inflater.eof:
             raise DamagedBodyError

@@ -1,8 +1,7 @@
 """The detectors' state, to bytes of the present version and from those of any released one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-from operator import call
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -52,10 +51,16 @@ class _InParts(schema.Checkpoint, kw_only=True):
 
 def encode(checkpoint: Checkpoint) -> bytes:
     """As MessagePack, since most of it is floats, which JSON takes several times as long to write."""
-    record: Any = msgspec.convert(replace(checkpoint, groups=[]), schema.Checkpoint, from_attributes=True)
-    # One group at a time, here and in `decode`: as a record it takes several times the room.
-    record.groups = [partial(msgspec.convert, group, schema.Group, from_attributes=True) for group in checkpoint.groups]
-    return msgspec.msgpack.encode(record, enc_hook=call)
+    return b"".join(encode_in_pieces(checkpoint))
+
+
+def encode_in_pieces(checkpoint: Checkpoint) -> Iterator[bytes]:
+    """One group at a time, here and in `decode`: as a record it takes several times the room."""
+    head: Any = msgspec.convert(replace(checkpoint, groups=[]), schema.Checkpoint, from_attributes=True)
+    head.groups = [msgspec.Raw(b"")] * len(checkpoint.groups)  # The last field, so its items can follow.
+    yield msgspec.msgpack.encode(head)
+    for group in checkpoint.groups:
+        yield msgspec.msgpack.encode(msgspec.convert(group, schema.Group, from_attributes=True))
 
 
 def decode(stored: bytes, version: int) -> Checkpoint:

@@ -458,8 +458,9 @@ class Checkpoint(Struct, kw_only=True):
     settings_digest: str
     ticked_at_ms: int | None
     assembler: Assembler
-    groups: list[Group]
     open_events: dict[str, str]
+    # Keep it last: `encode_in_pieces` writes the groups after all else.
+    groups: list[Group]
 
 
 def json_schema() -> dict[str, object]:

@@ -1,7 +1,6 @@
 """What the long-running commands share."""
 
 import asyncio
-import logging
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,8 +12,6 @@ from inferwatch.cli.hangups import answering_hangups
 from inferwatch.terminal.outputs import outlive_unread_log
 from streams.health_server import serve_health
 from streams.telemetry import Telemetry
-
-log = logging.getLogger(__name__)
 
 
 def run_until_stopped(

@@ -101,6 +101,8 @@ def run(
 
             if isinstance(source, FleetScraper):
                 log.info("watching %d target(s) every %g s", len(source.targets), config.scrape.interval_seconds)
+            else:
+                log.info("watching what %s scrapes", source.name)
             kept.print_missed(printer.show)
             with live_view(printer, fleet) as redraw:
                 if not isinstance(source, FleetScraper):

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from detectors.samples import EngineSample
 from detectors.window.series import OF_ENGINE, Series, increase, mean
@@ -47,6 +49,19 @@ def test_a_column_that_appears_late_stays_in_step():
         series.append(START_MS + number, number, 0, OF_ENGINE, OF_ENGINE.row_of(EngineSample("0", steps=steps)))
     series.drop_before(START_MS + 1)
     assert (series.running, series["steps"], series["finished"]) == ([1, 2, 3], [None, 7, None], [None] * 3)
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([None, 0.0, 2.5])] * 3), min_size=1, max_size=8), st.integers(1, 4))
+def test_a_series_gives_back_what_it_was_given_however_it_packs_it(readings, kept):
+    names, series = ("deferred", "steps", "finished"), Series()
+    for number, values in enumerate(readings):
+        sample = EngineSample("0", **dict(zip(names, values, strict=True)))
+        series.append(number, 1.5, 5000, OF_ENGINE, OF_ENGINE.row_of(sample))
+        series.drop_before(number + 1 - kept)
+    expected = dict(zip(names, map(list, zip(*readings[-kept:], strict=True)), strict=True))
+    assert {name: series[name] for name in names} == expected
+    assert [series.at(name, -1) for name in names] == list(readings[-1])
+    assert Series(series.times_ms, series.running, series.waiting, series.columns) == series
 
 
 def test_a_misspelt_signal_is_an_error():
