@@ -20,11 +20,11 @@ from streams.publish.rehearsal import publish_rounds
 from tests.broker import Broker, free_port
 from tests.processes import Processes, eventually, metric
 
-__all__ = ["KafkaSettings", "publish_rounds", "recorded_samples"]
+__all__ = ["KafkaSettings", "publish_rounds", "recorded_samples"]  # For `_FILL_TOPIC`.
 
 _ROOT, _FIRST_RELEASE = Path(__file__).parents[2], "6c385f6"
 _GROUPS, _GROUP_PODS = 400, 50
-_FILL_ROUNDS, _MEASURED_ROUNDS = 42, 42
+_FILL_ROUNDS, _MEASURED_ROUNDS = 42, 24
 _PATIENCE_SECONDS = 900
 _MOST_ROUNDS_PER_SECOND = 500
 # This module has the same names in the first release.

@@ -25,6 +25,8 @@ VERSION_1 = DATA / "formats" / "upgrade-v1"
 
 def pairs(stored, live):
     """Each record of the schema with the class that it stores."""
+    if stored is live:  # The samples' own format.
+        return
     if inspect.isclass(stored) and issubclass(stored, msgspec.Struct) and stored not in MODELS:
         yield stored, live
         live_types = get_type_hints(live)
