@@ -171,9 +171,9 @@ class Telemetry:
         )
 
     def _show(self, group: GroupDetector, settings: Settings) -> _Shown:
-        """The figures are made of periods, so working them out in every round would add cost and little else."""
+        """Most figures move only as a period closes, and working them out costs a fifth as much as judging a round."""
         key = group.window.group
-        basis = group.window.period_closed_at_ms, group.is_stale, len(group.incidents.tracks), id(settings)
+        basis = group.window.period_closed_at_ms, group.is_stale, len(group.incidents.tracks), settings
         if (shown := self._shown.get(key)) and shown.basis == basis and not group.is_stale:
             return shown
         found = _series_of(figures_of(group, settings))

@@ -157,7 +157,8 @@ def _span_starts(peers: list[Peer]) -> Iterator[list[int]]:
     basis, starts = None, []
     for peer in peers:
         times_ms, disturbed_at_ms = peer.series.times_ms, peer.disturbed_at_ms
-        own = times_ms, disturbed_at_ms if (disturbed_at_ms or 0) + SETTLE_MS >= times_ms[0] else None
+        has_long_settled = (disturbed_at_ms or 0) + SETTLE_MS < times_ms[0]
+        own = (times_ms, None if has_long_settled else disturbed_at_ms)
         if own != basis:
             basis, starts = own, [recent_start(peer, span_ms, MIN_READINGS + n) for n, span_ms in enumerate(_SPANS_MS)]
         yield starts

@@ -136,7 +136,7 @@ class Periods:
         totals = ((name, summed(map(attrgetter(name), engines))) for name in _WITH_BUCKETS)
         histograms = Histograms({name: total for name, total in totals if total})
         if self.engines == len(engines):
-            length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | self.counters.as_dict()
+            length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | dict(self.counters)
             seconds = length_ms / 1000
             work = {
                 name: count - earlier if count > earlier else 0.0

@@ -57,7 +57,9 @@ class Series:
         # Without these two there is no reading.
         self.running, self.waiting = [*map(_WHOLE.get, running, running)], [*map(_WHOLE.get, waiting, waiting)]
         columns = columns or {}
-        self._lay_out(next((each for each in (OF_ENGINE, OF_POD) if each.places.keys() & columns), OF_NOTHING), columns)
+        # An engine's and a pod's columns have no name in common.
+        table = next((each for each in (OF_ENGINE, OF_POD) if each.places.keys() & columns), OF_NOTHING)
+        self._lay_out(table, columns)
 
     def _lay_out(self, table: Table, columns: Mapping[str, Readings]) -> None:
         """Row after row, with NaN for a reading that is missing. Lists of floats would take four times the room."""
@@ -86,8 +88,8 @@ class Series:
         return self.since(name, 0)
 
     def since(self, name: str, start: int) -> Readings:
-        """A column from the reading with the index `start` on. There must be one."""
-        layout = self._layout
+        """A column from the reading with the index `start` on."""
+        layout, start = self._layout, max(start, -len(self.times_ms))
         if (place := layout.places.get(name)) is None:
             return [layout.fixed[name]] * len(self.times_ms[start:])
         column = self._numbers[start * layout.width + place :: layout.width].tolist()

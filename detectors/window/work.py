@@ -47,9 +47,6 @@ class Work(Mapping[str, float]):
     def __len__(self) -> int:
         return len(self._given)
 
-    def as_dict(self) -> dict[str, float]:
-        return dict(zip(self._given, map(self._numbers.__getitem__, self._given.values()), strict=True))
-
 
 class AddedWork(Work):
     """Adds up only what is asked for, since a rule reads few of the columns."""

@@ -32,14 +32,20 @@ def is_due(age_seconds: float, has_unsaved_findings: bool, save_seconds: Iterabl
 
 def to_entries(partition: int, checkpoint: Checkpoint) -> dict[bytes, bytes]:
     """The table entries in the order to write them, the manifest last."""
-    compressor = zstandard.ZstdCompressor(1).compressobj()
-    packed = b"".join([*map(compressor.compress, encode_in_pieces(checkpoint)), compressor.flush()])
+    packed = _compressed(encode_in_pieces(checkpoint))
     digest = hashlib.sha256(packed).hexdigest()
     stem = f"{partition}/{checkpoint.position.epoch}/{checkpoint.position.next_offset}/{digest[:8]}"
     starts = range(0, len(packed), CHUNK_BYTES)
     entries = {f"{stem}/{n}".encode(): packed[start : start + CHUNK_BYTES] for n, start in enumerate(starts)}
     manifest = {"schema": VERSION, "chunks": len(entries), "sha256": digest}
     return entries | {f"{stem}/manifest".encode(): orjson.dumps(manifest)}
+
+
+def _compressed(pieces: Iterable[bytes]) -> bytes:
+    """The frame must begin with their size. Until that is known they wait compressed, being up to 50 MB."""
+    waiting = [zstandard.compress(piece, -1) for piece in pieces]
+    frame = zstandard.ZstdCompressor(1).compressobj(size=sum(map(zstandard.frame_content_size, waiting)))
+    return b"".join([*(frame.compress(zstandard.decompress(piece)) for piece in waiting), frame.flush()])
 
 
 def keys_of(partition: int, keys: Iterable[bytes]) -> dict[bytes, Position]:
@@ -90,7 +96,7 @@ def _load(manifest_key: bytes, table: Mapping[bytes, bytes]) -> Checkpoint:
     packed = b"".join(table[key] or b"" for key in chunks)
     if hashlib.sha256(packed).hexdigest() != manifest.get("sha256"):
         raise ValueError("it is incomplete")
-    return decode(zstandard.ZstdDecompressor().decompressobj().decompress(packed), version)
+    return decode(zstandard.decompress(packed), version)
 
 
 def _version_of(manifest: bytes | None) -> int:

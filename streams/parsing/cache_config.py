@@ -16,10 +16,8 @@ _SETTING = re.compile("cache|caching|block|kv_|gpu_memory|offload|swap|window|ma
 
 def read_cache_config(body: str) -> dict[str, str] | None:
     """Of the first engine. The result is shared between bodies, and is not to be changed."""
-    # From the end, near which it is, back to the comment that heads its series.
-    if (last := body.rfind(_METRIC + "{")) < 0:
+    if (found := body.find(_METRIC + "{")) < 0:
         return None
-    found = body.find(_METRIC + "{", body.rfind("\n#", 0, last) + 1)
     start, end = body.rfind("\n", 0, found) + 1, body.find("\n", found)
     line = body[start:end] if end >= 0 else body[start:]
     return _settings_in(line) if len(line) <= MAX_LINE_CHARS else None

@@ -24,7 +24,7 @@ class _Layout(NamedTuple):
 
     def values(self, lines: list[bytes], size: int) -> list[float] | None:
         rests = list(map(bytes.removeprefix, lines, self.starts))
-        if len(b"".join(rests)) != size - self.starts_size:  # A line has kept its start, which was another.
+        if len(b"".join(rests)) != size - self.starts_size:  # Some line did not begin as expected.
             return None
         try:
             return list(map(float, map(rests.__getitem__, self.wanted)))

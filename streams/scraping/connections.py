@@ -47,6 +47,7 @@ class _Connection(asyncio.Protocol):
             is_usable = response.leaves_connection_usable
         finally:
             self._awaited = None
+            del settled  # Its error refers to this frame, and that cycle would keep a refused body in memory.
             if not is_usable:
                 self.transport.abort()
 
@@ -65,7 +66,7 @@ class _Connection(asyncio.Protocol):
         try:
             feed(response, news)
         except Exception as error:
-            settled.set_exception(error)
+            settled.set_exception(error.with_traceback(None))
         else:
             if response.is_settled:
                 settled.set_result(None)
@@ -78,7 +79,7 @@ class Connections:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._idle: dict[Server, list[_Connection]] = {}
-        self._lookups: dict[tuple[str, int], asyncio.Task[Any]] = {}
+        self._lookups: dict[tuple[str, int], asyncio.Future[Any]] = {}
         self._sweeper = self._loop.call_later(_SWEEP_EVERY_SECONDS, self._sweep)
 
     async def close(self) -> None:
@@ -91,15 +92,13 @@ class Connections:
         await asyncio.sleep(0)  # Transports close their sockets in the loop's next turn.
 
     async def exchange(self, server: Server, request: bytes, response: Response) -> None:
-        if connection := self._take_idle(server):
-            try:
-                await connection.exchange(request, response)
-            except (NotHttpError, OSError):
-                # vLLM closes an idle connection after 5 s, so a scrape can race with that.
-                if response.has_begun:
-                    raise
-                connection = None
-        if connection is None:
+        connection = self._take_idle(server) or await self._connect(server)
+        try:
+            await connection.exchange(request, response)
+        except (NotHttpError, OSError):
+            if response.has_begun:
+                raise
+            # vLLM closes an idle connection after 5 s, so a scrape can race with that.
             connection = await self._connect(server)
             await connection.exchange(request, response)
         if not connection.transport.is_closing():
@@ -126,10 +125,11 @@ class Connections:
 
     async def _reach_name(self, host: str, port: int) -> socket.socket:
         """One lookup at a time for each name, or a hung DNS server would make them pile up."""
-        if (lookup := self._lookups.get((host, port))) is None:
-            lookup = asyncio.create_task(self._loop.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-            lookup.add_done_callback(lambda done: done.cancelled() or done.exception())  # Its scrape may have ended.
-            self._lookups[host, port] = lookup
+        lookup = self._lookups.get((host, port))
+        if lookup is None or _has_failed(lookup):
+            asking = self._loop.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG)
+            lookup = self._lookups[host, port] = asyncio.ensure_future(asking)
+            lookup.add_done_callback(_has_failed)  # Or asyncio logs the error of one that outlasts its scrape.
         addresses = await asyncio.shield(lookup)
         return await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER_SECONDS)
 
@@ -143,6 +143,10 @@ class Connections:
                 del self._idle[server]
         self._lookups = {place: lookup for place, lookup in self._lookups.items() if not lookup.done()}
         self._sweeper = self._loop.call_later(_SWEEP_EVERY_SECONDS, self._sweep)
+
+
+def _has_failed(lookup: asyncio.Future[Any]) -> bool:
+    return lookup.done() and (lookup.cancelled() or lookup.exception() is not None)
 
 
 def _is_address(host: str) -> bool:

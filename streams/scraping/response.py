@@ -59,15 +59,15 @@ class Response:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.leaves_connection_usable = False
-            if not self.is_settled:
-                raise DamagedBodyError if self.status else NotHttpError from None
-        if self._arrived:
-            self._keep(b"".join(self._arrived))
-            self._arrived, self._bytes_without_body = [], 0
-        elif (total := self._bytes_without_body + len(data)) > _MAX_HEAD_BYTES:
+            if self.status == 200:  # Also if it seemed complete: its length was wrong.
+                raise DamagedBodyError from None
+            if not self.status:
+                raise NotHttpError from None
+        self._bytes_without_body = 0 if self._arrived else self._bytes_without_body + len(data)
+        if self._bytes_without_body > _MAX_HEAD_BYTES and not self.is_settled:
             raise NotHttpError
-        else:
-            self._bytes_without_body = total
+        arrived, self._arrived = b"".join(self._arrived), []
+        self._keep(arrived)
         if self.is_complete:
             self._check_inflated()
 
@@ -115,17 +115,22 @@ class Response:
             while data:
                 if self._inflater is None or self._inflater.eof:  # A gzip file may be several, one after another.
                     self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-                self._add(self._inflater.decompress(data, self._max_body_bytes + 1 - len(self.body)))
+                self._add(self._inflater.decompress(data, self._bytes_left + 1))
                 data = self._inflater.unused_data
         except zlib.error:
             raise DamagedBodyError from None
 
     def _add(self, data: bytes) -> None:
+        if len(data) > self._bytes_left:
+            raise TooLargeError
         self.body += data
         self._room.free_bytes -= len(data)
-        is_crowded = self._room.free_bytes < 0 and len(self.body) > _ORDINARY_BODY_BYTES
-        if is_crowded or len(self.body) > self._max_body_bytes:
-            raise TooLargeError
+
+    @property
+    def _bytes_left(self) -> int:
+        """A body of ordinary size always has room."""
+        size = len(self.body)
+        return min(self._max_body_bytes - size, max(self._room.free_bytes, _ORDINARY_BODY_BYTES - size, 0))
 
     def _check_inflated(self) -> None:
         if self._inflater and not self._inflater.eof:

@@ -57,7 +57,7 @@ def encode(checkpoint: Checkpoint) -> bytes:
 def encode_in_pieces(checkpoint: Checkpoint) -> Iterator[bytes]:
     """One group at a time, here and in `decode`: as a record it takes several times the room."""
     head: Any = msgspec.convert(replace(checkpoint, groups=[]), schema.Checkpoint, from_attributes=True)
-    head.groups = [msgspec.Raw(b"")] * len(checkpoint.groups)  # The last field, so its items can follow.
+    head.groups = [msgspec.Raw(b"")] * len(checkpoint.groups)  # Writes only their number. They follow.
     yield msgspec.msgpack.encode(head)
     for group in checkpoint.groups:
         yield msgspec.msgpack.encode(msgspec.convert(group, schema.Group, from_attributes=True))

@@ -93,6 +93,15 @@ class Engine(Struct):
     probing: Probing | None = None
 
 
+class Buckets(Struct):
+    """A histogram without the samples' limits, which a sum over engines may pass."""
+
+    sum: float
+    count: float
+    bounds: list[float] = []
+    buckets: list[float] = []
+
+
 class Period(Struct):
     work: dict[str, float]
     seconds: float
@@ -100,7 +109,7 @@ class Period(Struct):
     fewest_waiting: float
     kv_usage: float | None
     is_calm: bool
-    histograms: dict[str, Histogram]
+    histograms: dict[str, Buckets]
 
 
 class Periods(Struct):
@@ -108,7 +117,7 @@ class Periods(Struct):
     closed_at_ms: int
     engines: int
     counters: dict[str, float]
-    histograms: dict[str, Histogram]
+    histograms: dict[str, Buckets]
 
 
 class PodLife(Struct):

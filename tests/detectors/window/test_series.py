@@ -40,6 +40,7 @@ def test_missing_values_are_not_zeros():
     assert (mean([9, 2, None, 5], 1), mean([None])) == (3.5, None)
     assert (series.last_known("steps"), series.last_known("finished"), Series().last_known("steps")) == (2, None, None)
     assert (series.at("steps", 0), series.at("steps", -1), series.since("steps", -2)) == (1, None, [2, None])
+    assert series.since("steps", -5) == [1, 2, None]
     assert series.columns == {"steps": [1, 2, None]}
 
 

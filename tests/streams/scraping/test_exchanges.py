@@ -1,6 +1,7 @@
 """What servers send, byte for byte, on the loop that the commands use."""
 
 import asyncio
+import gc
 import gzip
 import socket
 import zlib
@@ -12,6 +13,7 @@ import uvloop
 from detectors.samples import Problem
 from streams.scraping import connections
 from streams.scraping.fetch import Fetcher
+from streams.scraping.response import Response
 from streams.scraping.targets import TargetAuth, TargetSettings, build_targets
 from tests.detectors.cases import table
 from tests.processes import PATIENCE_SECONDS
@@ -84,7 +86,6 @@ def fetched(*replies, times=1, host="127.0.0.1", path="", **manner):
         "without its last chunk": (CHUNKED + b"5\r\nhello\r\n", CUT_OFF),
         "with a bad chunk": (CHUNKED + b"zz\r\nhello\r\n", CUT_OFF),
         "half a head": (OK + b"Content-Le", NOT_HTTP),
-        "nothing": (b"", NOT_HTTP),
         "another protocol": (b"SSH-2.0-OpenSSH_9.2\r\n", NOT_HTTP),
         "an upgrade": (b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n", NOT_HTTP),
     },
@@ -108,13 +109,36 @@ def test_an_errors_body_is_not_waited_for_nor_taken_for_the_next_answer():
     {
         "kept": (HELLO, [1, 1]),
         "the server means to close it": (HELLO.replace(OK, OK + b"Connection: close\r\n"), [1, 2]),
-        "a second response follows unasked": (HELLO + HELLO.replace(b"hello", b"stale"), [1, 2]),
-        "junk follows": (HELLO + b"junk", [1, 2]),
     },
 )
 def test_a_connection_is_used_again_only_if_it_is_sound(first, numbers):
     bodies, requests = fetched(first, HELLO, times=2)
     assert (bodies, [number for number, _ in requests]) == (["hello", "hello"], numbers)
+
+
+@pytest.mark.parametrize("excess", [b"junk", HELLO.replace(b"hello", b"stale")])
+def test_what_follows_a_body_spoils_that_scrape_and_no_other(excess):
+    assert fetched(HELLO + excess, HELLO, times=2)[0] == [CUT_OFF, "hello"]
+
+
+def test_a_server_that_hangs_up_without_a_word_is_asked_once_more():
+    assert fetched(b"", HELLO, b"", b"", times=2, hangs_up=True)[0] == ["hello", NOT_HTTP]
+
+
+def test_a_large_error_page_is_still_an_error_of_http():
+    page = b"HTTP/1.1 503 Busy\r\nContent-Length: 100000\r\n\r\n" + b"x" * 100_000
+    assert fetched(page)[0] == [Problem("http_error", "HTTP 503")]
+
+
+@pytest.mark.parametrize("reply", [HELLO[:-1], encoded(gzip.compress(bytes(2**25 + 1), 1))], ids=["cut off", "large"])
+def test_a_refused_body_is_freed_without_the_collector(reply):
+    gc.collect()
+    gc.disable()
+    try:
+        assert fetched(reply, hangs_up=True)[0][0].kind == "invalid_metrics"
+        assert [each for each in gc.get_objects() if isinstance(each, Response)] == []
+    finally:
+        gc.enable()
 
 
 def test_a_redirect_costs_no_connection():
@@ -165,7 +189,7 @@ def test_a_departed_targets_connection_is_closed(monkeypatch):
     assert uvloop.run(run()) == set()
 
 
-def test_a_name_is_looked_up_once_at_a_time_and_its_failure_is_named(monkeypatch):
+def test_a_name_is_looked_up_once_at_a_time_and_again_after_a_failure(monkeypatch):
     asked = []
 
     async def run():
@@ -181,6 +205,6 @@ def test_a_name_is_looked_up_once_at_a_time_and_its_failure_is_named(monkeypatch
             kinds = [(await fetcher.fetch(target("localhost:1"))).kind for _ in range(3)]
             fetcher._timeout_seconds = PATIENCE_SECONDS
             may_fail.set()
-            return [*kinds, (await fetcher.fetch(target("localhost:1"))).kind]
+            return kinds + [(await fetcher.fetch(target("localhost:1"))).kind for _ in range(2)]
 
-    assert (asyncio.run(run()), asked) == (["timeout", "timeout", "timeout", "dns"], ["localhost"])
+    assert (asyncio.run(run()), asked) == (["timeout"] * 3 + ["dns"] * 2, ["localhost"] * 2)

@@ -9,9 +9,11 @@ from typing import get_args, get_type_hints
 import msgspec
 import orjson
 import pytest
+import zstandard
 
 from detectors.settings import Settings
-from detectors.signals import COLUMNS
+from detectors.signals import COLUMNS, MAX_VALUE, Histogram
+from detectors.window.histograms import Histograms
 from streams.detect import checkpoints
 from streams.state import schema
 from streams.state.checkpoint import MODELS, Checkpoint, Position, decode, encode
@@ -94,6 +96,19 @@ def test_fields_and_columns_of_a_later_release_are_passed_over():
 def test_what_is_no_checkpoint_is_a_clear_error(damaged, version):
     with pytest.raises(ValueError, match=f"does not fit version {version}"):
         decode(damaged, version)
+
+
+def test_a_sum_over_engines_beyond_the_samples_limit_is_read_again():
+    saved = checkpoints.load_newest(0, table_in(VERSION_1))
+    periods = next(iter(saved.groups[0].window.pods.values())).periods
+    periods.histograms = Histograms({"queue_seconds": Histogram(2 * MAX_VALUE, 2, [1.0], [2 * MAX_VALUE])})
+    assert encode(decode(encode(saved), schema.VERSION)) == encode(saved)
+
+
+def test_the_chunks_are_one_frame_that_states_its_size():
+    saved = checkpoints.load_newest(0, table_in(VERSION_1))
+    *chunks, _ = checkpoints.to_entries(0, saved).values()
+    assert zstandard.decompress(b"".join(chunks)) == encode(saved)
 
 
 def written_later(table, offsets):
