@@ -1,11 +1,13 @@
 """A Faust application with its hazardous defaults replaced."""
 
 from pathlib import Path
+from typing import Any
 
 import faust
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
+from faust.transport.drivers import aiokafka as driver
 from faust.types.auth import CredentialsT
 from mode import CrashingSupervisor
 from mode.utils.queues import FlowControlEvent
@@ -17,6 +19,7 @@ from streams.threads import in_daemon_thread
 
 _SESSION_SECONDS = 10  # How long a killed worker's partitions wait for a survivor.
 _REQUEST_SECONDS = 20
+_FETCHER_LOOKS_EVERY_SECONDS = 2
 
 
 class _FlowControl(FlowControlEvent):
@@ -27,6 +30,19 @@ class _FlowControl(FlowControlEvent):
         """
         if not self.is_active():
             super().resume()
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: driver.Transport) -> Any:
+        """Events wake the fetcher. By default it also looks five times a second, which a small fleet pays for."""
+        consumer = super()._create_worker_consumer(transport)
+        consumer._consumer_timeout = _FETCHER_LOOKS_EVERY_SECONDS  # Faust has no setting for `consumer_timeout_ms`.
+        return consumer
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -77,6 +93,7 @@ def create_app(settings: KafkaSettings, partitions: int, data_folder: Path) -> f
         agent_supervisor=CrashingSupervisor,
     )
     app.flow_control = _FlowControl(loop=app.loop)
+    app.transport.Consumer = _Consumer  # type: ignore[misc]
     return app
 
 

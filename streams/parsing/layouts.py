@@ -6,7 +6,10 @@ begins as before, and converting the wanted values, then runs without a loop in 
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from streams.parsing.exposition import SelectiveParser
 
@@ -15,6 +18,7 @@ Plan = TypeVar("Plan")
 
 _MAX_REMEMBERED_LINES = 1_000_000
 _VARIANTS = 8
+_NUMBERS = msgspec.json.Decoder(list[float])
 
 
 class _Layout(NamedTuple):
@@ -26,8 +30,13 @@ class _Layout(NamedTuple):
         rests = list(map(bytes.removeprefix, lines, self.starts))
         if len(b"".join(rests)) != size - self.starts_size:  # Some line did not begin as expected.
             return None
+        texts = list(map(rests.__getitem__, self.wanted))
+        # As JSON, in a third of the time. That has no NaN, and would take "1,2" for two values.
+        with suppress(ValueError):
+            if len(values := _NUMBERS.decode(b"[%b]" % b",".join(texts))) == len(texts):
+                return values
         try:
-            return list(map(float, map(rests.__getitem__, self.wanted)))
+            return list(map(float, texts))
         except ValueError:
             return None
 

@@ -28,6 +28,7 @@ class Backlog:
         self._records: deque[Pending] = deque()
         self._changed = threading.Condition()
         self._compressor = zstandard.ZstdCompressor(level=1)
+        self._is_ending = False
         self.size_bytes = 0
 
     def __len__(self) -> int:
@@ -51,7 +52,7 @@ class Backlog:
         """The oldest records, uncompressed."""
         taken, taken_bytes = [], 0
         with self._changed:
-            self._changed.wait_for(lambda: self._records, wait_seconds)
+            self._changed.wait_for(lambda: self._records or self._is_ending, wait_seconds)
             while self._records and taken_bytes < max_bytes:
                 record = self._pop()
                 if record.is_compressed:
@@ -60,6 +61,12 @@ class Backlog:
                 taken_bytes += len(record.value)
             self._changed.notify_all()
         return taken
+
+    def end_waiting(self) -> None:
+        """From now on `take` returns at once."""
+        with self._changed:
+            self._is_ending = True
+            self._changed.notify_all()
 
     def wait_until_at_most(self, records: int, wait_seconds: float) -> bool:
         with self._changed:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _IN_FLIGHT_BYTES = 4 * 2**20  # kafka-python itself would buffer without bound.
 _RETRY_SECONDS = 1
+_IDLE_SECONDS = 1
 _LOG_EVERY_SECONDS = 60
 _CHECK_LEADERS_EVERY_SECONDS = 5
 _AWAY = "Kafka is not taking samples"
@@ -66,6 +67,7 @@ class Publisher:
     def close(self, wait_seconds: float) -> int:
         """Deliver what can be delivered in that time. Returns how many records were not."""
         self._is_closing = True
+        self._backlog.end_waiting()
         self._thread.join(wait_seconds)
         if lost := len(self._backlog) + len(self._held) + len(self._released) + len(self._in_flight) + self._dropped:
             log.warning("stopping with %d record(s) that Kafka has not received", lost)
@@ -116,7 +118,7 @@ class Publisher:
                 if self._leaderless - leaderless:
                     self._held, self._released = self._released, self._held
                 self._leaderless = leaderless
-        return (self._released or self._backlog).take(_IN_FLIGHT_BYTES, wait_seconds=0.1)
+        return (self._released or self._backlog).take(_IN_FLIGHT_BYTES, wait_seconds=_IDLE_SECONDS)
 
     def _find_leaderless(self) -> frozenset[int]:
         topic, self._leaders_checked_at = self._settings.samples_topic, time.monotonic()
