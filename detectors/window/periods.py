@@ -8,7 +8,7 @@ from operator import attrgetter
 from detectors.samples import EngineSample, PodSample
 from detectors.signals import COLUMNS, ENGINE_SIGNALS, POD_SIGNALS
 from detectors.window.histograms import NO_HISTOGRAMS, Histograms, summed
-from detectors.window.series import OF_ENGINE, OF_POD, Series, known, mean
+from detectors.window.series import OF_ENGINE, OF_POD, WHOLE, Series, known, mean
 from detectors.window.table import Table
 from detectors.window.work import AddedWork, Work
 
@@ -137,7 +137,7 @@ class Periods:
         histograms = Histograms({name: total for name, total in totals if total})
         if self.engines == len(engines):
             length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | dict(self.counters)
-            seconds = length_ms / 1000
+            seconds, engine_seconds = (WHOLE.get(n, n) for n in (length_ms / 1000, length_ms / 1000 * len(engines)))
             work = {
                 name: count - earlier if count > earlier else 0.0
                 for name, count in counters.items()
@@ -149,7 +149,7 @@ class Periods:
                     work[name] = level * seconds
             observed = histograms.since(self.histograms)
             fewest_waiting = min(of_pod.waiting[of_pod.start_of_last(length_ms) :])
-            period = Period(Work(work), seconds, seconds * len(engines), fewest_waiting, kv_usage, is_calm, observed)
+            period = Period(Work(work), seconds, engine_seconds, fewest_waiting, kv_usage, is_calm, observed)
             self.kept = [*self.kept[1 - KEPT_PERIODS :], period]
             for older in self.kept[:-PERIODS_WITH_BUCKETS]:
                 older.histograms = NO_HISTOGRAMS

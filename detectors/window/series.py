@@ -22,8 +22,8 @@ def _table(signals: Mapping[str, Signal]) -> Table:
 _ALWAYS_GIVEN = ("running", "waiting")
 OF_ENGINE, OF_POD, OF_NOTHING = _table(ENGINE_SIGNALS), _table(POD_SIGNALS), _table({})
 _KEPT = frozenset({*OF_ENGINE.names, *OF_POD.names})
-# Most counts of requests are among these, and a list can point to them instead of holding floats of its own.
-_WHOLE = {number: number for number in map(float, range(4096))}
+# Most counts of requests and lengths of periods are among these, so that pods can share the float objects.
+WHOLE = {number: number for number in map(float, range(4096))}
 
 
 class _Layout:
@@ -55,7 +55,7 @@ class Series:
     ) -> None:
         self.times_ms = list(times_ms)
         # Without these two there is no reading.
-        self.running, self.waiting = [*map(_WHOLE.get, running, running)], [*map(_WHOLE.get, waiting, waiting)]
+        self.running, self.waiting = [*map(WHOLE.get, running, running)], [*map(WHOLE.get, waiting, waiting)]
         columns = columns or {}
         # An engine's and a pod's columns have no name in common.
         table = next((each for each in (OF_ENGINE, OF_POD) if each.places.keys() & columns), OF_NOTHING)
@@ -118,8 +118,8 @@ class Series:
         else:
             self._lay_out(table, {name: [*self[name], value] for name, value in zip(table.names, row, strict=True)})
         self.times_ms.append(time_ms)
-        self.running.append(_WHOLE.get(running, running))
-        self.waiting.append(_WHOLE.get(waiting, waiting))
+        self.running.append(WHOLE.get(running, running))
+        self.waiting.append(WHOLE.get(waiting, waiting))
 
     def drop_before(self, time_ms: int) -> None:
         if count := bisect_left(self.times_ms, time_ms):

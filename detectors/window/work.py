@@ -4,14 +4,12 @@ from array import array
 from collections.abc import Iterator, KeysView, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
-from struct import Struct
 
 from detectors.signals import SIGNALS
 from detectors.window.table import Table
 
-_ALL = Table(SIGNALS)
+_ALL = Table({name: signal for name, signal in SIGNALS.items() if signal.kind != "gauge" or signal.each_round})
 _PLACES, _WIDTH = _ALL.places, len(_ALL.names)
-_pack = Struct(f"{_WIDTH}d").pack
 
 
 @lru_cache(maxsize=256)
@@ -30,7 +28,7 @@ class Work(Mapping[str, float]):
 
     def __init__(self, amounts: Mapping[str, float]) -> None:
         self._given = _places_of(tuple(amounts))
-        self._numbers = array("d", _pack(*map(amounts.get, _ALL.names, repeat(0.0))))
+        self._numbers = array("d", list(map(amounts.get, _ALL.names, repeat(0.0))))
 
     def __getitem__(self, name: str) -> float:
         return self._numbers[_PLACES[name]]

@@ -5,6 +5,7 @@ a crash left half written, or that a worker wrote after losing the partition, sp
 """
 
 import hashlib
+import io
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -43,9 +44,12 @@ def to_entries(partition: int, checkpoint: Checkpoint) -> dict[bytes, bytes]:
 
 def _compressed(pieces: Iterable[bytes]) -> bytes:
     """The frame must begin with their size. Until that is known they wait compressed, being up to 50 MB."""
-    waiting = [zstandard.compress(piece, -1) for piece in pieces]
-    frame = zstandard.ZstdCompressor(1).compressobj(size=sum(map(zstandard.frame_content_size, waiting)))
-    return b"".join([*(frame.compress(zstandard.decompress(piece)) for piece in waiting), frame.flush()])
+    waiting, frame = io.BytesIO(), io.BytesIO()
+    with zstandard.ZstdCompressor(-1).stream_writer(waiting, closefd=False) as writer:
+        size = sum(map(writer.write, pieces))
+    whole = zstandard.ZstdDecompressor().stream_reader(waiting.getvalue())
+    zstandard.ZstdCompressor(1).copy_stream(whole, frame, size=size)
+    return frame.getvalue()
 
 
 def keys_of(partition: int, keys: Iterable[bytes]) -> dict[bytes, Position]:

@@ -37,7 +37,9 @@ class Backlog:
     def put(self, record: Pending, reserved_bytes: int = 0) -> int:
         """Returns how many records had to be dropped. `reserved_bytes` of the limit are in use elsewhere."""
         if self.size_bytes > min(_COMPRESS_ABOVE_BYTES, self._max_bytes // 10):
-            record = record._replace(value=self._compressor.compress(record.value), is_compressed=True)
+            # A copy, as what zstandard gives holds on to the memory of the uncompressed size.
+            packed = bytes(memoryview(self._compressor.compress(record.value)))
+            record = record._replace(value=packed, is_compressed=True)
         dropped = 0
         with self._changed:
             self._records.append(record)

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import orjson
@@ -140,6 +141,18 @@ def test_fuzzed_records_are_judged_or_refused(edits):
     except wire.BadRecordError:
         return
     assert all(Fleet(Settings()).on_round(round_).failures == [] for round_ in Assembler().add(part))
+
+
+def test_a_backlog_holds_no_more_memory_than_it_counts():
+    backlog, value = Backlog(max_bytes=200_000), GOOD * 20
+    tracemalloc.start()
+    try:
+        for number in range(500):
+            backlog.put(Pending(CHAT, number, value))
+        held_bytes, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held_bytes < 1.5 * backlog.size_bytes
 
 
 def test_a_full_backlog_drops_the_oldest_and_keeps_the_order():

@@ -79,6 +79,29 @@ def test_openmetrics_reads_as_the_library_reads_it(families):
     assert comparable(new_parser().parse(body)) == by_oracle(openmetrics_oracle, body)
 
 
+@pytest.mark.parametrize(
+    "second",
+    [
+        *(f"running {text}\na_b 2\n" for text in ("7", "1e+06", ".5", "NaN", "+Inf", "1e999", "3 1790000000000")),
+        *(f"running {text}\na_b 2\n" for text in ("1,2", "", "true", "null", '"1"', "[1]")),
+        "running 1,2\na_b \n",
+        "running [1\na_b 2]\n",
+        "running 1\n5\n",
+        "running 1\na_b 2",
+    ],
+)
+def test_a_remembered_layout_reads_a_body_as_a_first_reading_does(second):
+    def outcome(parser):
+        try:
+            return comparable(parser.parse(second))
+        except ExpositionError as error:
+            return str(error)
+
+    used = new_parser()
+    used.parse("running 1\na_b 2\n")
+    assert outcome(used) == outcome(new_parser())
+
+
 def test_exemplars_and_quoted_names():
     body = 'running{a="}"} 3 # {trace="x y"} 0.5 17\n{"vllm:running","my.label"="b"} 4\n'
     assert new_parser().parse(body) == [
