@@ -171,7 +171,7 @@ class Telemetry:
         )
 
     def _show(self, group: GroupDetector, settings: Settings) -> _Shown:
-        """Most figures move only as a period closes, and working them out costs a fifth as much as judging a round."""
+        """Most figures move only as a period closes, and working them out walks every pod."""
         key = group.window.group
         basis = group.window.period_closed_at_ms, group.is_stale, len(group.incidents.tracks), settings
         if (shown := self._shown.get(key)) and shown.basis == basis and not group.is_stale:

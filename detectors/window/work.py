@@ -13,9 +13,9 @@ _PLACES, _WIDTH = _ALL.places, len(_ALL.names)
 
 
 @lru_cache(maxsize=256)
-def _places_of(names: tuple[str, ...]) -> dict[str, int]:
+def _known(names: tuple[str, ...]) -> KeysView[str]:
     """Shared by all that have these columns. A later release may have stored more."""
-    return {name: _PLACES[name] for name in names if name in _PLACES}
+    return dict.fromkeys(name for name in names if name in _PLACES).keys()
 
 
 class Work(Mapping[str, float]):
@@ -27,7 +27,7 @@ class Work(Mapping[str, float]):
     __slots__ = ("_given", "_numbers")
 
     def __init__(self, amounts: Mapping[str, float]) -> None:
-        self._given = _places_of(tuple(amounts))
+        self._given = _known(tuple(amounts))
         self._numbers = array("d", list(map(amounts.get, _ALL.names, repeat(0.0))))
 
     def __getitem__(self, name: str) -> float:
@@ -40,7 +40,7 @@ class Work(Mapping[str, float]):
         return iter(self._given)
 
     def keys(self) -> KeysView[str]:
-        return self._given.keys()
+        return self._given
 
     def __len__(self) -> int:
         return len(self._given)

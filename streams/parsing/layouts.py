@@ -31,7 +31,7 @@ class _Layout(NamedTuple):
         if len(b"".join(rests)) != size - self.starts_size:  # Some line did not begin as expected.
             return None
         texts = list(map(rests.__getitem__, self.wanted))
-        # As JSON, in a third of the time. That has no NaN, and would take "1,2" for two values.
+        # All at once as JSON is quicker. That has no NaN, and would take "1,2" for two values.
         with suppress(ValueError):
             if len(values := _NUMBERS.decode(b"[%b]" % b",".join(texts))) == len(texts):
                 return values

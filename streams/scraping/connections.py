@@ -1,4 +1,4 @@
-"""Connections to the targets, kept from one scrape to the next. A general HTTP client costs three times the CPU."""
+"""Connections to the targets, kept from one scrape to the next. A general HTTP client costs much more CPU."""
 
 import asyncio
 import socket
