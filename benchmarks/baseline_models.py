@@ -1,4 +1,4 @@
-"""Compares our levels with river's models as detectors of a latency regression.
+"""Compares the models of our baselines with river's other models, as detectors of a latency regression.
 
 Run `python -m benchmarks.baseline_models`. Each model is taken through `alarms` on the same simulated series:
 the logarithm of a group's mean time to the first token in each half minute.
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, Protocol
 from river import anomaly, drift, stats
 
 from benchmarks.simulated_runs import ROUTINGS, Run
-from detectors.baselines.levels import SPREADS, Level, RobustLevel
-from detectors.baselines.named import LONG_MEMORY
+from detectors.baselines.levels import SPREADS, Level, RollingMedian
+from detectors.baselines.named import LONG_MEMORY, SHORT_MEMORY
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS
 from inferwatch.simulator.counters import Latencies
 from inferwatch.simulator.faults.fault import LEARNED_SECONDS
@@ -29,7 +29,6 @@ _FOUND_WITHIN = 10
 # As latency_regression has them for prefill.
 _WARM_UP = 14
 _LEAST_MARGIN = math.log(1.6)
-_IQR_PER_SPREAD = 1.349  # Of a normal distribution.
 
 
 class Candidate(Protocol):
@@ -43,11 +42,11 @@ def _is_high(value: float, usual: float, spread: float) -> bool:
 
 
 class Ours:
-    def __init__(self, model: type[Level]) -> None:
-        self._level = model()
+    def __init__(self, model: type[Level | RollingMedian], memory: int) -> None:
+        self._level, self._memory = model(), memory
 
     def learn(self, value: float) -> None:
-        self._level.learn(value, LONG_MEMORY)
+        self._level.learn(value, self._memory)
 
     def is_high(self, value: float) -> bool:
         return self._level.score(value, _LEAST_MARGIN) >= 1
@@ -63,18 +62,6 @@ class Fading:
 
     def is_high(self, value: float) -> bool:
         return _is_high(value, self._mean.get(), math.sqrt(max(0.0, self._variance.get())))
-
-
-class Rolling:
-    def __init__(self, memory: int) -> None:
-        self._median, self._range = stats.RollingQuantile(0.5, memory), stats.RollingIQR(memory)
-
-    def learn(self, value: float) -> None:
-        self._median.update(value)
-        self._range.update(value)
-
-    def is_high(self, value: float) -> bool:
-        return _is_high(value, self._median.get() or 0.0, (self._range.get() or 0.0) / _IQR_PER_SPREAD)
 
 
 class Gaussian:
@@ -111,10 +98,9 @@ def _page_hinkley(threshold: float) -> Drift:
 
 
 MODELS: dict[str, Callable[[], Candidate]] = {
-    "`RobustLevel` (ours)": partial(Ours, RobustLevel),
-    "`Level` (ours)": partial(Ours, Level),
+    **{f"Rolling median and IQR, window {n}": partial(Ours, RollingMedian, n) for n in (SHORT_MEMORY, LONG_MEMORY)},
+    f"Fading mean and variance, memory {LONG_MEMORY}": partial(Ours, Level, LONG_MEMORY),
     **{f"`EWMean` and `EWVar`, memory {n}": partial(Fading, n) for n in (LONG_MEMORY, 30)},
-    **{f"Rolling median and IQR, window {n}": partial(Rolling, n) for n in (LONG_MEMORY, 30)},
     **{f"`GaussianScorer`, window {n}": partial(Gaussian, n) for n in (LONG_MEMORY, 30)},
     **{f"`PageHinkley`, threshold {n}": partial(_page_hinkley, n) for n in (1, 3)},
     "`ADWIN`": partial(Drift, partial(drift.ADWIN, clock=1)),

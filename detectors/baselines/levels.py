@@ -1,20 +1,17 @@
-"""Models of what is usual for one number. Each has `learn` and `score`, and is made anew from a few stored numbers."""
+"""Models of what is usual for one number. Each has `learn` and `score`, and can be made again from what is stored."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from statistics import fmean, median
+from typing import TYPE_CHECKING
 
 from detectors.baselines.moments import FadingMoments
 
-SPREADS = 5  # Real signals have heavy tails: four spreads are crossed by chance several times a day.
+if TYPE_CHECKING:
+    from river.stats.base import Univariate
 
-# Of a robust level.
-_SETTLING_SAMPLES = 14  # Seven minutes. A shorter run of odd values is a blip.
-_STRAY_SPREADS = 3
-_ORDINARY_STRAY = math.log(1.2)  # What a signal that has been very steady may still do.
-_LEAST_SHIFT = math.log(1.4)  # A smaller shift is followed little by little.
-_STRAY_DEVIATIONS = 4.5  # In median absolute deviations: about three spreads.
+SPREADS = 5  # Real signals have heavy tails: four spreads are crossed by chance several times a day.
+_IQR_PER_SPREAD = 1.349  # The interquartile range of a normal distribution, in standard deviations.
 
 
 class Model(ABC):
@@ -31,7 +28,7 @@ class Model(ABC):
 
 
 class Level(Model):
-    """The usual value of a signal, and how far it usually strays."""
+    """The fading mean of a signal, and how far the signal usually strays from it."""
 
     __slots__ = ("_moments",)
     kind = "level"
@@ -49,85 +46,84 @@ class Level(Model):
 
     @property
     def variance(self) -> float:
-        return self._moments.covariance
+        return max(0.0, self._moments.covariance)
 
     @property
     def spread(self) -> float:
         return math.sqrt(self.variance)
 
     def learn(self, value: float, memory: int) -> None:
-        self._moments.learn(value, value, memory)
+        self._moments = self._moments.including(value, value, memory)
 
     def score(self, value: float, least_margin: float, spreads: float = SPREADS) -> float:
-        """How far above the usual a value lies. At 1 or -1 it is both far off and rare."""
+        """How far above the mean a value lies. At 1 or -1 it is both far off and rare."""
         return (value - self.mean) / max(least_margin, spreads * self.spread)
 
 
-class RobustLevel(Level):
-    """Of a logarithm. A passing blip hardly moves it, and a lasting shift replaces it: river has no such model."""
-
-    __slots__ = ("unsettled",)
-    kind = "robust_level"
-
-    def __init__(self, samples: int = 0, mean: float = 0.0, variance: float = 0.0, unsettled: Sequence[float] = ()):
-        super().__init__(samples, mean, variance)
-        # The first values, and later on the current run of those that are far off.
-        self.unsettled = list(unsettled)
-
-    def learn(self, value: float, memory: int) -> None:
-        is_settled = self.samples >= _SETTLING_SAMPLES
-        if is_settled and abs(self.score(value, _LEAST_SHIFT, _STRAY_SPREADS)) <= 1:
-            self.unsettled = []
-        else:
-            self.unsettled.append(value)
-        if is_settled and len(self.unsettled) < _SETTLING_SAMPLES:
-            reach = max(_STRAY_SPREADS * self.spread, _ORDINARY_STRAY)
-            super().learn(min(max(value, self.mean - reach), self.mean + reach), memory)
-            return
-        middle = median(self.unsettled)
-        strays = [abs(each - middle) for each in self.unsettled]
-        reach = max(_STRAY_DEVIATIONS * median(strays), _ORDINARY_STRAY)
-        self._moments = FadingMoments(len(strays), middle, middle, fmean(min(stray, reach) ** 2 for stray in strays))
-        if self.samples == _SETTLING_SAMPLES:
-            self.unsettled = []
-
-
-class Floor(Model):
-    """How low a signal has been lately. A burst or a rise widens a level's spread, but leaves this alone."""
-
-    kind = "floor"
+class _Rolling(Model):
+    """A model made of river's rolling statistics. It is stored as the values in their window."""
 
     def __init__(self, values: Sequence[float] = (), memory: int = 1) -> None:
         self._start(values, memory)
 
-    def _start(self, values: Sequence[float], memory: int) -> None:
-        from river.stats import RollingMin
-
-        self._lowest = RollingMin(memory)
-        for value in values:
-            self._lowest.update(value)
-
-    @property
-    def memory(self) -> int:
-        return self._lowest.window_size
-
-    @property
-    def values(self) -> list[float]:
-        return list(self._lowest.window.unsorted_window)
+    @abstractmethod
+    def _create_statistics(self) -> tuple["Univariate", ...]: ...
 
     @property
     def samples(self) -> int:
-        return len(self._lowest.window)
-
-    @property
-    def lowest(self) -> float:
-        return self._lowest.get() or 0.0
+        return len(self.values)
 
     def learn(self, value: float, memory: int) -> None:
         if memory != self.memory:
             self._start(self.values, memory)
-        self._lowest.update(value)
+        self.values: list[float] = [*self.values, value][-memory:]
+        for statistic in self._statistics:
+            statistic.update(value)
+
+    def _start(self, values: Sequence[float], memory: int) -> None:
+        self.values, self.memory = [], memory
+        self._statistics = self._create_statistics()
+        for value in values:
+            self.learn(value, memory)
+
+
+class RollingMedian(_Rolling):
+    """The median of a signal's latest values. A blip or a cold start hardly moves it or widens its spread."""
+
+    kind = "rolling_median"
+
+    def _create_statistics(self) -> tuple["Univariate", ...]:
+        from river.stats import RollingIQR, RollingQuantile
+
+        return RollingQuantile(0.5, self.memory), RollingIQR(self.memory)
+
+    @property
+    def median(self) -> float:
+        return self._statistics[0].get() or 0.0
+
+    @property
+    def spread(self) -> float:
+        return (self._statistics[1].get() or 0.0) / _IQR_PER_SPREAD
+
+    def score(self, value: float, least_margin: float, spreads: float = SPREADS) -> float:
+        """How far above the median a value lies. At 1 or -1 it is both far off and rare."""
+        return (value - self.median) / max(least_margin, spreads * self.spread)
+
+
+class Floor(_Rolling):
+    """How low a signal has been lately. A burst or a rise widens a level's spread, but leaves this alone."""
+
+    kind = "floor"
+
+    def _create_statistics(self) -> tuple["Univariate", ...]:
+        from river.stats import RollingMin
+
+        return (RollingMin(self.memory),)
+
+    @property
+    def lowest(self) -> float:
+        return self._statistics[0].get() or 0.0
 
     def score(self, value: float) -> float:
-        """As a share of the lowest."""
+        """The value as a share of the lowest."""
         return value / self.lowest if self.lowest else math.inf

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar, cast
 
-from detectors.baselines.levels import Model, RobustLevel
+from detectors.baselines.levels import Model, RollingMedian
 from detectors.baselines.service import Service
 from detectors.baselines.step_time import StepTime
 from detectors.window.group import Traffic
 from detectors.window.periods import MIN_REQUESTS, Period
 from detectors.window.router import RouterPeriod
 
-# In periods. Latencies and hit rates change slowly; traffic follows the time of day.
+# In periods. Hit rates and the shape of requests change slowly; traffic follows the time of day.
 LONG_MEMORY = 120
 SHORT_MEMORY = 30
 _WARM_UP_MS = 420_000  # With less, the spread is a guess.
@@ -49,12 +49,18 @@ def of_period(
     )
 
 
-def log_of(value: float | None) -> float | None:
-    """So that a spread is a factor."""
-    return math.log(value) if value else None
+def log_latency(
+    name: str, seconds: Callable[[Period], float | None], min_requests: int = MIN_REQUESTS
+) -> Baseline[RollingMedian]:
+    """The baseline of a latency. It learns the logarithm, so that a spread is a factor."""
+
+    def measure(period: Period) -> float | None:
+        return math.log(value) if (value := seconds(period)) else None
+
+    return Baseline(name, RollingMedian, of_period(measure, min_requests), SHORT_MEMORY)
 
 
-LOG_FIRST_TOKEN = Baseline("log_first_token", RobustLevel, of_period(lambda period: log_of(period.first_token)))
+LOG_FIRST_TOKEN = log_latency("log_first_token", lambda period: period.first_token)
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from detectors.baselines.levels import RobustLevel
+from detectors.baselines.levels import RollingMedian
 from detectors.baselines.moments import FadingMoments
 from detectors.window.periods import Period
 
@@ -19,6 +19,7 @@ _SLOPE_ERRORS = 2  # The slope is taken at the unfavourable end of its confidenc
 _MOST_INDEPENDENT_SAMPLES = 100  # Neighbouring periods are alike, so more add no certainty.
 MOST_LOAD_SHARE = 0.95  # Some of a step's time is fixed, whatever the line says.
 _COLD_START_PERIODS = 6  # Kernels are compiled and caches filled in a pod's first minutes.
+_SLOWNESS_PERIODS = 30  # As for the other latencies.
 
 
 class StepCost:
@@ -72,9 +73,9 @@ class StepCost:
         return slope, _SLOPE_ERRORS * math.sqrt(unexplained / self.tokens_variance / freedom)
 
     def learn(self, tokens: float, gap: float, memory: int) -> None:
-        self._tokens.learn(tokens, tokens, memory)
-        self._gaps.learn(gap, gap, memory)
-        self._both.learn(tokens, gap, memory)
+        self._tokens = self._tokens.including(tokens, tokens, memory)
+        self._gaps = self._gaps.including(gap, gap, memory)
+        self._both = self._both.including(tokens, gap, memory)
 
     def score(self, tokens: float, gap: float) -> float:
         """The gap as a multiple of the longest that this load explains."""
@@ -114,7 +115,7 @@ class StepTime:
     """A group's step cost, and how far its steps usually stray from that."""
 
     cost: StepCost = field(default_factory=StepCost)
-    log_slowness: RobustLevel = field(default_factory=RobustLevel)
+    log_slowness: RollingMedian = field(default_factory=RollingMedian)
 
     @property
     def samples(self) -> int:
@@ -125,16 +126,18 @@ class StepTime:
         points = [(period.tokens_per_step, gap) for period in of_pods if (gap := period.gap)]
         surprises = [self.cost.surprise(*point) for point in points]
         if self.samples < _COLD_START_PERIODS and set(surprises) == {-1}:
-            self.cost, self.log_slowness, surprises = StepCost(), RobustLevel(), [0] * len(points)
+            self.cost, self.log_slowness, surprises = StepCost(), RollingMedian(), [0] * len(points)
         for point, surprise in zip(points, surprises, strict=True):
             if not surprise:
                 self.cost.learn(*point, memory * len(of_pods))
         if slowness := self._slowness(pooled):
-            level, learned = self.log_slowness, self.samples
-            level.learn(math.log(slowness), memory)
-            if level.samples <= learned:  # A new normal.
-                self.cost = self.cost.scaled(math.exp(level.mean))
-                self.log_slowness = RobustLevel(level.samples, 0.0, level.variance)
+            self.log_slowness.learn(math.log(slowness), _SLOWNESS_PERIODS)
+            # The cost learns nothing from surprising steps, so it must be moved when those have become the usual.
+            if abs(shift := self.log_slowness.median) > math.log(_SURPRISING_FACTOR):
+                self.cost = self.cost.scaled(math.exp(shift))
+                self.log_slowness = RollingMedian(
+                    [each - shift for each in self.log_slowness.values], _SLOWNESS_PERIODS
+                )
 
     def score(self, period: Period, least_log_factor: float) -> float:
         """As a level's: at 1, steps are both much and unusually slower than their load explains."""

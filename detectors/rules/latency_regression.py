@@ -11,8 +11,8 @@ from detectors.analysis.new_normal import ending, is_near_fault
 from detectors.analysis.regressions import MIN_PERIODS
 from detectors.analysis.rollouts import compare, pair_in, starting_pods
 from detectors.analysis.trend import is_draining
-from detectors.baselines.levels import SPREADS, Level, RobustLevel
-from detectors.baselines.named import LOG_FIRST_TOKEN, Baseline, Baselines, Learned, is_warm, log_of, of_period
+from detectors.baselines.levels import SPREADS, Level
+from detectors.baselines.named import LOG_FIRST_TOKEN, Baseline, Baselines, Learned, is_warm, log_latency, of_period
 from detectors.panels import Charts, Measure
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, LearnedSettings, Merging, Rule, Yield
@@ -32,8 +32,8 @@ _MIN_ROUTER_EXCESS_SECONDS, _MIN_ROUTER_EXCESS_FACTOR = 0.05, 2
 _ENGINES_SHARE = 0.5  # Of the time to the first token. With more, the engine's own prefill explains it.
 
 _SPARE_FILES = Baseline("spare_files", Level, of_period(spare_files, min_requests=0))
-_LOG_GAP = Baseline("log_gap", RobustLevel, of_period(lambda period: log_of(period.gap), min_requests=0))
-_LOG_PREFILL = Baseline("log_prefill", RobustLevel, of_period(lambda period: log_of(period.prefill_seconds)))
+_LOG_GAP = log_latency("log_gap", lambda period: period.gap, min_requests=0)
+_LOG_PREFILL = log_latency("log_prefill", lambda period: period.prefill_seconds)
 _QUEUE = Baseline(
     "queue_seconds", Level, of_period(lambda period: period.queue_seconds if period.first_token else None)
 )
@@ -186,14 +186,14 @@ def _ending(window: Window, usual: Learned, whole: Period, announced: Bad) -> Ve
         now, usual_now = window.router.periods[-1].mean_scheduling_seconds, usual[_ROUTER].mean
         return ending(announced, "router_seconds", now, usual_now, "the time to pick an endpoint", phrases.latency)
     if announced.cause == "decode":
-        usual_now = math.exp(usual[_LOG_GAP].mean)
+        usual_now = math.exp(usual[_LOG_GAP].median)
         return ending(announced, "token_gap_seconds", whole.gap, usual_now, "the time between tokens", phrases.latency)
     now, what = whole.first_token, "the time to the first token"
     # Its queue's baseline widens long before that of the first token moves.
     usual_now = (
         (now or 0)
         if announced.cause == "queue" and usual[_QUEUE].mean > _MIN_QUEUE_EXCESS_SECONDS / 2
-        else math.exp(usual[LOG_FIRST_TOKEN].mean)
+        else math.exp(usual[LOG_FIRST_TOKEN].median)
     )
     return ending(announced, "first_token_seconds", now, usual_now, what, phrases.latency)
 
@@ -228,7 +228,7 @@ def _api_server_excess(usual: Learned, period: Period) -> float:
     held_seconds = held * period.seconds / max(period.requests, 1) if is_cpu_full and is_holding else 0.0
     return max(
         later,
-        held_seconds / max(_MIN_QUEUE_EXCESS_SECONDS, _QUEUE_FIRST_TOKENS * math.exp(usual[LOG_FIRST_TOKEN].mean)),
+        held_seconds / max(_MIN_QUEUE_EXCESS_SECONDS, _QUEUE_FIRST_TOKENS * math.exp(usual[LOG_FIRST_TOKEN].median)),
     )
 
 
@@ -247,7 +247,7 @@ def _prefill_excess(usual: Learned, period: Period) -> float:
     if not seconds or seconds < period.queue_seconds:
         return 0.0
     # When every step is slower, or fuller, the first token is later in proportion.
-    slower_steps = max(0.0, math.log(period.gap) - usual[_LOG_GAP].mean) if period.gap else 0.0
+    slower_steps = max(0.0, math.log(period.gap) - usual[_LOG_GAP].median) if period.gap else 0.0
     # What is left after the queue is an estimate, so the first token itself must be later too.
     return min(
         usual[_LOG_PREFILL].score(math.log(seconds) - slower_steps, _MIN_LOG_PREFILL_FACTOR),
@@ -259,7 +259,7 @@ def _queue_excess(usual: Learned, period: Period) -> float:
     # Bursts queue too, and drain between them.
     if not period.waiting_seconds:
         return 0.0
-    margin = max(_MIN_QUEUE_EXCESS_SECONDS, _QUEUE_FIRST_TOKENS * math.exp(usual[LOG_FIRST_TOKEN].mean))
+    margin = max(_MIN_QUEUE_EXCESS_SECONDS, _QUEUE_FIRST_TOKENS * math.exp(usual[LOG_FIRST_TOKEN].median))
     return usual[_QUEUE].score(period.queue_seconds, margin, _QUEUE_SPREADS)
 
 
@@ -282,14 +282,13 @@ def _slow_router(window: Window, usual: Level, share: float) -> Bad | None:
 
 
 def _summary(window: Window, usual: Learned, whole: Period, cause: str) -> str:
-    gap = (
-        f"{phrases.latency(whole.gap or 0)} between tokens (usually {phrases.latency(math.exp(usual[_LOG_GAP].mean))})"
-    )
+    usual_gap = math.exp(usual[_LOG_GAP].median)
+    gap = f"{phrases.latency(whole.gap or 0)} between tokens (usually {phrases.latency(usual_gap)})"
     if cause == "decode":
         return f"{window.group} takes {gap}, and its load does not explain that"
     first = (
         f"{phrases.latency(whole.first_token or 0)} to the first token "
-        f"(usually {phrases.latency(math.exp(usual[LOG_FIRST_TOKEN].mean))})"
+        f"(usually {phrases.latency(math.exp(usual[LOG_FIRST_TOKEN].median))})"
     )
     if cause == "api_server":
         because = api_server.signs(cpu_share(whole), held_clients(usual[_SPARE_FILES], whole))
@@ -303,9 +302,9 @@ def _numbers(usual: Learned, whole: Period, cause: str) -> Evidence:
     held = held_clients(usual[_SPARE_FILES], whole)
     return evidence(
         token_gap_seconds=whole.gap,
-        usual_token_gap_seconds=math.exp(usual[_LOG_GAP].mean),
+        usual_token_gap_seconds=math.exp(usual[_LOG_GAP].median),
         first_token_seconds=whole.first_token,
-        usual_first_token_seconds=math.exp(usual[LOG_FIRST_TOKEN].mean) if usual[LOG_FIRST_TOKEN].samples else None,
+        usual_first_token_seconds=math.exp(usual[LOG_FIRST_TOKEN].median) if usual[LOG_FIRST_TOKEN].samples else None,
         queue_seconds=whole.queue_seconds,
         api_server_cpu_share=cpu_share(whole) if "cpu_seconds" in whole.work else None,
         held_clients=round(held) if cause == "api_server" and held else None,
@@ -322,7 +321,7 @@ _PICK_TIME = panels.of_router(
 def _figures(look: Look, settings: LearnedSettings) -> str | Standing:
     phases = (("between tokens", look.whole.gap, _LOG_GAP), ("to the first", look.whole.first_token, LOG_FIRST_TOKEN))
     seen = [
-        f"{phrases.latency(now)} {words} (usually {phrases.latency(math.exp(look.usual(usual).mean))})"
+        f"{phrases.latency(now)} {words} (usually {phrases.latency(math.exp(look.usual(usual).median))})"
         for words, now, usual in phases
         if now and look.usual(usual).samples
     ]

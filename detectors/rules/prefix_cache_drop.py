@@ -73,7 +73,7 @@ def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdi
             GROUP: ending(announced, "prefix_hit_rate", whole.hit_rate, usual.mean, "the hit rate", "{:.0%}".format)
         }
     cause = _cause(learned[_KV_USAGE], whole)
-    usual_first_token = math.exp(learned[LOG_FIRST_TOKEN].mean)
+    usual_first_token = math.exp(learned[LOG_FIRST_TOKEN].median)
     is_costly = (whole.first_token or 0) >= _COSTLY_FACTOR * usual_first_token
     return {
         GROUP: Bad(

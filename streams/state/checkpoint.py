@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from detectors.baselines.levels import Floor, Level, RobustLevel
+from detectors.baselines.levels import Floor, Level, RollingMedian
 from detectors.baselines.step_time import StepCost
 from detectors.group import GroupDetector
 from detectors.window.series import Series
@@ -19,7 +19,7 @@ T = TypeVar("T")
 # These hold river's objects or packed numbers, and are made anew from their stored numbers.
 MODELS: dict[type, type] = {
     schema.Level: Level,
-    schema.RobustLevel: RobustLevel,
+    schema.RollingMedian: RollingMedian,
     schema.Floor: Floor,
     schema.StepCost: StepCost,
     schema.Series: Series,

@@ -1,6 +1,8 @@
 """From each released version of the stored state to the next, on plain JSON: no step may lean on today's classes."""
 
+import math
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Any
 
 Json = dict[str, Any]
@@ -38,6 +40,8 @@ _JUDGES_OF_GROUPS = frozenset(
 )
 _HOLD_OVER = {"holding": dict.fromkeys(_SIGNATURE, "") | {"culprit": None}, "held_ms": 86_400_000}
 _MEMORY_PERIODS = 120
+# Version 2 kept the values of a robust level only until it had this many. Version 3 keeps the latest 30.
+_SETTLING_SAMPLES, _MEDIAN_PERIODS = 14, 30
 
 
 def _from_version_1(checkpoint: Json) -> Json:
@@ -201,4 +205,22 @@ def _parts(track: Json, pods: Json) -> list[Json]:
     ]
 
 
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_version_1}
+def _from_version_2(checkpoint: Json) -> Json:
+    for baselines in (group["baselines"] for group in checkpoint["groups"]):
+        models, step_time = baselines["group"]["models"], baselines["step_time"]
+        models |= {name: _rolling_median(model) for name, model in models.items() if model["kind"] == "robust_level"}
+        step_time["log_slowness"] = _rolling_median(step_time["log_slowness"])
+    return checkpoint | {"schema": 3}
+
+
+def _rolling_median(level: Json) -> Json:
+    """Where only a mean and a variance were kept, a window of values with that middle and spread stands in for them."""
+    latest = level["unsettled"]
+    count = min(level["samples"], _MEDIAN_PERIODS) - len(latest) if level["samples"] >= _SETTLING_SAMPLES else 0
+    # The outermost come first, so that the window stays centered as they leave it.
+    deviations = sorted((NormalDist().inv_cdf((n + 0.5) / count) for n in range(count)), key=abs, reverse=True)
+    earlier = [level["mean"] + each * math.sqrt(level["variance"]) for each in deviations]
+    return {"kind": "rolling_median", "values": [*earlier, *latest], "memory": _MEDIAN_PERIODS}
+
+
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2}

@@ -1,4 +1,4 @@
-"""Version 2 of the stored state. docs/schemas/state-v2.json is made from it.
+"""Version 3 of the stored state. docs/schemas/state-v3.json is made from it.
 
 Each record is filled from the attributes of the same names, and fills them again. If a class renames one, rename it
 here too and keep what is stored with `field(name="old")`. A new field needs a default, and an older release ignores
@@ -24,7 +24,7 @@ from detectors.samples import (
 from detectors.signals import Histogram
 from streams.wire import RoundPart
 
-VERSION = 2
+VERSION = 3
 
 Memory = dict[str, list[float]]
 
@@ -318,8 +318,9 @@ class Level(Struct, tag_field="kind", tag="level"):
     variance: float
 
 
-class RobustLevel(Level, tag="robust_level"):
-    unsettled: list[float]
+class RollingMedian(Struct, tag_field="kind", tag="rolling_median"):
+    values: list[float]
+    memory: int
 
 
 class Floor(Struct, tag_field="kind", tag="floor"):
@@ -338,11 +339,11 @@ class StepCost(Struct):
 
 class StepTime(Struct):
     cost: StepCost
-    log_slowness: RobustLevel
+    log_slowness: RollingMedian
 
 
 class Learned(Struct):
-    models: dict[str, Level | RobustLevel | Floor]
+    models: dict[str, Level | RollingMedian | Floor]
     paused_at_ms: int
 
 
@@ -460,7 +461,7 @@ class Assembler(Struct):
 
 
 class Checkpoint(Struct, kw_only=True):
-    schema: Literal[2] = 2
+    schema: Literal[3] = 3
     # The epoch, and the next offset.
     position: tuple[int, int]
     topic_id: str

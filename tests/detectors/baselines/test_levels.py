@@ -1,10 +1,10 @@
 import math
 import random
-from statistics import fmean, pstdev
+from statistics import fmean, stdev
 
 import pytest
 
-from detectors.baselines.levels import Floor, Level, RobustLevel
+from detectors.baselines.levels import Floor, Level, RollingMedian
 from tests.detectors.cases import table
 
 
@@ -23,14 +23,15 @@ def test_a_young_level_is_the_plain_mean_and_spread():
     values = noise(40, 10, 2)
     level = taught(Level(), values)
     assert (level.samples, level.mean) == (40, pytest.approx(fmean(values)))
-    assert level.spread == pytest.approx(pstdev(values), rel=0.02)
+    assert level.spread == pytest.approx(stdev(values))
 
 
-@pytest.mark.parametrize("model", [Level, RobustLevel])
+@pytest.mark.parametrize(("model", "middle"), [(Level, "mean"), (RollingMedian, "median")])
 @pytest.mark.parametrize("spread", [0.02, 0.1, 0.4])
-def test_the_spread_of_noise_is_learned_and_the_noise_is_then_no_alarm(model, spread):
+def test_the_spread_of_noise_is_learned_and_the_noise_is_then_no_alarm(model, middle, spread):
     level = taught(model(), noise(600, 3, spread))
-    assert (level.mean, level.spread) == (pytest.approx(3, abs=spread / 4), pytest.approx(spread, rel=0.2))
+    assert getattr(level, middle) == pytest.approx(3, abs=spread / 4)
+    assert level.spread == pytest.approx(spread, rel=0.2)
     assert max(abs(level.score(value, 0.001)) for value in noise(500, 3, spread, seed=2)) < 1
     assert level.score(3 + 7 * spread, 0.001) > 1
 
@@ -52,52 +53,34 @@ def test_score(level, value, score):
 
 
 @pytest.mark.parametrize("stop", [1, 9, 33, 80])
-def test_a_level_goes_on_from_its_stored_numbers(stop):
+@pytest.mark.parametrize(
+    ("model", "stored"), [(Level, ("samples", "mean", "variance")), (RollingMedian, ("values", "memory"))]
+)
+def test_a_model_goes_on_exactly_from_what_is_stored(model, stored, stop):
     values = noise(30) + noise(60, 1)
-    before = taught(RobustLevel(), values[:stop], 20)
-    after = taught(RobustLevel(before.samples, before.mean, before.variance, before.unsettled), values[stop:], 20)
-    unbroken = taught(RobustLevel(), values, 20)
-    assert (after.samples, after.mean, after.spread) == pytest.approx(
-        (unbroken.samples, unbroken.mean, unbroken.spread)
-    )
+    before = taught(model(), values[:stop], 20)
+    after, unbroken = taught(model(*(getattr(before, name) for name in stored)), values[stop:], 20), model()
+    assert after.score(3, 0.001) == taught(unbroken, values, 20).score(3, 0.001)
 
 
-@pytest.mark.parametrize("at", [0, 6, 20], ids=["cold start", "while settling", "once settled"])
-def test_a_blip_hides_a_doubling_from_a_plain_level_only(at):
+def test_a_signal_that_never_moves_has_no_spread():
+    assert taught(Level(), [0.1] * 500).spread == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("at", [0, 6, 20])
+def test_a_blip_hides_a_doubling_from_a_mean_but_not_from_a_median(at):
     values = noise(30)
     values[at : at + 3] = [math.log(4)] * 3
-    plain, robust = (taught(model(), values).score(math.log(2), math.log(1.4)) for model in (Level, RobustLevel))
+    plain, robust = (taught(model(), values).score(math.log(2), math.log(1.4)) for model in (Level, RollingMedian))
     assert plain < 1 < robust
 
 
 @pytest.mark.parametrize("shift", [1, -1])
-def test_fourteen_far_values_in_a_row_are_the_new_normal(shift):
-    level = taught(RobustLevel(), noise(200) + noise(13, shift))
-    assert abs(level.mean) < 0.05
-    taught(level, [shift])
-    assert (level.samples, level.mean, level.unsettled) == (14, pytest.approx(shift, abs=0.03), [])
-    assert level.spread == pytest.approx(0.05, abs=0.02)
-
-
-def test_one_usual_value_ends_the_run():
-    assert taught(RobustLevel(200), [*[1] * 13, 0, *[1] * 13]).samples == 227
-
-
-@pytest.mark.parametrize(("factor", "samples"), [(1.35, 214), (1.5, 14)])
-def test_a_small_shift_is_followed_little_by_little(factor, samples):
-    assert taught(RobustLevel(200), [math.log(factor)] * 14).samples == samples
-
-
-@pytest.mark.parametrize(("spread", "pull"), [(0, math.log(1.2)), (0.2, 0.6)])
-@pytest.mark.parametrize("side", [1, -1])
-def test_a_wild_value_pulls_no_more_than_three_spreads_or_a_fifth(spread, pull, side):
-    level = taught(RobustLevel(200, 2, spread**2), [2 + 50 * side], memory=100)
-    assert level.mean == pytest.approx(2 + side * pull / 100)
-
-
-def test_while_settling_a_wild_value_counts_as_four_and_a_half_median_deviations():
-    level = taught(RobustLevel(), [4.9, 4.9, 5, 5.1, 50])
-    assert (level.mean, level.spread) == pytest.approx((5, pstdev([0.1, 0.1, 0, 0.1, 0.45], mu=0)))
+def test_a_median_takes_a_shift_for_normal_once_it_fills_most_of_the_window(shift):
+    level = taught(RollingMedian(), noise(200) + noise(10, shift), memory=30)
+    assert abs(level.median) < 0.1
+    taught(level, noise(15, shift), memory=30)
+    assert (level.median, level.spread) == (pytest.approx(shift, abs=0.1), pytest.approx(0.05, abs=0.05))
 
 
 def test_a_floor_is_the_lowest_within_its_memory():

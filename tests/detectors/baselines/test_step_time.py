@@ -132,6 +132,8 @@ def test_what_becomes_the_normal(history, normal):
     for count, factor in history:
         taught(model, [(200, 0.03)] * count, factor)
     assert model.cost.expected_gap(200) == pytest.approx(0.03 * normal)
+    # The spread is wide until the values of the other level have left most of the window.
+    taught(model, [(200, 0.03)] * 25, normal)
     assert model.score(period(200, 0.06 * normal), math.log(1.4)) > 1
 
 
