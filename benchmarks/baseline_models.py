@@ -68,7 +68,7 @@ class Gaussian:
     """Its score has no side and no least margin, so its mean and spread are read instead."""
 
     def __init__(self, memory: int) -> None:
-        self._scorer: Any = anomaly.GaussianScorer(memory)  # type: ignore[no-untyped-call]
+        self._scorer: Any = anomaly.GaussianScorer(memory)
 
     def learn(self, value: float) -> None:
         self._scorer.learn_one(None, value)

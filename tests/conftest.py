@@ -20,7 +20,14 @@ settings.load_profile("seeded")
 
 
 # Each takes over a minute, and would keep the other workers waiting if it came last.
-_LONGEST_FILES = ("test_chaos.py", "test_laws.py", "test_browser.py", "test_recovery.py", "test_three_brokers.py")
+_LONGEST_FILES = (
+    "test_chaos.py",
+    "test_laws.py",
+    "test_browser.py",
+    "test_recovery.py",
+    "test_three_brokers.py",
+    "test_install.py",
+)
 
 
 _is_quick = False

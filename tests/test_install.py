@@ -1,31 +1,97 @@
-"""The product as it is installed, away from the checkout."""
+"""The product as users install it: from its wheel, without our constraints, at both ends of the allowed versions."""
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+from uv import find_uv_bin
+
 from tests.broker import free_port
-from tests.processes import eventually, http_get
+from tests.processes import eventually, http_get, metric
+from tests.truth import DATA
 
 ROOT = Path(__file__).parents[1]
+REQUIREMENTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
-def test_a_built_wheel_runs_the_demo_its_console_and_a_worker(tmp_path, kafka, processes, monkeypatch):
-    # Only what is imported gets compiled, which is a small part of what is installed.
+def call(*command, cwd=None):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory, broker):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "build", "--installer", "uv", "--outdir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module", params=["highest", "lowest-direct"])
+def installed(request, tmp_path_factory, wheel):
+    """The command. Our requirements are named beside the wheel, because uv lowers only those that it is given."""
+    folder = tmp_path_factory.mktemp(request.param)
+    call(find_uv_bin(), "venv", "--python", sys.executable, folder)
+    install = (find_uv_bin(), "pip", "install", "--python", folder, "--resolution", request.param)
+    call(*install, wheel, *REQUIREMENTS, cwd=folder)
+    return folder / "bin" / "inferwatch"
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_checkout(monkeypatch, tmp_path):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
 
-    def call(*command):
-        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
 
-    call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
-    call(sys.executable, "-m", "venv", "venv")
-    programs = tmp_path / "venv" / "bin"
-    call(programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", *tmp_path.glob("*.whl"))
-    assert "3 incidents found, 3 resolved" in call(programs / "inferwatch", "demo")
-    processes.start("demo", "--console", port := free_port(), program=[programs / "inferwatch"], cwd=tmp_path)
-    eventually(
-        lambda: all(http_get(port, path)[0] == 200 for path in ("/", "/runbooks/engine_stall", "/static/console.js"))
+@pytest.mark.parametrize("requirement", [*map(Requirement, REQUIREMENTS)], ids=lambda each: each.name)
+def test_no_range_goes_beyond_the_release_that_is_tested(requirement):
+    bounds = {each.operator: Version(each.version) for each in requirement.specifier}
+    assert bounds.keys() == {">=", "<"}
+    assert bounds[">="].major > 0 or bounds["<"].major == 0
+
+
+def test_it_finds_faults_that_need_a_learned_baseline(installed):
+    recording = DATA / "recordings" / "drift-a.scrapes.jsonl.xz"
+    assert "prefix_cache_drop" in call(installed, "replay", recording, "--report", "report.html")
+    assert "<svg" in Path("report.html").read_text()
+    call(installed, "test", recording.with_name("drift-a.truth.json"))
+
+
+def test_it_runs_the_demo(installed):
+    assert "3 incidents found, 3 resolved" in call(installed, "demo")
+
+
+def test_each_service_starts_and_does_its_work(installed, kafka, processes):
+    pods, console, watched = free_port(), free_port(), free_port()
+    processes.start("simulate", "--pods", 1, "--serve", pods, program=[installed])
+    Path("inferwatch.toml").write_text(
+        f'[notifiers.chat]\nkind = "slack"\nurl = "http://127.0.0.1:{pods}/hook"\n'
+        "[scrape]\ninterval_seconds = 1\ntimeout_seconds = 0.9\n"
     )
-    worker = processes.start_on(kafka, "detect", program=[programs / "inferwatch"], cwd=tmp_path)
-    worker.wait_for_log("detecting")
-    assert worker.stop() == 0
+    options, url = ("--config", "inferwatch.toml"), f"http://127.0.0.1:{pods}/chat-0/metrics"
+    ports = {name: free_port() for name in ("watch", "scrape", "detect", "notify")}
+    watch = ("watch", *options, "--listen", ports["watch"], "--console", watched, "--state", "state", url)
+    services = [processes.start(*watch, program=[installed])]
+    for name, *arguments in (("scrape", url), ("detect",), ("notify",)):
+        services.append(
+            processes.start_on(kafka, name, *options, "--listen", ports[name], *arguments, program=[installed])
+        )
+    services.append(processes.start_on(kafka, "console", "--console", console, program=[installed]))
+
+    def has_judged(name):
+        assert all(each.popen.poll() is None for each in services), [each.log for each in services]
+        return metric(ports[name], "inferwatch_rounds_total") > 0
+
+    eventually(lambda: has_judged("watch") and has_judged("detect"))
+    eventually(lambda: all(http_get(port, "/readyz")[0] == 200 for port in ports.values()))
+    for port in (console, watched):
+        eventually(lambda port=port: '"chat"' in http_get(port, "/api/v1/groups")[1])
+        assert all(http_get(port, path)[0] == 200 for path in ("/", "/runbooks/engine_stall", "/static/console.js"))
+    assert [each.stop() for each in services] == [0] * len(services)
+    assert [each.log for each in services if "Traceback" in each.log] == []
