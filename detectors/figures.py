@@ -7,8 +7,10 @@ from detectors.analysis.burn import MIN_REQUESTS, RECENT_MS, allowed_share, buck
 from detectors.analysis.capacity import Unknown, cap_of
 from detectors.analysis.headroom import headroom_of
 from detectors.group import GroupDetector
+from detectors.replicas import replicas_to_hold, size_of
 from detectors.rollout import Rollout, rollout_of
 from detectors.rules import saturation_forecast
+from detectors.samples import INFRASTRUCTURE
 from detectors.settings import Settings
 from detectors.window.budgets import Objective, Signal
 from detectors.window.periods import combined
@@ -30,8 +32,13 @@ class Capacity:
     bound_by: str | None = None
     # What the limit rests on, or why it is not known.
     basis: str
+    # The pods that serve now, and the pods that the group is meant to have, whether or not they answer.
     replicas: int | None = None
+    size: int | None = None
+    # None if the limit is not known and nothing is wrong. The advice is then to keep the size.
     replicas_needed: int | None = None
+    # Whether an incident or partial data keeps `replicas_needed` above what the load alone would take.
+    replicas_held: bool = False
     seconds_to_saturation: int | None = None
     # Running requests over the working engines' caps.
     occupancy: float | None = None
@@ -62,18 +69,18 @@ class Figures(NamedTuple):
 
 def figures_of(group: GroupDetector, settings: Settings) -> Figures:
     objectives = [_attainment(group, each) for each in settings.objectives_of(group.window.group.model)]
-    return Figures(_capacity(group, settings), objectives, rollout_of(group.window, group.incidents, settings))
+    return Figures(_capacity(group), objectives, rollout_of(group.window, group.incidents, settings))
 
 
 def rounded(number: float | None, digits: int = 3) -> float | None:
     return None if number is None else round(number, digits)
 
 
-def _capacity(group: GroupDetector, settings: Settings) -> Capacity:
+def _capacity(group: GroupDetector) -> Capacity:
     window, rule = group.window, saturation_forecast.RULE
     found = Capacity(basis="no samples arrive", queued_minutes=round(window.queued.minutes, 3))
     if group.is_stale:
-        return found
+        return _with_replicas(found, group)
     room = headroom_of(window, group.baselines, bool(group.incidents.open_for(rule.name)))
     demand, limit, seconds = room.requests_per_second, room.limit, room.seconds_to_saturation
     found.requests_per_second, found.replicas = rounded(demand), room.pods
@@ -82,7 +89,6 @@ def _capacity(group: GroupDetector, settings: Settings) -> Capacity:
     else:
         found.limit = Range(round(limit.low, 3), round(limit.estimate, 3), round(limit.high, 3))
         found.bound_by, found.basis = limit.bound_by, limit.basis
-        found.replicas_needed = room.replicas_for(demand, settings.of(rule, window.group.model).utilization)
         found.seconds_to_saturation = None if seconds is None else round(seconds)
     pods = window.answering_pods()
     engines = [engine for pod in pods for _, engine in window.working_engines(pod)]
@@ -90,6 +96,21 @@ def _capacity(group: GroupDetector, settings: Settings) -> Capacity:
         found.occupancy = rounded(sum(engine.series.running[-1] for engine in engines) / (cap * len(engines)))
     if periods := [period for pod in pods for period in pod.periods.kept]:
         found.prefix_hit_rate = rounded(combined(periods).hit_rate)
+    return _with_replicas(found, group)
+
+
+def _with_replicas(found: Capacity, group: GroupDetector) -> Capacity:
+    window, sizing = group.window, group.baselines.service.sizing
+    if window.group.role == INFRASTRUCTURE:
+        return found
+    found.size, to_hold = size_of(window, sizing), replicas_to_hold(window, sizing)
+    # An incident can open between rounds, or in a round in which working out the advice raised.
+    if group.is_stale or any(group.incidents.announced()) or (not found.limit and to_hold > found.size):
+        found.replicas_needed = to_hold
+    elif found.limit:
+        found.replicas_needed = sizing.needed or found.size
+    for_load = sizing.estimate if found.limit else 0
+    found.replicas_held = for_load is not None and (found.replicas_needed or 0) > for_load
     return found
 
 

@@ -1,9 +1,10 @@
 """inferwatch's own metrics and health."""
 
+import logging
 import time
 from collections import Counter as Tally
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import NamedTuple, Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -12,10 +13,15 @@ from prometheus_client.registry import Collector
 
 from detectors.figures import Figures, figures_of
 from detectors.group import GroupDetector
-from detectors.samples import GroupKey, Problem
+from detectors.replicas import replicas_to_hold
+from detectors.samples import INFRASTRUCTURE, GroupKey, Problem
 from detectors.settings import Settings
 
+log = logging.getLogger(__name__)
+
 STARTING = "starting"
+_GROUP_LABELS = ("group", "model", "namespace", "role", "cluster")
+_BEHIND_RECORDS = 200  # A worker with more to read on a partition is judging the past.
 _MIN_STUCK_SECONDS = 60
 
 
@@ -64,14 +70,14 @@ class TargetsUp(Snapshot):
         return super().collect()
 
 
-# Each with its help, and its labels beside the group.
+# Each with its help, and its labels beside the group's.
 _FIGURES = {
     "group_occupancy": ("Running requests over the working engines' caps.",),
     "group_prefix_hit_rate": ("Over the last three minutes.",),
     "group_queued_minutes": ("Minutes with a queue in the last 7 days.",),
     "group_requests_per_second": ("Requests that arrived in the last two minutes.",),
     "group_limit_requests_per_second": ("The most that the group can serve.", "bound"),
-    "group_replicas_needed": ("For the demand, at the configured utilization.",),
+    "group_replicas_needed": ("For the demand and the backlog. While the limit is unknown, the present size.",),
     "group_seconds_to_saturation": ("While demand rises steadily, or has reached the limit.",),
     "objective_attained": ("The share that met the objective in the last hour.", "objective"),
     "objective_burn_rate": ("Misses over those allowed, in the last five minutes.", "objective"),
@@ -81,6 +87,8 @@ _FIGURES = {
 
 def _series_of(figures: Figures) -> Iterator[tuple[str, tuple[str, ...], float | None]]:
     capacity, objectives, rollout = figures
+    # An autoscaler may read an absent series as 0.
+    capacity = replace(capacity, replicas_needed=capacity.replicas_needed or capacity.size)
     for name in _FIGURES:
         if hasattr(capacity, field := name.removeprefix("group_")):
             yield name, (), getattr(capacity, field)
@@ -93,8 +101,12 @@ def _series_of(figures: Figures) -> Iterator[tuple[str, tuple[str, ...], float |
         yield "rollout_verdict", (rollout.candidate, rollout.verdict), 1
 
 
+def _labels_of(key: GroupKey) -> tuple[str, ...]:
+    return str(key), key.model or "", key.namespace or "", key.role or "", key.cluster or ""
+
+
 class _Shown(NamedTuple):
-    basis: tuple[object, ...]
+    basis: tuple[object, ...] | None
     series: list[tuple[str, tuple[str, ...], float]]
 
 
@@ -125,11 +137,12 @@ class Telemetry:
         self.dropped_rounds = counter("dropped_rounds", "Rounds not judged.", "reason")
         self.rule_failures = counter("rule_failures", "Times that a rule or a later step raised an error.", "rule")
         self.findings = counter("findings", "Findings made.", "rule", "status")
-        self.open_findings = snapshot("open_findings", "Incidents open now.", "group", "rule", "severity")
+        self.open_findings = snapshot("open_findings", "Incidents open now.", *_GROUP_LABELS, "rule", "severity")
         self.figures = {
-            name: snapshot(name, help_text, "group", *labels) for name, (help_text, *labels) in _FIGURES.items()
+            name: snapshot(name, help_text, *_GROUP_LABELS, *labels) for name, (help_text, *labels) in _FIGURES.items()
         }
         self._shown: dict[GroupKey, _Shown] = {}
+        self._has_logged_failure = False
         self.dead_letters = counter("dead_letters", "Records that could not be read.")
         self.bad_records = counter("bad_records", "Records that a reader stepped over.", "topic")
         self.lag_records = snapshot("lag_records", "Records not yet judged.", "partition")
@@ -157,7 +170,8 @@ class Telemetry:
                 self.scrape_errors.labels(scrape.result.kind).inc()
 
     def show_groups(self, groups: Collection[GroupDetector], settings: Settings) -> None:
-        self._shown = {group.window.group: self._show(group, settings) for group in groups}
+        is_behind = any(lag > _BEHIND_RECORDS for lag in self.lag_records.rows.values())
+        self._shown = {group.window.group: self._show(group, settings, is_behind) for group in groups}
         rows: dict[str, dict[tuple[str, ...], float]] = {name: {} for name in _FIGURES}
         for shown in self._shown.values():
             for name, labels, value in shown.series:
@@ -165,16 +179,28 @@ class Telemetry:
         for name, of_name in rows.items():
             self.figures[name].rows = of_name
         self.open_findings.rows = Tally(
-            (str(group.window.group), track.rule, diagnosis.severity)
+            (*_labels_of(group.window.group), track.rule, diagnosis.severity)
             for group in groups
             for track, diagnosis in group.incidents.announced()
         )
 
-    def _show(self, group: GroupDetector, settings: Settings) -> _Shown:
+    def _show(self, group: GroupDetector, settings: Settings, is_behind: bool) -> _Shown:
         """Most figures move only as a period closes, and working them out walks every pod."""
-        key = group.window.group
-        basis = group.window.period_closed_at_ms, group.is_stale, len(group.incidents.tracks), settings
+        window, sizing = group.window, group.baselines.service.sizing
+        key, is_up = window.group, bool(window.answering_pods())
+        basis = window.period_closed_at_ms, len(group.incidents.tracks), replace(sizing), is_up, is_behind, settings
         if (shown := self._shown.get(key)) and shown.basis == basis and not group.is_stale:
             return shown
-        found = _series_of(figures_of(group, settings))
-        return _Shown(basis, [(name, (str(key), *labels), value) for name, labels, value in found if value is not None])
+        held = [] if key.role == INFRASTRUCTURE else [("group_replicas_needed", (), replicas_to_hold(window, sizing))]
+        is_reusable, found = not group.is_stale, list[tuple[str, tuple[str, ...], float | None]]()
+        try:
+            found += _series_of(figures_of(group, settings))
+        except Exception:  # Detection matters more than its figures.
+            self.rule_failures.labels("figures").inc()
+            if not self._has_logged_failure:
+                log.exception("the figures of %s failed; the rest goes on", key)
+            self._has_logged_failure, is_reusable, found = True, False, []
+        if is_behind or not found:
+            found += held  # The later row of a series is the one that is shown.
+        series = [(name, (*_labels_of(key), *labels), value) for name, labels, value in found if value is not None]
+        return _Shown(basis if is_reusable else None, series)

@@ -13,6 +13,9 @@ _STALE_PERIODS = 2
 _LEAST_SHARE, _MOST_SECONDS = 0.5, 3600
 # In thin traffic a rise and a step look alike. Close to the limit, the rise gets the benefit of the doubt.
 _CLOSE_SHARES = (0.9, 1.1)
+_DRAIN_SECONDS = 120  # The replicas that are needed also serve the waiting requests within this time.
+# Of the demand. A queue can grow without end while new pods start, and the advice must not grow with it.
+_MOST_DRAIN_SHARE = 0.5
 _USUAL, _CLOSE, _KNOWN = Proof(16, 0.5), Proof(9, -2), Proof(9, -math.inf)
 
 
@@ -20,26 +23,32 @@ class Headroom(NamedTuple):
     requests_per_second: float | None
     limit: Limit | Unknown
     pods: int
+    # The requests that wait in the pods that serve, and in the routers.
+    backlog: float
     rise: Rise | None = None
     seconds_to_saturation: float | None = None
 
     def replicas_for(self, requests_per_second: float | None, utilization: float) -> int | None:
         if requests_per_second is None or isinstance(self.limit, Unknown):
             return None
-        return replicas_for(requests_per_second, self.limit, self.pods, utilization)
+        of_one_replica = utilization * self.limit.estimate / self.pods
+        draining = min(self.backlog / _DRAIN_SECONDS, max(_MOST_DRAIN_SHARE * requests_per_second, of_one_replica))
+        return replicas_for(requests_per_second + draining, self.limit, self.pods, utilization)
 
 
-def headroom_of(window: Window, baselines: Baselines, is_rise_known: bool = False) -> Headroom:
-    service, limit, pods = baselines.service, limit_of(window, baselines), len(serving_pods(window))
+def headroom_of(window: Window, baselines: Baselines, is_rise_known: bool = False, with_rise: bool = True) -> Headroom:
+    service, limit, serving = baselines.service, limit_of(window, baselines), serving_pods(window)
+    queues = [pod.server.waiting[-1] for pod in serving] + [each.queue_size or 0 for each in window.router.latest]
+    pods, backlog = len(serving), math.fsum(queues)
     if not service.demand or window.now_ms - service.demand_at_ms > _STALE_PERIODS * window.period_ms:
-        return Headroom(None, limit, pods)
+        return Headroom(None, limit, pods, backlog)
     demand, period_seconds = level_of(service.demand), window.period_ms / 1000
     # A batch job sends as much as is served, whatever the limit.
-    if isinstance(limit, Unknown) or demand < _LEAST_SHARE * limit.estimate or window.runs_batch_job:
-        return Headroom(demand, limit, pods)
+    if not with_rise or isinstance(limit, Unknown) or demand < _LEAST_SHARE * limit.estimate or window.runs_batch_job:
+        return Headroom(demand, limit, pods, backlog)
     is_close = _CLOSE_SHARES[0] <= demand / limit.estimate < _CLOSE_SHARES[1]
     rates = service.demand[len(service.demand) - service.periods_since_overload :]
     rise = rise_of(rates, period_seconds, _KNOWN if is_rise_known else _CLOSE if is_close else _USUAL)
     periods = 0.0 if demand >= limit.estimate else rise.periods_until(limit.estimate) if rise else None
     seconds = None if periods is None or periods * period_seconds > _MOST_SECONDS else periods * period_seconds
-    return Headroom(demand, limit, pods, rise, seconds)
+    return Headroom(demand, limit, pods, backlog, rise, seconds)

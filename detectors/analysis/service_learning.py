@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from detectors.analysis.bottleneck import find_bottleneck
+from detectors.analysis.demand import level_of
 from detectors.analysis.waiting import abandoned_share
 from detectors.baselines.service import DEMAND_PERIODS, Saturation, Service, faded
 from detectors.window.engine import EngineHistory
@@ -19,7 +20,7 @@ _SATURATED_READINGS = 4  # Fewer in a row with a queue may be two bursts.
 _SATURATION_KEPT_MS = 7 * 86_400_000
 _PODS_SAMPLED = 16
 _PLATEAU_READINGS, _PLATEAU_SHARE = 2, 0.4  # Long prompts queue too, at any number running.
-_MISSED_SCRAPES = 2  # A pod that has missed no more is taken to be serving still.
+MISSED_SCRAPES = 2  # A pod that has missed no more is taken to be serving still.
 _MISSED_PERIODS = 3
 _WASTED_SHARE = 0.45  # Healthy clients abort fewer.
 
@@ -106,19 +107,33 @@ def _learn_demand(service: Service, window: Window, pods: Sequence[PodHistory]) 
         _arrivals(pod, last) / last.seconds
         for pod in pods
         for last in pod.periods.kept[-1:]
-        if pod.periods.closed_at_ms == window.now_ms and last.counts_requests
+        if pod.periods.closed_at_ms == window.now_ms and last.counts_requests and not _is_hung(pod)
     ]
     if rates:
-        missed = sum(
-            bool(pod.engines) and pod.failed_scrapes <= _MISSED_SCRAPES and pod.periods.closed_at_ms != window.now_ms
-            for pod in window.present_pods()
-        )
-        demand = max(0.0, math.fsum(rates)) * (1 + missed / len(rates))
+        present, counted = window.present_pods(), max(0.0, math.fsum(rates))
+        unread = [pod for pod in present if pod.engines and pod.periods.closed_at_ms != window.now_ms]
+        missed = sum(pod.failed_scrapes <= MISSED_SCRAPES for pod in unread)
+        lost = sum(pod.failed_scrapes > MISSED_SCRAPES and not pod.terminating for pod in unread)
+        lost += sum(map(_is_hung, pods))
+        demand = counted * (1 + missed / len(rates))
+        # A lost pod's share may have moved to the others, so it makes up no more than the demand has fallen by.
+        demand = max(demand, min(service.whole_demand, counted * (1 + (missed + lost) / len(rates))))
         service.demand, service.demand_at_ms = [*service.demand[1 - DEMAND_PERIODS :], demand], window.now_ms
+        if not lost:
+            service.whole_demand = level_of(service.demand)
         is_overloaded = min(window.typical.waiting) > 0
         service.periods_since_overload = (
             0 if is_overloaded else min(service.periods_since_overload + 1, len(service.demand))
         )
+
+
+def _is_hung(pod: PodHistory) -> bool:
+    """A hung engine's gauges freeze, so the requests that are sent to it do not show."""
+    is_awake = any(engine.awake for engine in pod.engines.values())
+    return is_awake and any(
+        not last.requests and (not last.is_calm or any(engine.flat_readings for engine in pod.engines.values()))
+        for last in pod.periods.kept[-1:]
+    )
 
 
 def _arrivals(pod: PodHistory, period: Period) -> float:

@@ -27,6 +27,24 @@ class Saturation:
 
 
 @dataclass(slots=True)
+class Sizing:
+    """What `detectors.replicas` remembers of a group's size, and of its own advice."""
+
+    # The pods that the group is meant to have, whether or not they answer.
+    size: int = 0
+    # What the demand and the backlog took as the last period closed. None while the limit is not known.
+    estimate: int | None = None
+    # The advice does not go below this.
+    floor: int = 0
+    held_until_ms: int = 0
+    had_incident: bool = False
+
+    @property
+    def needed(self) -> int:
+        return max(self.estimate or self.size, self.floor)
+
+
+@dataclass(slots=True)
 class Service:
     # The periods of the last minutes with requests, the older ones faded.
     recent: Period | None = None
@@ -41,6 +59,9 @@ class Service:
     demand_at_ms: int = 0
     # How many of them have followed the last long overload. What led up to that one says nothing of the next.
     periods_since_overload: int = 0
+    # The demand when every pod's requests were last counted.
+    whole_demand: float = 0.0
+    sizing: Sizing = field(default_factory=Sizing)
 
 
 def faded(before: Period | None, kept_share: float, periods: Sequence[Period]) -> Period:

@@ -10,6 +10,7 @@ from detectors.analysis import capacity
 from detectors.analysis.capacity import Limit, Unknown, serving_pods
 from detectors.analysis.demand import Rise
 from detectors.analysis.headroom import Headroom, headroom_of
+from detectors.baselines.service import Sizing
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, Rule, RuleSettings, Yield
@@ -50,16 +51,23 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
         rise.periods_until(_QUEUEING_SHARE * limit.estimate) if rise and rise.level >= share * limit.estimate else None
     )
     if rise and periods is not None and periods * window.period_ms <= 1000 * horizons * settings.horizon_seconds:
-        return {GROUP: _describe(window, settings, room, limit, rise)}
+        return {GROUP: _describe(window, settings, room, limit, rise, context.baselines.service.sizing)}
     return {GROUP: announced if announced and demand >= _FULL_SHARE * limit.estimate else FINE}
 
 
-def _describe(window: Window, settings: Settings, room: Headroom, limit: Limit, rise: Rise) -> Bad:
+def replicas_named(said: Bad) -> int:
+    """The size that a warning asks the group to have."""
+    return round(said.evidence["replicas"] + said.evidence["replicas_to_add"])
+
+
+def _describe(window: Window, settings: Settings, room: Headroom, limit: Limit, rise: Rise, sizing: Sizing) -> Bad:
     period_seconds = window.period_ms / 1000
     seconds = max(0.0, limit.estimate - rise.level) / rise.per_period * period_seconds
     ahead_seconds = _HORIZONS_TO_SERVE * settings.horizon_seconds
     ahead = min(rise.peak, rise.level + rise.per_period * ahead_seconds / period_seconds)
-    more = max(1, (room.replicas_for(ahead, settings.utilization) or 0) - room.pods)
+    needed = room.replicas_for(max(ahead, room.requests_per_second or 0), settings.utilization) or 0
+    # The status advises no fewer than these during an incident, and the two must agree.
+    more = max(1, max(needed, sizing.needed, sizing.size) - room.pods)
     binds, relief = _BINDS.get(limit.bound_by or "", ("", ""))
     when = f"will reach in about {phrases.duration(seconds)}" if seconds >= period_seconds else "is reaching"
     summary = (

@@ -17,6 +17,7 @@ from tests.topics import rounds_in
 from tests.truth import DATA, recording_of
 
 BUSY = by_period(28, 28, 32, 32)
+CHAT_LABELS = {"group": "chat", "model": "chat", "namespace": "", "role": "", "cluster": ""}
 
 
 def capacity_in(fleet):
@@ -101,19 +102,19 @@ def test_a_cap_that_the_pod_states_binds():
     assert (found.limit.estimate, found.bound_by) == (pytest.approx(2.8, rel=0.15), "concurrency_cap")
 
 
-def test_our_metrics_give_the_status_and_nothing_once_it_is_stale():
+def test_our_metrics_give_the_status_and_only_the_size_once_it_is_stale():
     _, fleet = after(600, server(BUSY))
     telemetry = Telemetry()
 
     def value(name, **labels):
         telemetry.show_groups(fleet.groups.values(), fleet.settings)
-        return telemetry.registry.get_sample_value(f"inferwatch_{name}", {"group": "chat", **labels})
+        return telemetry.registry.get_sample_value(f"inferwatch_{name}", CHAT_LABELS | labels)
 
     assert value("group_limit_requests_per_second", bound="estimate") == capacity_in(fleet).limit.estimate
     assert (value("group_replicas_needed"), value("group_seconds_to_saturation")) == (1, None)
     for second in range(600, 700, 5):
         fleet.on_tick(START_MS + second * 1000)
-    assert value("group_replicas_needed") is None
+    assert (value("group_replicas_needed"), value("group_limit_requests_per_second", bound="estimate")) == (1, None)
 
 
 def rising(second):

@@ -1,0 +1,111 @@
+"""How many replicas a group should have. An autoscaler may follow this, so it falls only on whole, healthy data."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from detectors.analysis.demand import LEVEL_PERIODS
+from detectors.analysis.headroom import headroom_of
+from detectors.analysis.rollouts import pair_in
+from detectors.analysis.service_learning import MISSED_SCRAPES
+from detectors.analysis.startup import is_starting
+from detectors.baselines.named import Baselines
+from detectors.baselines.service import Sizing
+from detectors.incidents.register import Incidents
+from detectors.rules import saturation_forecast
+from detectors.samples import INFRASTRUCTURE
+from detectors.settings import Settings
+from detectors.window.group import Window
+from detectors.window.pod import PodHistory
+
+_SURGE_MS = 60_000  # A rollout's new pod gets ready, and the old one drains, within this time.
+
+
+def advise_replicas(
+    window: Window, baselines: Baselines, incidents: Incidents, settings: Settings, has_failed: bool
+) -> None:
+    """Call in each round, after the rules. `has_failed` says that a rule or a step has raised in this round."""
+    if window.group.role == INFRASTRUCTURE:
+        return
+    sizing, pods, forecast = baselines.service.sizing, _staying_pods(window), saturation_forecast.RULE
+    before, has_incident = sizing.needed, any(track.diagnosis for track in incidents.tracks)
+    if has_failed or has_incident or not pods or is_starting(window) or any(_is_unseen(window, pod) for pod in pods):
+        # The demand is a mean of this many periods, and is too low until the trouble has left them all.
+        sizing.held_until_ms = window.now_ms + LEVEL_PERIODS * window.period_ms
+    sizing.size, sizing.had_incident = _size(window, sizing, pods, has_incident), has_incident
+    if _is_held(window, sizing):
+        warned = map(saturation_forecast.replicas_named, incidents.open_for(forecast.name).values())
+        sizing.floor = max(before, sizing.size, *warned)
+    else:
+        # This may be the start of trouble, or only the pods of a scale-down going away.
+        is_unsure = bool(incidents.tracks) or any(_has_paused(window, pod) for pod in pods)
+        sizing.floor = before if is_unsure else 0
+    if window.closes_period:
+        room = headroom_of(window, baselines, with_rise=False)
+        utilization = settings.of(forecast, window.group.model).utilization
+        sizing.estimate = room.replicas_for(room.requests_per_second, utilization)
+
+
+def _is_held(window: Window, sizing: Sizing) -> bool:
+    return window.now_ms < sizing.held_until_ms
+
+
+def size_of(window: Window, sizing: Sizing) -> int:
+    """The pods that the group is meant to have, also before any advice has been worked out. It is never 0."""
+    return sizing.size or len(_staying_pods(window)) or 1
+
+
+def replicas_to_hold(window: Window, sizing: Sizing) -> int:
+    """The advice while the present is not known: neither fewer than the group has, nor fewer than was last advised."""
+    return max(sizing.needed, size_of(window, sizing))
+
+
+def _staying_pods(window: Window) -> list[PodHistory]:
+    return [pod for pod in window.present_pods() if pod.kind == "model" and not pod.terminating]
+
+
+def _is_unseen(window: Window, pod: PodHistory) -> bool:
+    """Whether the pod is loading, down or hung, so that the requests meant for it may not be counted."""
+    if not pod.engines or pod.failed_scrapes > MISSED_SCRAPES or pod.is_unready:
+        return True
+    return pod.problem is None and pod.seen_at_ms == window.now_ms and window.has_unjudged_engine(pod)
+
+
+def _has_paused(window: Window, pod: PodHistory) -> bool:
+    """Whether the pod's last scrape failed or showed no progress."""
+    is_missed = pod.problem is not None or pod.seen_at_ms != window.now_ms
+    return is_missed or any(engine.flat_readings for _, engine in window.working_engines(pod))
+
+
+def _size(window: Window, sizing: Sizing, pods: Sequence[PodHistory], has_incident: bool) -> int:
+    """A rollout's extra pods and the replacements of lost pods come on top of what an autoscaler has asked for.
+
+    If they counted, it would ask for them too, and get more on top of those.
+    """
+    if not sizing.size:
+        return len(pods)
+    if not (has_incident or is_starting(window) or _has_settled(window, sizing, pods)):
+        return sizing.size
+    alive = [pod for pod in pods if not pod.is_down or (pod.revision and not pod.has_answered)]
+    of_one_revision = max(Counter(pod.revision for pod in _in_use(window, alive)).values(), default=0)
+    if _is_held(window, sizing):
+        has_just_opened = has_incident and not sizing.had_incident
+        return max(sizing.size, len(alive) if has_just_opened else of_one_revision)
+    size = max(of_one_revision, min(sizing.size, len(pods))) if pair_in(window) else len(pods)
+    # Unless its removal was advised, a terminating pod may have a successor that comes only once it is gone.
+    is_draining = any(pod.terminating for pod in window.present_pods())
+    return max(size, min(sizing.size, sizing.needed)) if is_draining else size
+
+
+def _in_use(window: Window, pods: Sequence[PodHistory]) -> Sequence[PodHistory]:
+    """Leaves out the pods that have stood still while others serve, since those may have been replaced."""
+    since_ms = window.now_ms - _SURGE_MS
+    serving = {pod.name for pod in pods for each in pod.engines.values() if (each.progressed_at_ms or 0) >= since_ms}
+    return [pod for pod in pods if not (serving and pod.engines) or pod.name in serving or pod.first_seen_ms > since_ms]
+
+
+def _has_settled(window: Window, sizing: Sizing, pods: Sequence[PodHistory]) -> bool:
+    """Without revisions, a rollout's extra pod can be told only by its being gone again soon after it answers."""
+    sizes, unlabelled = window.sizes, [pod for pod in pods if not pod.revision]
+    if unlabelled and len(pods) > sizing.size:
+        return all(pod.has_answered for pod in unlabelled) and window.now_ms - sizes.candidate_since_ms >= _SURGE_MS
+    return sizes.size == sizes.candidate
