@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from detectors.incidents.findings import rfc3339
 from detectors.status import Status
+from detectors.unjudged import why_unjudged
 from detectors.verdicts import Severity
 from inferwatch.console.board import Board, Watched
 from inferwatch.console.context import CONTEXT, converted
@@ -98,11 +99,9 @@ async def list_incidents(request: web.Request) -> web.Response:
         if query.state in (None, each.state(now_seconds)) and query.group_id in (None, each.group_id)
     ]
     # With no incident to mark as stale, a list would read as health.
-    if not any(each.may_be_open(now_seconds) for each in board.stories.listed()) and query.state != "resolved":
-        if problems := board.problems():
-            raise web.HTTPServiceUnavailable(text=problems[0])
-        if board.groups and all(map(board.is_stale, board.groups.values())):
-            raise web.HTTPServiceUnavailable(text="No group has current samples; check the scraper and the workers.")
+    has_open = any(query.group_id in (None, each.group_id) for each in board.open_stories())
+    if not has_open and query.state != "resolved" and (blindness := _why_blind(board, query.group_id)):
+        raise web.HTTPServiceUnavailable(text=blindness)
     stories.sort(key=lambda each: (each.may_be_open(now_seconds), each.detected_ms), reverse=True)
     return json_response([_incident(board, each, events=1) for each in stories[: query.limit]])
 
@@ -198,6 +197,22 @@ ROUTES = (
 
 def _query(request: web.Request, kind: type[Any]) -> Any:
     return converted(dict(request.query), kind)
+
+
+def _why_blind(board: Board, group_id: str | None) -> str | None:
+    """Why no group, or not the one that is asked about, is being judged."""
+    if problems := board.problems():
+        return problems[0]
+    if not board.groups:
+        # A list with an unconfirmed incident does not read as health.
+        is_blank = all(each.resolved_ms is not None for each in board.stories.listed())
+        return "No group is known yet: inferwatch has just started, or no samples reach it." if is_blank else None
+    groups = [each for each in board.groups.values() if group_id in (None, each.status.id)]
+    current = [each for each in groups if not board.is_stale(each)]
+    if groups and not current:
+        return "No group has current samples; check the scraper and the workers."
+    reasons = [f"{each.key} is not judged: {why.reason}." for each in current if (why := why_unjudged(each.status))]
+    return reasons[0] if reasons and len(reasons) == len(current) else None
 
 
 def _rollout(request: web.Request) -> RolloutAnswer:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from detectors import phrases
 from detectors.samples import INFRASTRUCTURE
 from detectors.status import PodStatus, RuleStatus
+from detectors.unjudged import why_unjudged
 from detectors.verdicts import SEVERITIES
 from inferwatch.console.board import Board, Watched
 from inferwatch.console.stories import Story
@@ -19,6 +20,7 @@ STANDINGS = {
     "stale": "unknown",
     "warning": "warning",
     "no data": "unknown",
+    "starting": "unknown",
     "info": "info",
     "pending": "info",
     "ok": "clear",
@@ -33,6 +35,11 @@ RULE_TONES = {
     "disabled": "unknown",
 }
 _NOUNS = {"critical": "critical incident", "warning": "warning", "info": "minor incident"}
+_NOT_JUDGED = {
+    "stale": "Nothing current is known of {}.",
+    "no data": "There is too little data to judge {}.",
+    "starting": "Watching has only just started for {}. Most faults take a minute to show.",
+}
 _WELL = ("serving", "busy", "idle", "asleep", "answering", "terminating")
 
 
@@ -72,7 +79,9 @@ def _standing(board: Board, group: Watched, stories: Sequence[Story]) -> str:
     found: set[str | None] = {each.data.severity for each in stories} | {rule.severity for rule in unheard_of}
     if board.is_stale(group):
         found.add("stale")
-    if not any(pod.running is not None or pod.state in _WELL for pod in status.pods):
+    if unjudged := why_unjudged(status):
+        found.add(unjudged.state)
+    if board.problems():
         found.add("no data")
     if any(rule.state == "pending" for rule in status.rules.values()):
         found.add("pending")
@@ -80,8 +89,11 @@ def _standing(board: Board, group: Watched, stories: Sequence[Story]) -> str:
 
 
 def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story]) -> Verdict:
-    unseen = [str(row.group.key) for row in rows if board.is_stale(row.group) or row.standing == "no data"]
-    sentences = [f"Nothing current is known of {phrases.listed(unseen)}."] if unseen else []
+    names = defaultdict[str | None, list[str]](list)
+    for row in rows:
+        unjudged = why_unjudged(row.group.status)
+        names["stale" if board.is_stale(row.group) else unjudged and unjudged.state].append(str(row.group.key))
+    sentences = [words.format(phrases.listed(names[state])) for state, words in _NOT_JUDGED.items() if names[state]]
     if board.blind_spots:
         sentences.append(f"This data is too thin for {phrases.listed(board.blind_spots)}.")
     severities = Counter(each.data.severity for each in open_stories)
@@ -94,6 +106,8 @@ def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story])
     if not rows:
         where = "the pods answer" if board.source == "watch" else "`inferwatch scrape` and `inferwatch detect` run"
         return Verdict("unknown", "No group is known yet", [f"They appear within half a minute if {where}."])
+    if len(names["starting"]) == len(rows):
+        return Verdict("unknown", "Just started: it is too early to tell", sentences)
     if sentences or board.problems() or rows[0].standing in SEVERITIES:
         return Verdict("unknown", "No open incident is known, but some data is missing", sentences)
     pods = phrases.counted(sum(row.group.size for row in rows), "pod")
@@ -102,6 +116,12 @@ def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story])
 
 def staleness_of(board: Board, group: Watched) -> str | None:
     return f"No samples for {span(board.age_ms(group))}" if board.is_stale(group) else None
+
+
+def unjudged_note(board: Board, group: Watched) -> str | None:
+    """For a group whose samples are current, but cannot be judged."""
+    unjudged = None if board.is_stale(group) else why_unjudged(group.status)
+    return f"Not judged: {unjudged.reason}" if unjudged else None
 
 
 def pod_tone(pod: PodStatus, rules: dict[str, RuleStatus]) -> str:

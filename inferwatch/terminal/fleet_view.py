@@ -13,9 +13,12 @@ from rich.text import Text
 
 from detectors import phrases
 from detectors.fleet import Fleet
+from detectors.group import GroupDetector
 from detectors.incidents.findings import group_id
 from detectors.samples import INFRASTRUCTURE
+from detectors.settings import Settings
 from detectors.status import PodStatus, RuleStatus, Status, rules_by_pod, status_of
+from detectors.unjudged import failed_status, why_unjudged
 from detectors.verdicts import SEVERITIES, Severity
 from inferwatch.terminal.findings import SEVERITY_STYLES, FindingPrinter
 from inferwatch.terminal.status_view import name_of
@@ -47,7 +50,7 @@ def live_view(printer: FindingPrinter, fleet: Fleet) -> Iterator[Callable[[str],
 
 
 def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
-    statuses = sorted((status_of(group, fleet.settings) for group in fleet.groups.values()), key=_by_trouble)
+    statuses = sorted((_status(group, fleet.settings) for group in fleet.groups.values()), key=_by_trouble)
     named = {group_id(group.window.group): rules_by_pod(group) for group in fleet.groups.values()}
     firing = [(name, rule) for status in statuses for name, rule in status.rules.items() if rule.severity]
     firing.sort(key=lambda pair: -_rank(pair[1]))
@@ -56,8 +59,7 @@ def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
     # A quarter of the screen is left for the findings that scroll past above.
     rows = max(4, 3 * height // 4 - len(findings) - _FIXED_LINES)
     group_rows = min(len(statuses), max(rows // 2, rows - len(pods)))
-    count = sum(len(rule.incident_ids) for _, rule in firing)
-    heading = Text(f"{title}: {phrases.counted(count, 'open finding')}", "bold", no_wrap=True, overflow="ellipsis")
+    heading = Text(f"{title}: {_headline(statuses)}", "bold", no_wrap=True, overflow="ellipsis")
     return Group(
         Text(),
         heading,
@@ -67,12 +69,32 @@ def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
     )
 
 
+def _status(group: GroupDetector, settings: Settings) -> Status:
+    try:
+        return status_of(group, settings)
+    except Exception as error:  # The view must not end the process that it shows.
+        return failed_status(group, settings, error)
+
+
+def _headline(statuses: Sequence[Status]) -> str:
+    """It counts no findings while that would read as health."""
+    if not statuses:
+        return "no group is known yet"
+    count = sum(len(rule.incident_ids) for status in statuses for rule in status.rules.values())
+    unjudged = [found.state for status in statuses if (found := why_unjudged(status))]
+    if not count and unjudged.count("starting") == len(statuses):
+        return "just started, too early to tell"
+    said = [phrases.counted(count, "open finding")] if count or not unjudged else []
+    return ", ".join(said + [f"{phrases.counted(len(unjudged), 'group')} not judged"] * bool(unjudged))
+
+
 def _rank(rule: RuleStatus) -> int:
     return SEVERITIES.index(rule.severity) + 1 if rule.severity else 0
 
 
 def _by_trouble(status: Status) -> tuple[int, bool, str]:
-    return -max(map(_rank, status.rules.values())), all(pod.state in _WELL for pod in status.pods), name_of(status)
+    is_well = all(pod.state in _WELL for pod in status.pods) and not why_unjudged(status)
+    return -max(map(_rank, status.rules.values())), is_well, name_of(status)
 
 
 def _finding_line(name: str, rule: RuleStatus, pods: Sequence[PodStatus]) -> Text:
@@ -132,6 +154,8 @@ def _group_state(status: Status) -> Text:
         return Text(name, SEVERITY_STYLES[worst.severity])
     if status.pods and all(pod.state == "asleep" for pod in status.pods):
         return Text("asleep", "dim")
+    if unjudged := why_unjudged(status):
+        return Text(unjudged.state, "yellow")
     if not any(pod.state in _WELL for pod in status.pods):
         return Text("no data", "yellow")
     return (

@@ -13,6 +13,7 @@ from detectors.figures import Attainment, Capacity
 from detectors.incidents.findings import group_from
 from detectors.samples import INFRASTRUCTURE
 from detectors.status import Status
+from detectors.unjudged import why_unjudged
 from inferwatch.terminal.findings import SEVERITY_STYLES, FindingPrinter
 from inferwatch.terminal.text import printable
 
@@ -46,6 +47,7 @@ def show_statuses(statuses: Iterable[Status], printer: FindingPrinter) -> None:
         for name, rule in rules:
             state, style = rule.severity or rule.state, SEVERITY_STYLES.get(rule.severity or "") or _STYLES[rule.state]
             if printer.console.is_terminal:
+                style = _STYLES["warming_up"] if status.starting and rule.state == "ok" else style
                 table.add_row(Text(state, style), Text(printable(name), "bold"), Text(printable(rule.reason)))
             else:  # Unwrapped, so that grep finds a rule whole.
                 print(printable(f"  {state:<10}  {name:<20}  {rule.reason}"))
@@ -62,10 +64,13 @@ def _heading(status: Status) -> str:
     counts = [f"{count} {state}" for state, count in states.most_common()]
     counts += [f"{status.pods_left_out} not listed"] if status.pods_left_out else []
     pods = f"{phrases.counted(len(status.pods) + status.pods_left_out, 'pod')} ({', '.join(counts)})"
+    pods = pods if counts else "no pods"
     return f"{name_of(status)} at {status.time}: {pods}"
 
 
 def _outlook(status: Status) -> Iterator[str]:
+    if unjudged := why_unjudged(status):
+        yield f"  Not judged: {unjudged.reason}"
     if status.group["role"] != INFRASTRUCTURE:
         yield f"  Capacity: {describe_room(status.capacity)}"
     for each in status.objectives:
@@ -79,13 +84,20 @@ def describe_room(capacity: Capacity) -> str:
     demand, limit = capacity.requests_per_second, capacity.limit
     said = "demand unknown" if demand is None else f"{phrases.rate(demand)} requests/s"
     if limit is None:
-        return f"{said}; limit unknown: {capacity.basis}"
+        return f"{said}{_describe_replicas(capacity)}; limit unknown: {capacity.basis}"
     said += f" of a limit of {phrases.rate(limit.estimate)} ({phrases.rate(limit.low)} to {phrases.rate(limit.high)})"
     said += f", bound by {capacity.bound_by}" if capacity.bound_by else ""
-    said += f"; {phrases.counted(capacity.replicas_needed, 'replica')} needed" if capacity.replicas_needed else ""
+    said += _describe_replicas(capacity)
     if (seconds := capacity.seconds_to_saturation) is not None:
         said += f"; saturated in {phrases.duration(seconds)}" if seconds else "; saturated"
     return said
+
+
+def _describe_replicas(capacity: Capacity) -> str:
+    if capacity.replicas_needed is None:
+        return ""
+    held = " (held during an incident or on partial data)" if capacity.replicas_held else ""
+    return f"; {phrases.counted(capacity.replicas_needed, 'replica')} needed{held}"
 
 
 def goal_of(objective: Attainment) -> str:
