@@ -61,6 +61,8 @@ class Revision:
     # For how long it has served without its baseline, and how it had served when that became long.
     alone_ms: int = 0
     settled: list[Served] = field(default_factory=list)
+    # When it last lost a pod.
+    shrank_at_ms: int = 0
 
 
 @dataclass(slots=True)
@@ -96,7 +98,8 @@ class Revisions:
                 self.known[name].spread_at_ms = now_ms
         for name, revision in self.known.items():
             if name in by_name or is_in_sight or len(self.known) > 2 * MAX_REVISIONS:
-                revision.pods = len(by_name.get(name, ()))
+                count = len(by_name.get(name, ()))
+                revision.pods, revision.shrank_at_ms = count, now_ms if count < revision.pods else revision.shrank_at_ms
         needed = {name for each in self.known.values() if each.pods for name in (each.name, each.baseline)}
         self.known = {name: each for name, each in self.known.items() if name in needed}
 

@@ -20,6 +20,9 @@ spec:
       # `too_early` and `unknown` meet neither condition. The analysis is then inconclusive, and the rollout pauses.
       successCondition: result in ["same", "better"]
       failureCondition: result == "worse"
+      # A console that is restarting refuses connections. Argo tries again every 10 s, and by default aborts the
+      # rollout after four errors in a row. This allows 15 minutes.
+      consecutiveErrorLimit: 90
       provider:
         web:
           url: http://inferwatch-console.llm:8080/api/v1/rollout?model={{args.model}}&namespace={{args.namespace}}&revision={{args.revision}}
@@ -33,6 +36,8 @@ metadata:
   name: chat
 spec:
   replicas: 4
+  # Longer than a pod needs to get a GPU, pull its image and load its model. The default is 600.
+  progressDeadlineSeconds: 3600
   selector:
     matchLabels: {app: chat}
   workloadRef: {apiVersion: apps/v1, kind: Deployment, name: chat}

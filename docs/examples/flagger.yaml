@@ -7,12 +7,16 @@ metadata:
   name: chat
 spec:
   targetRef: {apiVersion: apps/v1, kind: Deployment, name: chat}
+  # Longer than a pod needs to get a GPU, pull its image and load its model. By default Flagger rolls back after 600.
+  # Give the Deployment the same progressDeadlineSeconds, since Flagger also rolls back when that one is exceeded.
+  progressDeadlineSeconds: 3600
   service: {port: 8000}
   analysis:
     interval: 1m
     threshold: 5
     stepWeight: 10
     maxWeight: 50
+    # While the console is away both hooks fail, which neither promotes, rolls back nor counts towards the threshold.
     webhooks:
       # Holds the promotion until the canary serves as well as the primary, or better.
       - name: inferwatch finds it no worse

@@ -1,17 +1,24 @@
-"""One verdict on a model's rollout, for a deployment tool to act on."""
+"""One verdict on the rollout that is under way, for a deployment tool to act on."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from detectors import phrases
+from detectors.rollout import Rollout
+from detectors.rules import telemetry_gap
+from detectors.status import PodStatus
+from detectors.unjudged import why_unjudged
 from inferwatch.console.board import Board, Watched
 
 Verdict = Literal["worse", "unknown", "too_early", "same", "better"]
 # Of several groups, such as prefill and decode, the first of these counts.
 _ORDER: tuple[Verdict, ...] = ("worse", "unknown", "too_early", "same", "better")
+_PASSING = ("same", "better")
 _WORKING = ("serving", "busy", "idle")
 _LONGEST_PAUSE_SECONDS = 180  # Longer than kernels take to compile.
+_GAP = telemetry_gap.RULE.name
 
 
 class RolloutQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -31,13 +38,15 @@ class RolloutAnswer(msgspec.Struct):
 
     @property
     def may_promote(self) -> bool:
-        return self.verdict in ("same", "better")
+        return self.verdict in _PASSING
 
 
 def judge_rollout(board: Board, query: RolloutQuery) -> RolloutAnswer:
     """What is missing, stale or ambiguous is `unknown`, which neither promotes nor rolls back."""
     if problems := board.problems():
         return RolloutAnswer("unknown", problems[0])
+    if not board.groups:
+        return RolloutAnswer("unknown", "no group is known yet: inferwatch has just started, or no samples reach it")
     names = {key: name for key in ("namespace", "cluster", "role") if (name := getattr(query, key))} | {
         "model": query.model
     }
@@ -48,20 +57,87 @@ def judge_rollout(board: Board, query: RolloutQuery) -> RolloutAnswer:
         matches = phrases.listed(sorted(str(each.key) for each in groups))
         return RolloutAnswer("unknown", f"that is {matches}; say which by its namespace or cluster")
     answers = [answer for each in groups if (answer := _of_group(board, each, query.revision))]
-    none_yet = f"no rollout{f' of the revision {query.revision}' if query.revision else ''} has been seen"
+    strays = [] if query.revision else [answer for each in groups if (answer := _of_stray(board, each, groups))]
+    if strays:
+        return strays[0]
+    none_yet = f"no rollout{f' of the revision {query.revision}' if query.revision else ''} is under way"
     return min(answers, key=lambda each: _ORDER.index(each.verdict), default=RolloutAnswer("too_early", none_yet))
 
 
 def _of_group(board: Board, group: Watched, revision: str | None) -> RolloutAnswer | None:
+    """None if the group has no part in the rollout that is asked about."""
+    status, rollout = group.status, group.status.rollout
     if board.is_stale(group):
         age = phrases.duration(board.age_ms(group) / 1000)
         return RolloutAnswer("unknown", f"{group.key} has had no samples for {age}")
-    rollout = group.status.rollout
-    if rollout is None or revision not in (None, rollout.candidate):
+    if gap := _gap_in(board, group):
+        return RolloutAnswer("unknown", f"{group.key} has an open {_GAP}: {gap}")
+    unjudged = why_unjudged(status)
+    if unjudged and unjudged.state == "starting":
+        return RolloutAnswer("too_early", f"{group.key} is not judged: {unjudged.reason}")
+    if rollout is None or not _is_asked_about(rollout, revision):
+        # Such as a role whose pods are gone, or whose status failed. Its part in the rollout cannot be seen.
+        if unjudged and not any(pod.running is not None for pod in status.pods):
+            return RolloutAnswer("unknown", f"{group.key} is not judged: {unjudged.reason}")
+        # It may be a role of this rollout that is replaced at once, or the rollout before. So it only holds.
+        if rollout and not revision and rollout.stage == "alone" and rollout.verdict not in _PASSING:
+            return RolloutAnswer("too_early", f"in {group.key}, the replacement by {rollout.candidate} has not passed")
         return None
-    compared = rollout.verdict, f"{rollout.candidate} {phrases.VERDICTS[rollout.verdict]} {rollout.baseline}"
-    verdict, reason = (None if rollout.verdict == "worse" else _by_faults(board, group, rollout.candidate)) or compared
+    verdict, reason = _verdict_on(board, group, rollout)
     return RolloutAnswer(verdict, f"in {group.key}, {reason}", rollout.baseline, rollout.candidate)
+
+
+def _is_asked_about(rollout: Rollout, revision: str | None) -> bool:
+    """A caller that names no revision may mean one that has not been seen, so a replacement that is done is not it."""
+    if revision is None:
+        return rollout.stage in ("beside", "reversed")
+    return revision == rollout.candidate and (rollout.stage != "finished" or rollout.verdict == "worse")
+
+
+def _verdict_on(board: Board, group: Watched, rollout: Rollout) -> tuple[Verdict, str]:
+    compared = rollout.verdict, f"{rollout.candidate} {phrases.VERDICTS[rollout.verdict]} {rollout.baseline}"
+    if rollout.stage == "reversed":
+        return "too_early", f"{rollout.candidate} is being rolled back to {rollout.baseline}"
+    if rollout.verdict != "worse" and (by_faults := _by_faults(board, group, rollout.candidate)):
+        return by_faults
+    if rollout.verdict in _PASSING and not rollout.is_current:
+        return "too_early", f"no pod that now runs {rollout.candidate} has been measured in the last minutes"
+    return compared
+
+
+def _gap_in(board: Board, group: Watched) -> str | None:
+    """What an open gap of the whole group says. The status and the alerts topic may each be the first to have it."""
+    for story in board.open_stories():
+        if (story.group_id, story.data.rule, story.data.pod) == (group.status.id, _GAP, None):
+            return story.data.summary
+    rule = group.status.rules.get(_GAP)
+    return rule.reason if rule and not all(map(board.stories.get, rule.incident_ids)) else None
+
+
+def _of_stray(board: Board, group: Watched, of_model: Sequence[Watched]) -> RolloutAnswer | None:
+    """A canary that serves another model's name, or none, is in another group. Only its pod's name gives it away."""
+    own = [pod for each in of_model for pod in each.status.pods]
+    names, revisions = {pod.pod for pod in own}, {pod.revision for pod in own}
+    workloads = {_workload_of(pod) for pod in group.status.pods}
+    ages = [each.status.rollout.age_seconds for each in of_model if each.status.rollout]
+    for other in board.groups.values() if ages else ():
+        key, status = other.key, other.status
+        if key.model == group.key.model or board.is_stale(other) or key.cluster != group.key.cluster:
+            continue
+        is_new = key.model is None or (status.watched_seconds or 0) <= max(ages)
+        for pod in status.pods if key.namespace == group.key.namespace else ():
+            has_arrived = is_new or (status.rollout is not None and status.rollout.candidate == pod.revision)
+            is_other = pod.revision and pod.revision not in revisions and pod.pod not in names
+            if has_arrived and is_other and pod.state != "terminating" and _workload_of(pod) in workloads:
+                return RolloutAnswer(
+                    "unknown", f"{pod.pod} runs the revision {pod.revision}, but is in {key} and not in {group.key}"
+                )
+    return None
+
+
+def _workload_of(pod: PodStatus) -> str:
+    """Kubernetes names a pod WORKLOAD-REVISION-SUFFIX or WORKLOAD-ORDINAL."""
+    return pod.pod.rsplit("-", 1)[0].removesuffix(f"-{pod.revision}")
 
 
 def _by_faults(board: Board, group: Watched, candidate: str) -> tuple[Verdict, str] | None:
@@ -77,7 +153,9 @@ def _by_faults(board: Board, group: Watched, candidate: str) -> tuple[Verdict, s
     is_serving = any(pod.state in _WORKING for pod in pods.values())
     for data in (data for data, _ in own if data.rule not in shared):
         has_lasted = board.now_ms / 1000 - data.since.timestamp() >= _LONGEST_PAUSE_SECONDS
-        if data.severity == "critical" or (has_lasted and not is_serving):
+        # A large model may still be loading. The deployment tool's own deadline says when that has taken too long.
+        has_stopped = has_lasted and not is_serving and data.cause != "never_answered"
+        if data.severity == "critical" or has_stopped:
             return "worse", f"only {candidate} has an open {data.rule}: {data.summary}"
     if own:
         return "too_early", f"{candidate} has an open {own[0][0].rule}: {own[0][0].summary}"
