@@ -7,6 +7,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: inferwatch is judging no samples, so it would miss any fault.
+      # A counter is born at its first error, and so has no increase. After a restart it may be born at its old value.
+      - alert: InferwatchRuleFailing
+        expr: >-
+          increase(inferwatch_rule_failures_total[15m]) > 0
+          or (inferwatch_rule_failures_total > 0 unless inferwatch_rule_failures_total offset 15m)
+          or (inferwatch_rule_failures_total > 0 and ignoring (rule) changes(process_start_time_seconds[15m]) > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: 'The rule or step {{ $labels.rule }} of inferwatch raised an error, so it may miss faults. Its log has the traceback.'
+      - alert: InferwatchTelemetryGap
+        expr: max by (group) (inferwatch_open_findings{rule="telemetry_gap"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'inferwatch cannot judge all of {{ $labels.group }}. The open telemetry_gap says why.'
       - alert: InferwatchDown
         expr: up{job=~".*inferwatch.*"} == 0
         for: 3m

@@ -69,3 +69,66 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="InferwatchNotDelivering"}', value: 1}
+  - name: a rule raises once
+    interval: 1m
+    input_series:
+      - {series: 'inferwatch_rounds_total', values: 0+12x60}
+      - {series: 'inferwatch_rule_failures_total{job="inferwatch", rule="error_rate"}', values: _x20 1x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="InferwatchRuleFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 34m
+        exp_samples:
+          - {labels: '{alertname="InferwatchRuleFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []
+  - name: a rule raises again
+    interval: 1m
+    input_series:
+      - {series: 'inferwatch_rounds_total', values: 0+12x60}
+      - {series: 'inferwatch_rule_failures_total{job="inferwatch", rule="error_rate"}', values: 1x30 2x29}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{alertname="InferwatchRuleFailing"}', value: 1}
+  - name: a rule raises once more, just after a restart
+    interval: 1m
+    input_series:
+      - {series: 'inferwatch_rounds_total', values: 0+12x60}
+      - {series: 'inferwatch_rule_failures_total{job="inferwatch", rule="error_rate"}', values: 1x30 stale 1x28}
+      - {series: 'process_start_time_seconds{job="inferwatch"}', values: 100x30 stale 2000x28}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 32m
+        exp_samples:
+          - {labels: '{alertname="InferwatchRuleFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+  - name: a group is not judged for long
+    interval: 1m
+    input_series:
+      - {series: 'inferwatch_rounds_total', values: 0+12x60}
+      - {series: 'inferwatch_open_findings{group="chat", rule="telemetry_gap", severity="warning"}', values: _x20 1x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{alertname="InferwatchTelemetryGap"}', value: 1}
