@@ -14,6 +14,7 @@ from detectors.incidents.announcing import Ending, Moment, for_programs, linked,
 from detectors.incidents.findings import Finding, Resolution, cause_key
 from detectors.incidents.lifecycle import EXPIRY_MS, Track
 from detectors.incidents.register import Incidents
+from detectors.replicas import advise_replicas
 from detectors.rule import Context, Rule
 from detectors.samples import Round
 from detectors.settings import Settings
@@ -90,6 +91,8 @@ class GroupDetector:
         if self.incidents.tracks or outcome.findings:
             outcome.attempt("actions", self._add_actions, moment, outcome)
         outcome.attempt("linking", self._link, outcome)
+        has_failed = bool(outcome.failures)
+        outcome.attempt("replicas", advise_replicas, window, self.baselines, self.incidents, settings, has_failed)
         return outcome
 
     def on_tick(self, time_ms: int, elapsed_ms: int, settings: Settings, outcome: Outcome) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detectors import phrases
+from detectors.analysis.startup import is_starting, watched_ms
 from detectors.figures import Attainment, Capacity, figures_of, rounded
 from detectors.group import GroupDetector
 from detectors.incidents import inhibition
@@ -75,6 +76,10 @@ class Status:
     rollout: Rollout | None
     load: Load = field(default_factory=Load)
     interval_seconds: float | None = None
+    # True while the group has had too few rounds for a fault to have been found.
+    starting: bool = False
+    # Since the oldest of its pods was first seen.
+    watched_seconds: float | None = None
 
 
 def status_of(group: GroupDetector, settings: Settings) -> Status:
@@ -94,6 +99,8 @@ def status_of(group: GroupDetector, settings: Settings) -> Status:
         *figures_of(group, settings),
         Load() if is_stale else _load(window.answering_pods()),
         window.interval_ms / 1000,
+        is_starting(window) and not is_stale,
+        watched_ms(window) / 1000,
     )
 
 

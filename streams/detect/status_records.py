@@ -6,6 +6,7 @@ import orjson
 
 from detectors.fleet import Fleet
 from detectors.status import status_of
+from detectors.unjudged import failed_status
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,9 @@ class StatusRecords:
             try:
                 status = status_of(group, fleet.settings)
                 records[status.id.encode()] = orjson.dumps(status)
-            except Exception:  # Detection matters more than its explanation.
+            except Exception as error:  # Detection matters more than its explanation.
+                status = failed_status(group, fleet.settings, error)
+                records[status.id.encode()] = orjson.dumps(status)
                 self._telemetry.rule_failures.labels("status").inc()
                 if not self._has_failed:
                     log.exception("the status of %s failed; the rest goes on", group.window.group)

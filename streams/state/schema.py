@@ -253,6 +253,7 @@ class Revision(Struct):
     served: list[Served]
     alone_ms: int
     settled: list[Served]
+    shrank_at_ms: int = 0
 
 
 class Revisions(Struct):
@@ -354,6 +355,14 @@ class Saturation(Struct):
     cause: str
 
 
+class Sizing(Struct):
+    size: int = 0
+    estimate: int | None = None
+    floor: int = 0
+    held_until_ms: int = 0
+    had_incident: bool = False
+
+
 class Service(Struct):
     recent: Period | None = None
     saturation: Saturation | None = None
@@ -363,6 +372,8 @@ class Service(Struct):
     demand: list[float] = []
     demand_at_ms: int = 0
     periods_since_overload: int = 0
+    whole_demand: float = 0.0
+    sizing: Sizing = field(default_factory=Sizing)
 
 
 class Baselines(Struct):
