@@ -22,8 +22,10 @@ from detectors.fleet import TICK_INTERVAL_MS
 from detectors.samples import GroupKey
 from streams import wire
 from streams.detect import checkpoints
-from streams.detect.partition import Context, Outgoing, Partition
+from streams.detect.dispatch import Dispatch, Record
+from streams.detect.partition import Context, Partition
 from streams.kafka import statuses
+from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import LogReader, Stored
 from streams.threads import in_daemon_thread
 
@@ -35,9 +37,14 @@ _RETRY_SECONDS = 1
 _REFETCH_RECORDS = 200
 
 
+def _now_ms() -> int:
+    return round(time.time() * 1000)
+
+
 @dataclass(slots=True)
 class _Owned:
     partition: Partition
+    dispatch: Dispatch
     generation: int
     saved_at: float = -float("inf")
     save_seconds: float = 0.0
@@ -82,23 +89,34 @@ class DetectAgent:
             if message.offset > partition.position.next_offset:
                 await self._fill_gap(owned, message.offset)
             if message.offset == partition.position.next_offset:
-                await self._process(owned, Stored(message.offset, message.key, message.value))
+                freshness = freshness_in(dict(message.headers or ()).items())
+                await self._process(owned, Stored(message.offset, message.key, message.value, freshness=freshness))
 
     async def _process(self, owned: _Owned, stored: Stored) -> None:
+        owned.dispatch.apply(stored, stored.offset + 1 == self._end_of(owned.partition.number), _now_ms())
+        if not owned.dispatch.should_hold(_now_ms()):
+            await self._deliver_and_save(owned)
+        self._context.telemetry.beat()
+
+    def _end_of(self, number: int) -> int:
+        """The partition's end as of the last fetch, or 0 if that is not known."""
+        with suppress(IllegalStateError, AssertionError):  # Revoked meanwhile.
+            return self._app.consumer.highwater(TP(self._context.kafka.samples_topic, number)) or 0
+        return 0
+
+    async def _deliver_and_save(self, owned: _Owned) -> None:
         partition = owned.partition
-        partition.apply(stored)
         if partition.outbox:
-            await self._deliver(partition.outbox)
+            await self._deliver(owned.dispatch.outbox_records)
             partition.outbox.clear()
             owned.has_unsaved_findings = True
-        if due := partition.open.take_due(round(time.time() * 1000)):
-            await self._deliver([Outgoing(self._context.kafka.open_topic, *record) for record in due.items()])
+        await self._deliver(owned.dispatch.open_records)
+        owned.dispatch.note_delivery()
         leaderless = self.leaderless.get(self._context.kafka.checkpoints_topic, ())
         can_save = not owned.is_saving and partition.number not in leaderless
         save_seconds = (each.save_seconds for each in self._owned.values())
         if can_save and checkpoints.is_due(time.monotonic() - owned.saved_at, owned.has_unsaved_findings, save_seconds):
             self._save(owned)
-        self._context.telemetry.beat()
 
     def _resume(self, number: int) -> _Owned:
         """After a rebalance, go on from the newer of memory and table: another worker may have been here."""
@@ -108,7 +126,8 @@ class DetectAgent:
             after = owned.partition.position if owned else None
             saved = checkpoints.load_newest(number, self._table.data, after, bad.inc)
             if owned is None or saved:
-                owned = self._owned[number] = _Owned(Partition(number, self._context, saved), generation)
+                partition = Partition(number, self._context, saved)
+                owned = self._owned[number] = _Owned(partition, Dispatch(partition, self._context), generation)
                 log.debug("partition %d: going on from offset %d", number, owned.partition.position.next_offset)
             owned.generation, owned.sought_at = generation, -float("inf")
         return owned
@@ -121,7 +140,7 @@ class DetectAgent:
         place, offset = TP(self._context.kafka.samples_topic, partition.number), partition.position.next_offset
         with suppress(IllegalStateError, AssertionError, TimeoutError):  # Revoked meanwhile.
             # The end as of the last fetch may be stale, but asking takes a new connection and ten round trips.
-            may_end_before = offset > (self._app.consumer.highwater(place) or 0)
+            may_end_before = offset > self._end_of(partition.number)
             if may_end_before and offset > (await self._read(lambda r: r.offsets(partition.number))).stop:
                 partition.start_over("its log now ends before the checkpoint")
                 return
@@ -150,9 +169,10 @@ class DetectAgent:
 
         return await in_daemon_thread(run)
 
-    async def _deliver(self, records: list[Outgoing]) -> None:
+    async def _deliver(self, records_at: Callable[[int], list[Record]]) -> None:
+        """Each try makes the records anew, as an outage ages them."""
         has_failed = False
-        while True:
+        while records := records_at(_now_ms()):
             try:
                 return await self._send(records)
             except Exception as error:
@@ -161,12 +181,13 @@ class DetectAgent:
                 has_failed = True
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _send(
-        self, records: Iterable[tuple[str, bytes | None, bytes | None]], partition: int | None = None
-    ) -> None:
+    async def _send(self, records: Iterable[Record], partition: int | None = None) -> None:
         """`send` returns before delivery, and on its own would only log the broker's error."""
         producer = await self._app.maybe_start_producer()
-        acks = [await producer.send(topic, key, value, partition, None, None) for topic, key, value in records]
+        acks = [
+            await producer.send(topic, key, value, partition, None, freshness.to_headers() if freshness else None)
+            for topic, key, value, freshness in records
+        ]
         for result in await asyncio.gather(*acks, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise ConnectionError(f"Kafka did not take a record: {result!r}")
@@ -184,12 +205,12 @@ class DetectAgent:
     async def _write(self, owned: _Owned, entries: dict[bytes, bytes], older: list[bytes]) -> None:
         """To the changelog itself: `table[key] = value` would not say whether the broker took it."""
         partition, table, topic = owned.partition, self._table.data, self._context.kafka.checkpoints_topic
-        *chunks, manifest = ((topic, key, value) for key, value in entries.items())
+        *chunks, manifest = (Record(topic, key, value) for key, value in entries.items())
         try:
             table.update(entries)
             await self._send(chunks, partition.number)
             await self._send([manifest], partition.number)
-            await self._send([(topic, key, None) for key in older], partition.number)
+            await self._send([Record(topic, key, None) for key in older], partition.number)
         except Exception as error:
             log.warning("partition %d: could not write a checkpoint, and will try again: %r", partition.number, error)
             table.update(dict.fromkeys(entries, b""))  # Keeps the keys, to delete whichever did arrive.
@@ -210,10 +231,9 @@ class DetectAgent:
         telemetry.show_groups(
             [group for each in partitions for group in each.fleet.groups.values()], self._context.settings
         )
-        lags = {
-            p.number: (self._app.consumer.highwater(TP(topic, p.number)) or 0) - p.position.next_offset
-            for p in partitions
-        }
+        skews_ms = self._context.clocks.recent_skews_ms(_now_ms())
+        telemetry.clock_skew.rows = {(scraper,): skew_ms / 1000 for scraper, skew_ms in skews_ms.items()}
+        lags = {p.number: self._end_of(p.number) - p.position.next_offset for p in partitions}
         telemetry.lag_records.rows = {(str(number),): max(0, lag) for number, lag in lags.items()}
         if all(lag <= 0 for lag in lags.values()):
             telemetry.beat()
@@ -221,7 +241,7 @@ class DetectAgent:
             owned = self._owned.get(number)
             if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
                 try:
-                    await self._send([(topic, wire.TICK_KEY, wire.encode_tick(round(time.time() * 1000)))], number)
+                    await self._send([Record(topic, wire.TICK_KEY, wire.encode_tick(_now_ms()))], number)
                 except Exception as error:
                     log.debug("could not write a tick: %r", error)
                     return
@@ -230,9 +250,8 @@ class DetectAgent:
         topic = self._context.kafka.status_topic
         for number in self.assigned_partitions() or ():
             if owned := self._owned.get(number):
-                records = owned.partition.statuses.take(owned.partition.fleet)
                 try:
-                    await self._send([(topic, key, value) for key, value in records.items()])
+                    await self._send(owned.dispatch.take_status_records(_now_ms()))
                 except Exception as error:
                     if not self._is_status_failing:
                         log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)

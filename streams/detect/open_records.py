@@ -1,9 +1,24 @@
 """What a worker has to write to the open topic, and when."""
 
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
 import orjson
 
 from detectors.incidents.findings import Finding, rfc3339
-from streams.kafka.open_incidents import EXPIRY_MS, REFRESH_MS
+from detectors.samples import GroupKey
+from streams.kafka.open_incidents import EXPIRY_MS, REFRESH_MS, group_of
+
+_OUTDATED = "the pod's newest samples are too old to act on"
+
+
+class Currency(NamedTuple):
+    """How well the worker knows a group's present."""
+
+    # Whether its newest round is recent enough to act on.
+    is_current: bool = True
+    # How much of its past the worker has yet to read.
+    backlog_ms: int = 0
 
 
 class OpenRecords:
@@ -13,21 +28,60 @@ class OpenRecords:
         self.events = events
         self._changed: set[str] = set()
         self._refreshed_at_ms = 0
+        self._groups: dict[str, GroupKey] = {}
+        # For each incident whose action is safe, whether the record on the topic says so.
+        self._safe: dict[str, bool] = {}
+        for key, event in events.items():
+            self._index(key, event)
 
     def note(self, finding: Finding, encoded: bytes) -> None:
-        self._changed.add(finding.incident_id)
+        key = finding.incident_id
+        self._changed.add(key)
+        for index in (self._groups, self._safe):
+            index.pop(key, None)
         if finding.status == "resolved":
-            self.events.pop(finding.incident_id, None)
+            self.events.pop(key, None)
         else:
-            self.events[finding.incident_id] = encoded.decode()
+            self.events[key] = encoded.decode()
+            self._index(key, self.events[key])
 
-    def take_due(self, now_ms: int) -> dict[bytes, bytes | None]:
+    def group_of(self, key: bytes) -> GroupKey | None:
+        return self._groups.get(key.decode())
+
+    def groups_with_unsent_safe_actions(self) -> list[GroupKey]:
+        return [self._groups[key] for key in self._safe if key in self._changed]
+
+    def put_back(self, keys: Iterable[bytes]) -> None:
+        """Makes records due again, after the broker has failed to take them."""
+        self._changed.update(key.decode() for key in keys)
+
+    def refresh_all(self) -> None:
+        self._refreshed_at_ms = 0
+
+    def take_due(
+        self, now_ms: int, currency_of: Callable[[GroupKey], Currency] = lambda _: Currency()
+    ) -> dict[bytes, bytes | None]:
         """The records to write now. None deletes."""
         due, self._changed = self._changed, set()
         if not 0 <= now_ms - self._refreshed_at_ms < REFRESH_MS:
             due, self._refreshed_at_ms = due | self.events.keys(), now_ms
-        return {key.encode(): self._value(key, now_ms + EXPIRY_MS) for key in sorted(due)}
+        for key, was_safe in self._safe.items():
+            self._safe[key] = currency_of(self._groups[key]).is_current
+            if self._safe[key] != was_safe:
+                due.add(key)
+        return {
+            key.encode(): self._value(key, now_ms, currency_of(self._groups[key])) if key in self.events else None
+            for key in sorted(due)
+        }
 
-    def _value(self, key: str, expiry_ms: int) -> bytes | None:
-        event = self.events.get(key)
-        return None if event is None else orjson.dumps(orjson.loads(event) | {"expirytime": rfc3339(expiry_ms)})
+    def _index(self, key: str, encoded: str) -> None:
+        event = orjson.loads(encoded)
+        self._groups[key] = group_of(event)
+        if (event["data"].get("action") or {}).get("safe"):
+            self._safe[key] = False
+
+    def _value(self, key: str, now_ms: int, currency: Currency) -> bytes:
+        event = orjson.loads(self.events[key])
+        if key in self._safe and not currency.is_current:
+            event["data"]["action"] |= {"safe": False, "reason": _OUTDATED}
+        return orjson.dumps(event | {"expirytime": rfc3339(now_ms - currency.backlog_ms + EXPIRY_MS)})

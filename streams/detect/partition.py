@@ -4,17 +4,21 @@ import base64
 import hashlib
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import orjson
 
 from detectors.fleet import Fleet
 from detectors.incidents.findings import Finding, fingerprint
+from detectors.samples import Round
 from detectors.settings import Settings
 from streams import wire
 from streams.assembler import Assembler
+from streams.detect.clocks import ScraperClocks
 from streams.detect.open_records import OpenRecords
 from streams.detect.status_records import StatusRecords
+from streams.detect.timeliness import Arrival, Stamp
 from streams.judging import encode_finding, judge_record
 from streams.kafka.log_reader import Stored
 from streams.kafka.settings import KafkaSettings
@@ -31,13 +35,17 @@ class Outgoing(NamedTuple):
     topic: str
     key: bytes | None
     value: bytes | None
+    # Of the round or tick that decided a finding.
+    stamp: Stamp | None = None
 
 
-class Context(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Context:
     kafka: KafkaSettings
     settings: Settings
     telemetry: Telemetry
     topic_id: str
+    clocks: ScraperClocks = field(default_factory=ScraperClocks)
 
     @property
     def settings_digest(self) -> str:
@@ -80,14 +88,12 @@ class Partition:
             )
         self.position = self.position._replace(next_offset=offset)
 
-    def apply(self, stored: Stored) -> None:
+    def apply(self, stored: Stored) -> list[Arrival]:
+        """Returns the rounds that the record has completed."""
         self.skip_to(stored.offset)
+        arrivals: list[Arrival] = []
         try:
-            for finding in self._judge(wire.decode(stored.value)):
-                key = fingerprint(finding.rule, finding.group, finding.subject).encode()
-                encoded = encode_finding(finding)
-                self.outbox.append(Outgoing(self._context.kafka.alerts_topic, key, encoded))
-                self.open.note(finding, encoded)
+            arrivals.extend(self._judge(wire.decode(stored.value)))
         except wire.BadRecordError as error:
             self._reject(stored, str(error))
         except Exception as error:
@@ -95,6 +101,7 @@ class Partition:
             log.exception("partition %d: the record at offset %d could not be judged", self.number, stored.offset)
             self._reject(stored, f"the detectors failed on it: {error!r}"[:500])
         self.position = self.position._replace(next_offset=stored.offset + 1)
+        return arrivals
 
     def checkpoint(self) -> Checkpoint:
         context, groups = self._context, list(self.fleet.groups.values())
@@ -108,11 +115,22 @@ class Partition:
             self.open.events,
         )
 
-    def _judge(self, record: wire.Record) -> Iterator[Finding]:
+    def _judge(self, record: wire.Record) -> Iterator[Arrival]:
         """One record can complete several rounds, and an error in one must not lose the findings of another."""
         whole = self._assembler.add(record) if isinstance(record, wire.RoundPart) else [record]
         for each in whole:
-            yield from judge_record(self.fleet, each, self._context.telemetry).findings
+            stamp = Stamp(each.time_ms, each.scraper.id if isinstance(each, Round) else None)
+            judged = judge_record(self.fleet, each, self._context.telemetry)
+            for finding in judged.findings:
+                self._announce(finding, stamp)
+            if isinstance(each, Round):
+                yield Arrival(stamp, each.interval_ms, judged.is_admitted)
+
+    def _announce(self, finding: Finding, stamp: Stamp) -> None:
+        key = fingerprint(finding.rule, finding.group, finding.subject).encode()
+        encoded = encode_finding(finding)
+        self.outbox.append(Outgoing(self._context.kafka.alerts_topic, key, encoded, stamp))
+        self.open.note(finding, encoded)
 
     def _reject(self, stored: Stored, reason: str) -> None:
         kafka = self._context.kafka

@@ -5,6 +5,7 @@ import logging
 import orjson
 
 from detectors.fleet import Fleet
+from detectors.samples import GroupKey
 from detectors.status import status_of
 from streams.telemetry import Telemetry
 
@@ -16,19 +17,23 @@ class StatusRecords:
 
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry, self._has_failed = telemetry, False
-        self._written: set[bytes] = set()
+        self._written: dict[bytes, GroupKey] = {}
+
+    def group_of(self, key: bytes) -> GroupKey | None:
+        return self._written.get(key)
 
     def take(self, fleet: Fleet) -> dict[bytes, bytes | None]:
         """None deletes a group that is gone."""
         records: dict[bytes, bytes | None] = {}
+        before, self._written = self._written, {}
         for group in fleet.groups.values():
             try:
                 status = status_of(group, fleet.settings)
                 records[status.id.encode()] = orjson.dumps(status)
+                self._written[status.id.encode()] = group.window.group
             except Exception:  # Detection matters more than its explanation.
                 self._telemetry.rule_failures.labels("status").inc()
                 if not self._has_failed:
                     log.exception("the status of %s failed; the rest goes on", group.window.group)
                 self._has_failed = True
-        gone, self._written = self._written - records.keys(), set(records)
-        return records | dict.fromkeys(gone)
+        return records | dict.fromkeys(before.keys() - records.keys())

@@ -12,6 +12,7 @@ from faust.tables import TableManager
 
 from detectors.settings import Settings
 from streams.detect.agent import DetectAgent
+from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
 from streams.detect.partition import Context
 from streams.errors import InputError
@@ -45,6 +46,7 @@ class Worker:
         self._kafka, self._settings, self._telemetry = kafka, settings, telemetry
         self._trouble: str | None = None
         self._writes_status = False
+        self._clocks = ScraperClocks()
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
@@ -84,7 +86,7 @@ class Worker:
     async def _run_app(self, layout: Layout, data_folder: Path) -> None:
         samples = layout[self._kafka.samples_topic]
         app = create_app(self._kafka, samples.partitions, data_folder)
-        context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id)
+        context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
         agent = DetectAgent(app, context, samples.partitions, self._writes_status)
         app.finalize()
         watchers = [

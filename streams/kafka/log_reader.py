@@ -9,6 +9,7 @@ from kafka import TopicPartition
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader, explaining_read_errors
+from streams.kafka.freshness import Freshness, freshness_in
 from streams.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ class Stored(NamedTuple):
     key: bytes | None
     value: bytes | None
     time_ms: int = 0
+    freshness: Freshness | None = None
 
 
 class LogReader:
@@ -61,7 +63,9 @@ class LogReader:
                 raise BrokerError(f"Kafka stopped answering while {self.topic} was being read")
             for record in self._consumer.poll(timeout_ms=500).get(place, []):
                 if record.offset in wanted:
-                    yield Stored(record.offset, record.key, record.value, record.timestamp)
+                    yield Stored(
+                        record.offset, record.key, record.value, record.timestamp, freshness_in(record.headers)
+                    )
                 progressed_at = time.monotonic()
 
 

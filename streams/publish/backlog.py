@@ -18,6 +18,8 @@ class Pending(NamedTuple):
     time_ms: int
     value: bytes
     is_compressed: bool = False
+    # By the monotonic clock.
+    made_at_seconds: float = 0.0
 
 
 class Backlog:
@@ -58,7 +60,7 @@ class Backlog:
             while self._records and taken_bytes < max_bytes:
                 record = self._pop()
                 if record.is_compressed:
-                    record = Pending(record.group, record.time_ms, zstandard.decompress(record.value))
+                    record = record._replace(value=zstandard.decompress(record.value), is_compressed=False)
                 taken.append(record)
                 taken_bytes += len(record.value)
             self._changed.notify_all()

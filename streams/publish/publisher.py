@@ -13,6 +13,7 @@ from detectors.samples import GroupKey, Round
 from streams import wire
 from streams.errors import InputError
 from streams.kafka.clients import DELIVERY_TIMEOUT_MS, BrokerError, connect_producer
+from streams.kafka.freshness import Freshness
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import describe_leaderless, ensure_topics, partition_for
 from streams.publish.backlog import Backlog, Pending
@@ -35,7 +36,9 @@ class Publisher:
         buffer_bytes: int,
         telemetry: Telemetry,
         partition_of: dict[GroupKey, int],
+        is_rehearsal: bool = False,
     ) -> None:
+        self._is_rehearsal = is_rehearsal
         self._settings, self._telemetry, self._partition_of = settings, telemetry, partition_of
         self._buffer_bytes, self._backlog = buffer_bytes, Backlog(buffer_bytes)
         # Records wait in the first while their partition has no leader, and leave through the second.
@@ -55,7 +58,7 @@ class Publisher:
         """Never blocks."""
         for round_ in rounds:
             for value in wire.encode_round(round_):
-                self._put(self._backlog, Pending(round_.group, round_.time_ms, value))
+                self._put(self._backlog, Pending(round_.group, round_.time_ms, value, made_at_seconds=time.monotonic()))
         self._telemetry.buffer_bytes.set(self._size_bytes)
         if self._dropped and time.monotonic() - self._drops_logged_at >= _LOG_EVERY_SECONDS:
             log.warning("the buffer is full: dropped the %d oldest record(s)", self._dropped)
@@ -151,7 +154,9 @@ class Publisher:
                 moved = wire.encode_moved(record.group, record.time_ms)
                 acks.append(self._producer.send(topic, key=key, value=moved, partition=before))
             placed[record.group] = partition
-            acks.append(self._producer.send(topic, key=key, value=record.value, partition=partition))
+            waited_ms = round((time.monotonic() - record.made_at_seconds) * 1000)
+            headers = Freshness(waited_ms, self._is_rehearsal).to_headers()
+            acks.append(self._producer.send(topic, key=key, value=record.value, headers=headers, partition=partition))
         for ack in acks:
             ack.get()
         for record in held:

@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 60
 def publish_rounds(rounds: Iterable[Round], settings: KafkaSettings) -> int:
     """Returns how many were written. Unlike the scraper it waits for the broker, and so drops none."""
     ensure_topics(settings, [settings.samples_topic])
-    publisher, count = Publisher(settings, 2**40, Telemetry(), {}), 0
+    publisher, count = Publisher(settings, 2**40, Telemetry(), {}, is_rehearsal=True), 0
     for round_ in rounds:
         if not publisher.wait_for_room(_AHEAD_RECORDS, _PATIENCE_SECONDS):
             raise BrokerError(f"Kafka has taken nothing for {_PATIENCE_SECONDS} s, after about {count} rounds")

@@ -19,7 +19,7 @@ _armed = set()
 
 
 async def _send(self, records, partition=None):
-    for topic, key, value in records:
+    for topic, key, value, _ in records:
         is_finding, is_manifest = topic.endswith(".alerts"), value and key and key.endswith(b"/manifest")
         if (signal.SIGUSR1 in _armed and is_finding) or (signal.SIGUSR2 in _armed and is_manifest):
             os.kill(os.getpid(), signal.SIGKILL)
@@ -30,7 +30,7 @@ async def _process_in_the_wrong_order(self, owned, stored):
     owned.partition.apply(stored)
     if owned.partition.outbox:
         await self._save(owned)
-        await self._deliver(owned.partition.outbox)
+        await self._deliver(owned.dispatch.outbox_records)
         owned.partition.outbox.clear()
 
 
