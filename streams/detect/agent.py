@@ -7,7 +7,7 @@ the same records give the same findings again, so a crash at any point can only 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -18,6 +18,7 @@ from aiokafka.errors import IllegalStateError
 from faust.tables import TableManager
 from faust.types import TP, StreamT
 
+from detectors import phrases
 from detectors.fleet import TICK_INTERVAL_MS
 from detectors.samples import GroupKey
 from streams import wire
@@ -61,11 +62,14 @@ class _Owned:
 
 
 class DetectAgent:
-    def __init__(self, app: faust.App, context: Context, partitions: int, writes_status: bool = False) -> None:
+    def __init__(self, app: faust.App, context: Context, partitions: int) -> None:
         self._app, self._context = app, context
         self._owned: dict[int, _Owned] = {}
         # By topic. A write to one of these would wait, and hold up the other partitions.
         self.leaderless: dict[str, frozenset[int]] = {}
+        self.has_status_topic = self._has_written_status = False
+        # Those whose last write has failed.
+        self._failing_topics: set[str] = set()
         kafka = context.kafka
         raw: dict[str, Any] = {"key_type": bytes, "value_type": bytes, "partitions": partitions}
         self._table = app.Table(
@@ -75,9 +79,28 @@ class DetectAgent:
         )
         app.agent(app.topic(kafka.samples_topic, acks=False, allow_empty=True, **raw), name="detect")(self._consume)
         app.timer(TICK_INTERVAL_MS / 1000, name="tick")(self._tick)
-        self._is_status_failing = False
-        if writes_status:  # On a timer of its own, as a write that waits must hold up no tick.
-            app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
+        # On a timer of its own, as a write that waits must hold up no tick.
+        app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
+
+    @property
+    def write_problem(self) -> str | None:
+        """A user who has never been allowed to write the status goes on without it."""
+        spared = set() if self._has_written_status else {self._context.kafka.status_topic}
+        topics = sorted(self._failing_topics - spared)
+        return f"cannot write to {phrases.listed(topics)}" if topics else None
+
+    def refill(self) -> None:
+        """Writes all that the compacted topics should hold, after one of them was recreated."""
+        for owned in self._owned.values():
+            owned.partition.open.refresh_all()
+        self._app.add_future(self._write_statuses())
+
+    async def save_all(self) -> None:
+        """Writes a checkpoint of every partition, each once its findings have been acknowledged."""
+        for owned in list(self._owned.values()):
+            while owned.is_saving or owned.partition.outbox:  # noqa: ASYNC110 - rare, and not worth an event.
+                await asyncio.sleep(_RETRY_SECONDS)
+            await self._save(owned)
 
     async def _consume(self, stream: StreamT[bytes]) -> None:
         async for event in stream.events():
@@ -174,14 +197,25 @@ class DetectAgent:
         has_failed = False
         while records := records_at(_now_ms()):
             try:
-                return await self._send(records)
+                await self._send(records)
+                return
             except Exception as error:
                 if not has_failed:
                     log.warning("cannot deliver findings, and will try until it works: %r", error)
                 has_failed = True
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _send(self, records: Iterable[Record], partition: int | None = None) -> None:
+    async def _send(self, records: Sequence[Record], partition: int | None = None) -> None:
+        topics = {record.topic for record in records}
+        try:
+            await self._produce(records, partition)
+        except Exception:
+            self._failing_topics |= topics
+            raise
+        self._failing_topics -= topics
+        self._has_written_status |= self._context.kafka.status_topic in topics
+
+    async def _produce(self, records: Sequence[Record], partition: int | None) -> None:
         """`send` returns before delivery, and on its own would only log the broker's error."""
         producer = await self._app.maybe_start_producer()
         acks = [
@@ -228,6 +262,8 @@ class DetectAgent:
             return
         self._owned = {number: owned for number, owned in self._owned.items() if number in assigned}
         partitions = [self._owned[number].partition for number in assigned if number in self._owned]
+        if not any(owned.partition.fleet.groups for owned in self._owned.values()):
+            self._failing_topics.clear()  # No later write would clear them.
         telemetry.show_groups(
             [group for each in partitions for group in each.fleet.groups.values()], self._context.settings
         )
@@ -237,27 +273,27 @@ class DetectAgent:
         telemetry.lag_records.rows = {(str(number),): max(0, lag) for number, lag in lags.items()}
         if all(lag <= 0 for lag in lags.values()):
             telemetry.beat()
-        for number in sorted(set(assigned).difference(self.leaderless.get(topic, ()))):
-            owned = self._owned.get(number)
-            if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
-                try:
+        try:
+            for number in sorted(set(assigned).difference(self.leaderless.get(topic, ()))):
+                owned = self._owned.get(number)
+                if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
                     await self._send([Record(topic, wire.TICK_KEY, wire.encode_tick(_now_ms()))], number)
-                except Exception as error:
-                    log.debug("could not write a tick: %r", error)
-                    return
+        except Exception as error:
+            log.debug("could not write a tick: %r", error)
+        else:
+            self._failing_topics.discard(topic)  # Also when no tick was needed.
 
     async def _write_statuses(self) -> None:
         topic = self._context.kafka.status_topic
+        was_failing = topic in self._failing_topics
         for number in self.assigned_partitions() or ():
-            if owned := self._owned.get(number):
+            if self.has_status_topic and (owned := self._owned.get(number)):
                 try:
                     await self._send(owned.dispatch.take_status_records(_now_ms()))
                 except Exception as error:
-                    if not self._is_status_failing:
+                    if not was_failing:
                         log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
-                    self._is_status_failing = True
                     return
-        self._is_status_failing = False
 
     def assigned_partitions(self) -> list[int] | None:
         """None until a rebalance has ended and the table is recovered."""

@@ -1,11 +1,14 @@
 """A Faust application with its hazardous defaults replaced."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import aiokafka.client
 import faust
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.metadata import MetadataRequest
 from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
 from faust.transport.drivers import aiokafka as driver
 from faust.types.auth import CredentialsT
@@ -20,6 +23,10 @@ from streams.threads import in_daemon_thread
 _SESSION_SECONDS = 10  # How long a killed worker's partitions wait for a survivor.
 _REQUEST_SECONDS = 20
 _FETCHER_LOOKS_EVERY_SECONDS = 2
+
+# Or a broker would create a deleted topic with its own defaults, one partition and one replica among them, as soon
+# as the worker asks for it. aiokafka has no setting for this.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class _FlowControl(FlowControlEvent):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -16,9 +17,10 @@ from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
 from streams.detect.partition import Context
 from streams.errors import InputError
-from streams.kafka.clients import cannot_join
+from streams.kafka.clients import cannot_join, explaining_read_errors
+from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, TopicLayout, describe_leaderless, ensure_topics
+from streams.kafka.topics import NotAllowedError, TopicLayout, describe_leaderless, describe_topics, ensure_topics
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread
 
@@ -41,17 +43,26 @@ def _is_recovering(app: faust.App) -> bool:
     return cast(TableManager, app.tables).recovery.in_recovery
 
 
+async def _save_state(agent: DetectAgent) -> None:
+    """Only memory has it now. The other workers get the time to save theirs, before a rebalance takes it from them."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(agent.save_all(), _LONGEST_JOIN_SECONDS)
+    await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+
+
 class Worker:
     def __init__(self, kafka: KafkaSettings, settings: Settings, telemetry: Telemetry) -> None:
         self._kafka, self._settings, self._telemetry = kafka, settings, telemetry
         self._trouble: str | None = None
-        self._writes_status = False
+        # As they were last seen. The status topic is among them once it has been seen.
+        self._topics: Layout = {}
         self._clocks = ScraperClocks()
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
-        layout: Layout | None = await self._ensure_topics()
-        self._writes_status = await in_daemon_thread(self._has_status_topic)
+        self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
+        self._topics |= await in_daemon_thread(self._ensure_status_topic)
+        layout: Layout | None = self._topics
         while True:
             if layout:
                 with tempfile.TemporaryDirectory(prefix="inferwatch-") as folder:
@@ -59,19 +70,23 @@ class Worker:
             await asyncio.sleep(_RETRY_SECONDS)
             layout = await self._check_topics()
 
-    async def _ensure_topics(self) -> Layout:
-        return await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
-
-    def _has_status_topic(self) -> bool:
+    def _ensure_status_topic(self) -> Layout:
         try:
-            return bool(ensure_topics(self._kafka, [self._kafka.status_topic]))
+            return ensure_topics(self._kafka, [self._kafka.status_topic])
         except NotAllowedError as error:
             log.warning("%s. Going on without it, so `inferwatch status` has nothing to show", error)
-            return False
+            return {}
+
+    def _keep_topics(self) -> Layout:
+        found = keep_topics(self._kafka, self._topics)
+        if self._kafka.status_topic not in found:
+            with explaining_read_errors(self._kafka.status_topic):  # Somebody may have created it since.
+                found |= describe_topics(self._kafka, [self._kafka.status_topic])
+        return found
 
     async def _check_topics(self) -> Layout | None:
         try:
-            layout = await self._ensure_topics()
+            layout = self._topics = await in_daemon_thread(self._keep_topics)
         except InputError as error:
             if str(error) != self._trouble:
                 log.warning("%s; will keep trying", error)
@@ -87,7 +102,8 @@ class Worker:
         samples = layout[self._kafka.samples_topic]
         app = create_app(self._kafka, samples.partitions, data_folder)
         context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
-        agent = DetectAgent(app, context, samples.partitions, self._writes_status)
+        agent = DetectAgent(app, context, samples.partitions)
+        agent.has_status_topic = self._kafka.status_topic in layout
         app.finalize()
         watchers = [
             asyncio.create_task(self._until_failure(app)),
@@ -130,7 +146,7 @@ class Worker:
                 waiting = "joining the other workers"
             elif waiting != (reason := self._why_waiting(app)):
                 log.warning("%s; will keep trying", waiting := reason)
-            self._telemetry.not_ready = self._trouble or waiting
+            self._telemetry.not_ready = self._trouble or waiting or agent.write_problem
             await asyncio.sleep(_POLL_SECONDS)
         return f"a rebalance has not ended in {_LONGEST_REBALANCE_SECONDS} s"
 
@@ -140,12 +156,21 @@ class Worker:
         return cannot_join(app.conf.id)
 
     async def _until_topics_change(self, layout: Layout, agent: DetectAgent) -> str:
+        kafka = self._kafka
         while True:
             await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
             now = await self._check_topics() or layout
             agent.leaderless = {name: topic.leaderless for name, topic in now.items()}
-            for name, before in layout.items():
-                if now[name].topic_id != before.topic_id:
+            agent.has_status_topic = kafka.status_topic in now
+            new = recreated(layout, now)
+            if kafka.checkpoints_topic in new:
+                await _save_state(agent)
+            for name in (kafka.samples_topic, kafka.checkpoints_topic):
+                if name in new:
                     return f"{name} was recreated"
-                if now[name].partitions != before.partitions:
+                if now[name].partitions != layout[name].partitions:
                     return f"{name} now has {now[name].partitions} partitions"
+            if new:
+                log.warning("%s was recreated; writing the open incidents and statuses again", " and ".join(new))
+                agent.refill()
+            layout = now

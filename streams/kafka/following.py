@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 
-from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader, explaining_read_errors
+from streams.kafka.clients import BrokerError, connect_reader, explaining_read_errors
 from streams.kafka.settings import KafkaSettings
+from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics
 
 log = logging.getLogger(__name__)
 
@@ -31,27 +32,51 @@ class Batch(NamedTuple):
 def follow(
     settings: KafkaSettings, topic: str, last_records: int | None = None, minds_outages: bool = False
 ) -> Generator[Batch]:
-    """From its start, or from that many records before the end of each partition."""
+    """From its start, or from that many records before the end of each partition. A recreated topic is read anew."""
+    layout = _layout_of(settings, topic)
+    while True:
+        with closing(_read(settings, topic, layout, last_records)) as batches:
+            layout = yield from _until_recreated(batches, settings, topic, layout, minds_outages)
+
+
+def _until_recreated(
+    batches: Iterator[Batch], settings: KafkaSettings, topic: str, layout: TopicLayout, minds_outages: bool
+) -> Generator[Batch, None, TopicLayout]:
+    """A poll says neither that Kafka is away nor that its offsets belong to a topic that is gone."""
+    checked_at = time.monotonic()
+    while True:
+        yield next(batches)
+        if time.monotonic() - checked_at > _CHECK_EVERY_SECONDS:
+            try:
+                if (now := _layout_of(settings, topic)).topic_id != layout.topic_id:
+                    return now
+                if problem := describe_leaderless({topic: now}):
+                    raise BrokerError(problem)
+            except BrokerError:
+                if minds_outages:
+                    raise
+            checked_at = time.monotonic()
+
+
+def _read(settings: KafkaSettings, topic: str, layout: TopicLayout, last_records: int | None) -> Generator[Batch]:
     with closing(connect_reader(settings)) as consumer, explaining_read_errors(topic):
-        places = [TopicPartition(topic, number) for number in _partitions(consumer, topic)]
+        places = [TopicPartition(topic, number) for number in range(layout.partitions)]
         consumer.assign(places)
-        ends, checked_at = consumer.end_offsets(places), time.monotonic()
+        ends, is_current = consumer.end_offsets(places), False
         for place, first in consumer.beginning_offsets(places).items():
             consumer.seek(place, max(first, ends[place] - last_records) if last_records else first)
         while True:
             records = [record for batch in consumer.poll(_POLL_MS).values() for record in batch]
-            yield Batch(records, all(consumer.position(place) >= ends[place] for place in places))
-            # A poll does not say that Kafka is away.
-            if minds_outages and time.monotonic() - checked_at > _CHECK_EVERY_SECONDS:
-                consumer.end_offsets(places, REQUEST_TIMEOUT_MS)
-                checked_at = time.monotonic()
+            is_current = is_current or all((consumer.position(each, _POLL_MS) or 0) >= ends[each] for each in places)
+            yield Batch(records, is_current)
 
 
-def _partitions(consumer: KafkaConsumer, topic: str) -> set[int]:
+def _layout_of(settings: KafkaSettings, topic: str) -> TopicLayout:
     """The broker that is asked may have yet to hear of a new topic."""
     for _ in range(_SPREAD_TRIES):
-        if numbers := consumer.partitions_for_topic(topic):
-            return set(numbers)
+        with explaining_read_errors(topic):
+            if layout := describe_topics(settings, [topic]).get(topic):
+                return layout
         time.sleep(_SPREAD_PAUSE_SECONDS)
     raise BrokerError(f"there is no topic {topic} that this user may read")
 

@@ -1,0 +1,54 @@
+"""Keeps the topics of a running service in being, with their settings."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import closing
+
+from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.errors import KafkaError
+
+from streams.kafka.clients import connect_admin
+from streams.kafka.settings import KafkaSettings
+from streams.kafka.topic_settings import offers_for, spelled
+from streams.kafka.topics import TopicLayout, ensure_topics
+
+log = logging.getLogger(__name__)
+
+
+def keep_topics(settings: KafkaSettings, known: Mapping[str, TopicLayout]) -> dict[str, TopicLayout]:
+    """Creates those of the known topics that have been deleted. A new `topic_id` tells the caller to refill one."""
+    found = ensure_topics(settings, list(known))
+    for name in recreated(known, found):
+        with closing(connect_admin(settings)) as admin:
+            try:
+                is_set_up = _has_own_settings(admin, name) or _apply_settings(admin, settings, name)
+            except KafkaError:
+                is_set_up = False
+        if not is_set_up:
+            wanted = spelled(next(offers_for(settings, name)).configs)
+            log.warning(
+                "cannot check or change the settings of the recreated topic %s; it should have %s", name, wanted
+            )
+    return found
+
+
+def recreated(before: Mapping[str, TopicLayout], now: Mapping[str, TopicLayout]) -> list[str]:
+    return [name for name in before if name in now and now[name].topic_id != before[name].topic_id]
+
+
+def _has_own_settings(admin: KafkaAdminClient, name: str) -> bool:
+    """A topic has none if the broker created it automatically, as it does when any other client asks for it first."""
+    resource = ConfigResource(ConfigResourceType.TOPIC, name)
+    if not (configs := admin.describe_configs([resource], config_filter="all")["topic"][name]):
+        raise KafkaError  # The library leaves out the broker's refusal.
+    return any(each["config_source"] == "DYNAMIC_TOPIC_CONFIG" for each in configs.values())
+
+
+def _apply_settings(admin: KafkaAdminClient, settings: KafkaSettings, name: str) -> bool:
+    for offer in offers_for(settings, name):
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, offer.configs)
+        if admin.alter_configs([resource], raise_on_unknown=False)["topic"][name] == "OK":
+            log.info("the topic %s was recreated with the broker's defaults; set %s", name, spelled(offer.configs))
+            return True
+    return False
