@@ -1,14 +1,102 @@
-"""Certificates and secrets, for brokers and targets alike."""
+"""Certificates and secrets for every client. A file that is renewed takes effect without a restart."""
 
+import logging
+import os
 import ssl
+import threading
+import time
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import webencodings
 from pydantic import SecretStr, model_validator
 
 from streams.errors import InputError, describe_os_error
 from streams.validation import ExistingFile, Section
+
+log = logging.getLogger(__name__)
+
+# Files that could not be loaded are tried again when they change, and after this long if they do not.
+_RETRY_SECONDS = 5
+
+FileVersions = tuple[tuple[int, ...], ...]
+
+
+def versions_of(files: Iterable[Path | str | None]) -> FileVersions:
+    """Changes when a file is written, replaced or deleted, or when a symbolic link leads to another."""
+    return tuple(_version_of(file) for file in files if file)
+
+
+def _version_of(file: Path | str) -> tuple[int, ...]:
+    try:
+        found = os.stat(file)
+    except OSError:
+        return ()
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+class RenewingContext(ssl.SSLContext):
+    """Makes each connection with the newest files that work, also in a library that takes its context only once."""
+
+    def __new__(cls, *_: Path | None) -> Self:
+        return super().__new__(cls, ssl.PROTOCOL_TLS_CLIENT)
+
+    def __init__(self, ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> None:
+        self._files = ca_file, cert_file, key_file
+        self._watched = ca_file or ssl.get_default_verify_paths().cafile, cert_file, key_file
+        self._versions, self._loaded = versions_of(self._watched), _load(*self._files)
+        self._failed_at: float | None = None
+        self._lock = threading.Lock()
+
+    def current(self) -> ssl.SSLContext:
+        """The same object until the files have been renewed, so a pool can tell which connections are outdated."""
+        with self._lock:
+            # Before the files are read, so that a write in between counts as a further change.
+            versions = versions_of(self._watched)
+            is_retry_due = self._failed_at is not None and time.monotonic() - self._failed_at > _RETRY_SECONDS
+            if versions != self._versions or is_retry_due:
+                self._versions = versions
+                self._renew()
+            return self._loaded
+
+    def _renew(self) -> None:
+        try:
+            self._loaded = _load(*self._files)
+        except InputError as error:  # Most often the certificate has been written, and its key not yet.
+            if self._failed_at is None:
+                log.warning("%s; the certificates that were loaded before stay in use until that changes", error)
+            self._failed_at = time.monotonic()
+        else:
+            self._failed_at = None
+            log.info("loaded renewed certificates from %s", ", ".join(str(file) for file in self._watched if file))
+
+    def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
+        return self.current().wrap_socket(*arguments, **options)
+
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        return self.current().wrap_bio(*arguments, **options)
+
+
+def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise InputError(f"{ca_file} cannot be read as PEM certificates: {error}") from None
+    if cert_file:
+        try:
+            # Without a password, OpenSSL would stop to prompt for an encrypted key's.
+            context.load_cert_chain(cert_file, key_file, password="")
+        except OSError as error:
+            raise InputError(
+                f"{cert_file} and its key cannot be read as a PEM certificate with an unencrypted key: {error}"
+            ) from None
+    return context
+
+
+# One for the process, so that a client that is made in the middle of a renewal gets the pair that works.
+_context_for = cache(RenewingContext)
 
 
 class TlsFiles(Section):
@@ -22,20 +110,9 @@ class TlsFiles(Section):
             raise ValueError("key_file needs cert_file")
         return self
 
-    def ssl_context(self) -> ssl.SSLContext:
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-        except OSError as error:
-            raise InputError(f"{self.ca_file} cannot be read as PEM certificates: {error}") from None
-        if self.cert_file:
-            try:
-                # Without a password, OpenSSL would stop to prompt for an encrypted key's.
-                context.load_cert_chain(self.cert_file, self.key_file, password="")
-            except OSError as error:
-                raise InputError(
-                    f"{self.cert_file} and its key cannot be read as a PEM certificate with an unencrypted key: {error}"
-                ) from None
-        return context
+    def ssl_context(self) -> RenewingContext:
+        """Raises InputError if these files have never been usable. The context is shared, so do not change it."""
+        return _context_for(self.ca_file, self.cert_file, self.key_file)
 
 
 def read_secret(given: SecretStr | None, file: Path | None) -> str | None:

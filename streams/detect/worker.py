@@ -1,4 +1,4 @@
-"""`inferwatch detect`: runs the Faust app, and a new one whenever it fails or the topics change."""
+"""`inferwatch detect`: runs the Faust app, and a new one whenever it fails or the topics or credentials change."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from typing import cast
 
 import faust
 from faust.tables import TableManager
+from kafka.errors import KafkaError
 
 from detectors.settings import Settings
 from streams.detect.agent import DetectAgent
@@ -43,6 +44,12 @@ def _is_recovering(app: faust.App) -> bool:
     return cast(TableManager, app.tables).recovery.in_recovery
 
 
+def _credentials_of(kafka: KafkaSettings) -> object:
+    """A token is not among them, as each login asks for one."""
+    password = None if kafka.uses_tokens else kafka.sasl_password()
+    return password, kafka.ssl_context().current() if kafka.uses_tls else None
+
+
 async def _save_state(agent: DetectAgent) -> None:
     """Only memory has it now. The other workers get the time to save theirs, before a rebalance takes it from them."""
     with suppress(TimeoutError):
@@ -65,7 +72,8 @@ class Worker:
         layout: Layout | None = self._topics
         while True:
             if layout:
-                with tempfile.TemporaryDirectory(prefix="inferwatch-") as folder:
+                # A password file can be missing for a moment. If it stays so, the next check says that.
+                with tempfile.TemporaryDirectory(prefix="inferwatch-") as folder, suppress(InputError):
                     await self._run_app(layout, Path(folder))
             await asyncio.sleep(_RETRY_SECONDS)
             layout = await self._check_topics()
@@ -100,6 +108,7 @@ class Worker:
 
     async def _run_app(self, layout: Layout, data_folder: Path) -> None:
         samples = layout[self._kafka.samples_topic]
+        credentials = _credentials_of(self._kafka)
         app = create_app(self._kafka, samples.partitions, data_folder)
         context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
         agent = DetectAgent(app, context, samples.partitions)
@@ -109,6 +118,7 @@ class Worker:
             asyncio.create_task(self._until_failure(app)),
             asyncio.create_task(self._until_stuck(app, agent)),
             asyncio.create_task(self._until_topics_change(layout, agent)),
+            asyncio.create_task(self._until_renewal(credentials)),
         ]
         try:
             done, _ = await asyncio.wait(watchers, return_when=asyncio.FIRST_COMPLETED)
@@ -154,6 +164,15 @@ class Worker:
         if _is_recovering(app):
             return f"still reading {self._kafka.checkpoints_topic}"
         return cannot_join(app.conf.id)
+
+    async def _until_renewal(self, credentials: object) -> str:
+        """Faust keeps its password and its connections. They serve until Kafka is seen to accept the new files."""
+        while True:
+            await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            with suppress(InputError, KafkaError):
+                if _credentials_of(self._kafka) != credentials:
+                    await in_daemon_thread(lambda: describe_topics(self._kafka, [self._kafka.samples_topic]))
+                    return "the credentials for Kafka were renewed"
 
     async def _until_topics_change(self, layout: Layout, agent: DetectAgent) -> str:
         kafka = self._kafka

@@ -9,6 +9,7 @@ from kubernetes_asyncio.client import ApiClient, Configuration
 from kubernetes_asyncio.config import ConfigException, load_incluster_config, load_kube_config
 from kubernetes_asyncio.config.kube_config import KubeConfigMerger
 
+from streams.credentials import FileVersions, versions_of
 from streams.discovery.settings import KubernetesSettings
 from streams.errors import InputError, describe_os_error
 
@@ -21,6 +22,26 @@ class Access(NamedTuple):
     client: ApiClient
     server: str
     own_namespace: str
+    # What the credentials were read from. The library itself reads a service account's token again.
+    files: list[str]
+    versions: FileVersions
+
+
+async def current_access(settings: KubernetesSettings, held: Access | None, has_failed: bool) -> Access:
+    """Replaces the held one after a failure or a renewal of its files, but keeps it while they are half renewed."""
+    if held is None:
+        return await open_access(settings)
+    is_renewed = versions_of(held.files) != held.versions
+    if not (is_renewed or has_failed):
+        return held
+    try:
+        access = await open_access(settings)
+    except InputError:
+        if is_renewed:
+            return held
+        raise
+    await held.client.close()
+    return access
 
 
 async def open_access(settings: KubernetesSettings) -> Access:
@@ -29,13 +50,17 @@ async def open_access(settings: KubernetesSettings) -> Access:
     is_in_cluster = not kubeconfig and not settings.context and "KUBERNETES_SERVICE_HOST" in os.environ
     configuration = Configuration()
     if is_in_cluster:
-        namespace = _load_account(configuration)
+        namespace, files = _load_account(configuration), list[str]()
     else:
-        namespace = await _load_kubeconfig(configuration, kubeconfig or "~/.kube/config", settings.context)
+        paths = kubeconfig or "~/.kube/config"
+        namespace = await _load_kubeconfig(configuration, paths, settings.context)
+        files = [os.path.expanduser(path) for path in paths.split(os.pathsep)]  # noqa: ASYNC240
+    files += filter(None, (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file))
+    server, versions = str(configuration.host).rpartition("@")[2], versions_of(files)
     # Python 3.13 refuses the certificates of many older clusters, which kubectl accepts.
     configuration.disable_strict_ssl_verification = True
     try:
-        return Access(ApiClient(configuration), str(configuration.host).rpartition("@")[2], namespace)
+        return Access(ApiClient(configuration), server, namespace, files, versions)
     except OSError as error:
         raise InputError(f"cannot read the certificates for Kubernetes: {describe_os_error(error)}") from None
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -13,6 +13,8 @@ from kafka.errors import (
     UnsupportedCompressionTypeError,
     UnsupportedForMessageFormatError,
 )
+from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl import get_sasl_mechanism, register_sasl_mechanism
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streams.errors import InputError
@@ -85,9 +87,23 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         return self._extensions
 
 
+def _with_current_password(mechanism: Any, sasl_plain_password: Any, **options: Any) -> Any:
+    """The library takes a password once for a client's life. Given a function in its place, each login calls that."""
+    try:
+        password = sasl_plain_password() if callable(sasl_plain_password) else sasl_plain_password
+    except InputError as error:
+        raise KafkaConnectionError(str(error)) from None
+    return mechanism(sasl_plain_password=password, **options)
+
+
+for _name in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):
+    register_sasl_mechanism(_name, partial(_with_current_password, get_sasl_mechanism(_name)), overwrite=True)
+
+
 def _login_options(settings: KafkaSettings) -> dict[str, Any]:
     if not settings.uses_tokens:
-        return {"sasl_plain_username": settings.username, "sasl_plain_password": settings.sasl_password()}
+        settings.sasl_password()  # The library would hide an unreadable file behind a timeout.
+        return {"sasl_plain_username": settings.username, "sasl_plain_password": settings.sasl_password}
     try:
         tokens_for(settings).current()  # The library would hide the reason behind a timeout.
     except InputError as error:
@@ -102,6 +118,13 @@ def _what_makes_the_login(settings: KafkaSettings) -> str:
     return f"{source}, sasl_extensions"
 
 
+def _client_that_creates_no_topics(**options: Any) -> KafkaNetClient:
+    """kafka-python 3.0 takes `allow_auto_create_topics`, but does not pass it on to its requests for metadata."""
+    client = KafkaNetClient(**options)
+    client.cluster.config["allow_auto_create_topics"] = False
+    return client
+
+
 def connect(client_class: Any, settings: KafkaSettings, **options: Any) -> Any:
     options |= {
         "bootstrap_servers": settings.brokers,
@@ -110,6 +133,7 @@ def connect(client_class: Any, settings: KafkaSettings, **options: Any) -> Any:
         "bootstrap_timeout_ms": _CONNECT_TIMEOUT_MS,
         "request_timeout_ms": REQUEST_TIMEOUT_MS,
         "reconnect_backoff_max_ms": 1_000,
+        "kafka_client": _client_that_creates_no_topics,
     }
     if settings.uses_tls:
         options["ssl_context"] = settings.ssl_context()
@@ -142,7 +166,6 @@ def connect_reader(settings: KafkaSettings) -> KafkaConsumer:
         KafkaConsumer,
         settings,
         enable_auto_commit=False,
-        allow_auto_create_topics=False,
         auto_offset_reset="earliest",
         metrics_enabled=False,
         fetch_max_wait_ms=200,
@@ -195,6 +218,5 @@ def connect_producer(settings: KafkaSettings) -> KafkaProducer:
         delivery_timeout_ms=DELIVERY_TIMEOUT_MS,
         max_block_ms=_CONNECT_TIMEOUT_MS,
         metadata_max_age_ms=15_000,
-        allow_auto_create_topics=False,
         metrics_enabled=False,
     )

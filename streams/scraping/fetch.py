@@ -32,7 +32,6 @@ _QUICKLY_PARSED_CHARS = 2**18  # A longer body can hold the event loop for a not
 class Fetcher:
     def __init__(self, timeout_seconds: float) -> None:
         self._timeout_seconds = timeout_seconds
-        self._ssl_contexts: dict[TargetAuth, ssl.SSLContext] = {}
         self._room = Room(_MAX_BYTES_IN_FLIGHT)
         self._timeouts: set[asyncio.Timeout] = set()
 
@@ -117,12 +116,8 @@ class Fetcher:
         host, port = url.raw_host or "", url.port or 0
         if url.scheme != "https":
             return Server(host, port, None, None)
-        return Server(host, port, self._ssl_context(target.auth), (target.server_name or host).rstrip("."))
-
-    def _ssl_context(self, auth: TargetAuth) -> ssl.SSLContext:
-        if auth not in self._ssl_contexts:
-            self._ssl_contexts[auth] = auth.ssl_context()
-        return self._ssl_contexts[auth]
+        # Connections are kept by their context, so those that were made before a renewal are not used again.
+        return Server(host, port, target.auth.ssl_context().current(), (target.server_name or host).rstrip("."))
 
 
 def _request(url: URL, auth: TargetAuth) -> bytes:
