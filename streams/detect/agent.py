@@ -36,6 +36,8 @@ T = TypeVar("T")
 
 _RETRY_SECONDS = 1
 _REFETCH_RECORDS = 200
+# Deleting a topic takes every partition away, and their state must outlast that to be saved again.
+_KEEP_LOST_SECONDS = 60
 
 
 def _now_ms() -> int:
@@ -52,6 +54,7 @@ class _Owned:
     is_saving: bool = False
     has_unsaved_findings: bool = False
     sought_at: float = -float("inf")
+    assigned_at: float = field(default_factory=time.monotonic)
     clocks_ms: dict[GroupKey, int] = field(default_factory=dict)
 
     def has_silent_group(self) -> bool:
@@ -97,10 +100,12 @@ class DetectAgent:
 
     async def save_all(self) -> None:
         """Writes a checkpoint of every partition, each once its findings have been acknowledged."""
-        for owned in list(self._owned.values()):
-            while owned.is_saving or owned.partition.outbox:  # noqa: ASYNC110 - rare, and not worth an event.
-                await asyncio.sleep(_RETRY_SECONDS)
-            await self._save(owned)
+        await asyncio.gather(*map(self._save_when_delivered, self._owned.values()))
+
+    async def _save_when_delivered(self, owned: _Owned) -> None:
+        while owned.is_saving or owned.partition.outbox:  # noqa: ASYNC110 - rare, and not worth an event.
+            await asyncio.sleep(_RETRY_SECONDS)
+        await self._save(owned)
 
     async def _consume(self, stream: StreamT[bytes]) -> None:
         async for event in stream.events():
@@ -260,9 +265,9 @@ class DetectAgent:
         telemetry, topic = self._context.telemetry, self._context.kafka.samples_topic
         if assigned is None:
             return
-        self._owned = {number: owned for number, owned in self._owned.items() if number in assigned}
+        self._forget_lost_partitions(assigned)
         partitions = [self._owned[number].partition for number in assigned if number in self._owned]
-        if not any(owned.partition.fleet.groups for owned in self._owned.values()):
+        if not any(each.fleet.groups for each in partitions):
             self._failing_topics.clear()  # No later write would clear them.
         telemetry.show_groups(
             [group for each in partitions for group in each.fleet.groups.values()], self._context.settings
@@ -282,6 +287,13 @@ class DetectAgent:
             log.debug("could not write a tick: %r", error)
         else:
             self._failing_topics.discard(topic)  # Also when no tick was needed.
+
+    def _forget_lost_partitions(self, assigned: list[int]) -> None:
+        for number, owned in list(self._owned.items()):
+            if number in assigned:
+                owned.assigned_at = time.monotonic()
+            elif time.monotonic() - owned.assigned_at > _KEEP_LOST_SECONDS:
+                del self._owned[number]
 
     async def _write_statuses(self) -> None:
         topic = self._context.kafka.status_topic

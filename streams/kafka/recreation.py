@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 def keep_topics(settings: KafkaSettings, known: Mapping[str, TopicLayout]) -> dict[str, TopicLayout]:
     """Creates those of the known topics that have been deleted. A new `topic_id` tells the caller to refill one."""
+    if samples := known.get(settings.samples_topic):  # With another count, groups would move and start afresh.
+        settings = settings.model_copy(update={"partitions": samples.partitions})
     found = ensure_topics(settings, list(known))
     for name in recreated(known, found):
         with closing(connect_admin(settings)) as admin:
