@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -101,6 +102,39 @@ def test_what_no_worker_has_repeated_lately_is_not_acted_on(bot):
     bot.take(event(in_minutes(15)))
     bot.act()
     assert bot.evicted == ["a"]
+
+
+def test_the_open_topic_takes_back_and_restores_what_is_safe(bot):
+    bot.take(event())
+    bot.take(event(in_minutes(15), action=DATA["action"] | {"safe": False}))
+    bot.take(event())
+    bot.act()
+    assert bot.evicted == []
+    bot.take(event(in_minutes(15)))
+    bot.act()
+    assert bot.evicted == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "minutes_ago", "is_dry_run", "acts"),
+    [
+        pytest.param({"age_ms": b"2700000"}, 45, False, False, id="a backlog"),
+        pytest.param({"age_ms": b"2700000"}, 0, False, False, id="a backlog from a fast clock"),
+        pytest.param({"age_ms": b"900"}, 6, False, True, id="a slow clock"),
+        pytest.param({"age_ms": b"2700000", "rehearsal": b"true"}, 45, False, False, id="a rehearsal"),
+        pytest.param({"age_ms": b"2700000", "rehearsal": b"true"}, 45, True, True, id="a rehearsal's dry run"),
+        pytest.param({"age_ms": b"soon"}, 0, False, False, id="an odd header"),
+        pytest.param({}, 45, False, False, id="old, without headers"),
+        pytest.param({}, 0, False, True, id="new, without headers"),
+    ],
+)
+def test_it_goes_by_the_age_of_the_samples(module, bot, headers, minutes_ago, is_dry_run, acts):
+    bot.clock.time = time.time
+    value = json.dumps({"time": in_minutes(-minutes_ago), "data": DATA}).encode()
+    record = SimpleNamespace(value=value, headers=list(headers.items()), timestamp=time.time() * 1000)
+    bot.take(value, module.age_of(record, is_dry_run))
+    bot.act()
+    assert bool(bot.evicted) == acts
 
 
 def test_an_eviction_with_no_answer_may_have_happened(module, tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 """Writes to and reads from Kafka with a plain client, as an outside program would."""
 
 import json
+import time
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaConnectionError
@@ -45,6 +47,12 @@ def write_records(kafka, topic, values, partition=0):
 
 def rounds_in(recording):
     return (entry.record for entry in read_files([recording], load_config(None)))
+
+
+def ending_now(rounds, seconds_ago=0):
+    """The same rounds, as if the last had just been scraped."""
+    shift_ms = round((time.time() - seconds_ago) * 1000) - rounds[-1].time_ms
+    return [replace(each, time_ms=each.time_ms + shift_ms) for each in rounds]
 
 
 def publish(kafka, rounds, partition_of=None):

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import math
 import os
 import time
 from collections import OrderedDict
@@ -22,7 +23,7 @@ REMEMBERED_INCIDENTS = 100_000
 MOST_EVICTIONS, BREAKER_SECONDS = 3, 3600
 RETRY_SECONDS = 60
 SETTLE_SECONDS = 300  # For a pod to go, and for its successor to be listed.
-# A worker writes each open incident again every minute. Without that, nobody would take back what is safe.
+# A worker confirms each open incident every minute, on new samples. On older ones the pod may have recovered.
 EXPIRY_SECONDS, FRESH_SECONDS = 900, 180
 ODD_RECORD = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
@@ -32,13 +33,13 @@ class Bot:
         self.is_dry_run = is_dry_run
         self.highest_sequence: OrderedDict[str, int] = OrderedDict()
         self.open: dict[str, Data] = {}
-        self.written_at: dict[str, float] = {}
+        self.sampled_at: dict[str, float] = {}
         self.held_back: set[str] = set()
         self.next_try_at: dict[str, float] = {}
         self.evicted_at: list[float] = []
         self.silences: dict[str, tuple[datetime, dict[Any, Any]]] = {}
 
-    def take(self, value: bytes | None) -> None:
+    def take(self, value: bytes | None, age_seconds: float = 0) -> None:
         """An event can come twice, and after a crash an old one can follow a newer one."""
         with suppress(*ODD_RECORD):  # A deletion, or no finding at all.
             event = json.loads(value or b"")
@@ -50,12 +51,15 @@ class Bot:
             if sequence > highest:
                 # repr, as the summary holds names from other people's labels.
                 print(data["status"], data["severity"], repr(summary), flush=True)
-                self.highest_sequence[incident], self.open[incident] = sequence, data
+                self.highest_sequence[incident] = sequence
                 if len(self.highest_sequence) > REMEMBERED_INCIDENTS:
                     self.highest_sequence.popitem(last=False)
-            self.written_at[incident] = time.monotonic() + left - EXPIRY_SECONDS
+            elif not expiry:
+                return  # Only the open topic has news under an old sequence: how fresh it is, and if it is still safe.
+            self.open[incident] = data
+            self.sampled_at[incident] = time.monotonic() - max(age_seconds, EXPIRY_SECONDS - left)
             if data["status"] == "resolved":
-                for kept in (self.open, self.written_at, self.next_try_at):
+                for kept in (self.open, self.sampled_at, self.next_try_at):
                     kept.pop(incident, None)
 
     def take_silence(self, key: bytes | None, value: bytes | None) -> None:
@@ -84,7 +88,7 @@ class Bot:
         if self.evicted_at and (len(self.evicted_at) >= MOST_EVICTIONS or now - self.evicted_at[-1] < SETTLE_SECONDS):
             return
         for incident, data in self.open.items():
-            if now < self.next_try_at.get(incident, 0) or now - self.written_at[incident] > FRESH_SECONDS:
+            if now < self.next_try_at.get(incident, 0) or now - self.sampled_at[incident] > FRESH_SECONDS:
                 continue
             try:
                 if not self.is_safe(data):
@@ -110,6 +114,21 @@ class Bot:
         )
         is_in_kubernetes = bool(target.get("uid") and data["group"]["namespace"] and action["pod"] == data["pod"])
         return action.get("kind") == "restart_pod" and action["safe"] is True and is_in_kubernetes and not is_blind
+
+
+def age_of(record: Any, is_dry_run: bool) -> float:
+    """Seconds since the samples behind a record were taken. That it has only just been written says nothing."""
+    with suppress(*ODD_RECORD):
+        headers, since_written = dict(record.headers), time.time() - record.timestamp / 1000
+        if is_dry_run and headers.get("rehearsal") == b"true":
+            return since_written
+        if "age_ms" in headers:
+            return since_written + int(headers["age_ms"]) / 1000
+        event = json.loads(record.value)
+        return (
+            since_written if "expirytime" in event else time.time() - datetime.fromisoformat(event["time"]).timestamp()
+        )
+    return math.inf
 
 
 async def evict(data: Data, is_dry_run: bool) -> bool:
@@ -159,16 +178,16 @@ def main() -> None:
     parser.add_argument("prefix", nargs="?", default="inferwatch")
     parser.add_argument("--evict", action="store_true")
     options = parser.parse_args()
-    bot, consumer = (
-        Bot(not options.evict),
-        KafkaConsumer(bootstrap_servers=options.brokers, auto_offset_reset="earliest"),
+    bot = Bot(not options.evict)
+    consumer = KafkaConsumer(
+        bootstrap_servers=options.brokers, auto_offset_reset="earliest", allow_auto_create_topics=False
     )
     alerts, open_now = (places_of(consumer, f"{options.prefix}.{name}") for name in ("alerts", "open"))
     starts = consumer.end_offsets(alerts)
 
     consumer.assign(open_now)
-    for value in {each.key: each.value for each in records_up_to(consumer, consumer.end_offsets(open_now))}.values():
-        bot.take(value)
+    for record in {each.key: each for each in records_up_to(consumer, consumer.end_offsets(open_now))}.values():
+        bot.take(record.value, age_of(record, bot.is_dry_run))
     print("following", flush=True)
 
     # The open topic as well: it may have been a moment behind, or its records expired while no worker ran.
@@ -185,7 +204,7 @@ def main() -> None:
             if record.topic == silences.topic:
                 bot.take_silence(record.key, record.value)
             else:
-                bot.take(record.value)
+                bot.take(record.value, age_of(record, bot.is_dry_run))
         bot.act()
         time.sleep(1)
 

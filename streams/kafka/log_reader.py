@@ -70,7 +70,7 @@ class LogReader:
 
 
 def read_latest(
-    settings: KafkaSettings, topic: str, decode: Callable[[bytes], T], bad: BadRecords, why_bad: str
+    settings: KafkaSettings, topic: str, decode: Callable[[bytes, Stored], T], bad: BadRecords, why_bad: str
 ) -> list[T]:
     """Of each key of a compacted topic. A record that cannot be decoded hides no earlier one."""
     latest: dict[bytes | None, T] = {}
@@ -79,7 +79,7 @@ def read_latest(
             for stored in reader.read(number, reader.offsets(number)):
                 try:
                     if stored.value:
-                        latest[stored.key] = decode(stored.value)
+                        latest[stored.key] = decode(stored.value, stored)
                     else:
                         latest.pop(stored.key, None)
                 except DECODING_ERRORS:

@@ -7,7 +7,6 @@ expiry, which only the partition's owner keeps putting off.
 import time
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -27,7 +26,7 @@ class OpenIncidents(NamedTuple):
     """Each list has the oldest incident first."""
 
     events: list[Event]
-    # Stale writes, or else no worker is running.
+    # Stale writes, or else the workers are not running or are far behind.
     expired: list[Event]
 
 
@@ -43,7 +42,7 @@ def read_open(
     """`check` raises ValueError for a record that the caller could not use. A bad one hides no earlier one."""
     ensure_topics(settings, [settings.open_topic])
     entries = read_latest(
-        settings, settings.open_topic, partial(_read_entry, check=check), bad or BadRecords(), "not a finding"
+        settings, settings.open_topic, lambda value, _: _read_entry(value, check), bad or BadRecords(), "not a finding"
     )
     found = OpenIncidents([], [])
     for entry in sorted(entries, key=lambda entry: entry.since_seconds):

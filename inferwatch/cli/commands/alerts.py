@@ -46,7 +46,7 @@ def _show_open(kafka: KafkaSettings, printer: FindingPrinter, bad: BadRecords) -
     print(total, file=sys.stderr if printer.as_json else None)
     if found.expired:
         log.warning(
-            "left out %s that no worker has confirmed for %s; check that the workers are running",
+            "left out %s that no worker has confirmed for %s; check that the workers are running and are not behind",
             phrases.counted(len(found.expired), "incident"),
             phrases.duration(EXPIRY_MS / 1000),
         )

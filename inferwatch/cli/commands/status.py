@@ -2,7 +2,6 @@
 
 import logging
 import time
-from datetime import datetime
 from pathlib import Path
 
 from detectors import phrases
@@ -20,14 +19,15 @@ _STALE_SECONDS = 180
 
 def run(models: tuple[str, ...], as_json: bool, config_path: Path | None, **flags: object) -> None:
     kafka, bad = load_config(config_path, **flags).kafka, BadRecords()
-    found = read_statuses(kafka, bad)
+    dated = read_statuses(kafka, bad)
+    found = [each.status for each in dated]
     bad.log_total()
     if not found:
         raise InputError(f"{kafka.status_topic} holds no status; check that `inferwatch detect` runs and gets samples")
     if not (wanted := [status for status in found if not models or status.group["model"] in models]):
         raise InputError(f"no group is of that model; there are {phrases.listed(sorted(map(name_of, found)), 20)}")
     show_statuses(wanted, FindingPrinter(as_json))
-    stale = [each for each in wanted if time.time() - datetime.fromisoformat(each.time).timestamp() > _STALE_SECONDS]
-    if stale:
+    old = {status.id for status, sampled_at_ms in dated if time.time() - sampled_at_ms / 1000 > _STALE_SECONDS}
+    if stale := [each for each in wanted if each.id in old]:
         names, age = phrases.listed(sorted(map(name_of, stale))), phrases.duration(_STALE_SECONDS)
         log.warning("the status of %s is over %s old; check the scraper and the workers", names, age)

@@ -30,7 +30,7 @@ from tests.scenes import during, judge, pod, rounds_of
 from tests.servers import serving, vllm_body
 from tests.streams.discovery.pods import crashing, manifest, status
 from tests.test_formats import DOCS
-from tests.topics import read_topic, write_records
+from tests.topics import ending_now, read_topic, write_records
 
 BOT = DOCS / "examples" / "bot.py"
 
@@ -319,11 +319,13 @@ def test_the_example_bot_evicts_what_is_safe(space, kafka, processes, monkeypatc
         space.add(f"chat-{number}")
     states = {each["metadata"]["name"]: state_of(each) for each in listed()}
     pods = [pod(pace=during(50, 999, 0, 1) if number < hung else 1) for number in range(3)]
-    rounds = rounds_of(pods, 200, group=GroupKey("chat", space.name))
+    rounds = ending_now(rounds_of(pods, 200, group=GroupKey("chat", space.name)))
     for sample in (sample for round_ in rounds for sample in round_.pods):
         sample.state = states[sample.pod]
     # A stall of a pod that has since been replaced, and whose successor has its name.
-    stale = judge(rounds_of([pod(), pod(pace=during(50, 999, 0, 1))], 200, group=GroupKey("other", space.name)))[-1]
+    stale = judge(
+        ending_now(rounds_of([pod(), pod(pace=during(50, 999, 0, 1))], 200, group=GroupKey("other", space.name)))
+    )[-1]
     ensure_topics(kafka, [kafka.alerts_topic, kafka.open_topic])
     monkeypatch.setenv("KUBECONFIG", str(space.server.admin_kubeconfig))
     bot = processes.start(kafka.brokers[0], kafka.topic_prefix, *flags, program=[sys.executable, BOT])
