@@ -14,6 +14,7 @@ channels:
     description: Each group's scrapes, and the workers' ticks. Batches are compressed with zstd by default.
     messages:
       record:
+        headers: {$ref: "#/components/schemas/freshness"}
         payload:
           $ref: samples-v1.json
         bindings:
@@ -25,6 +26,7 @@ channels:
     messages:
       finding:
         contentType: application/cloudevents+json
+        headers: {$ref: "#/components/schemas/freshness"}
         payload:
           $ref: finding-v1.json
         bindings:
@@ -34,10 +36,11 @@ channels:
     address: inferwatch.open
     description: >-
       Compacted. The latest finding of each open incident, to be ignored after its `expirytime`.
-      A record without a value deletes its key.
+      Its action is not `safe` while the samples are old. A record without a value deletes its key.
     messages:
       finding:
         contentType: application/cloudevents+json
+        headers: {$ref: "#/components/schemas/freshness"}
         payload:
           allOf:
             - $ref: finding-v1.json
@@ -50,6 +53,7 @@ channels:
     description: Compacted. The latest status of each group. A record without a value deletes its key.
     messages:
       status:
+        headers: {$ref: "#/components/schemas/freshness"}
         payload:
           $ref: status-v1.json
         bindings:
@@ -84,6 +88,18 @@ channels:
             size_bytes: {type: integer}
             value: {type: string}
             value_base64: {type: string}
+components:
+  schemas:
+    freshness:
+      type: object
+      properties:
+        age_ms:
+          type: string
+          pattern: ^[0-9]+$
+          description: How old the samples were when the record was written, whatever the scraper's clock says.
+        rehearsal:
+          const: "true"
+          description: The samples come from a recording.
 operations:
   publishSamples: {action: send, channel: {$ref: "#/channels/samples"}}
   judgeSamples: {action: receive, channel: {$ref: "#/channels/samples"}}
