@@ -146,6 +146,7 @@ class Telemetry:
         self.dead_letters = counter("dead_letters", "Records that could not be read.")
         self.bad_records = counter("bad_records", "Records that a reader stepped over.", "topic")
         self.lag_records = snapshot("lag_records", "Records not yet judged.", "partition")
+        self.clock_skew = snapshot("clock_skew_seconds", "How far a scraper's clock is ahead of ours.", "scraper")
 
         # Why the command cannot do its job just now, or None if it can.
         self.not_ready: str | None = STARTING

@@ -48,6 +48,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The workers are behind the samples topic, so findings are late.
+      - alert: InferwatchClockSkew
+        expr: max by (scraper) (abs(inferwatch_clock_skew_seconds)) > 120
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A scraper's clock differs from the workers' by over 2 minutes, so the times in findings are wrong.
       - alert: InferwatchMissingRounds
         expr: increase(inferwatch_missed_rounds_total[5m]) > 2
         for: 5m

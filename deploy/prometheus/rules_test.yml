@@ -59,6 +59,17 @@ tests:
           - {labels: '{alertname="InferwatchBehind"}', value: 1}
           - {labels: '{alertname="InferwatchMissingRounds"}', value: 1}
           - {labels: '{alertname="InferwatchLosingData"}', value: 1}
+  - name: one scraper's clock is slow
+    interval: 1m
+    input_series:
+      - {series: 'inferwatch_rounds_total', values: 0+12x30}
+      - {series: 'inferwatch_clock_skew_seconds{scraper="a"}', values: -360+0x30}
+      - {series: 'inferwatch_clock_skew_seconds{scraper="b"}', values: -20+0x30}
+    promql_expr_test:
+      - expr: count by (alertname, scraper) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="InferwatchClockSkew", scraper="a"}', value: 1}
   - name: a receiver is down
     interval: 1m
     input_series:

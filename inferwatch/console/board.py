@@ -48,6 +48,8 @@ class Watched(NamedTuple):
     advanced_at: float
     # No round holds these, as the detectors work them out.
     headroom: deque[Headroom]
+    # `time_ms` by the worker's clock, as the scraper's may be skewed.
+    sampled_at_ms: int
 
     @property
     def interval_ms(self) -> int:
@@ -82,19 +84,19 @@ class Board:
     def now_ms(self) -> int:
         return round(time.time() * 1000) if self.own_time_ms is None else self.own_time_ms
 
-    def take_statuses(self, statuses: Mapping[str, Status | None]) -> None:
+    def take_statuses(self, statuses: Mapping[str, Status | None], sampled_at_ms: Mapping[str, int] = {}) -> None:
         """None is a group that is gone."""
         groups = dict(self.groups)
         for name, status in statuses.items():
             if status is None:
                 groups.pop(name, None)
             else:
-                groups[name] = _watched(status, groups.get(name))
+                groups[name] = _watched(status, groups.get(name), sampled_at_ms.get(name))
         self.groups = groups
 
     def age_ms(self, group: Watched) -> int:
         unchanged_ms = 0 if self.is_recording else round((time.monotonic() - group.advanced_at) * 1000)
-        return max(self.now_ms - group.time_ms, unchanged_ms)
+        return max(self.now_ms - group.sampled_at_ms, unchanged_ms)
 
     def is_stale(self, group: Watched) -> bool:
         return self.age_ms(group) > _STALE_ROUNDS * group.interval_ms + 2000 * REFRESH_SECONDS
@@ -110,11 +112,11 @@ class Board:
         return in_force.silencing(story.data) + in_force.acknowledging(story.data, story.worsened_at_seconds)
 
 
-def _watched(status: Status, before: Watched | None) -> Watched:
+def _watched(status: Status, before: Watched | None, sampled_at_ms: int | None) -> Watched:
     time_ms = parse_time_ms(status.time)
     advanced_at = before.advanced_at if before and before.time_ms == time_ms else time.monotonic()
     headroom = before.headroom if before else deque(maxlen=_HEADROOM_POINTS)
     demand, limit = status.capacity.requests_per_second, status.capacity.limit
     if demand is not None and limit and not (headroom and 0 <= time_ms - headroom[-1].time_ms < _HEADROOM_STEP_MS):
         headroom.append(Headroom(time_ms, demand, limit.estimate))
-    return Watched(status, group_from(status.group), time_ms, advanced_at, headroom)
+    return Watched(status, group_from(status.group), time_ms, advanced_at, headroom, sampled_at_ms or time_ms)

@@ -12,10 +12,11 @@ from inferwatch.config import Config
 from inferwatch.console.board import Board
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.following import Follower, follow
+from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import DECODING_ERRORS
 from streams.kafka.open_incidents import EXPIRY_MS, split_expiry
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.statuses import decode_status
+from streams.kafka.statuses import dated, decode_status
 from streams.notify.notice import Notice
 from streams.notify.silence_topic import TopicSilences
 from streams.recordings.from_kafka import read_group
@@ -67,13 +68,16 @@ class KafkaFeed:
 
     def _take_statuses(self, records: list[Any]) -> None:
         statuses: dict[str, Status | None] = {}
+        sampled_at_ms: dict[str, int] = {}
         for record in records:
             try:
                 status = decode_status(record.value) if record.value else None
                 statuses[status.id if status else record.key.decode()] = status
+                if status:
+                    _, sampled_at_ms[status.id] = dated(status, record.timestamp, freshness_in(record.headers))
             except DECODING_ERRORS:
                 self._bad.note(record.topic, record.partition, record.offset, "not a status")
-        self.board.take_statuses(statuses)
+        self.board.take_statuses(statuses, sampled_at_ms)
 
     def _take_events(self, records: list[Any]) -> None:
         for record in records:

@@ -7,7 +7,7 @@ the same records give the same findings again, so a crash at any point can only 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -18,12 +18,15 @@ from aiokafka.errors import IllegalStateError
 from faust.tables import TableManager
 from faust.types import TP, StreamT
 
+from detectors import phrases
 from detectors.fleet import TICK_INTERVAL_MS
 from detectors.samples import GroupKey
 from streams import wire
 from streams.detect import checkpoints
-from streams.detect.partition import Context, Outgoing, Partition
+from streams.detect.dispatch import Dispatch, Record
+from streams.detect.partition import Context, Partition
 from streams.kafka import statuses
+from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import LogReader, Stored
 from streams.threads import in_daemon_thread
 
@@ -33,17 +36,25 @@ T = TypeVar("T")
 
 _RETRY_SECONDS = 1
 _REFETCH_RECORDS = 200
+# Deleting a topic takes every partition away, and their state must outlast that to be saved again.
+_KEEP_LOST_SECONDS = 60
+
+
+def _now_ms() -> int:
+    return round(time.time() * 1000)
 
 
 @dataclass(slots=True)
 class _Owned:
     partition: Partition
+    dispatch: Dispatch
     generation: int
     saved_at: float = -float("inf")
     save_seconds: float = 0.0
     is_saving: bool = False
     has_unsaved_findings: bool = False
     sought_at: float = -float("inf")
+    assigned_at: float = field(default_factory=time.monotonic)
     clocks_ms: dict[GroupKey, int] = field(default_factory=dict)
 
     def has_silent_group(self) -> bool:
@@ -54,11 +65,14 @@ class _Owned:
 
 
 class DetectAgent:
-    def __init__(self, app: faust.App, context: Context, partitions: int, writes_status: bool = False) -> None:
+    def __init__(self, app: faust.App, context: Context, partitions: int) -> None:
         self._app, self._context = app, context
         self._owned: dict[int, _Owned] = {}
         # By topic. A write to one of these would wait, and hold up the other partitions.
         self.leaderless: dict[str, frozenset[int]] = {}
+        self.has_status_topic = self._has_written_status = False
+        # Those whose last write has failed.
+        self._failing_topics: set[str] = set()
         kafka = context.kafka
         raw: dict[str, Any] = {"key_type": bytes, "value_type": bytes, "partitions": partitions}
         self._table = app.Table(
@@ -68,9 +82,30 @@ class DetectAgent:
         )
         app.agent(app.topic(kafka.samples_topic, acks=False, allow_empty=True, **raw), name="detect")(self._consume)
         app.timer(TICK_INTERVAL_MS / 1000, name="tick")(self._tick)
-        self._is_status_failing = False
-        if writes_status:  # On a timer of its own, as a write that waits must hold up no tick.
-            app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
+        # On a timer of its own, as a write that waits must hold up no tick.
+        app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
+
+    @property
+    def write_problem(self) -> str | None:
+        """A user who has never been allowed to write the status goes on without it."""
+        spared = set() if self._has_written_status else {self._context.kafka.status_topic}
+        topics = sorted(self._failing_topics - spared)
+        return f"cannot write to {phrases.listed(topics)}" if topics else None
+
+    def refill(self) -> None:
+        """Writes all that the compacted topics should hold, after one of them was recreated."""
+        for owned in self._owned.values():
+            owned.partition.open.refresh_all()
+        self._app.add_future(self._write_statuses())
+
+    async def save_all(self) -> None:
+        """Writes a checkpoint of every partition, each once its findings have been acknowledged."""
+        await asyncio.gather(*map(self._save_when_delivered, self._owned.values()))
+
+    async def _save_when_delivered(self, owned: _Owned) -> None:
+        while owned.is_saving or owned.partition.outbox:  # noqa: ASYNC110 - rare, and not worth an event.
+            await asyncio.sleep(_RETRY_SECONDS)
+        await self._save(owned)
 
     async def _consume(self, stream: StreamT[bytes]) -> None:
         async for event in stream.events():
@@ -82,23 +117,34 @@ class DetectAgent:
             if message.offset > partition.position.next_offset:
                 await self._fill_gap(owned, message.offset)
             if message.offset == partition.position.next_offset:
-                await self._process(owned, Stored(message.offset, message.key, message.value))
+                freshness = freshness_in(dict(message.headers or ()).items())
+                await self._process(owned, Stored(message.offset, message.key, message.value, freshness=freshness))
 
     async def _process(self, owned: _Owned, stored: Stored) -> None:
+        owned.dispatch.apply(stored, stored.offset + 1 == self._end_of(owned.partition.number), _now_ms())
+        if not owned.dispatch.should_hold(_now_ms()):
+            await self._deliver_and_save(owned)
+        self._context.telemetry.beat()
+
+    def _end_of(self, number: int) -> int:
+        """The partition's end as of the last fetch, or 0 if that is not known."""
+        with suppress(IllegalStateError, AssertionError):  # Revoked meanwhile.
+            return self._app.consumer.highwater(TP(self._context.kafka.samples_topic, number)) or 0
+        return 0
+
+    async def _deliver_and_save(self, owned: _Owned) -> None:
         partition = owned.partition
-        partition.apply(stored)
         if partition.outbox:
-            await self._deliver(partition.outbox)
+            await self._deliver(owned.dispatch.outbox_records)
             partition.outbox.clear()
             owned.has_unsaved_findings = True
-        if due := partition.open.take_due(round(time.time() * 1000)):
-            await self._deliver([Outgoing(self._context.kafka.open_topic, *record) for record in due.items()])
+        await self._deliver(owned.dispatch.open_records)
+        owned.dispatch.note_delivery()
         leaderless = self.leaderless.get(self._context.kafka.checkpoints_topic, ())
         can_save = not owned.is_saving and partition.number not in leaderless
         save_seconds = (each.save_seconds for each in self._owned.values())
         if can_save and checkpoints.is_due(time.monotonic() - owned.saved_at, owned.has_unsaved_findings, save_seconds):
             self._save(owned)
-        self._context.telemetry.beat()
 
     def _resume(self, number: int) -> _Owned:
         """After a rebalance, go on from the newer of memory and table: another worker may have been here."""
@@ -108,7 +154,8 @@ class DetectAgent:
             after = owned.partition.position if owned else None
             saved = checkpoints.load_newest(number, self._table.data, after, bad.inc)
             if owned is None or saved:
-                owned = self._owned[number] = _Owned(Partition(number, self._context, saved), generation)
+                partition = Partition(number, self._context, saved)
+                owned = self._owned[number] = _Owned(partition, Dispatch(partition, self._context), generation)
                 log.debug("partition %d: going on from offset %d", number, owned.partition.position.next_offset)
             owned.generation, owned.sought_at = generation, -float("inf")
         return owned
@@ -121,7 +168,7 @@ class DetectAgent:
         place, offset = TP(self._context.kafka.samples_topic, partition.number), partition.position.next_offset
         with suppress(IllegalStateError, AssertionError, TimeoutError):  # Revoked meanwhile.
             # The end as of the last fetch may be stale, but asking takes a new connection and ten round trips.
-            may_end_before = offset > (self._app.consumer.highwater(place) or 0)
+            may_end_before = offset > self._end_of(partition.number)
             if may_end_before and offset > (await self._read(lambda r: r.offsets(partition.number))).stop:
                 partition.start_over("its log now ends before the checkpoint")
                 return
@@ -150,23 +197,36 @@ class DetectAgent:
 
         return await in_daemon_thread(run)
 
-    async def _deliver(self, records: list[Outgoing]) -> None:
+    async def _deliver(self, records_at: Callable[[int], list[Record]]) -> None:
+        """Each try makes the records anew, as an outage ages them."""
         has_failed = False
-        while True:
+        while records := records_at(_now_ms()):
             try:
-                return await self._send(records)
+                await self._send(records)
+                return
             except Exception as error:
                 if not has_failed:
                     log.warning("cannot deliver findings, and will try until it works: %r", error)
                 has_failed = True
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _send(
-        self, records: Iterable[tuple[str, bytes | None, bytes | None]], partition: int | None = None
-    ) -> None:
+    async def _send(self, records: Sequence[Record], partition: int | None = None) -> None:
+        topics = {record.topic for record in records}
+        try:
+            await self._produce(records, partition)
+        except Exception:
+            self._failing_topics |= topics
+            raise
+        self._failing_topics -= topics
+        self._has_written_status |= self._context.kafka.status_topic in topics
+
+    async def _produce(self, records: Sequence[Record], partition: int | None) -> None:
         """`send` returns before delivery, and on its own would only log the broker's error."""
         producer = await self._app.maybe_start_producer()
-        acks = [await producer.send(topic, key, value, partition, None, None) for topic, key, value in records]
+        acks = [
+            await producer.send(topic, key, value, partition, None, freshness.to_headers() if freshness else None)
+            for topic, key, value, freshness in records
+        ]
         for result in await asyncio.gather(*acks, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise ConnectionError(f"Kafka did not take a record: {result!r}")
@@ -184,12 +244,12 @@ class DetectAgent:
     async def _write(self, owned: _Owned, entries: dict[bytes, bytes], older: list[bytes]) -> None:
         """To the changelog itself: `table[key] = value` would not say whether the broker took it."""
         partition, table, topic = owned.partition, self._table.data, self._context.kafka.checkpoints_topic
-        *chunks, manifest = ((topic, key, value) for key, value in entries.items())
+        *chunks, manifest = (Record(topic, key, value) for key, value in entries.items())
         try:
             table.update(entries)
             await self._send(chunks, partition.number)
             await self._send([manifest], partition.number)
-            await self._send([(topic, key, None) for key in older], partition.number)
+            await self._send([Record(topic, key, None) for key in older], partition.number)
         except Exception as error:
             log.warning("partition %d: could not write a checkpoint, and will try again: %r", partition.number, error)
             table.update(dict.fromkeys(entries, b""))  # Keeps the keys, to delete whichever did arrive.
@@ -205,40 +265,47 @@ class DetectAgent:
         telemetry, topic = self._context.telemetry, self._context.kafka.samples_topic
         if assigned is None:
             return
-        self._owned = {number: owned for number, owned in self._owned.items() if number in assigned}
+        self._forget_lost_partitions(assigned)
         partitions = [self._owned[number].partition for number in assigned if number in self._owned]
+        if not any(each.fleet.groups for each in partitions):
+            self._failing_topics.clear()  # No later write would clear them.
         telemetry.show_groups(
             [group for each in partitions for group in each.fleet.groups.values()], self._context.settings
         )
-        lags = {
-            p.number: (self._app.consumer.highwater(TP(topic, p.number)) or 0) - p.position.next_offset
-            for p in partitions
-        }
+        skews_ms = self._context.clocks.recent_skews_ms(_now_ms())
+        telemetry.clock_skew.rows = {(scraper,): skew_ms / 1000 for scraper, skew_ms in skews_ms.items()}
+        lags = {p.number: self._end_of(p.number) - p.position.next_offset for p in partitions}
         telemetry.lag_records.rows = {(str(number),): max(0, lag) for number, lag in lags.items()}
         if all(lag <= 0 for lag in lags.values()):
             telemetry.beat()
-        for number in sorted(set(assigned).difference(self.leaderless.get(topic, ()))):
-            owned = self._owned.get(number)
-            if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
-                try:
-                    await self._send([(topic, wire.TICK_KEY, wire.encode_tick(round(time.time() * 1000)))], number)
-                except Exception as error:
-                    log.debug("could not write a tick: %r", error)
-                    return
+        try:
+            for number in sorted(set(assigned).difference(self.leaderless.get(topic, ()))):
+                owned = self._owned.get(number)
+                if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
+                    await self._send([Record(topic, wire.TICK_KEY, wire.encode_tick(_now_ms()))], number)
+        except Exception as error:
+            log.debug("could not write a tick: %r", error)
+        else:
+            self._failing_topics.discard(topic)  # Also when no tick was needed.
+
+    def _forget_lost_partitions(self, assigned: list[int]) -> None:
+        for number, owned in list(self._owned.items()):
+            if number in assigned:
+                owned.assigned_at = time.monotonic()
+            elif time.monotonic() - owned.assigned_at > _KEEP_LOST_SECONDS:
+                del self._owned[number]
 
     async def _write_statuses(self) -> None:
         topic = self._context.kafka.status_topic
+        was_failing = topic in self._failing_topics
         for number in self.assigned_partitions() or ():
-            if owned := self._owned.get(number):
-                records = owned.partition.statuses.take(owned.partition.fleet)
+            if self.has_status_topic and (owned := self._owned.get(number)):
                 try:
-                    await self._send([(topic, key, value) for key, value in records.items()])
+                    await self._send(owned.dispatch.take_status_records(_now_ms()))
                 except Exception as error:
-                    if not self._is_status_failing:
+                    if not was_failing:
                         log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
-                    self._is_status_failing = True
                     return
-        self._is_status_failing = False
 
     def assigned_partitions(self) -> list[int] | None:
         """None until a rebalance has ended and the table is recovered."""

@@ -5,6 +5,7 @@ import logging
 import orjson
 
 from detectors.fleet import Fleet
+from detectors.samples import GroupKey
 from detectors.status import status_of
 from detectors.unjudged import failed_status
 from streams.telemetry import Telemetry
@@ -17,11 +18,15 @@ class StatusRecords:
 
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry, self._has_failed = telemetry, False
-        self._written: set[bytes] = set()
+        self._written: dict[bytes, GroupKey] = {}
+
+    def group_of(self, key: bytes) -> GroupKey | None:
+        return self._written.get(key)
 
     def take(self, fleet: Fleet) -> dict[bytes, bytes | None]:
         """None deletes a group that is gone."""
         records: dict[bytes, bytes | None] = {}
+        before, self._written = self._written, {}
         for group in fleet.groups.values():
             try:
                 status = status_of(group, fleet.settings)
@@ -33,5 +38,5 @@ class StatusRecords:
                 if not self._has_failed:
                     log.exception("the status of %s failed; the rest goes on", group.window.group)
                 self._has_failed = True
-        gone, self._written = self._written - records.keys(), set(records)
-        return records | dict.fromkeys(gone)
+            self._written[status.id.encode()] = group.window.group
+        return records | dict.fromkeys(before.keys() - records.keys())

@@ -1,23 +1,27 @@
-"""`inferwatch detect`: runs the Faust app, and a new one whenever it fails or the topics change."""
+"""`inferwatch detect`: runs the Faust app, and a new one whenever it fails or the topics or credentials change."""
 
 import asyncio
 import logging
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 import faust
 from faust.tables import TableManager
+from kafka.errors import KafkaError
 
 from detectors.settings import Settings
 from streams.detect.agent import DetectAgent
+from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
 from streams.detect.partition import Context
 from streams.errors import InputError
-from streams.kafka.clients import cannot_join
+from streams.kafka.clients import cannot_join, explaining_read_errors
+from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, TopicLayout, describe_leaderless, ensure_topics
+from streams.kafka.topics import NotAllowedError, TopicLayout, describe_leaderless, describe_topics, ensure_topics
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread
 
@@ -40,36 +44,57 @@ def _is_recovering(app: faust.App) -> bool:
     return cast(TableManager, app.tables).recovery.in_recovery
 
 
+def _credentials_of(kafka: KafkaSettings) -> object:
+    """A token is not among them, as each login asks for one."""
+    password = None if kafka.uses_tokens else kafka.sasl_password()
+    return password, kafka.ssl_context().current() if kafka.uses_tls else None
+
+
+async def _save_state(agent: DetectAgent) -> None:
+    """Only memory has it now. The other workers get the time to save theirs, before a rebalance takes it from them."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(agent.save_all(), _LONGEST_JOIN_SECONDS)
+    await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+
+
 class Worker:
     def __init__(self, kafka: KafkaSettings, settings: Settings, telemetry: Telemetry) -> None:
         self._kafka, self._settings, self._telemetry = kafka, settings, telemetry
         self._trouble: str | None = None
-        self._writes_status = False
+        # As they were last seen. The status topic is among them once it has been seen.
+        self._topics: Layout = {}
+        self._clocks = ScraperClocks()
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
-        layout: Layout | None = await self._ensure_topics()
-        self._writes_status = await in_daemon_thread(self._has_status_topic)
+        self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
+        self._topics |= await in_daemon_thread(self._ensure_status_topic)
+        layout: Layout | None = self._topics
         while True:
             if layout:
-                with tempfile.TemporaryDirectory(prefix="inferwatch-") as folder:
+                # A password file can be missing for a moment. If it stays so, the next check says that.
+                with tempfile.TemporaryDirectory(prefix="inferwatch-") as folder, suppress(InputError):
                     await self._run_app(layout, Path(folder))
             await asyncio.sleep(_RETRY_SECONDS)
             layout = await self._check_topics()
 
-    async def _ensure_topics(self) -> Layout:
-        return await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
-
-    def _has_status_topic(self) -> bool:
+    def _ensure_status_topic(self) -> Layout:
         try:
-            return bool(ensure_topics(self._kafka, [self._kafka.status_topic]))
+            return ensure_topics(self._kafka, [self._kafka.status_topic])
         except NotAllowedError as error:
             log.warning("%s. Going on without it, so `inferwatch status` has nothing to show", error)
-            return False
+            return {}
+
+    def _keep_topics(self) -> Layout:
+        found = keep_topics(self._kafka, self._topics)
+        if self._kafka.status_topic not in found:
+            with explaining_read_errors(self._kafka.status_topic):  # Somebody may have created it since.
+                found |= describe_topics(self._kafka, [self._kafka.status_topic])
+        return found
 
     async def _check_topics(self) -> Layout | None:
         try:
-            layout = await self._ensure_topics()
+            layout = self._topics = await in_daemon_thread(self._keep_topics)
         except InputError as error:
             if str(error) != self._trouble:
                 log.warning("%s; will keep trying", error)
@@ -83,14 +108,17 @@ class Worker:
 
     async def _run_app(self, layout: Layout, data_folder: Path) -> None:
         samples = layout[self._kafka.samples_topic]
+        credentials = _credentials_of(self._kafka)
         app = create_app(self._kafka, samples.partitions, data_folder)
-        context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id)
-        agent = DetectAgent(app, context, samples.partitions, self._writes_status)
+        context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
+        agent = DetectAgent(app, context, samples.partitions)
+        agent.has_status_topic = self._kafka.status_topic in layout
         app.finalize()
         watchers = [
             asyncio.create_task(self._until_failure(app)),
             asyncio.create_task(self._until_stuck(app, agent)),
             asyncio.create_task(self._until_topics_change(layout, agent)),
+            asyncio.create_task(self._until_renewal(credentials)),
         ]
         try:
             done, _ = await asyncio.wait(watchers, return_when=asyncio.FIRST_COMPLETED)
@@ -128,7 +156,7 @@ class Worker:
                 waiting = "joining the other workers"
             elif waiting != (reason := self._why_waiting(app)):
                 log.warning("%s; will keep trying", waiting := reason)
-            self._telemetry.not_ready = self._trouble or waiting
+            self._telemetry.not_ready = self._trouble or waiting or agent.write_problem
             await asyncio.sleep(_POLL_SECONDS)
         return f"a rebalance has not ended in {_LONGEST_REBALANCE_SECONDS} s"
 
@@ -137,13 +165,31 @@ class Worker:
             return f"still reading {self._kafka.checkpoints_topic}"
         return cannot_join(app.conf.id)
 
+    async def _until_renewal(self, credentials: object) -> str:
+        """Faust keeps its password and its connections. They serve until Kafka is seen to accept the new files."""
+        while True:
+            await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            with suppress(InputError, KafkaError):
+                if _credentials_of(self._kafka) != credentials:
+                    await in_daemon_thread(lambda: describe_topics(self._kafka, [self._kafka.samples_topic]))
+                    return "the credentials for Kafka were renewed"
+
     async def _until_topics_change(self, layout: Layout, agent: DetectAgent) -> str:
+        kafka = self._kafka
         while True:
             await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
             now = await self._check_topics() or layout
             agent.leaderless = {name: topic.leaderless for name, topic in now.items()}
-            for name, before in layout.items():
-                if now[name].topic_id != before.topic_id:
+            agent.has_status_topic = kafka.status_topic in now
+            new = recreated(layout, now)
+            if kafka.checkpoints_topic in new:
+                await _save_state(agent)
+            for name in (kafka.samples_topic, kafka.checkpoints_topic):
+                if name in new:
                     return f"{name} was recreated"
-                if now[name].partitions != before.partitions:
+                if now[name].partitions != layout[name].partitions:
                     return f"{name} now has {now[name].partitions} partitions"
+            if new:
+                log.warning("%s was recreated; writing the open incidents and statuses again", " and ".join(new))
+                agent.refill()
+            layout = now

@@ -11,7 +11,7 @@ import orjson
 from kubernetes_asyncio.client import CoreV1Api
 
 from streams.discovery import pods
-from streams.discovery.kubernetes_access import Access, open_access
+from streams.discovery.kubernetes_access import Access, current_access, open_access
 from streams.discovery.launch import Json
 from streams.discovery.settings import ALL_NAMESPACES, KubernetesSettings
 from streams.discovery.source import MAX_TARGETS, SourceSettings, TargetSource
@@ -47,6 +47,7 @@ class KubernetesSource(TargetSource):
         super().__init__(f"{which} in {self._place}", common, "kubernetes", server, namespace, settings.selector)
         self._settings, self._server, self._namespace = settings, server, namespace
         self._access: Access | None = None
+        self._has_failed = False
         self._pods: dict[tuple[str, str], Target] = {}
         self._version: str | None = None
 
@@ -77,7 +78,7 @@ class KubernetesSource(TargetSource):
                 # The next attempt lists again with new credentials, whichever of the two was at fault.
                 self.failure, self._version = self._explain(error), None
                 pause_seconds = min(2 * pause_seconds, _MAX_PAUSE_SECONDS)
-                await self.close()
+                self._has_failed = True
             await asyncio.sleep(pause_seconds * random.uniform(0.5, 1))
 
     async def close(self) -> None:
@@ -144,7 +145,8 @@ class KubernetesSource(TargetSource):
         targets[key] = self._target(metadata["name"], where, labels, state, is_terminating, more_ports=more_ports)
 
     async def _request(self, wait_seconds: float, **options: Any) -> aiohttp.ClientResponse:
-        self._access = self._access or await open_access(self._settings)
+        self._access = await current_access(self._settings, self._access, self._has_failed)
+        self._has_failed = False
         api: Any = CoreV1Api(self._access.client)
         # Plain JSON: the client's typed objects are slow to build, and refuse values newer than they are.
         options |= {

@@ -9,6 +9,7 @@ from kafka import TopicPartition
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader, explaining_read_errors
+from streams.kafka.freshness import Freshness, freshness_in
 from streams.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ class Stored(NamedTuple):
     key: bytes | None
     value: bytes | None
     time_ms: int = 0
+    freshness: Freshness | None = None
 
 
 class LogReader:
@@ -61,12 +63,14 @@ class LogReader:
                 raise BrokerError(f"Kafka stopped answering while {self.topic} was being read")
             for record in self._consumer.poll(timeout_ms=500).get(place, []):
                 if record.offset in wanted:
-                    yield Stored(record.offset, record.key, record.value, record.timestamp)
+                    yield Stored(
+                        record.offset, record.key, record.value, record.timestamp, freshness_in(record.headers)
+                    )
                 progressed_at = time.monotonic()
 
 
 def read_latest(
-    settings: KafkaSettings, topic: str, decode: Callable[[bytes], T], bad: BadRecords, why_bad: str
+    settings: KafkaSettings, topic: str, decode: Callable[[bytes, Stored], T], bad: BadRecords, why_bad: str
 ) -> list[T]:
     """Of each key of a compacted topic. A record that cannot be decoded hides no earlier one."""
     latest: dict[bytes | None, T] = {}
@@ -75,7 +79,7 @@ def read_latest(
             for stored in reader.read(number, reader.offsets(number)):
                 try:
                     if stored.value:
-                        latest[stored.key] = decode(stored.value)
+                        latest[stored.key] = decode(stored.value, stored)
                     else:
                         latest.pop(stored.key, None)
                 except DECODING_ERRORS:
