@@ -137,7 +137,8 @@ def test_a_full_queue_drops_the_oldest_but_still_says_how_each_incident_stands(w
     monkeypatch.setattr("streams.notify.delivery.MAX_PENDING", 3)
     with Direct(it=webhook.table()) as direct:
         direct.send(finding("open"), finding("over"), finding("over", 1, "resolved"))
-        webhook.wait_for(3)
+        # An event keeps its place in the queue until the receiver's answer has been read.
+        eventually(lambda: direct.count("it", "delivered") == 3)
         direct.send(finding("open", 1, "resolved"), finding("new"), *(finding("busy", n) for n in range(10)))
         webhook.wait_for(6)
         assert direct.count("it", "dropped") == 9
