@@ -63,12 +63,14 @@ class TopicSilences(Silences):
         if not describe_topics(self._settings, [topic := self._settings.alerts_topic]):
             raise BrokerError(f"there is no topic {topic} that this user may see; check --topic-prefix")
 
-    def _store(self, silence: Silence) -> None:
-        self._check_prefix()
-        with closing(connect_producer(self._settings)) as producer:
-            try:
+    def _store(self, silence: Silence) -> str | None:
+        try:
+            self._check_prefix()
+            with closing(connect_producer(self._settings)) as producer:
                 sent = producer.send(self._topic, key=silence.id.encode(), value=msgspec.json.encode(silence))
                 sent.get(DELIVERY_TIMEOUT_MS / 1000)
-            except KafkaError as error:
-                raise BrokerError(f"cannot write to {self._topic}: {self.problem or type(error).__name__}") from None
-        self.take_in([silence])
+        except BrokerError as error:
+            return str(error)
+        except KafkaError as error:
+            return f"cannot write to {self._topic}: {self.problem or type(error).__name__}"
+        return super()._store(silence)

@@ -17,10 +17,17 @@ MAX_ACTIVE = 500
 # The rest are those that have ended last. A notifier that is behind needs them, and a person likes to see them.
 _MAX_KEPT = 2 * MAX_ACTIVE
 _STATE_NAME = "silences"
+NOT_KEPT = "it is in force, but will be lost when watch stops; start watch with --state DIR to keep it"
+# Carries that warning in the console's answer to a program.
+WARNING_HEADER = "Inferwatch-Warning"
+
+
+class NotSavedError(InputError):
+    """The request was good, but the disk or Kafka did not take the change."""
 
 
 class Silences:
-    """In memory only. Any thread may use it, and `add` and `end` block until the change is stored."""
+    """In memory only. Any thread may use it. A change takes effect only once it is stored, and blocks until then."""
 
     # Whether they outlast the process.
     are_kept = False
@@ -53,23 +60,30 @@ class Silences:
     def add(self, request: SilenceRequest) -> Silence:
         if len(self.active(time.time())) >= MAX_ACTIVE:
             raise InputError(f"{MAX_ACTIVE} silences are in force, which is the limit; end some, or make a wider one")
-        self._store(silence := request.granted(time.time()))
+        if cause := self._store(silence := request.granted(time.time())):
+            raise NotSavedError(f"the {silence.kind} could not be saved, so it is not in force: {cause}")
         return silence
 
     def end(self, silence: Silence) -> Silence:
-        self._store(ended := silence.ended(time.time()))
+        if cause := self._store(ended := silence.ended(time.time())):
+            raise NotSavedError(f"the end of the {ended.kind} {ended.id} could not be saved, so it goes on: {cause}")
         return ended
 
     def take_in(self, silences: Iterable[Silence], deleted_ids: Iterable[str] = ()) -> None:
         with self._changing:
-            by_id = self._by_id | {each.id: each for each in silences}
-            for each in deleted_ids:
-                by_id.pop(each, None)
-            kept = sorted(by_id.values(), key=lambda each: each.ends_at, reverse=True)[:_MAX_KEPT]
-            self._by_id = {each.id: each for each in kept}
+            self._by_id = self._changed(silences, deleted_ids)
 
-    def _store(self, silence: Silence) -> None:
+    def _changed(self, silences: Iterable[Silence], deleted_ids: Iterable[str] = ()) -> dict[str, Silence]:
+        by_id = self._by_id | {each.id: each for each in silences}
+        for each in deleted_ids:
+            by_id.pop(each, None)
+        kept = sorted(by_id.values(), key=lambda each: each.ends_at, reverse=True)[:_MAX_KEPT]
+        return {each.id: each for each in kept}
+
+    def _store(self, silence: Silence) -> str | None:
+        """Gives the cause if it fails, and has then changed nothing."""
         self.take_in([silence])
+        return None
 
 
 class FolderSilences(Silences):
@@ -87,7 +101,10 @@ class FolderSilences(Silences):
                 log.warning("leaving out a silence in %s that cannot be read: %s", folder.path, error)
         self.take_in(stored)
 
-    def _store(self, silence: Silence) -> None:
+    def _store(self, silence: Silence) -> str | None:
         with self._changing:
-            self.take_in([silence])
-            self._folder.write(_STATE_NAME, b"\n".join(map(msgspec.json.encode, self.listed())))
+            changed = self._changed([silence])
+            if cause := self._folder.write(_STATE_NAME, b"\n".join(map(msgspec.json.encode, changed.values()))):
+                return f"cannot write in {self._folder.path}: {cause}"
+            self._by_id = changed
+        return None

@@ -44,13 +44,14 @@ class StateFolder:
     def close(self) -> None:
         self._lock.close()
 
-    def write(self, name: str, content: bytes) -> None:
-        """Never raises: a disk in trouble must not stop the paging."""
-        stored = _HEADER + hashlib.sha256(content).digest() + content
+    def write(self, name: str, content: bytes) -> str | None:
+        """Gives the cause if a restart would not read this content. Never raises: paging must outlast a bad disk."""
+        stored, is_saved = _HEADER + hashlib.sha256(content).digest() + content, False
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             for copy in self._copies(name):
                 _replace(copy, stored)
+                is_saved = True  # The first copy is the one that is read.
         except OSError as error:
             if not self._unwritten:
                 log.warning(
@@ -59,10 +60,11 @@ class StateFolder:
                     describe_os_error(error),
                 )
             self._unwritten.add(name)
-        else:
-            if self._unwritten == {name}:
-                log.info("saving state in %s again", self.path)
-            self._unwritten.discard(name)
+            return None if is_saved else describe_os_error(error)
+        if self._unwritten == {name}:
+            log.info("saving state in %s again", self.path)
+        self._unwritten.discard(name)
+        return None
 
     def read(self, name: str) -> bytes | None:
         """None if it was never written, or no copy is whole. Mends a copy that is damaged, missing or behind."""
@@ -97,12 +99,12 @@ def _replace(path: Path, stored: bytes) -> None:
     except OSError:
         partial.unlink(missing_ok=True)
         raise
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems cannot sync a folder.
+    with suppress(OSError):  # Some network file systems cannot sync a folder, and the file is in place all the same.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
             os.fsync(folder)
-    finally:
-        os.close(folder)
+        finally:
+            os.close(folder)
 
 
 def _content_of(path: Path) -> bytes | None:

@@ -23,6 +23,7 @@ from streams.kafka.bad_records import BadRecords
 from streams.notify.settings import parse_url
 from streams.notify.silence import LONGEST_SECONDS, Match, Silence, SilenceRequest, check_rule, labels_in
 from streams.notify.silence_topic import TopicSilences
+from streams.notify.silences import WARNING_HEADER
 from streams.notify.transport import SENDING_ERRORS, create_session, describe_error
 
 T = TypeVar("T")
@@ -73,6 +74,8 @@ class _OnConsole:
                 create_session() as session,
                 session.request(method, url, data=body, headers=self._headers, allow_redirects=False) as response,
             ):
+                if warning := response.headers.get(WARNING_HEADER):
+                    print(f"warning: {printable(warning)}", file=sys.stderr)
                 return response.status, await response.read()
 
         try:
@@ -131,7 +134,8 @@ def end(ids: Sequence[str], as_json: bool, **given: Any) -> None:
         by_id = {each.id: each for each in silences.listed()}
         if unknown := next((each for each in ids if each not in by_id), None):
             raise InputError(f"there is no silence {unknown}; `inferwatch silence list` has their ids")
-        _show([silences.end(by_id[each]) for each in ids], as_json)
+        for each in ids:  # One by one, so that those which ended are shown even if a later one fails.
+            _show([silences.end(by_id[each])], as_json)
 
 
 def _user() -> str | None:
