@@ -61,6 +61,7 @@ services:
     ports: ["127.0.0.1:9093:9093"]
     volumes:
       - ./deploy/compose/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+      - ./deploy/compose/slack.tmpl:/etc/alertmanager/slack.tmpl:ro
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9093/-/ready"]
       interval: 10s

@@ -44,6 +44,13 @@ def test_compose_publishes_on_loopback_and_checks_every_services_health():
     assert all(service["healthcheck"]["test"] for service in services)
 
 
+def test_compose_mounts_the_templates_that_alertmanagers_config_names():
+    config, *others = compose_services()["alertmanager"]["volumes"]
+    named = yaml.safe_load(Path(config["source"]).read_text())["templates"]
+    assert [each["target"] for each in others] == [str(Path(config["target"]).with_name(name)) for name in named]
+    assert all(Path(each["source"]).is_file() for each in others)
+
+
 def test_one_setting_points_compose_at_real_pods():
     command = compose_services(INFERWATCH_TARGETS="http://a:8000 http://b:8000")["scrape"]["command"]
     assert command[-3:] == ["9400", "http://a:8000", "http://b:8000"]

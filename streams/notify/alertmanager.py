@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from detectors.incidents.findings import rfc3339
+from streams.notify.fitting import fitted_list, fitted_text
 from streams.notify.ledger import Shown
 from streams.notify.notice import Data
 from streams.notify.receiver import Receiver, Showing
@@ -16,6 +17,8 @@ from streams.notify.transport import Post
 # An end that is still ahead by Alertmanager's clock would lose to the later one that it has.
 _CLOCK_SKEW_SECONDS = 10
 _ALERTS_PER_POST = 64
+# Alertmanager has no limit of its own, but it passes annotations on to receivers that do. Each link fits.
+_MAX_ANNOTATION_BYTES = 3_000
 _PATH = "/api/v2/alerts"
 
 
@@ -25,7 +28,7 @@ class Alertmanager(Receiver):
 
     def post(self, showing: Showing) -> Post:
         notice, before, after, lifetime_seconds = showing
-        ended = [_alert(notice.data, before, None)] if before and before != after else []
+        ended = [_alert(notice.data, before, None, after)] if before and before != after else []
         return self._post([_alert(notice.data, after, None if notice.data.is_resolved else lifetime_seconds), *ended])
 
     def reposts(self, showings: Sequence[Showing]) -> list[Post]:
@@ -40,7 +43,7 @@ class Alertmanager(Receiver):
         return Post(url, orjson.dumps(alerts), {})
 
 
-def _alert(data: Data, shown: Shown, lifetime_seconds: float | None) -> dict[str, Any]:
+def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, successor: Shown | None = None) -> dict[str, Any]:
     """Without a lifetime it is over. Ends by the wall clock, as a recording's own times can be far from now."""
     now_seconds = time.time()
     starts_seconds = max(0, min(data.since.timestamp(), now_seconds - 2 * _CLOCK_SKEW_SECONDS))
@@ -54,12 +57,15 @@ def _alert(data: Data, shown: Shown, lifetime_seconds: float | None) -> dict[str
         "pod": data.pod,
         "engine": data.engine,
         "node": data.node,
-        "affected": ", ".join(data.affected),
+        "affected": ", ".join(fitted_list(data.affected, _MAX_ANNOTATION_BYTES // 2)),
+        "resolution": data.resolution,
+        # Alertmanager reports each end as "resolved", which a template can correct with this.
+        "replaced": successor and f"The incident is not over. It goes on in a new {successor.severity} alert.",
         **{f"{name}_url": url for name, url in data.links.items()},
     }
     return {
         "labels": _labels(data, shown),
-        "annotations": {name: text for name, text in annotations.items() if text},
+        "annotations": {name: fitted_text(text, _MAX_ANNOTATION_BYTES) for name, text in annotations.items() if text},
         "startsAt": rfc3339(int(starts_seconds * 1000)),
         "endsAt": rfc3339(int(ends_seconds * 1000)),
         **({"generatorURL": data.links["console"]} if "console" in data.links else {}),
@@ -67,7 +73,7 @@ def _alert(data: Data, shown: Shown, lifetime_seconds: float | None) -> dict[str
 
 
 def _labels(data: Data, shown: Shown) -> dict[str, str]:
-    group = data.group
+    group, since = data.group, shown.node_since_seconds
     labels = {re.sub(r"[^A-Za-z0-9_]|^(?=\d)|^$", "_", name): value for name, value in data.all_labels.items()} | {
         "alertname": data.rule,
         "severity": shown.severity,
@@ -83,7 +89,9 @@ def _labels(data: Data, shown: Shown) -> dict[str, str]:
         "pod": data.pod if data.scope in ("pod", "engine") else shown.starved_pod,
         "engine": data.engine if data.scope == "engine" else None,
         "node": data.node if data.scope == "node" else shown.node,
+        "node_since": rfc3339(since * 1000) if shown.node and since is not None else None,
         "common_cause": shown.common_cause,
+        "escalation": str(shown.escalation or ""),
         "objective": data.objective,
     }
     return {name: value for name, value in labels.items() if value}

@@ -1,4 +1,4 @@
-"""One receiver's way from findings to posts: tracker, folder, outbox, sender.
+"""One receiver's way from findings to posts: tracker, folder, escalator, outbox, sender.
 
 Whoever drives it takes turns: offer what has come, `plan`, store the ledger if it has changed, send, store it again.
 """
@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 
 import aiohttp
 
+from streams.notify.escalation import Escalator
 from streams.notify.folding import Folder
 from streams.notify.ledger import Ledger, Place, Queued
 from streams.notify.metrics import NotifierMetrics
@@ -33,6 +34,8 @@ class Delivery:
         self.tracker, self.outbox = Tracker(receiver.settings, ledger, silences), Outbox(ledger)
         self.sender = Sender(receiver, ledger, self.outbox, metrics, lifetime_seconds)
         self._folder = Folder(ledger, receiver.settings.max_pages, receiver.update_seconds)
+        # Slack and the webhook show each event, so only a pager needs a new alert to be noticed.
+        self._escalator = Escalator(ledger, has_labels=receiver.needs_resending) if receiver.is_pager else None
         self._has_changed = False
 
     def take_change(self) -> bool:
@@ -48,6 +51,10 @@ class Delivery:
     def recall(self, notice: Notice, is_late: bool) -> None:
         if self.tracker.recall(notice, is_late):
             self._queue([notice])
+        elif self._escalator and notice.id in self.ledger.shown:
+            self._escalator.recall(notice)
+        elif notice.data.is_resolved:
+            self.ledger.alarms.pop(notice.id, None)
 
     def confirm(self, open_notices: Iterable[Notice]) -> None:
         self._has_changed |= self.tracker.confirm(open_notices)
@@ -86,12 +93,16 @@ class Delivery:
         """Once a page has arrived. Any incident speaks for its page, but a digest has many causes, and needs all."""
         incidents, now_seconds = self.ledger.incidents, time.time()
         found = self.tracker.acknowledgements(now_seconds)
-        for name, made in found.items():
+        for name in found:
             page_id, members, is_one_cause = self._folder.page_of(name)
-            shown, is_whole = self.ledger.shown.get(page_id), is_one_cause or found.keys() >= {*members}
-            if incidents[name].acknowledgement_id != made.id and shown and name in members and is_whole:
+            # An acknowledgement from before the page grew must not quiet the alert that its growth has raised.
+            made = self.tracker.acknowledgement_of_all(name, members if is_one_cause else (), now_seconds)
+            shown = self.ledger.shown.get(self._escalator.id_of(page_id) if self._escalator else page_id)
+            is_whole = name in members and (is_one_cause or found.keys() >= {*members})
+            if made and incidents[name].acknowledgement_id != made.id and shown and is_whole:
                 for member in found.keys() & members:
-                    incidents[member].acknowledgement_id = found[member].id
+                    own = self.tracker.acknowledgement_of_all(member, members if is_one_cause else (), now_seconds)
+                    incidents[member].acknowledgement_id = own.id if own else None
                 words = f"{made.author}: {made.reason}" if made.author else made.reason
                 changes = {"incident_id": page_id, "severity": shown.severity, "acknowledged": words}
                 self._queue([incidents[name].latest.revised(changes, now_seconds)])
@@ -105,6 +116,8 @@ class Delivery:
             self._queue(self._folder.begin(notice, begins_at_seconds, time.monotonic()), place)
 
     def _queue(self, notices: Iterable[Notice], place: Place | None = None) -> None:
+        if self._escalator:
+            notices = [each for notice in notices for each in self._escalator.take(notice)]
         for notice in notices:
             self._has_changed = True
             self.outbox.add(Queued(notice, place))

@@ -8,11 +8,12 @@ from detectors.verdicts import SEVERITIES
 from streams.notify.ledger import Cause, Ledger, Page, Reason
 from streams.notify.notice import Data, Notice
 from streams.notify.page_wording import LIMIT_SECONDS, describe_page
+from streams.notify.reach import Extent, reach_of
 
 # The groups of one round are judged apart, so the first waits for the others.
 GATHER_SECONDS = 2.0
 # One fault of a node shows within this time in each of its busy pods. What begins later is another fault.
-_TOGETHER_SECONDS = 120
+TOGETHER_SECONDS = 120
 # A page that has had no new incident for this long has been acknowledged, and would wake nobody.
 _FRESH_SECONDS = 900
 _LINGER_SECONDS = 300
@@ -54,6 +55,7 @@ class Folder:
             told.append(self._tell(page, clock_seconds, notice.written_at_seconds))
         elif not notice.data.is_resolved:
             page.has_news |= before.common_cause != notice.data.common_cause
+            page.has_news |= _has_spread(before, notice.data)
             if SEVERITIES.index(notice.data.severity) > SEVERITIES.index(page.told_severity or "critical"):
                 page.has_news, self._quiet_until_seconds[page.id] = True, clock_seconds
         if notice.data.is_resolved:
@@ -147,9 +149,15 @@ def _still_explains(page: Page, data: Data, at_seconds: float) -> bool:
     # With several models down the node is the cause, also for a pod that was idle until now.
     if len({str(member.group) for member in members}) > 1 and _is_fresh(page, at_seconds):
         return True
-    return abs((data.since - page.listed[0].data.since).total_seconds()) <= _TOGETHER_SECONDS and not any(
+    return abs((data.since - page.listed[0].data.since).total_seconds()) <= TOGETHER_SECONDS and not any(
         _is_part_of(member, data) for member in members if page.is_alone
     )
+
+
+def _has_spread(before: Data, after: Data) -> bool:
+    """Such a member may escalate its page, so the page is sent again."""
+    reach = reach_of([after])
+    return reach.severity == "critical" and reach.extent > Extent.ONE and reach.exceeds(reach_of([before]))
 
 
 def _gives_way(paged: Data, data: Data) -> bool:

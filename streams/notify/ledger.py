@@ -10,6 +10,7 @@ import msgspec
 from detectors.verdicts import Severity
 from streams.notify.notice import Notice
 from streams.notify.packing import pack, unpack
+from streams.notify.reach import Peak
 
 VERSION = 1
 
@@ -30,7 +31,7 @@ class Incident(msgspec.Struct):
     held_at_seconds: float | None = None
     # Whether a silence or an acknowledgement has kept `latest` from a receiver that knows the incident.
     has_held_update: bool = False
-    worst_gravity: tuple[int, int] | None = None
+    peak: Peak | None = None
     worsened_at_seconds: float = 0
     # The acknowledgement that the receiver was told of.
     acknowledgement_id: str | None = None
@@ -68,6 +69,16 @@ class Page(msgspec.Struct):
         return self.reason != "rate" and len(self.members) + self.forgotten - len(self.replaced) == 1
 
 
+class Alarm(msgspec.Struct):
+    """What a person was last woken for by one page."""
+
+    peak: Peak
+    raised_at_seconds: float
+    escalations: int = 0
+    # Whether we have passed on an acknowledgement since then. We cannot see one that is made in the pager itself.
+    is_acknowledged: bool = False
+
+
 class Cause(NamedTuple):
     at_seconds: float
     severity: Severity
@@ -91,6 +102,9 @@ class Shown(msgspec.Struct, frozen=True):
     node: str | None = None
     common_cause: str | None = None
     starved_pod: str | None = None
+    escalation: int | None = None
+    # When the fault of its node began, in Unix seconds. Incidents that began together on the node share it.
+    node_since_seconds: int | None = None
 
 
 class Ledger(msgspec.Struct):
@@ -108,6 +122,12 @@ class Ledger(msgspec.Struct):
     # From a predecessor that left no ledger: what it had shown, and whether the routing has to say the rest.
     inherited_hashes: set[bytes] = set()
     guesses_shown: bool = False
+    # For a pager, by the id of each open page.
+    alarms: dict[str, Alarm] = {}
+
+
+def escalated_id(page_id: str, escalations: int) -> str:
+    return f"{page_id}:escalation-{escalations}"[-128:] if escalations else page_id
 
 
 def encode_ledger(ledger: Ledger) -> bytes:

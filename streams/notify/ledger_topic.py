@@ -18,7 +18,7 @@ from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
 from streams.kafka.log_reader import LogReader
 from streams.kafka.settings import KafkaSettings
-from streams.notify.ledger import Ledger, decode_ledger, encode_ledger
+from streams.notify.ledger import Ledger, decode_ledger, encode_ledger, escalated_id
 from streams.notify.shown_hashes import decode_hashes, encode_hashes, hash_of
 
 log = logging.getLogger(__name__)
@@ -60,10 +60,12 @@ class LedgerTopic:
 
     def store(self, ledger: Ledger) -> str:
         """Gives the note to commit: where the ledger is, and what stands in for it if it cannot be read."""
-        folded = [
-            member.id for name, page in ledger.pages.items() if name in ledger.shown for member in page.open_members
-        ]
-        hashes = {*map(hash_of, [*ledger.shown, *folded]), *ledger.inherited_hashes}
+        escalated = (
+            name for name, each in ledger.alarms.items() if escalated_id(name, each.escalations) in ledger.shown
+        )
+        shown = {*ledger.shown, *escalated}
+        folded = [member.id for name, page in ledger.pages.items() if name in shown for member in page.open_members]
+        hashes = {*map(hash_of, [*shown, *folded]), *ledger.inherited_hashes}
         return " ".join(filter(None, (self._write(ledger), encode_hashes(hashes, not ledger.guesses_shown))))
 
     def _write(self, ledger: Ledger) -> str | None:

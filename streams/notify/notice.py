@@ -38,6 +38,11 @@ class Starved(BaseModel):
     node: str | None = None
 
 
+class Peers(BaseModel):
+    serving: int = Field(ge=0, le=_MAX_INTEGER)
+    total: int = Field(ge=0, le=_MAX_INTEGER)
+
+
 class Data(BaseModel):
     incident_id: _Id
     sequence: int = Field(ge=0, le=_MAX_INTEGER)
@@ -65,12 +70,17 @@ class Data(BaseModel):
     related: list[str] = []
     affected_nodes: list[str] = []
     starved: list[Starved] = []
+    peers: Peers | None = None
     labels: dict[str, str] = {}
     links: dict[str, str] = {}
     # Only of a notifier's own making: who has acknowledged the incident, and why.
     acknowledged: str | None = None
+    # Only of a notifier's own making: how often the page has woken someone again.
+    escalation: int | None = Field(default=None, ge=0, le=_MAX_INTEGER)
     # Only of a folded page: a line for each group, and the incidents that it stands for.
     folded: list[str] | None = None
+    # How many groups have no line in `folded`.
+    more_groups: int = Field(default=0, ge=0, le=_MAX_INTEGER)
     incident_ids: list[str] | None = None
 
     @field_validator("evidence")

@@ -9,7 +9,7 @@ from streams.notify.ledger import Page
 from streams.notify.notice import Data, Notice
 
 LIMIT_SECONDS = 600
-# These keep a page below PagerDuty's limit of 512 KB.
+# These keep a waiting page small in the ledger. Each receiver cuts it further to its own limits.
 _MAX_LINES, _MAX_LINE_LENGTH, _MAX_IDS = 300, 250, 1_000
 _NAMED_GROUPS = 6
 
@@ -61,11 +61,13 @@ def _as_one(page: Page, lead: Data, max_pages: int, is_over: bool) -> dict[str, 
     members = sorted((each.data for each in page.listed), key=lambda data: data.is_resolved)
     by_group = _by_group(members, is_over)
     lines = [phrases.clipped(f"{group}: {', '.join(whats)}", _MAX_LINE_LENGTH) for group, whats in by_group.items()]
-    if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES:] = [f"and {phrases.counted(len(lines) - _MAX_LINES, 'more group')}"]
     count, groups = len(members) + page.forgotten, phrases.listed(list(by_group), _NAMED_GROUPS)
     incidents = phrases.counted(count, "incident")
-    changes: dict[str, object] = {"folded": lines, "resolution": None}
+    changes: dict[str, object] = {
+        "folded": lines[:_MAX_LINES],
+        "more_groups": len(lines[_MAX_LINES:]),
+        "resolution": None,
+    }
     # One pod's faults say nothing of its node, nor one that lasts of the cause that it had shared.
     if page.reason == "node" and len({(str(each.group), each.pod) for each in members}) == 1:
         return changes

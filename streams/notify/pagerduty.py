@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from detectors.phrases import clipped
+from streams.notify.fitting import fitted_list, fitted_text, size_of
 from streams.notify.notice import Data
 from streams.notify.receiver import Receiver, Showing
 from streams.notify.transport import Post
@@ -12,8 +13,9 @@ from streams.notify.transport import Post
 _KEY_LENGTH = 32
 _MAX_SUMMARY_LENGTH = 1024
 _MAX_NAME_LENGTH = 255
-# Keeps an event far below the limit of 512 KB.
-_MAX_AFFECTED = 50
+# With about 30 fields and the links, these keep an event below the limit of 512 KB.
+_MAX_GROUPS_BYTES, _MAX_IDS_BYTES, _MAX_FIELD_BYTES = 200_000, 135_000, 4_000
+_NOT_DETAILS = {"starved", "affected_nodes", "more_groups"}
 
 
 class PagerDuty(Receiver):
@@ -58,6 +60,25 @@ def _payload(data: Data) -> dict[str, Any]:
         "severity": data.severity,
         "timestamp": data.since.isoformat(),
         **{field: clipped(name, _MAX_NAME_LENGTH) for field, name in names.items() if name},
-        "custom_details": data.model_dump(mode="json", exclude_none=True, exclude={"starved", "affected_nodes"})
-        | {"affected": data.affected[:_MAX_AFFECTED]},
+        "custom_details": _details(data),
     }
+
+
+def _details(data: Data) -> dict[str, Any]:
+    details = data.model_dump(mode="json", exclude_none=True, exclude=_NOT_DETAILS)
+    fitted = {name: _fitted(value) for name, value in details.items()}
+    if data.folded:
+        fitted["folded"] = fitted_list(data.folded, _MAX_GROUPS_BYTES, "group", data.more_groups)
+    if data.incident_ids:
+        fitted["incident_ids"] = fitted_list(data.incident_ids, _MAX_IDS_BYTES)
+    return fitted
+
+
+def _fitted(value: object) -> object:
+    if size_of(value) <= _MAX_FIELD_BYTES:
+        return value
+    if isinstance(value, dict):
+        value = [f"{name}: {each}" for name, each in value.items()]
+    if isinstance(value, list):
+        return fitted_list(value, _MAX_FIELD_BYTES)
+    return fitted_text(str(value), _MAX_FIELD_BYTES)

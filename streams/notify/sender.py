@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import aiohttp
+from msgspec.structs import replace
 
 from streams.errors import InputError
+from streams.notify.folding import TOGETHER_SECONDS
 from streams.notify.ledger import Ledger, Queued, Shown
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.notice import Data, Notice
@@ -22,6 +24,8 @@ RESEND_SECONDS = 30.0
 FIRST_BACKOFF_SECONDS = 1.0
 _MAX_BACKOFF_SECONDS = 30
 _TURN_SECONDS = 1
+# Anyone may write a finding, and a time beyond the year 9999 cannot be spelled in a label.
+_LAST_SECOND = 253_402_300_799
 _LOG_EVERY_SECONDS = 300
 
 _Send = Callable[[Post], Awaitable[Answer]]
@@ -124,11 +128,22 @@ class Sender:
     def _showing(self, notice: Notice) -> Showing:
         """An alert keeps its labels for as long as its severity, if it can: with others it pages again."""
         data, before = notice.data, self._ledger.shown.get(notice.id)
-        if before and (data.is_resolved or before.severity == data.severity):
+        escalation = data.escalation if self.is_remembered else before and before.escalation
+        if before and (data.is_resolved or (before.severity, before.escalation) == (data.severity, escalation)):
             after = before if data.is_resolved else _without_outgrown(before, data)
+        elif self.is_remembered:
+            after = replace(_shown(data), escalation=escalation, node_since_seconds=self._node_since_seconds(data))
         else:
-            after = _shown(data) if self.is_remembered else Shown(data.severity)
+            after = Shown(data.severity)
         return Showing(notice, before, after, self._lifetime_seconds)
+
+    def _node_since_seconds(self, data: Data) -> int | None:
+        """Tells a node's new fault from an old one that is still open, so that they do not share a notification."""
+        if not (self._receiver.needs_resending and data.node):
+            return None
+        own = min(max(0, int(data.since.timestamp())), _LAST_SECOND)
+        others = (each.node_since_seconds for each in self._ledger.shown.values() if each.node == data.node)
+        return next((each for each in others if each is not None and abs(each - own) <= TOGETHER_SECONDS), own)
 
     def _drop(self, queued: Queued, why: str) -> None:
         log.error(
@@ -173,7 +188,7 @@ def _without_outgrown(shown: Shown, data: Data) -> Shown:
     node, pod = (
         was if was == is_ else None for was, is_ in ((shown.node, now.node), (shown.starved_pod, now.starved_pod))
     )
-    return Shown(shown.severity, node, shown.common_cause, pod)
+    return replace(shown, node=node, starved_pod=pod)
 
 
 async def _post_all(post: _Send, build: Callable[[], list[Post]]) -> Answer:

@@ -2,17 +2,25 @@
 
 import html
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
 
+from streams.notify.fitting import fitted_list, fitted_text, size_of
+from streams.notify.notice import Data
 from streams.notify.receiver import Receiver, Showing
 from streams.notify.transport import Post
 
-_MAX_HEADER_LENGTH = 150
-_MAX_TEXT_LENGTH = 3000
-_LINES_PER_SECTION = 10  # The longest list stays below the limit of 50 blocks.
+# Slack documents no limit for a whole message, but is reported to refuse some of 11,000 to 13,000 characters.
+_MAX_MESSAGE_BYTES = 10_000
+# Slack's own limits are this many characters.
+_MAX_HEADER_BYTES, _MAX_SECTION_BYTES = 150, 3_000
+# With the links and the list of groups at their longest, these leave about 1,000 bytes for the advice.
+_MAX_PREVIEW_BYTES, _MAX_SUMMARY_BYTES, _MAX_FACTS_BYTES = 500, 1_200, 800
+_MAX_LINE_BYTES = 600
+# What a section takes without its text, with room for a heading and "and N more".
+_SECTION_BYTES = 130
 _MARKS = {"info": "🔵", "warning": "🟠", "critical": "🔴"}
 
 
@@ -21,69 +29,84 @@ class Slack(Receiver):
     update_seconds = 30.0
 
     def post(self, showing: Showing) -> Post:
-        data, shown = showing.notice.data, showing.before
-        if data.is_resolved:
-            has_recovered = data.resolution in (None, "recovered", "restarted")
-            state = "✅ Resolved" if has_recovered else f"⚪ Resolved as {data.resolution}"
-        elif data.acknowledged:
-            state = "👀 Acknowledged"
-        else:
-            state = (
-                f"{_MARKS[data.severity]} {data.severity.capitalize()}{' (updated)' if shown and data.sequence else ''}"
-            )
-        title = f"{state}: {data.rule}" + (f" in {data.group}" if str(data.group) else "")
-        title += f" on node {data.node}" if data.folded and data.scope == "node" else ""
-        lines = data.folded or []
-        sections = [
-            data.acknowledged or data.summary,
-            *("\n".join(lines[n : n + _LINES_PER_SECTION]) for n in range(0, len(lines), _LINES_PER_SECTION)),
+        data = showing.notice.data
+        title, summary = _title(data, is_shown=showing.before is not None), data.acknowledged or data.summary
+        blocks: list[dict[str, Any]] = [
+            {"type": "header", "text": _plain(_escaped(title, _MAX_HEADER_BYTES))},
+            _section(_escaped(summary, _MAX_SUMMARY_BYTES)),
+            *([_section(_lines(data.folded, _MAX_SECTION_BYTES, "group", data.more_groups))] if data.folded else []),
         ]
-        for heading, lines in (("Likely causes", data.likely_causes), ("What to do", data.recommendations)):
-            if lines and not (data.is_resolved or data.acknowledged):
-                sections.append("\n• ".join([heading, *lines]))
-        facts = (
-            f"{data.cause}, {data.confidence} confidence",
-            f"since {data.since.isoformat(' ', 'seconds')}",
-            f"incident {data.incident_id}",
-            data.node and f"node {data.node}",
-            *map("=".join, data.labels.items()),
-            data.evidence_text,
-        )
+        footer = [*_links(data.links), {"type": "context", "elements": [_plain(_facts(data))]}]
         message = {
             # What a phone's notification shows.
-            "text": _escaped(f"{title}: {sections[0]}", _MAX_TEXT_LENGTH),
+            "text": _escaped(f"{title}: {summary}", _MAX_PREVIEW_BYTES),
             "mrkdwn": False,
             "unfurl_links": False,
             "unfurl_media": False,
-            "blocks": [
-                {"type": "header", "text": _plain(title, _MAX_HEADER_LENGTH)},
-                *({"type": "section", "text": _plain(text)} for text in sections),
-                *({"type": "section", "text": text} for text in _links(data.links)),
-                {"type": "context", "elements": [_plain(" · ".join(filter(None, facts)))]},
-            ],
         }
-        return Post(self.url(), orjson.dumps(message), {})
+        if not (data.is_resolved or data.acknowledged):
+            blocks += _advice(data, _MAX_MESSAGE_BYTES - size_of(message | {"blocks": blocks + footer}))
+        return Post(self.url(), orjson.dumps(message | {"blocks": blocks + footer}), {})
+
+
+def _title(data: Data, is_shown: bool) -> str:
+    if data.is_resolved:
+        has_recovered = data.resolution in (None, "recovered", "restarted")
+        state = "✅ Resolved" if has_recovered else f"⚪ Resolved as {data.resolution}"
+    elif data.acknowledged:
+        state = "👀 Acknowledged"
+    else:
+        state = f"{_MARKS[data.severity]} {data.severity.capitalize()}"
+        state += " (updated)" if is_shown and data.sequence else ""
+    title = f"{state}: {data.rule}" + (f" in {data.group}" if str(data.group) else "")
+    return title + (f" on node {data.node}" if data.folded and data.scope == "node" else "")
+
+
+def _facts(data: Data) -> str:
+    facts = (
+        f"{data.cause}, {data.confidence} confidence",
+        f"since {data.since.isoformat(' ', 'seconds')}",
+        f"incident {data.incident_id}",
+        data.node and f"node {data.node}",
+        *map("=".join, data.labels.items()),
+        data.evidence_text,
+    )
+    return _escaped(" · ".join(filter(None, facts)), _MAX_FACTS_BYTES)
+
+
+def _advice(data: Data, room_bytes: int) -> list[dict[str, Any]]:
+    parts = {"Likely causes": data.likely_causes, "What to do": data.recommendations}
+    max_bytes = min(_MAX_SECTION_BYTES, room_bytes // len(parts)) - _SECTION_BYTES
+    return [
+        _section(f"{heading}\n{_lines([f'• {line}' for line in lines], max_bytes)}")
+        for heading, lines in parts.items()
+        if lines
+    ]
 
 
 def _links(links: Mapping[str, str]) -> list[dict[str, Any]]:
-    """A checked link has no character that would end it early."""
-    lines: list[str] = []
-    for link in (f"<{html.escape(url, quote=False)}|{name}>" for name, url in links.items()):
-        if lines and len(joined := f"{lines[-1]} · {link}") <= _MAX_TEXT_LENGTH:
-            lines[-1] = joined
-        elif len(link) <= _MAX_TEXT_LENGTH:
-            lines.append(link)
-    return [{"type": "mrkdwn", "text": line, "verbatim": True} for line in lines]
+    """A checked link has no character that would end it early. A cut one is useless, so the longest are left out."""
+    spelled = [f"<{html.escape(url, quote=False)}|{name}>" for name, url in links.items()]
+    # The console's link is the first, and leads to all the others.
+    by_need = [*spelled[:1], *sorted(spelled[1:], key=len)]
+    fitting = fitted_list(by_need, _MAX_SECTION_BYTES - _SECTION_BYTES, "link")
+    kept, rest = [each for each in spelled if each in fitting], [each for each in fitting if each not in spelled]
+    text = {"type": "mrkdwn", "text": " · ".join(kept), "verbatim": True}
+    return [*([{"type": "section", "text": text}] if kept else []), *map(_section, rest)]
 
 
-def _plain(text: str, max_length: int = _MAX_TEXT_LENGTH) -> dict[str, Any]:
-    return {"type": "plain_text", "text": _escaped(text, max_length), "emoji": False}
+def _lines(lines: Sequence[str], max_bytes: int, noun: str = "", left_out: int = 0) -> str:
+    return "\n".join(fitted_list([_escaped(line, _MAX_LINE_BYTES) for line in lines], max_bytes, noun, left_out))
 
 
-def _escaped(text: str, max_length: int) -> str:
-    """Cut after escaping, and by UTF-16 units, so that it fits however Slack counts."""
-    text = html.escape(text, quote=False)
-    units = text.encode("utf-16-le")
-    if len(units) <= 2 * max_length:
-        return text
-    return re.sub(r"&\w*$", "", units[: 2 * (max_length - 1)].decode("utf-16-le", "ignore")) + "…"
+def _section(escaped: str) -> dict[str, Any]:
+    return {"type": "section", "text": _plain(escaped)}
+
+
+def _plain(escaped: str) -> dict[str, Any]:
+    return {"type": "plain_text", "text": escaped, "emoji": False}
+
+
+def _escaped(text: str, max_bytes: int) -> str:
+    """Cuts after escaping, and never within an entity."""
+    return re.sub(r"&\w*…$", "…", fitted_text(html.escape(text, quote=False), max_bytes))

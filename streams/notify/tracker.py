@@ -6,6 +6,7 @@ from typing import NamedTuple
 from detectors.verdicts import SEVERITIES
 from streams.notify.ledger import Incident, Ledger, Shown
 from streams.notify.notice import Notice
+from streams.notify.reach import Peak, reach_of
 from streams.notify.settings import NotifierSettings
 from streams.notify.shown_hashes import hash_of
 from streams.notify.silence import InForce, Silence
@@ -116,6 +117,13 @@ class Tracker:
             if each.is_announced and (found := in_force.acknowledging(each.latest.data, each.worsened_at_seconds))
         }
 
+    def acknowledgement_of_all(self, name: str, members: Collection[str], now_seconds: float) -> Silence | None:
+        """An acknowledgement of the named incident, made since any member of its page last began or turned worse."""
+        incidents = self._ledger.incidents
+        since_seconds = max(incidents[each].worsened_at_seconds for each in (name, *members) if each in incidents)
+        found = self._silences.in_force(now_seconds).acknowledging(incidents[name].latest.data, since_seconds)
+        return found[0] if found else None
+
     def unconfirmed(self, now_seconds: float) -> list[str]:
         incidents = self._ledger.incidents.items()
         return [name for name, each in incidents if now_seconds - each.confirmed_at_seconds > _KEEP_SECONDS]
@@ -140,10 +148,11 @@ class Tracker:
         if not self.concerns(notice):
             return None
         incident = incident or self._begin(notice)
-        worst = incident.worst_gravity or incident.latest.data.gravity
-        incident.latest, incident.worst_gravity = notice, max(worst, notice.data.gravity)
-        if incident.worst_gravity != worst:
+        before, reach = reach_of([incident.latest.data]), reach_of([notice.data])
+        peak = incident.peak or Peak(before, before)
+        if reach.exceeds(peak.at(notice.decided_at_seconds)):
             incident.worsened_at_seconds = notice.written_at_seconds
+        incident.latest, incident.peak = notice, peak.after(reach, notice.decided_at_seconds)
         incident.held_at_seconds = notice.written_at_seconds if is_late else None
         incident.confirmed_at_seconds = max(incident.confirmed_at_seconds, notice.written_at_seconds)
         if notice.data.is_resolved:

@@ -44,6 +44,7 @@ def _check_slack(_, body):
     message = json.loads(body)
     assert message["text"]
     assert len(message["blocks"]) <= 50
+    assert len(body) <= 11_000  # The smallest message that Slack is reported to have refused is a little larger.
     for block in message["blocks"]:
         for text in block.get("elements") or [block["text"]]:
             assert text["type"] == "plain_text" or re.fullmatch(r"(<https?://[^<>| ]+\|\w+>( · )?)+", text["text"])

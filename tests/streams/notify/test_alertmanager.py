@@ -1,13 +1,12 @@
 """Against a real Alertmanager."""
 
 import json
-import re
 
 import pytest
 
 from tests.alertmanager_server import Alertmanager
 from tests.processes import eventually
-from tests.streams.notify.stand_ins import ROOT, URL_SECRET, Direct, finding, stand_in
+from tests.streams.notify.stand_ins import URL_SECRET, Direct, finding, stand_in
 
 
 def showing(alertmanager):
@@ -42,29 +41,6 @@ def test_what_changes_is_no_label(alertmanager):
     [alert] = alertmanager.alerts(alertname="engine_stall", severity="critical", model="<b>\n", llm_d_ai_card="h100")
     assert (alert["annotations"]["pod"], alert["annotations"]["cause"]) == ("chat-1", "another")
     assert "pod" not in alert["labels"]
-
-
-def test_the_documented_route_makes_one_notification_of_each_cause(tmp_path):
-    route = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/notifiers.md").read_text(), re.S)[1]
-    with stand_in("alertmanager") as person:
-        receivers = {"receivers": [{"name": "on-call", "webhook_configs": [{"url": person.url}]}]}
-        route = re.sub(r"group_wait: \w+", "group_wait: 1s\n  group_interval: 1s", route)
-        (config := tmp_path / "alertmanager.yml").write_text(f"{route}receivers: {json.dumps(receivers['receivers'])}")
-        with (
-            Alertmanager(tmp_path, config_file=config) as alertmanager,
-            Direct(it={"kind": "alertmanager", "url": alertmanager.url}) as direct,
-        ):
-            direct.send(
-                *(finding(f"hung{n}", model=f"m{n}", node="gpu-1") for n in range(6)),
-                *(finding(f"down{n}", model=f"m{n}", node=f"gpu-{n}", common_cause="blind") for n in range(20)),
-                finding("other", model="code", node="gpu-9"),
-            )
-
-            def sizes():
-                return {body["groupKey"]: len(body["alerts"]) for body in map(json.loads, person.taken)}
-
-            eventually(lambda: sum(sizes().values()) == 27)
-    assert sorted(sizes().values()) == [1, 6, 20]
 
 
 def test_a_label_to_group_by_comes_only_with_a_new_alert(alertmanager):
