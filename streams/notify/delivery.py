@@ -46,7 +46,7 @@ class Delivery:
     def offer(self, notice: Notice, is_late: bool = False, place: Place | None = None) -> None:
         self._has_changed |= self.tracker.concerns(notice)
         if news := self.tracker.admit(notice, is_late):
-            self._fold(notice, notice.decided_at_seconds if news.is_first else None, place)
+            self._fold(notice, notice.happened_at_seconds if news.is_first else None, place)
 
     def recall(self, notice: Notice, is_late: bool) -> None:
         if self.tracker.recall(notice, is_late):

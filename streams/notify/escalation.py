@@ -38,7 +38,7 @@ class Escalator:
     def recall(self, notice: Notice) -> None:
         """Notes an event that a predecessor has sent, without having left a ledger."""
         if alarm := self._ledger.alarms.get(notice.id):
-            alarm.peak = alarm.peak.after(reach_of([notice.data]), notice.decided_at_seconds)
+            alarm.peak = alarm.peak.after(reach_of([notice.data]), notice.happened_at_seconds)
         else:
             self._begin(notice.id, [notice])
 
@@ -111,4 +111,4 @@ def _must_wake(alarm: Alarm, paged: Reach, now: Reach, is_fresh: bool) -> bool:
 
 
 def _time_of(members: Sequence[Notice]) -> float:
-    return max(each.decided_at_seconds for each in members)
+    return max(each.happened_at_seconds for each in members)

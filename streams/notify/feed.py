@@ -1,18 +1,19 @@
-"""Reads the alerts topic for one receiver, and tells a worker's backlog from a rehearsal."""
+"""Reads the alerts topic for one receiver, and tells a backlog from a rehearsal and from a slow clock."""
 
 import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader
-from streams.kafka.log_reader import LogReader
+from streams.kafka.freshness import freshness_in
+from streams.kafka.log_reader import LogReader, Stored
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless
 from streams.notify.ledger import Place
@@ -58,9 +59,7 @@ class Feed:
                 stop = offsets.get(number, 0) if offsets.get(number, 0) <= held.stop else 0
                 records = reader.read(number, range(max(held.start, stop - _RECALLED_RECORDS), stop))
                 while batch := list(islice(records, _BATCH_RECORDS)):
-                    yield from self._arrivals(
-                        [(Place(number, each.offset), each.value, each.time_ms) for each in batch]
-                    )
+                    yield from self._arrivals([(number, each) for each in batch])
 
     def seek(self, offsets: Mapping[int, int], layout: TopicLayout) -> None:
         """From an offset that the topic does not hold, the consumer goes to its start."""
@@ -84,21 +83,21 @@ class Feed:
             for number in layout.led:
                 position = self._consumer.position(TopicPartition(self._topic, number), _POLL_MS)
                 self.positions[number] = self.positions[number] if position is None else position
-        return self._arrivals([(Place(each.partition, each.offset), each.value, each.timestamp) for each in records])
+        return self._arrivals([(each.partition, _stored(each)) for each in records])
 
-    def _arrivals(self, records: list[tuple[Place, bytes | None, int]]) -> list[Arrival]:
+    def _arrivals(self, records: list[tuple[int, Stored]]) -> list[Arrival]:
         found = []
-        for place, value, time_ms in records:
+        for partition, record in records:
             try:
-                found.append((Notice(value or b"", time_ms / 1000), place))
+                found.append(_arrival(partition, record))
             except ValueError:
-                self._bad.note(self._topic, *place)
-        if any(_is_old(notice) and not self._was_live(notice) for notice, _ in found):
+                self._bad.note(self._topic, partition, record.offset)
+        if any(each.is_late and not self._was_live(each.notice) for each in found):
             self._find_oldest_sample()
-        return [Arrival(notice, _is_old(notice) and self._was_live(notice), place) for notice, place in found]
+        return [each._replace(is_late=each.is_late and self._was_live(each.notice)) for each in found]
 
     def _was_live(self, notice: Notice) -> bool:
-        """A rehearsal's rounds are older than anything that was written to its samples topic."""
+        """Recognizes a rehearsal that no header marks: its rounds are older than any record of its samples topic."""
         return notice.decided_at_seconds > self._live_since_seconds - _LATE_SECONDS
 
     def _find_oldest_sample(self) -> None:
@@ -114,5 +113,14 @@ class Feed:
         self._live_since_seconds = min([self._live_since_seconds, *times_seconds])
 
 
-def _is_old(notice: Notice) -> bool:
-    return notice.written_at_seconds - notice.decided_at_seconds > _LATE_SECONDS
+def _stored(record: Any) -> Stored:
+    return Stored(record.offset, record.key, record.value, record.timestamp, freshness_in(record.headers))
+
+
+def _arrival(partition: int, record: Stored) -> Arrival:
+    """A worker of an earlier release states no age, and then the scraper's clock has to be believed."""
+    notice, freshness = Notice(record.value or b"", record.time_ms / 1000), record.freshness
+    if freshness:
+        notice = notice.with_age(freshness.age_ms / 1000)
+    is_old = notice.written_at_seconds - notice.happened_at_seconds > _LATE_SECONDS
+    return Arrival(notice, is_old and not (freshness and freshness.is_rehearsal), Place(partition, record.offset))

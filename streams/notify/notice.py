@@ -134,6 +134,8 @@ class Notice(msgspec.Struct, dict=True):
     encoded: bytes
     # When the finding was made, which can be long after the round that decided.
     written_at_seconds: float
+    # How far the scraper's clock, which gave the finding its times, was ahead of the worker's.
+    skew_seconds: float = 0
 
     def __post_init__(self) -> None:
         _ = self._event
@@ -158,6 +160,16 @@ class Notice(msgspec.Struct, dict=True):
     def decided_at_seconds(self) -> float:
         return self._event.time.timestamp()
 
+    @property
+    def happened_at_seconds(self) -> float:
+        """When its round was scraped, by a clock that may be compared with ours and with other scrapers'."""
+        return self.decided_at_seconds - self.skew_seconds
+
+    def with_age(self, age_seconds: float) -> "Notice":
+        """Takes how old the worker says that the round was when it wrote the finding."""
+        skew_seconds = self.decided_at_seconds - (self.written_at_seconds - age_seconds)
+        return msgspec.structs.replace(self, skew_seconds=skew_seconds)
+
     def as_checked(self) -> Event:
         """With every field, also those that its writer left out."""
         event = self._event.model_dump(mode="json")
@@ -167,7 +179,7 @@ class Notice(msgspec.Struct, dict=True):
     def revised(self, changes: Mapping[str, object], written_at_seconds: float) -> "Notice":
         event = self._event.model_dump(mode="json")
         event["data"] |= changes
-        return Notice(orjson.dumps(event), written_at_seconds)
+        return Notice(orjson.dumps(event), written_at_seconds, self.skew_seconds)
 
 
 def check_finding(encoded: bytes) -> None:

@@ -150,9 +150,9 @@ class Tracker:
         incident = incident or self._begin(notice)
         before, reach = reach_of([incident.latest.data]), reach_of([notice.data])
         peak = incident.peak or Peak(before, before)
-        if reach.exceeds(peak.at(notice.decided_at_seconds)):
+        if reach.exceeds(peak.at(notice.happened_at_seconds)):
             incident.worsened_at_seconds = notice.written_at_seconds
-        incident.latest, incident.peak = notice, peak.after(reach, notice.decided_at_seconds)
+        incident.latest, incident.peak = notice, peak.after(reach, notice.happened_at_seconds)
         incident.held_at_seconds = notice.written_at_seconds if is_late else None
         incident.confirmed_at_seconds = max(incident.confirmed_at_seconds, notice.written_at_seconds)
         if notice.data.is_resolved:

@@ -6,6 +6,7 @@ import time
 
 from detectors.incidents.findings import rfc3339
 from streams.kafka.clients import connect_producer
+from streams.kafka.freshness import Freshness
 from streams.kafka.topics import ensure_topics
 from tests.broker import free_port
 from tests.processes import eventually, http_get
@@ -39,6 +40,10 @@ class Site:
         topic = topic or self.kafka.alerts_topic
         for sent in [self._producer.send(topic, value, timestamp_ms=time_ms, **options) for value in values]:
             sent.get()
+
+    def write_aged(self, *values, **freshness):
+        """With the headers in which a worker states the age of each finding's round."""
+        self.write(*values, headers=Freshness(**freshness).to_headers())
 
     def keep_open(self, value, expires_in_seconds=900):
         event = json.loads(value) | {"expirytime": rfc3339(int((time.time() + expires_in_seconds) * 1000))}

@@ -77,6 +77,31 @@ def test_a_worker_that_races_through_old_samples_pages_only_for_what_lasts(site,
     assert webhook.ids == ["lasts-1", "lasts-2"]
 
 
+def test_a_finding_is_as_old_as_the_worker_says_whatever_the_scrapers_clock(site, pagerduty):
+    def came_and_went(name, behind_seconds, **freshness):
+        """Such an incident pages nobody if it is held as part of a backlog."""
+        events = (
+            finding(name, n, status, age_seconds=behind_seconds) for n, status in enumerate(("firing", "resolved"))
+        )
+        site.write_aged(*events, **freshness)
+
+    site.write(b"{}", topic=site.kafka.samples_topic, age_seconds=80_000)
+    site.notify(pd=pagerduty.table(max_pages=3))
+    came_and_went("backlog", 3600, age_ms=3_600_000)
+    came_and_went("backlog-of-a-fast-clock", 0, age_ms=360_000)
+    came_and_went("rehearsal", 3600, age_ms=3_600_000, is_rehearsal=True)
+    for name, behind_seconds in (("slow", 360), ("fast", -360), ("very-slow", 7200)):
+        came_and_went(name, behind_seconds, age_ms=200)
+    # The limit on pages counts those of all scrapers by one clock.
+    site.write_aged(finding("fourth"), age_ms=200)
+    eventually(lambda: "trigger fourth" in pagerduty.actions)
+    paged = [
+        f"{action} {name}" for name in ("rehearsal", "slow", "fast", "very-slow") for action in ("trigger", "resolve")
+    ]
+    assert pagerduty.actions == [*paged, "trigger fourth"]
+    assert pagerduty.pages[-1][0]["class"] == "digest"
+
+
 def test_a_dead_receiver_keeps_its_own_position_through_a_crash(site, webhook, pagerduty, slack):
     webhook.trouble, pagerduty.trouble = (lambda _: 401), (lambda _: 503)
     tables = {"bot": webhook.table(), "pd": pagerduty.table(), "chat": slack.table()}
