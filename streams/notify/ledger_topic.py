@@ -39,13 +39,20 @@ class LedgerTopic:
         self._failing_since: float | None = None
         self._written_at = -math.inf
         self.is_kept = producer is not None
-        self.has_leader = True
+        self._has_leader = True
+        self._topic_id: str | None = None
+
+    def follow_topic(self, topic_id: str | None, has_leader: bool) -> None:
+        """A topic that was made again is empty, so the ledger is due at once."""
+        if topic_id != self._topic_id:
+            self._written_at, self._failing_since = -math.inf, None
+        self._topic_id, self._has_leader = topic_id, has_leader
 
     @property
     def is_due(self) -> bool:
         """Whether to store a ledger that has not changed."""
         pause_seconds = _REWRITE_SECONDS if self.is_kept else PATIENCE_SECONDS
-        return bool(self._producer) and self.has_leader and time.monotonic() - self._written_at > pause_seconds
+        return bool(self._producer) and self._has_leader and time.monotonic() - self._written_at > pause_seconds
 
     def load(self, note: str | None) -> Ledger:
         """Begins a term of this process."""
@@ -69,7 +76,7 @@ class LedgerTopic:
         return " ".join(filter(None, (self._write(ledger), encode_hashes(hashes, not ledger.guesses_shown))))
 
     def _write(self, ledger: Ledger) -> str | None:
-        if not self.has_leader:
+        if not self._has_leader:
             self._give_up(f"{self._settings.deliveries_topic} has no leader")
         # Each try that fails holds up a page.
         elif self._producer and (self.is_kept or self.is_due):
@@ -120,7 +127,7 @@ class LedgerTopic:
             self._failing_since = self._failing_since or time.monotonic()
             if (
                 self._producer
-                and self.has_leader
+                and self._has_leader
                 and self.is_kept
                 and time.monotonic() - self._failing_since < PATIENCE_SECONDS
             ):

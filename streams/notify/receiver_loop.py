@@ -80,7 +80,8 @@ class ReceiverLoop:
         await in_daemon_thread(self._feed.close)
 
     async def _turn(self, session: aiohttp.ClientSession) -> None:
-        self._ledgers.has_leader = self._surveyor.has_leader(self._settings.deliveries_topic)
+        topic = self._settings.deliveries_topic
+        self._ledgers.follow_topic(self._surveyor.id_of(topic), self._surveyor.has_leader(topic))
         if self._term:
             self._term.delivery.sender.show_pending()
         if not await in_daemon_thread(self._lease.join):

@@ -1,7 +1,10 @@
 """The silences topic: the latest word on each silence, keyed by its id."""
 
 import logging
-from contextlib import closing
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -10,8 +13,10 @@ from kafka.errors import KafkaError
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import DELIVERY_TIMEOUT_MS, BrokerError, connect_producer
 from streams.kafka.following import Follower
+from streams.kafka.log_reader import read_latest
+from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, describe_topics, ensure_topics
+from streams.kafka.topics import NotAllowedError, TopicLayout, describe_topics, ensure_topics
 from streams.notify.silence import Silence, decode_silence
 from streams.notify.silences import Silences
 
@@ -19,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # Longer, and a topic in trouble would hold up a page.
 _SETTLE_SECONDS = 15
+CHECK_EVERY_SECONDS = 5.0
+_BAD = "not a silence"
 
 
 class TopicSilences(Silences):
@@ -31,10 +38,13 @@ class TopicSilences(Silences):
         self._settings, self._topic, self._bad = settings, settings.silences_topic, bad
         if not may_be_first:
             self._check_prefix()
+        self._is_closed = threading.Event()
         try:
-            ensure_topics(settings, [self._topic])
+            layouts = ensure_topics(settings, [self._topic])
         except NotAllowedError as error:
             log.warning("%s. Until that changes, nothing can be silenced", error)
+        else:
+            threading.Thread(target=self._keep_topic, args=(layouts,), name=f"keep {self._topic}", daemon=True).start()
         self._follower = Follower(settings, self._topic, self._take_records)
         self._follower.has_settled.wait(_SETTLE_SECONDS)
 
@@ -43,7 +53,30 @@ class TopicSilences(Silences):
         return self._follower.problem
 
     def close(self) -> None:
+        self._is_closed.set()
         self._follower.close()
+
+    def _keep_topic(self, known: dict[str, TopicLayout]) -> None:
+        while not self._is_closed.wait(CHECK_EVERY_SECONDS):
+            with suppress(BrokerError, KafkaError):  # The follower reports that the topic cannot be read.
+                found = keep_topics(self._settings, known)
+                if recreated(known, found):
+                    self._refill()
+                known = found
+
+    def _refill(self) -> None:
+        """Writes back what the deleted topic held. What cannot be written ends, as nobody could list or end it."""
+        held = [each for each in self.listed() if each.lasts_past(time.time())]
+        stored = {each.id for each in read_latest(self._settings, self._topic, decode_silence, BadRecords(), _BAD)}
+        missing = [each for each in held if each.id not in stored]
+        if not (missing and (cause := self._write(missing))):
+            return
+        with self._changing:
+            # Another process may have written one back meanwhile, which the follower has then replaced.
+            lost = [each for each in missing if self.get(each.id) is each]
+            self.take_in((), [each.id for each in lost])
+        for each in lost:
+            log.warning("the %s %s on %s was lost with its topic: %s", each.kind, each.id, each.match, cause)
 
     def _take_records(self, records: list[Any]) -> None:
         latest: dict[str, Silence | None] = {}
@@ -55,7 +88,7 @@ class TopicSilences(Silences):
                     silence = decode_silence(record.value)
                     latest[silence.id] = silence
             except ValueError:
-                self._bad.note(self._topic, record.partition, record.offset, "not a silence")
+                self._bad.note(self._topic, record.partition, record.offset, _BAD)
         self.take_in(filter(None, latest.values()), [name for name, each in latest.items() if each is None])
 
     def _check_prefix(self) -> None:
@@ -64,13 +97,19 @@ class TopicSilences(Silences):
             raise BrokerError(f"there is no topic {topic} that this user may see; check --topic-prefix")
 
     def _store(self, silence: Silence) -> str | None:
+        return self._write([silence]) or super()._store(silence)
+
+    def _write(self, silences: Sequence[Silence]) -> str | None:
+        """Gives the cause if it fails."""
         try:
             self._check_prefix()
             with closing(connect_producer(self._settings)) as producer:
-                sent = producer.send(self._topic, key=silence.id.encode(), value=msgspec.json.encode(silence))
-                sent.get(DELIVERY_TIMEOUT_MS / 1000)
+                for sent in [
+                    producer.send(self._topic, msgspec.json.encode(each), each.id.encode()) for each in silences
+                ]:
+                    sent.get(DELIVERY_TIMEOUT_MS / 1000)
         except BrokerError as error:
             return str(error)
         except KafkaError as error:
             return f"cannot write to {self._topic}: {self.problem or type(error).__name__}"
-        return super()._store(silence)
+        return None

@@ -1,4 +1,7 @@
-"""What all receivers need to know of the topics: their partitions, and which incidents are open."""
+"""What all receivers need to know of the topics: their partitions, and which incidents are open.
+
+It also creates a topic again that has been deleted.
+"""
 
 import asyncio
 import logging
@@ -13,6 +16,7 @@ from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
 from streams.kafka.log_reader import LogReader
 from streams.kafka.open_incidents import EXPIRY_MS, read_open, split_expiry
+from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics
 from streams.notify.notice import Notice, check_finding
@@ -46,6 +50,9 @@ class Surveyor:
     def has_leader(self, topic: str) -> bool:
         return topic in self._layouts and not self._layouts[topic].leaderless
 
+    def id_of(self, topic: str) -> str | None:
+        return self._layouts[topic].topic_id if topic in self._layouts else None
+
     def hurry(self) -> None:
         self._is_wanted.set()
 
@@ -68,12 +75,27 @@ class Surveyor:
     def _look(self) -> str | None:
         """A poll does not say that Kafka is away, nor that a topic has changed."""
         found = describe_topics(self._settings, list(self._layouts))
-        self._layouts = {**self._layouts, **found}
+        problem = self._make_again(found)
+        # A topic that is gone for good has no leader, so nothing waits for it.
+        gone = {
+            name: each._replace(leaderless=frozenset(range(each.partitions))) for name, each in self._layouts.items()
+        }
+        self._layouts = gone | found
         if self._settings.alerts_topic not in found:
-            return f"there is no topic {self._settings.alerts_topic}"
+            return problem
         if self.latest is None or time.monotonic() - self.latest.begun_at > SURVEY_EVERY_SECONDS:
             self.latest = self._survey()
-        return describe_leaderless(found)
+        return problem or describe_leaderless(found)
+
+    def _make_again(self, found: dict[str, TopicLayout]) -> str | None:
+        """Adds the deleted topics to `found`, and gives the reason if any cannot be created."""
+        problem = None
+        for name in (*(self._layouts.keys() - found), *recreated(self._layouts, found)):
+            try:
+                found |= keep_topics(self._settings, {name: self._layouts[name]})
+            except BrokerError as error:
+                problem = str(error)
+        return problem
 
     def _survey(self) -> Survey:
         begun_at = time.monotonic()

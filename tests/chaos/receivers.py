@@ -7,6 +7,7 @@ import urllib.error
 import urllib.request
 from typing import NamedTuple
 
+from streams.notify.ledger import escalated_id
 from tests.streams.notify.stand_ins import StandIn
 
 
@@ -37,6 +38,9 @@ def count_pages(history, ended_at):
     open_now, closed, paged, repeated, closed_early = {}, set(), set(), [], []
     for told in history:
         if told.is_open:
+            # An escalation takes over the incidents of the alert that it replaces, which may then close.
+            if told.page not in open_now and (replaced := _replaced_by(told.page)) in open_now:
+                open_now[told.page], open_now[replaced] = open_now[replaced], set()
             listed = open_now.get(told.page, set())
             if (told.page in closed and told.page not in open_now) or (set(told.incident_ids) - listed) & paged:
                 repeated.append(told.page)
@@ -48,6 +52,11 @@ def count_pages(history, ended_at):
                 closed_early.append(told.page)
     lost = sorted(ended_at.keys() - paged)
     return PageCount(len(closed | open_now.keys()), lost, repeated, sorted(open_now), closed_early)
+
+
+def _replaced_by(page):
+    first, _, number = page.partition(":escalation-")
+    return escalated_id(first, int(number) - 1) if number else None
 
 
 class Receiver(StandIn):

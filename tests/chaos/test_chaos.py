@@ -22,5 +22,7 @@ def test_each_fault_of_paging_is_counted():
 
     history = [*page("good", "a", "b"), *page("twice", "c") * 2, *page("again", "b"), *page("early", "d", closed_at=1)]
     history += page("open", "e")[:1]
-    count = count_pages(history, dict.fromkeys("abcdf", 5) | {"e": math.inf})
-    assert count == (5, ["f"], ["twice", "again"], ["open"], ["early"])
+    grown, escalated = page("grown", "g", closed_at=1), page("grown:escalation-1", "g", "h")
+    history += [grown[0], escalated[0], grown[-1], escalated[-1]]
+    count = count_pages(history, dict.fromkeys("abcdfgh", 5) | {"e": math.inf})
+    assert count == (7, ["f"], ["twice", "again"], ["open"], ["early"])

@@ -3,11 +3,13 @@
 import json
 import sys
 import time
+from contextlib import closing
 
 from detectors.incidents.findings import rfc3339
-from streams.kafka.clients import connect_producer
+from streams.kafka.clients import connect_admin, connect_producer
 from streams.kafka.freshness import Freshness
-from streams.kafka.topics import ensure_topics
+from streams.kafka.recreation import recreated
+from streams.kafka.topics import describe_topics, ensure_topics
 from tests.broker import free_port
 from tests.processes import eventually, http_get
 from tests.streams.notify.stand_ins import write_config
@@ -15,9 +17,10 @@ from tests.streams.notify.stand_ins import write_config
 # The command itself, with its longest waits cut short.
 HURRIED = """
 from inferwatch.cli import main
-from streams.notify import sender, survey, tracker
+from streams.notify import sender, silence_topic, survey, tracker
 sender.RESEND_SECONDS, sender._MAX_BACKOFF_SECONDS = 0.5, 0.5
 tracker.CAUGHT_UP_SECONDS, survey.SURVEY_EVERY_SECONDS = 3, 1
+silence_topic.CHECK_EVERY_SECONDS = 1
 main()
 """
 
@@ -48,6 +51,14 @@ class Site:
     def keep_open(self, value, expires_in_seconds=900):
         event = json.loads(value) | {"expirytime": rfc3339(int((time.time() + expires_in_seconds) * 1000))}
         self.write(json.dumps(event).encode(), topic=self.kafka.open_topic, key=event["data"]["incident_id"].encode())
+
+    def delete(self, *topics):
+        """Returns once a running service has made them again."""
+        before = describe_topics(self.kafka, topics)
+        with closing(connect_admin(self.kafka)) as admin:
+            admin.delete_topics(list(topics))
+        eventually(lambda: len(recreated(before, describe_topics(self.kafka, topics))) == len(topics), "new topics")
+        self.close()
 
     def notify(self, *flags, **tables):
         port = free_port()

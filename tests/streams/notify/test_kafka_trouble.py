@@ -1,9 +1,11 @@
 """`inferwatch notify` with the least rights, and on a broker that goes away."""
 
+import time
 import uuid
 from contextlib import closing
 from datetime import datetime, timedelta
 
+import msgspec
 import pytest
 from kafka import KafkaAdminClient
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
@@ -14,6 +16,8 @@ from tests.conftest import create_broker
 from tests.processes import eventually, http_get, run
 from tests.streams.notify.site import Site
 from tests.streams.notify.stand_ins import finding, write_config
+from tests.streams.notify.test_silences import request
+from tests.topics import read_topic
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_notifier="sesame";'
 AS_NOTIFIER = '[kafka]\nsecurity_protocol = "SASL_PLAINTEXT"\nusername = "notifier"\npassword = "sesame"'
@@ -95,10 +99,8 @@ def test_a_topic_that_grows_or_is_made_again_is_followed(site_on_own_broker, web
     site.notify(it=webhook.table())
     site.write(finding("a"), finding("b"), finding("c"))
     webhook.wait_for(3)
+    site.delete(topic)
     with closing(KafkaAdminClient(bootstrap_servers=site.kafka.brokers)) as admin:
-        admin.delete_topics([topic])
-        eventually(lambda: topic not in admin.list_topics())
-        ensure_topics(site.kafka, [topic])
         admin.create_partitions({topic: 2})
         eventually(lambda: ensure_topics(site.kafka, [topic])[topic].partitions == 2)
     site.close()
@@ -106,6 +108,48 @@ def test_a_topic_that_grows_or_is_made_again_is_followed(site_on_own_broker, web
     site.write(finding("e"), partition=1)
     webhook.wait_for(5)
     assert sorted(webhook.ids) == ["a-0", "b-0", "c-0", "d-0", "e-0"]
+
+
+def test_deleted_topics_are_made_again_with_the_ledger_and_the_silences(site, pagerduty):
+    kafka = site.kafka
+    silence = request(for_seconds=3600, model="drained").granted(time.time())
+    ensure_topics(kafka, [kafka.silences_topic])
+    site.write(msgspec.json.encode(silence), topic=kafka.silences_topic, key=silence.id.encode())
+    site.write(*(finding(name, model=name, node="gpu-1") for name in "ab"))
+    notify = site.notify(pd=pagerduty.table())
+    pagerduty.wait_for(1)
+    site.delete(kafka.deliveries_topic, kafka.silences_topic, kafka.open_topic)
+    eventually(lambda: read_topic(kafka, kafka.deliveries_topic) and read_topic(kafka, kafka.silences_topic))
+    assert notify.stop() == 0
+
+    site.notify(pd=pagerduty.table())
+    site.write(finding("a", 1, "resolved", model="a"), finding("silenced", model="drained"), finding("last"))
+    eventually(lambda: "trigger last" in pagerduty.actions)
+    # Without its ledger, the successor would have closed the node's page with its first incident.
+    assert pagerduty.actions == ["trigger a", "trigger last"]
+
+
+def test_a_deleted_topic_that_may_not_be_made_or_refilled_is_reported_and_paging_goes_on(
+    own_broker, site_on_own_broker, webhook
+):
+    site, kafka, prefixed = site_on_own_broker, site_on_own_broker.kafka, ACLResourcePatternType.PREFIXED
+    ensure_topics(kafka, [kafka.deliveries_topic, kafka.silences_topic])
+    silence = request(for_seconds=3600, model="chat").granted(time.time())
+    site.write(msgspec.json.encode(silence), topic=kafka.silences_topic, key=silence.id.encode())
+    site.write(finding("silenced"))
+    with closing(KafkaAdminClient(bootstrap_servers=kafka.brokers)) as admin:
+        for kind in (ResourceType.TOPIC, ResourceType.GROUP):
+            allow(admin, ACLOperation.READ, kind, kafka.topic_prefix, prefixed)
+        allow(admin, ACLOperation.WRITE, ResourceType.TOPIC, kafka.deliveries_topic)
+        allow(admin, ACLOperation.CREATE, ResourceType.TOPIC, kafka.silences_topic)
+        notify = site.notify(
+            "--brokers", f"127.0.0.1:{own_broker.ports['SASL']}", preamble=AS_NOTIFIER, it=webhook.table()
+        )
+        admin.delete_topics([kafka.deliveries_topic])
+    eventually(lambda: "deliveries is missing, and this user may not create it" in http_get(notify.port, "/readyz")[1])
+    site.delete(kafka.silences_topic)
+    notify.wait_for_log(f"the silence {silence.id} on model chat was lost with its topic")
+    eventually(lambda: webhook.ids == ["silenced-0"])
 
 
 def test_while_kafka_is_away_alerts_last_and_nothing_is_repeated(own_broker, site_on_own_broker, alertmanager, webhook):
