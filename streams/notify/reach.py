@@ -6,7 +6,7 @@ from enum import IntEnum
 import msgspec
 
 from detectors.verdicts import SEVERITIES, Severity
-from streams.notify.notice import Data
+from streams.notify.notice import Data, Notice
 
 # After this long at a lower level, whoever handled the worst of a fault has stopped watching for its return.
 _FORGET_PEAK_SECONDS = 900
@@ -76,6 +76,14 @@ def reach_of(incidents: Sequence[Data]) -> Reach:
     pods = {(str(each.group), pod) for each, extent in worst for pod in _pods_of(each, extent)}
     outages = {str(each.group) for each, extent in worst if extent == Extent.OUTAGE}
     return Reach(severity, max(extent for _, extent in worst), len(pods), len(outages), len(worst))
+
+
+def turns_worse(notice: Notice, earlier: Sequence[Notice]) -> bool:
+    """Whether an event is worse than the recent peak of its incident, whose earlier events are given in order."""
+    peak = Peak(first := reach_of([earlier[0].data]), first)
+    for each in earlier[1:]:
+        peak = peak.after(reach_of([each.data]), each.happened_at_seconds)
+    return reach_of([notice.data]).exceeds(peak.at(notice.happened_at_seconds))
 
 
 def _extent_of(data: Data) -> Extent:

@@ -48,10 +48,15 @@ def test_a_label_to_group_by_comes_only_with_a_new_alert(alertmanager):
         direct.send(finding("a", severity="warning"), finding("a", 1, severity="warning", common_cause="blind"))
         eventually(lambda: direct.count("it", "delivered") == 2)
         assert [alert["labels"].get("common_cause") for alert in alertmanager.alerts()] == [None]
-        direct.send(finding("a", 2, common_cause="blind"), finding("a", 3))
+        direct.send(finding("a", 2, common_cause="blind"), finding("a", 3, common_cause="another"))
         eventually(lambda: direct.count("it", "delivered") == 4)
         assert [alert["labels"].get("common_cause") for alert in alertmanager.alerts()] == ["blind"]
-        direct.send(finding("a", 4, "resolved"))
+        direct.send(finding("a", 4))  # It has outlasted its common cause, and so escalates.
+        eventually(lambda: direct.count("it", "delivered") == 5)
+        assert [
+            (each["labels"].get("common_cause"), each["labels"]["escalation"]) for each in alertmanager.alerts()
+        ] == [(None, "1")]
+        direct.send(finding("a", 5, "resolved"))
         eventually(lambda: not alertmanager.alerts())
 
 
