@@ -132,16 +132,19 @@ class Sender:
         if before and (data.is_resolved or (before.severity, before.escalation) == (data.severity, escalation)):
             after = before if data.is_resolved else _without_outgrown(before, data)
         elif self.is_remembered:
-            after = replace(_shown(data), escalation=escalation, node_since_seconds=self._node_since_seconds(data))
+            after = replace(_shown(data), escalation=escalation, node_since_seconds=self._node_since_seconds(notice))
         else:
             after = Shown(data.severity)
         return Showing(notice, before, after, self._lifetime_seconds)
 
-    def _node_since_seconds(self, data: Data) -> int | None:
+    def _node_since_seconds(self, notice: Notice) -> int | None:
         """Tells a node's new fault from an old one that is still open, so that they do not share a notification."""
+        data = notice.data
         if not (self._receiver.needs_resending and data.node):
             return None
-        own = min(max(0, int(data.since.timestamp())), _LAST_SECOND)
+        # A merged incident is dated from its first pod, whose notification may have been acknowledged long ago.
+        began_seconds = notice.decided_at_seconds if data.affected and not data.pod else data.since.timestamp()
+        own = min(max(0, int(began_seconds)), _LAST_SECOND)
         others = (each.node_since_seconds for each in self._ledger.shown.values() if each.node == data.node)
         return next((each for each in others if each is not None and abs(each - own) <= TOGETHER_SECONDS), own)
 

@@ -60,6 +60,15 @@ def test_a_label_to_group_by_comes_only_with_a_new_alert(alertmanager):
         eventually(lambda: not alertmanager.alerts())
 
 
+def test_a_fault_that_spreads_on_its_node_is_not_grouped_with_its_first_pod(alertmanager):
+    first = finding("pod", node="gpu-1", age_seconds=600)
+    merged = {"scope": "group", "pod": None, "affected": [*"abcd"], "since": json.loads(first)["data"]["since"]}
+    with Direct(it={"kind": "alertmanager", "url": alertmanager.url}) as direct:
+        direct.send(first, finding("all", node="gpu-1", **merged))
+        eventually(lambda: direct.count("it", "delivered") == 2)
+    assert len({each["labels"]["node_since"] for each in alertmanager.alerts()}) == 2
+
+
 def test_each_replica_gets_what_is_open_even_after_its_own_restart(alertmanager, tmp_path):
     with (
         Alertmanager(tmp_path) as second,
