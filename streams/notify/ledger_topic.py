@@ -18,7 +18,7 @@ from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
 from streams.kafka.log_reader import LogReader
 from streams.kafka.settings import KafkaSettings
-from streams.notify.ledger import Ledger, decode_ledger, encode_ledger
+from streams.notify.ledger import Ledger, decode_ledger, encode_ledger, escalated_id
 from streams.notify.shown_hashes import decode_hashes, encode_hashes, hash_of
 
 log = logging.getLogger(__name__)
@@ -39,13 +39,20 @@ class LedgerTopic:
         self._failing_since: float | None = None
         self._written_at = -math.inf
         self.is_kept = producer is not None
-        self.has_leader = True
+        self._has_leader = True
+        self._topic_id: str | None = None
+
+    def follow_topic(self, topic_id: str | None, has_leader: bool) -> None:
+        """A topic that was made again is empty, so the ledger is due at once."""
+        if topic_id != self._topic_id:
+            self._written_at, self._failing_since = -math.inf, None
+        self._topic_id, self._has_leader = topic_id, has_leader
 
     @property
     def is_due(self) -> bool:
         """Whether to store a ledger that has not changed."""
         pause_seconds = _REWRITE_SECONDS if self.is_kept else PATIENCE_SECONDS
-        return bool(self._producer) and self.has_leader and time.monotonic() - self._written_at > pause_seconds
+        return bool(self._producer) and self._has_leader and time.monotonic() - self._written_at > pause_seconds
 
     def load(self, note: str | None) -> Ledger:
         """Begins a term of this process."""
@@ -60,14 +67,16 @@ class LedgerTopic:
 
     def store(self, ledger: Ledger) -> str:
         """Gives the note to commit: where the ledger is, and what stands in for it if it cannot be read."""
-        folded = [
-            member.id for name, page in ledger.pages.items() if name in ledger.shown for member in page.open_members
-        ]
-        hashes = {*map(hash_of, [*ledger.shown, *folded]), *ledger.inherited_hashes}
+        escalated = (
+            name for name, each in ledger.alarms.items() if escalated_id(name, each.escalations) in ledger.shown
+        )
+        shown = {*ledger.shown, *escalated}
+        folded = [member.id for name, page in ledger.pages.items() if name in shown for member in page.open_members]
+        hashes = {*map(hash_of, [*shown, *folded]), *ledger.inherited_hashes}
         return " ".join(filter(None, (self._write(ledger), encode_hashes(hashes, not ledger.guesses_shown))))
 
     def _write(self, ledger: Ledger) -> str | None:
-        if not self.has_leader:
+        if not self._has_leader:
             self._give_up(f"{self._settings.deliveries_topic} has no leader")
         # Each try that fails holds up a page.
         elif self._producer and (self.is_kept or self.is_due):
@@ -118,7 +127,7 @@ class LedgerTopic:
             self._failing_since = self._failing_since or time.monotonic()
             if (
                 self._producer
-                and self.has_leader
+                and self._has_leader
                 and self.is_kept
                 and time.monotonic() - self._failing_since < PATIENCE_SECONDS
             ):
