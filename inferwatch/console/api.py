@@ -20,6 +20,7 @@ from inferwatch.console.gates import RolloutAnswer, RolloutQuery, judge_rollout
 from inferwatch.console.stories import State, Story
 from streams.errors import InputError
 from streams.notify.silence import Silence, SilenceRequest
+from streams.notify.silences import NOT_KEPT, WARNING_HEADER
 
 PREFIX = "/api/v1"
 # Flagger takes 200 to 202 for yes, and anything else for no.
@@ -143,7 +144,10 @@ async def add_silence(request: web.Request) -> web.Response:
         asked = msgspec.json.decode(await request.read(), type=SilenceRequest)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise InputError(str(error)) from None
-    return json_response(await request.app[CONTEXT].add_silence(asked, request), 201)
+    response = json_response(await request.app[CONTEXT].add_silence(asked, request), 201)
+    if (silences := request.app[CONTEXT].board.silences) and not silences.are_kept:
+        response.headers[WARNING_HEADER] = NOT_KEPT
+    return response
 
 
 async def end_silence(request: web.Request) -> web.Response:

@@ -25,6 +25,7 @@ from inferwatch.console.rendering import page_response, stylesheet
 from streams.errors import InputError, describe_os_error
 from streams.health_server import parse_listen
 from streams.kafka.clients import BrokerError
+from streams.notify.silences import NotSavedError
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     except web.HTTPException as error:
         is_ours = error.text != f"{error.status}: {error.reason}"
         response = _failure(request, error.status, error.text or "" if is_ours else f"{error.reason}.")
-    except BrokerError as error:
+    except (BrokerError, NotSavedError) as error:
         response = _failure(request, 503, str(error))
     except InputError as error:
         response = _failure(request, 400, str(error))

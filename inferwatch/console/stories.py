@@ -13,6 +13,7 @@ from detectors.samples import GroupKey
 from detectors.verdicts import SEVERITIES, Severity
 from inferwatch.report.incidents import MAX_UPDATES
 from streams.notify.notice import Data, Notice
+from streams.notify.reach import turns_worse
 from streams.notify.tracker import MAX_OPEN
 
 MAX_CLOSED = 1_000
@@ -94,6 +95,9 @@ class Story(msgspec.Struct, dict=True):
         # The open topic repeats an event long after it was made, and may be read before the alerts topic.
         if (notice.data.gravity, -notice.written_at_seconds) > (self.worst_gravity, -self.worsened_at_seconds):
             story.worst_gravity, story.worsened_at_seconds = notice.data.gravity, notice.written_at_seconds
+        # The notifiers also end an acknowledgement for a relapse, or for a fault that outlasts its common cause.
+        elif notice.data.sequence > self.notices[-1].data.sequence and turns_worse(notice, self.notices):
+            story.worsened_at_seconds = notice.written_at_seconds
         return story
 
 
