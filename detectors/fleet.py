@@ -24,6 +24,8 @@ class Fleet:
     def on_round(self, round_: Round) -> Outcome:
         group = self.groups.get(round_.group)
         if group is None:
+            if not (round_.pods or round_.departed or round_.routers or round_.cluster):
+                return Outcome()  # The scraper cannot know that this group was idle when its pods left.
             if len(self.groups) >= MAX_GROUPS:
                 return Outcome(dropped="too_many_groups")
             group = self.groups[round_.group] = GroupDetector(Window(round_.group))

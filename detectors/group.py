@@ -9,10 +9,12 @@ from detectors.analysis.misses import tally_period
 from detectors.analysis.service_learning import learn_service
 from detectors.baselines.learning import learn
 from detectors.baselines.named import Baselines
+from detectors.departures import close_orphans, forget_departed, forget_replaced, leaves_page_without_pods
+from detectors.errors import Errors
 from detectors.incidents import inhibition
 from detectors.incidents.announcing import Ending, Moment, for_programs, linked, revise_actions
 from detectors.incidents.findings import Finding, Resolution, cause_key
-from detectors.incidents.lifecycle import EXPIRY_MS, Track
+from detectors.incidents.lifecycle import EXPIRY_MS
 from detectors.incidents.register import Incidents
 from detectors.replicas import advise_replicas
 from detectors.rule import Context, Rule
@@ -22,7 +24,7 @@ from detectors.verdicts import GROUP, Bad, Verdicts
 from detectors.window.group import Window
 
 _STALE_ROUNDS = 3
-_DEPARTURES: dict[str, Resolution] = {"removed": "removed", "identified": "recovered", "regrouped": "superseded"}
+_ERROR_PERIODS = 2  # Some steps run only once a period, so an error must count for longer than that.
 
 
 @dataclass(slots=True)
@@ -52,10 +54,12 @@ class GroupDetector:
     silent_ms: int = 0
     # For the status: by rule, something that it last saw and that another's incident explained.
     held_back: dict[str, str] = field(default_factory=dict)
+    errors: Errors = field(default_factory=Errors)
 
     @property
     def is_finished(self) -> bool:
-        return not self.incidents.tracks and (not self.window.pods or self.silent_ms >= EXPIRY_MS)
+        is_wanted = bool(self.window.pods) or self.window.use.should_have_pods
+        return not self.incidents.tracks and (not is_wanted or self.silent_ms >= EXPIRY_MS)
 
     @property
     def is_stale(self) -> bool:
@@ -69,13 +73,42 @@ class GroupDetector:
             return Outcome(dropped=dropped)
         elapsed_ms = min(self.admission.clock_ms - window.now_ms, round_.interval_ms)
         self.silent_ms = 0
-        if self.admission.jumped:
-            window.forget_recent_past()
-        replaced = self._forget_replaced(round_)
-        window.observe(self.admission.clock_ms, round_)
         outcome = Outcome()
         moment = self._moment(round_.time_ms, settings, outcome)
-        outcome.attempt("departures", self._close_orphans, round_, replaced, settings, moment)
+        departed: dict[str, Resolution] = {}
+        outcome.attempt("window", self._observe, round_, departed)
+        if outcome.failures:
+            self._report_blindness(round_, settings, moment, outcome)
+        else:
+            self._judge(departed, settings, moment, elapsed_ms, outcome)
+        self._note_errors(outcome)
+        return outcome
+
+    def _observe(self, round_: Round, departed: dict[str, Resolution]) -> None:
+        if self.admission.jumped:
+            self.window.forget_recent_past()
+        departed |= forget_replaced(self.window, self.baselines, round_)
+        self.window.observe(self.admission.clock_ms, round_)
+        departed |= forget_departed(self.window, self.baselines, round_)
+
+    def _report_blindness(self, round_: Round, settings: Settings, moment: Moment, outcome: Outcome) -> None:
+        """The window may be half updated, so no rule is asked, and only the error is reported."""
+        self.window.now_ms, self.window.interval_ms = moment.clock_ms, round_.interval_ms
+        self._note_errors(outcome)
+        for rule in settings.all_rules.values():
+            if rule.assess_errors and (own := settings.of(rule, self.window.group.model)).enabled:
+                verdicts = inhibition.capped({GROUP: rule.assess_errors(self.window, self.errors)}, own.max_severity)
+                outcome.attempt(rule.name, self.incidents.apply, rule, verdicts, moment, round_.interval_ms)
+
+    def _judge(
+        self, departed: dict[str, Resolution], settings: Settings, moment: Moment, elapsed_ms: int, outcome: Outcome
+    ) -> None:
+        window = self.window
+        # A page must not end before the outage that carries it on has been announced.
+        hands_over = bool(departed) and leaves_page_without_pods(window, self.incidents, departed)
+        window.use.was_critical |= hands_over
+        if not hands_over:
+            outcome.attempt("departures", close_orphans, self.incidents, departed, settings, moment)
         if window.closes_period:
             outcome.attempt(
                 "capacity", learn_service, self.baselines.service, window, settings.cap_of(window.group.model)
@@ -86,14 +119,21 @@ class GroupDetector:
                 outcome.attempt(rule.name, self._run, rule, settings, moment, elapsed_ms, outcome)
             elif window.closes_period:
                 outcome.attempt(rule.name, self._run, rule, settings, moment, window.period_ms, outcome)
+        if hands_over:
+            outcome.attempt("departures", close_orphans, self.incidents, departed, settings, moment)
         if window.closes_period:
             outcome.attempt("learning", self._learn, settings)
         if self.incidents.tracks or outcome.findings:
             outcome.attempt("actions", self._add_actions, moment, outcome)
         outcome.attempt("linking", self._link, outcome)
-        has_failed = bool(outcome.failures)
+        has_failed = bool(outcome.failures or self.errors.recent)
         outcome.attempt("replicas", advise_replicas, window, self.baselines, self.incidents, settings, has_failed)
-        return outcome
+
+    def _note_errors(self, outcome: Outcome) -> None:
+        for step, error in outcome.failures:
+            self.errors.note(step, error, self.window.now_ms)
+        if self.errors.recent:
+            self.errors.forget_before(self.window.now_ms - _ERROR_PERIODS * self.window.period_ms)
 
     def on_tick(self, time_ms: int, elapsed_ms: int, settings: Settings, outcome: Outcome) -> None:
         """Let wall-clock time pass, which matters only when rounds have stopped."""
@@ -139,6 +179,10 @@ class GroupDetector:
             verdicts = rule.assess(window, own, Context(rule.name, open_now, self.baselines, left_out, explanations))
         except Exception as error:  # Its subjects are unknown, and in time expire.
             outcome.failures.append((rule.name, error))
+        if rule.assess_errors:
+            self._note_errors(outcome)
+            if self.errors.recent:
+                verdicts[GROUP] = rule.assess_errors(window, self.errors)
         bad = [subject for subject, verdict in verdicts.items() if isinstance(verdict, Bad)]
         if not (bad or tracks):
             return
@@ -160,8 +204,12 @@ class GroupDetector:
         tracks, rules = self.incidents.tracks, settings.all_rules
         self.window.forget_absent_pods(keep={track.subject.pod for track in tracks})
         # A merged incident pauses the pods of its parts, not its whole group.
-        pausing = (track for track in tracks if track.diagnosis and not track.reach)
-        pauses = [(track.subject.pod, track.began_at_ms) for track in pausing if rules[track.rule].pauses_learning]
+        pauses = [
+            # Harm never becomes the new normal, so the pause for a critical incident is always new.
+            (track.subject.pod, self.window.now_ms if track.diagnosis.severity == "critical" else track.began_at_ms)
+            for track in tracks
+            if track.diagnosis and not track.reach and rules[track.rule].pauses_learning
+        ]
         learn(self.baselines, settings.baselines, self.window, pauses)
 
     def _add_actions(self, moment: Moment, outcome: Outcome) -> None:
@@ -170,44 +218,3 @@ class GroupDetector:
 
     def _link(self, outcome: Outcome) -> None:
         outcome.findings = linked(outcome.findings, self.incidents.tracks)
-
-    def _forget(self, name: str) -> None:
-        del self.window.pods[name]
-        self.baselines.pods.pop(name, None)
-
-    def _forget_replaced(self, round_: Round) -> set[str]:
-        """A new pod under an old name inherits nothing."""
-        pods, replaced = self.window.pods, set()
-        for sample in round_.pods:
-            if sample.state and (pod := pods.get(sample.pod)) and pod.life and pod.life.state.uid != sample.state.uid:
-                self._forget(sample.pod)
-                replaced.add(sample.pod)
-        return replaced
-
-    def _close_orphans(self, round_: Round, replaced: set[str], settings: Settings, moment: Moment) -> None:
-        """End the incidents whose pod, engine or rule is gone."""
-        pods = self.window.pods
-        departed = {
-            departure.pod: _DEPARTURES[departure.reason]
-            for departure in round_.departed
-            if departure.pod in pods and pods[departure.pod].seen_at_ms != moment.clock_ms
-        }
-        for name in departed:
-            self._forget(name)
-        departed |= dict.fromkeys(replaced, _DEPARTURES["removed"])
-
-        def resolution_of(track: Track) -> Resolution | None:
-            pod, engine, *_ = track.subject
-            rule = settings.all_rules.get(track.rule)
-            if rule is None or not settings.of(rule, self.window.group.model).enabled:
-                return "superseded"
-            if pod is None:
-                culprit = track.diagnosis.culprit if track.diagnosis else None
-                if culprit and culprit.pod in departed:
-                    return departed[culprit.pod]
-                return None if pods else next(iter(departed.values()), None)
-            if pod not in pods or pod in replaced:
-                return departed.get(pod, "removed")
-            return "restarted" if engine is not None and engine not in pods[pod].engines else None
-
-        self.incidents.close(lambda track: Ending(found) if (found := resolution_of(track)) else None, moment)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 from annotated_types import Ge, Gt, Le
 
 from detectors.baselines.named import Baseline, Baselines
+from detectors.errors import Errors
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.verdicts import NO_ADVICE, Advice, Bad, Severity, Subject, Verdicts
@@ -149,12 +150,20 @@ class Rule(Generic[SettingsT]):
     is_periodic: bool = False
     # Asked on ticks, with the time since the last round, because without rounds nothing else runs.
     assess_silence: Callable[[Window, SettingsT, int], Bad | None] | None = None
+    # Asked, even if `assess` has raised, while rules or other steps raise errors. Its verdict is of the group.
+    assess_errors: Callable[[Window, Errors], Bad] | None = None
+    # The steps outside the rules, other than learning its baselines, without which it cannot judge.
+    needs_steps: tuple[str, ...] = ()
+    # Whether its incident of the whole group goes on after the group's pods have been removed.
+    outlasts_pods: bool = False
     baselines: tuple[Baseline[Any], ...] = ()
     # Whether its fault distorts what the baselines would learn from the subject.
     pauses_learning: bool = False
     shows: tuple[Condition, ...] = ()
     # Those of `shows` that only an incident of one cause shows.
     shown_only_by: Mapping[Condition, str] = field(default_factory=dict)
+    # The causes that say nothing of the pods, and so show none of these.
+    shows_nothing_by: tuple[str, ...] = ()
     yields: tuple[Yield, ...] = ()
     # Whether its bad engines are hidden from the rules after it, even if it is turned off: their gauges are frozen.
     sidelines: bool = False
@@ -165,4 +174,6 @@ class Rule(Generic[SettingsT]):
     starves_affected: tuple[str, ...] = ()
     # By cause, what a program could do about it.
     actions: Mapping[str, ActionKind] = field(default_factory=dict)
+    # By cause, why its evidence can never make that action safe.
+    never_safe: Mapping[str, str] = field(default_factory=dict)
     group_scope: Literal["group", "cluster"] = "group"

@@ -21,6 +21,7 @@ MAX_LABELS = 16
 MAX_PROBES_PER_POD = 8
 MAX_CLUSTER_ENTRIES = 300
 INFRASTRUCTURE = "infrastructure"
+ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
 MAX_TIME_MS = 200_000_000_000_000  # Later times have no four-digit year.
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
@@ -101,6 +102,11 @@ class PodState:
     exit_reason: Text | None = None
     # Its controller, such as ReplicaSet/chat-5f9.
     owner: Text | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has exited or cannot be started. Waiting for a node is no failure."""
+        return self.exit_reason is not None or (self.scheduled and self.waiting_reason not in (None, *ORDINARY_WAITS))
 
 
 ProbeOutcome = Literal["pending", "answered", "unanswered", "inconclusive"]
@@ -217,6 +223,8 @@ class Departure:
 
     pod: Text
     reason: Literal["removed", "identified", "regrouped"] = "removed"
+    # True if it was taken out of inferwatch's own config, so that its absence says nothing of its model.
+    retired: bool = False
 
 
 @dataclass(frozen=True, slots=True)

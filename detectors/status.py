@@ -7,6 +7,7 @@ from typing import Any
 
 from detectors import phrases
 from detectors.analysis.startup import is_starting, watched_ms
+from detectors.errors import describe_failure, message_of
 from detectors.figures import Attainment, Capacity, figures_of, rounded
 from detectors.group import GroupDetector
 from detectors.incidents import inhibition
@@ -23,7 +24,6 @@ from detectors.window.pod import PodHistory
 SCHEMA_VERSION = 1
 # With the rest, a status stays below the 1 MB of a Kafka record.
 _MAX_PODS_BYTES, _MAX_REASON_LENGTH, _MAX_INCIDENTS = 500_000, 400, 50
-_FRESH_MS = 60_000
 _LOAD_PERIODS = 2
 _POD_BYTES = 170  # At most, without its names.
 
@@ -178,36 +178,45 @@ def _rule_status(rule: Rule[Any], group: GroupDetector, look: Look, settings: Se
         [t for t in group.incidents.tracks if t.rule == rule.name],
     )
     announced = [(track, bad) for track, bad in group.incidents.announced() if track.rule == rule.name]
+    failure = failure_of(rule, group) if group.errors.recent else None
     if announced:
         announced.sort(key=lambda pair: -SEVERITIES.index(pair[1].severity))
         ids = [track.announcement.id for track, _ in announced[:_MAX_INCIDENTS] if track.announcement]
         (track, worst), more = announced[0], len(announced) - 1
-        reason = (
-            _age(track, group)
-            + phrases.clipped(worst.summary, _MAX_REASON_LENGTH)
-            + _fading(rule, track)
-            + (f"; and {more} more" if more else "")
-        )
+        # A periodic rule's figures stand until the next period closes.
+        now_ms = group.window.period_closed_at_ms or 0 if rule.is_periodic else group.window.now_ms
+        summary = phrases.clipped(track.as_of(now_ms + group.silent_ms).summary, _MAX_REASON_LENGTH)
+        reason = summary + _fading(rule, track) + (f"; and {more} more" if more else "")
+        reason += f"; {failure}" if failure and not rule.assess_errors else ""
         return RuleStatus("firing", reason, worst.severity, ids)
     if not own.enabled:
         standing = Standing("disabled", "the config turns it off")
     elif is_stale:
         standing = Standing("no_data", f"no samples have arrived for {phrases.duration(group.silent_ms / 1000)}")
+    elif failure:
+        standing = Standing("no_data", failure)
     elif tracks:
         standing = _pending(rule, tracks, group)
     elif held := group.held_back.get(rule.name):
         by = phrases.listed(inhibition.inhibitors(rule, group.incidents.tracks, settings.all_rules) or ["another rule"])
         standing = Standing("inhibited", f"an open incident of {by} explains this: {held}")
     else:
-        standing = rule.readout.read(look, own)
+        standing = _read(rule, look, own)
     return RuleStatus(standing.state, phrases.clipped(standing.reason, _MAX_REASON_LENGTH), None, [])
 
 
-def _age(track: Track, group: GroupDetector) -> str:
-    """The summary is that of the last event, and much may have happened since."""
-    sent_at_ms = track.announcement.sent_at_ms if track.announcement else None
-    age_ms = 0 if sent_at_ms is None else group.window.now_ms + group.silent_ms - sent_at_ms
-    return f"as of {phrases.duration(age_ms / 1000)} ago, " if age_ms >= _FRESH_MS else ""
+def failure_of(rule: Rule[Any], group: GroupDetector) -> str | None:
+    """Why the rule cannot judge, if it or a step that it needs has raised an error."""
+    steps = ("window", rule.name, *rule.needs_steps, *(("learning",) if rule.baselines else ()))
+    errors = group.errors.recent
+    return next((describe_failure(step, errors[step].message) for step in steps if step in errors), None)
+
+
+def _read(rule: Rule[Any], look: Look, settings: Any) -> Standing:
+    try:
+        return rule.readout.read(look, settings)
+    except Exception as error:  # The other rules' states are still worth having.
+        return Standing("no_data", describe_failure(f"the status of {rule.name}", message_of(error)))
 
 
 def _fading(rule: Rule[Any], track: Track) -> str:

@@ -8,7 +8,7 @@ from detectors.incidents.findings import group_fields, group_id, rfc3339
 from detectors.rules import engine_stall, queue_growth
 from detectors.samples import INFRASTRUCTURE
 from detectors.settings import Settings
-from detectors.status import SCHEMA_VERSION, RuleStatus, Status
+from detectors.status import SCHEMA_VERSION, RuleStatus, Status, status_of
 
 # Every model server gives what these need. Without one of them, an outage could go unseen.
 _BASIC_RULES = (engine_stall.RULE.name, queue_growth.RULE.name)
@@ -33,6 +33,14 @@ def why_unjudged(status: Status) -> Unjudged | None:
         if (rule := status.rules.get(name)) and rule.state == "no_data":
             return Unjudged("no data", f"{name} has no data: {rule.reason}")
     return None
+
+
+def status_or_failure(group: GroupDetector, settings: Settings) -> Status:
+    """For a view, which an error in what it shows must not end."""
+    try:
+        return status_of(group, settings)
+    except Exception as error:
+        return failed_status(group, settings, error)
 
 
 def failed_status(group: GroupDetector, settings: Settings, error: Exception) -> Status:

@@ -1,10 +1,12 @@
 """The one call by which every command hands a round to the detectors."""
 
 import logging
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import orjson
 
+from detectors.errors import message_of
 from detectors.fleet import Fleet
 from detectors.group import Outcome
 from detectors.incidents.findings import Finding
@@ -20,6 +22,8 @@ _reported_failures: set[tuple[str, type]] = set()
 class Judged(NamedTuple):
     findings: list[Finding]
     is_admitted: bool = True
+    # What each rule or step that failed has raised.
+    errors: Mapping[str, str] = {}
 
 
 def judge(fleet: Fleet, round_: Round, telemetry: Telemetry) -> list[Finding]:
@@ -41,7 +45,7 @@ def judge_record(fleet: Fleet, record: Round | wire.Tick | wire.GroupMoved, tele
             log.error("%s failed on %s; the rest goes on", step, getattr(record, "group", "a tick"), exc_info=error)
     for finding in outcome.findings:
         telemetry.findings.labels(finding.rule, finding.status).inc()
-    return Judged(outcome.findings, not outcome.dropped)
+    return Judged(outcome.findings, not outcome.dropped, {step: message_of(error) for step, error in outcome.failures})
 
 
 def _count_round(round_: Round, outcome: Outcome, telemetry: Telemetry) -> None:

@@ -7,7 +7,7 @@ from detectors.baselines.named import LONG_MEMORY, Baseline, Baselines, Lesson
 from detectors.window.group import Window
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, combined
 
-# An incident this old is taken for the new normal, and learned from until it resolves.
+# An incident this old is taken for the new normal, and learned from until it resolves, unless it is critical.
 NEW_NORMAL_MS = 3_600_000
 _PODS_SAMPLED = 8  # For the step cost. More would add cost and no knowledge.
 

@@ -53,13 +53,13 @@ def peers_of(scene: Scene) -> Peers:
 
 def action_for(track: Track, said: Bad, scene: Scene, peers: Peers) -> Action | None:
     rule, pod = scene.rules.get(track.rule), (said.culprit or track.subject).pod
-    if (kind := rule.actions.get(said.cause) if rule else None) is None:
+    if rule is None or (kind := rule.actions.get(said.cause)) is None:
         return None
     if kind != "restart_pod":
         return Action(kind, None, False, _UNATTENDED[kind])
     if pod is None or pod not in scene.window.pods:
         return Action(kind, None, False, "the fault is shared by much of the group, so its cause may lie elsewhere")
-    if doubt := _doubt(track, said, scene, scene.window.pods[pod], peers):
+    if doubt := rule.never_safe.get(said.cause) or _doubt(track, said, scene, scene.window.pods[pod], peers):
         return Action(kind, pod, False, doubt)
     return Action(kind, pod, True, f"the fault lasts and is this pod's own, and {_serving(peers)}")
 
@@ -97,7 +97,9 @@ def _doubt(track: Track, said: Bad, scene: Scene, pod: PodHistory, peers: Peers)
     window, faults = scene.window, _of_restarts(scene)
     alike = {pod.name, *(_pod_of(each) for each in faults if each.rule == track.rule)} - {None}
     restarts_ms = [pod.restarted_at_ms or 0, *(pod.life.restarts_ms if pod.life else ())]
+    is_blind = any(each.diagnosis and each.diagnosis.cause == "detector_error" for each in scene.tracks)
     doubts = {
+        "inferwatch itself has an error, and may not see a fault of the other pods": is_blind,
         "the pod is already being removed": pod.terminating,
         "the fault seems to be over": track.is_ending,
         "its requests wait for another pod's cache or for the network": _may_wait_for_upstream(said, window),

@@ -49,10 +49,8 @@ class Moment(NamedTuple):
 
 
 def announce(track: Track, verdict: Bad, moment: Moment, related: Sequence[str] = ()) -> None:
-    """Fire, or update."""
+    """Fire, or update with a new diagnosis."""
     pod = moment.window.pods.get((verdict.culprit or track.subject).pod or "")
-    if pod:
-        verdict = replace(verdict, evidence=verdict.evidence | evidence(accelerator_percent=pod.accelerator_percent))
     status: Status = "updated" if track.announcement else "firing"
     if track.announcement is None:
         new_id = incident_id(track.rule, moment.window.group, track.subject, moment.time_ms, moment.clock_steps)
@@ -62,16 +60,25 @@ def announce(track: Track, verdict: Bad, moment: Moment, related: Sequence[str] 
         )
         track.announcement.labels = _labels(track, verdict, moment.window)
     shared_node = moment.window.node_of(verdict.affected) if track.reach else None
-    track.diagnosis, track.announcement.node = verdict, pod.node if pod else track.subject.node or shared_node
+    track.diagnose(verdict, moment.clock_ms)
+    track.announcement.node = pod.node if pod else track.subject.node or shared_node
     if verdict.explained_by:
         _relate(track.announcement, verdict.explained_by)
-    # Not in the stored diagnosis, which rules and merged incidents repeat.
-    summary = with_recent_change(verdict.summary, moment.window, track.began_at_ms)
-    _send(track, status, replace(verdict, summary=summary), moment)
+    _send(track, status, _in_context(track, verdict, moment.window), moment)
+
+
+def _in_context(track: Track, said: Bad, window: Window) -> Bad:
+    """What an event adds is not in the stored diagnosis, which rules and merged incidents repeat."""
+    pod = window.pods.get((said.culprit or track.subject).pod or "")
+    return replace(
+        said,
+        summary=with_recent_change(said.summary, window, track.began_at_ms),
+        evidence=said.evidence | evidence(accelerator_percent=pod.accelerator_percent if pod else None),
+    )
 
 
 def withdraw(track: Track, ending: Ending, moment: Moment, successor: Track | None = None) -> None:
-    announcement, diagnosis = track.announcement, track.diagnosis
+    announcement, diagnosis = track.announcement, track.latest
     if announcement is None or diagnosis is None:
         return
     if successor and successor.announcement:
@@ -133,7 +140,7 @@ def revise_actions(tracks: Collection[Track], moment: Moment) -> None:
     scene, peers = Scene(moment.window, moment.rules, tracks), None
     told = {finding.incident_id for finding in moment.findings}
     for track in tracks:
-        announcement, said = track.announcement, track.diagnosis
+        announcement, said = track.announcement, track.latest
         if not (announcement and said) or announcement.was_safe is None or said.severity != "critical":
             continue
         # One that is about to end needs no word of its own.
@@ -144,7 +151,7 @@ def revise_actions(tracks: Collection[Track], moment: Moment) -> None:
         announcement.safe_since_ms = (announcement.safe_since_ms or moment.clock_ms) if is_safe else None
         has_settled = moment.clock_ms - (announcement.safe_since_ms or moment.clock_ms) >= SETTLE_MS
         if (announcement.was_safe and not is_safe) or (has_settled and not announcement.was_safe):
-            announce(track, said, moment)
+            _send(track, "updated", _in_context(track, track.as_of(moment.clock_ms), moment.window), moment)
 
 
 def _target(pod: PodHistory) -> Target:

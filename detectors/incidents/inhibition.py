@@ -102,6 +102,8 @@ def _showing(yield_: Yield, tracks: Iterable[Track], rules: Rules) -> Iterable[T
 
 
 def _shows(rule: Rule[Any], cause: str, yield_: Yield) -> bool:
+    if cause in rule.shows_nothing_by:
+        return False
     return any(each in yield_.to and rule.shown_only_by.get(each, cause) == cause for each in rule.shows)
 
 

@@ -1,9 +1,10 @@
 """From one verdict a round to one incident: hold, fire, update, resolve."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, Bad, Subject, Verdict
+from detectors import phrases
+from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, Bad, Subject, Verdict, evidence
 
 SETTLE_MS = 20_000  # A cause that wobbles for a few rounds must not send an update each time.
 EXPIRY_MS = 86_400_000  # Long enough for someone to have looked, even after a night.
@@ -74,6 +75,29 @@ class Track:
     # Of a merged incident: how many parts it announced, and for how long that has been far off.
     reach: int = 0
     reach_off_ms: int | None = None
+    # The last verdict that agreed with `diagnosis`, and its time. That one keeps the figures that were announced,
+    # by which its rule judges a recovery.
+    latest: Bad | None = None
+    latest_at_ms: int = 0
+
+    def diagnose(self, verdict: Bad, now_ms: int) -> None:
+        self.diagnosis = self.latest = verdict
+        self.latest_at_ms = now_ms
+
+    def refresh(self, verdict: Verdict | None, now_ms: int) -> None:
+        if self.diagnosis and isinstance(verdict, Bad) and signature(verdict) == signature(self.diagnosis):
+            self.latest, self.latest_at_ms = verdict, now_ms
+
+    def as_of(self, now_ms: int) -> Bad:
+        """The diagnosis with its latest figures. If even those are old, it says how old."""
+        assert self.latest is not None
+        if (age_ms := now_ms - self.latest_at_ms) < SETTLE_MS:
+            return self.latest
+        return replace(
+            self.latest,
+            summary=f"{self.latest.summary} (as last seen {phrases.duration(age_ms / 1000)} ago)",
+            evidence=self.latest.evidence | evidence(evidence_age_seconds=age_ms / 1000),
+        )
 
     def advance(
         self, verdict: Verdict | None, elapsed_ms: int, fire_after_ms: int, resolve_after_ms: int

@@ -35,6 +35,7 @@ class Incidents:
             verdict = verdicts.get(track.subject)
             if _has_restarted(track, moment.window):
                 track.asked_linger_ms = 0
+            track.refresh(verdict, moment.clock_ms)
             step = track.advance(verdict, elapsed_ms, rule.fire_after_ms, rule.resolve_after_ms)
             if step == "fire":
                 ready.append(track)
@@ -44,14 +45,16 @@ class Incidents:
                 if track.announcement:
                     announce(track, verdict, moment)
                 else:
-                    track.diagnosis = verdict
+                    track.diagnose(verdict, moment.clock_ms)
         if ready:
             self._open(rule, ready, [t for t in tracks if id(t) not in endings], verdicts, moment, elapsed_ms)
         if endings:
             self.close(lambda track: endings.get(id(track)), moment)
-        self._update_merged(rule, verdicts, moment, elapsed_ms)
+        self._update_merged(rule, moment, elapsed_ms)
 
-    def close(self, ending_of: Callable[[Track], Ending | None], moment: Moment) -> None:
+    def close(
+        self, ending_of: Callable[[Track], Ending | None], moment: Moment, successor: Track | None = None
+    ) -> None:
         """End every track that is given an ending. A merged incident ends as its last part does."""
         ended = [(track, ending) for track in self.tracks if not track.reach and (ending := ending_of(track))]
         if not ended:
@@ -60,13 +63,13 @@ class Incidents:
         for track, ending in sorted(ended, key=lambda pair: _in_order(pair[0])):
             if ending.resolution in ("recovered", "restarted"):
                 self.history.note(track, ids.get((track.rule, track.merged_into or track.subject)), moment.clock_ms)
-            withdraw(track, ending, moment)
+            withdraw(track, ending, moment, successor)
         gone = {id(track) for track, _ in ended}
         self.tracks = [track for track in self.tracks if id(track) not in gone]
         self._adopt_replacements(
             {track.rule for track, ending in ended if track.merged_into == GROUP and ending.resolution == "removed"}
         )
-        self._close_emptied({(track.rule, track.merged_into): ending for track, ending in ended}, moment)
+        self._close_emptied({(track.rule, track.merged_into): ending for track, ending in ended}, moment, successor)
 
     def _adopt_replacements(self, rules: set[str]) -> None:
         """A group's incident outlasts a rollout if the new pods show the fault, though their hold is not over."""
@@ -116,14 +119,14 @@ class Incidents:
             if whole is None:
                 announce(track, verdict, moment, self._forerunners(verdict, [track], moment))
             else:
-                track.diagnosis = verdict
+                track.diagnose(verdict, moment.clock_ms)
                 joined.add(whole)
         for whole in sorted(joined, key=lambda subject: subject.pod or ""):
             parts = [track for track in tracks if track.diagnosis and merging.whole_for(track.subject, joined) == whole]
             parts = [part for part in parts if part.subject == whole or part.subject not in ending]
-            self._merge(rule, whole, parts, verdicts, moment)
+            self._merge(rule, whole, parts, moment)
 
-    def _merge(self, rule: Rule[Any], whole: Subject, parts: list[Track], verdicts: Verdicts, moment: Moment) -> None:
+    def _merge(self, rule: Rule[Any], whole: Subject, parts: list[Track], moment: Moment) -> None:
         merged = next((t for t in self.tracks if t.reach and (t.rule, t.subject) == (rule.name, whole)), None)
         own = next((part for part in parts if part.subject == whole and part.merged_into is None), None)
         if merged is None:
@@ -131,9 +134,10 @@ class Incidents:
             merged.reach = max(1, merging.reach(whole, (part.subject for part in parts)))
             self.tracks.append(merged)
             if own and own.announcement:  # The subject has an incident already, which goes on.
-                merged.diagnosis, merged.announcement, own.announcement = own.diagnosis, own.announcement, None
+                merged.diagnosis, merged.latest, merged.latest_at_ms = own.diagnosis, own.latest, own.latest_at_ms
+                merged.announcement, own.announcement = own.announcement, None
         if merged.diagnosis is None or own:
-            verdict = _describe(rule, whole, parts, verdicts, moment.window)
+            verdict = _describe(rule, whole, parts, moment)
             if merged.diagnosis is None or signature(verdict) != signature(merged.diagnosis):
                 announce(merged, verdict, moment, self._forerunners(verdict, parts, moment))
         for part in parts:
@@ -153,28 +157,26 @@ class Incidents:
             withdraw(track, endings.get((track.rule, track.subject), Ending("superseded")), moment, successor)
             self.tracks.remove(track)
 
-    def _update_merged(self, rule: Rule[Any], verdicts: Verdicts, moment: Moment, elapsed_ms: int) -> None:
+    def _update_merged(self, rule: Rule[Any], moment: Moment, elapsed_ms: int) -> None:
         tracks = [track for track in self.tracks if track.rule == rule.name]
         parts_of = merging.parts_by_whole(tracks)
         for merged in (track for track in tracks if track.reach and track.subject in parts_of):
             whole, parts = merged.subject, parts_of[merged.subject]
-            verdict, subjects = _describe(rule, whole, parts, verdicts, moment.window), [p.subject for p in parts]
+            verdict, subjects = _describe(rule, whole, parts, moment), [p.subject for p in parts]
             reach, size = merging.reach(whole, subjects), merging.size_of(moment.window, whole, subjects)
             has_new_reach = merging.has_new_reach(merged, reach, size, elapsed_ms, verdict.affected)
             has_left_node = merging.has_left_node(moment.window, merged, verdict.affected)
+            merged.refresh(verdict, moment.clock_ms)
             if merged.advance(verdict, elapsed_ms, 0, 0) == "update" or has_new_reach or has_left_node:
                 merged.reach, merged.reach_off_ms = max(reach, 1), None
                 announce(merged, verdict, moment)
 
 
-def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], verdicts: Verdicts, window: Window) -> Bad:
-    """With this round's figures. A part's own diagnosis keeps the first, by which its rule judges a recovery."""
-    said: dict[Subject, Bad] = {}
-    for part in sorted(parts, key=_in_order):
-        if diagnosis := part.diagnosis:
-            now = verdicts.get(part.subject)
-            said[part.subject] = now if isinstance(now, Bad) and signature(now) == signature(diagnosis) else diagnosis
-    return merging.describe(window, rule.merging, whole, said, {part.subject for part in parts if part.is_ending})
+def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], moment: Moment) -> Bad:
+    said = {part.subject: part.as_of(moment.clock_ms) for part in sorted(parts, key=_in_order) if part.diagnosis}
+    # A part that is ending, or of which nothing new is known, is the worst example.
+    past = {part.subject for part in parts if part.is_ending or part.unknown_ms}
+    return merging.describe(moment.window, rule.merging, whole, said, past)
 
 
 def _in_order(track: Track) -> list[str]:

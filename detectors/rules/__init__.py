@@ -37,7 +37,6 @@ from detectors.rules import (
 _IN_ORDER: tuple[Rule[Any], ...] = (
     engine_stall.RULE,  # First: it hides stalled engines from the rest.
     target_down.RULE,
-    telemetry_gap.RULE,
     restart_loop.RULE,
     replica_flapping.RULE,
     error_rate.RULE,
@@ -61,8 +60,9 @@ _IN_ORDER: tuple[Rule[Any], ...] = (
     cards_withheld.RULE,
     pods_pending.RULE,
     saturation_forecast.RULE,
-    # Last: these yield to most of the others.
+    # These yield to most of the others.
     traffic_drop.RULE,
     objective_burn.RULE,
+    telemetry_gap.RULE,  # Last: it reports the errors of the others.
 )
 RULES = {rule.name: rule for rule in _IN_ORDER}

@@ -220,6 +220,7 @@ RULE = Rule(
     ),
     resolve_after_ms=60_000,
     is_periodic=True,
+    needs_steps=("objectives",),
     yields=(
         Yield((Condition.DELAYS,), "explain", _OF_LATENCY),
         Yield((Condition.FAILURES,), "explain", ("errors",)),

@@ -286,4 +286,5 @@ RULE = Rule(
     pauses_learning=True,
     shows=(Condition.WRONG_ANSWERS, Condition.SERVES_LESS),
     actions=dict.fromkeys(("runaway_length", "empty_answers", "corrupted"), "restart_pod"),
+    never_safe={each.cause: "only the answers' lengths are odd, which a client can cause" for each in _SYMPTOMS},
 )

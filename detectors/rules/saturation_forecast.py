@@ -125,6 +125,7 @@ RULE = Rule(
     charts=Charts((panels.DEMAND, panels.RUNNING, panels.CACHE, panels.WAITING)),
     resolve_after_ms=180_000,
     is_periodic=True,
+    needs_steps=("capacity",),
     baselines=capacity.BASELINES,
     yields=(Yield((Condition.GROWING_QUEUE, Condition.LONG_QUEUE), "supersede"),),
     actions=dict.fromkeys((*_BINDS, "unknown"), "add_replicas"),

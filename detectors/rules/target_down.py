@@ -1,15 +1,17 @@
-"""An expected pod does not answer."""
+"""An expected pod does not answer, or a model that was in use has no pod left that does."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from detectors import panels, phrases
+from detectors.analysis import outage
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.samples import Isolation, Problem
 from detectors.verdicts import (
     FINE,
+    GROUP,
     NEARLY_BAD,
     Advice,
     Bad,
@@ -37,6 +39,7 @@ _PATCHY_SHARE = 0.6  # A lossy network drops fewer.
 _PATCHY_RUNS = 3  # Of failures. One or two are bursts that kept the API server busy.
 _FAILURES = "failures_ms"
 _ISOLATED_AT = "isolated_at_ms"
+_GAP_FACTOR = 2  # Of `down_seconds`. A rollout may remove its last old pod a while before it lists a new one.
 _RETURN_ROUNDS = 2  # A network comes back in the middle of a round, and not to every pod at once.
 
 _ADVICE = {
@@ -110,15 +113,19 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     pods = [pod for pod in window.expected_pods() if not pod.terminating]
     verdicts: Verdicts = {pod.subject: FINE for pod in pods if not pod.is_down}
     failing = [pod for pod in pods if pod.is_down]
-    if window.closes_period and window.traffic:
-        context.remember(window, "requests_per_second", [window.traffic[-1].requests_per_second])
+    if failing or not pods or GROUP in context.open_now:
+        gap_ms, grace_ms = _GAP_FACTOR * settings.down_seconds * 1000, settings.startup_grace_seconds * 1000
+        if of_group := outage.assess_lost_pods(window, context.open_now.get(GROUP), gap_ms, grace_ms):
+            verdicts[GROUP] = of_group
+        if isinstance(of_group, Bad):
+            return verdicts
     nothing_answers = bool(failing) and all(pod.is_down for pod in window.present_pods())
     overdue = {
         pod.name
         for pod in failing
         if _is_known_down(context.open_now.get(pod.subject)) or _is_overdue(window, pod, settings, nothing_answers)
     }
-    is_harmful = nothing_answers and _has_demand(window, failing, context)
+    is_harmful = nothing_answers and _has_demand(window, failing)
     if window.closes_period:
         for pod in (pod for pod in pods if pod.memory and context.recalls_anything(pod)):
             context.remember(pod, _FAILURES, _recent_failures(window, pod, context))
@@ -216,13 +223,13 @@ def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Bad | N
     )
 
 
-def _has_demand(window: Window, failing: list[PodHistory], context: Context) -> bool:
+def _has_demand(window: Window, failing: list[PodHistory]) -> bool:
     """Whether anyone is known to want what the pods no longer serve."""
-    if any(period.requests or period.errors for period in window.router.periods[-1:]):
+    if outage.is_harmful(window) or any(period.requests or period.errors for period in window.router.periods[-1:]):
         return True
     lost = [pod for pod in failing if pod.has_answered]
     if not lost:  # They have replaced pods that may have had traffic.
-        return any(context.recall(window, "requests_per_second"))
+        return window.use.was_busy
     last_ms = max(pod.failing_since_ms or 0 for pod in lost)
     return any(pod.was_serving and last_ms - (pod.failing_since_ms or 0) <= _TOGETHER_MS for pod in lost)
 
@@ -282,7 +289,11 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool, is_harmful
     is_outage = _is_outage(window, pod, nothing_answers) and not _is_up(problem)
     group = window.group if window.group.model else "its group"
     summary += f", and no other pod of {group} answers" if is_outage else ""
-    summary += "; it was idle before" if is_outage and pod.has_answered and not is_harmful else ""
+    is_invisible = window.use.has_long_been_invisible(window.now_ms)
+    if is_outage and pod.has_answered and not is_harmful:
+        summary += "; it had no requests just before" if window.use.is_in_use else "; it was idle before"
+    elif is_invisible and not is_outage:
+        summary += f", so nothing is known of {group}, which was in use"
     summary += phrases.kubernetes_note(pod)
     numbers = evidence(down_seconds=seconds, failed_scrapes=pod.failed_scrapes)
     return Bad(
@@ -291,7 +302,7 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool, is_harmful
         numbers,
         _advice(problem, cause),
         pod.failing_since_ms,
-        "critical" if is_outage and is_harmful else "warning",
+        "critical" if is_invisible or (is_outage and is_harmful) else "warning",
     )
 
 
@@ -300,6 +311,8 @@ _SHARED = Advice(("Something they share has failed: a rollout, a node pool or th
 
 def _figures(look: Look, settings: Settings) -> str | Standing:
     pods = [pod for pod in look.window.expected_pods() if not pod.terminating]
+    if not pods:
+        return Standing("pending" if look.window.use.should_have_pods else "no_data", "no pod of this group is left")
     if not (failing := [pod for pod in pods if pod.is_down]):
         return f"every target answers, {len(pods)} in all"
     pod = max(failing, key=lambda pod: (pod.has_answered, _silent_seconds(look.window, pod), pod.name))
@@ -318,6 +331,7 @@ RULE = Rule(
     readout=Readout(_figures),
     charts=Charts((panels.ANSWERS, panels.RUNNING)),
     pauses_learning=True,
+    outlasts_pods=True,
     shows=(Condition.FAILURES, Condition.DELAYS),
     shown_only_by={Condition.DELAYS: "timeout"},
     yields=(Yield((Condition.CRASH_LOOP,), causes=("never_answered",), up_to="warning"),),

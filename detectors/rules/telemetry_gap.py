@@ -1,13 +1,14 @@
-"""We are blind: a pod answers with nothing to judge it by, a group's rounds have stopped, or pods go unseen."""
+"""We are blind: a pod answers with nothing to judge it by, rounds have stopped, pods go unseen, or our code fails."""
 
 from dataclasses import dataclass
 
 from detectors import panels, phrases
+from detectors.errors import Errors, describe_failures
 from detectors.panels import Charts
 from detectors.readouts import Look, Readout, Standing
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds
 from detectors.samples import DISCOVERY_PROBLEMS
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, GROUP, Advice, Bad, Severity, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -73,11 +74,21 @@ _ADVICE = {
         ),
         ("Check the scraper's log and its /readyz. Open incidents stay open until data returns.",),
     ),
+    "detector_error": Advice(
+        ("inferwatch has a bug that these metrics set off, or runs on a library version that it does not support.",),
+        (
+            "Until this is fixed, watch the group by other means, since some of its faults would go unseen.",
+            "Run `pip check`, and report the traceback from inferwatch's log, with a recording if you can.",
+        ),
+    ),
 }
 
 
 def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     verdicts: Verdicts = {GROUP: _split(window, settings, GROUP in context.open_now) or FINE}
+    # Where a pod is down as well, target_down pages for the group.
+    is_ours_to_page = not any(pod.is_down and not pod.terminating for pod in window.expected_pods())
+    severity = _severity(window, window.now_ms) if is_ours_to_page else "warning"
     for pod in window.expected_pods():
         if pod.problem is None:
             if verdict := _assess_ranks(window, pod, settings, context):
@@ -93,9 +104,30 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
                     evidence(blind_seconds=seconds),
                     _ADVICE[pod.problem.kind],
                     pod.failing_since_ms,
+                    severity,
                     common_cause=window.isolation.common_cause if window.isolation and is_discovery else None,
                 )
     return verdicts
+
+
+def _severity(window: Window, now_ms: int) -> Severity:
+    return "critical" if window.use.has_long_been_invisible(now_ms) else "warning"
+
+
+def assess_errors(window: Window, errors: Errors) -> Bad:
+    in_order = sorted(errors.recent.items(), key=lambda pair: (pair[1].since_ms, pair[0]))
+    step, first = in_order[0]
+    seconds = (window.now_ms - first.since_ms) / 1000
+    failures = describe_failures({name: error.message for name, error in in_order})
+    return Bad(
+        "detector_error",
+        f"{window.group} is not fully watched, because {failures}",
+        evidence(blind_seconds=seconds, failing_steps=len(errors.recent)),
+        _ADVICE["detector_error"],
+        first.since_ms,
+        _severity(window, window.now_ms) if "window" in errors.recent else "warning",
+        common_cause=f"detector_error:{step}"[:128],
+    )
 
 
 def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
@@ -141,7 +173,8 @@ def _split(window: Window, settings: Settings, is_open: bool) -> Bad | None:
 
 
 def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Bad | None:
-    if silent_ms < max(settings.gap_seconds * 1000, _MISSED_ROUNDS * window.interval_ms):
+    # A group that has no pods left has nothing to send rounds of.
+    if not window.pods or silent_ms < max(settings.gap_seconds * 1000, _MISSED_ROUNDS * window.interval_ms):
         return None
     pod_count = len(window.expected_pods())
     return Bad(
@@ -151,6 +184,7 @@ def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Bad | 
         evidence(blind_seconds=silent_ms / 1000, pods=pod_count),
         _ADVICE["no_rounds"],
         window.now_ms,
+        _severity(window, window.now_ms + silent_ms),
     )
 
 
@@ -176,5 +210,7 @@ RULE = Rule(
     ),
     resolve_after_ms=10_000,
     assess_silence=assess_silence,
+    assess_errors=assess_errors,
     shows=(Condition.SERVES_LESS,),
+    shows_nothing_by=("detector_error",),
 )

@@ -19,6 +19,7 @@ from detectors.window.revisions import Revisions
 from detectors.window.router import RouterHistory
 from detectors.window.series import OF_NOTHING, Series
 from detectors.window.split import Split
+from detectors.window.use import Use
 
 HORIZON_MS = 180_000  # Long enough for a slow rise to stand out from noise.
 _HORIZON_ROUNDS = 6  # At long intervals the horizon stretches, so that a trend has enough points.
@@ -57,6 +58,7 @@ class Window:
     revisions: Revisions = field(default_factory=Revisions)
     budgets: dict[str, Budget] = field(default_factory=dict)
     isolation: Isolation | None = None
+    use: Use = field(default_factory=Use)
     # What rules keep of this group (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
 
@@ -93,6 +95,10 @@ class Window:
         self.router.observe(round_.routers)
         self.cluster.observe(now_ms, round_.cluster)
         answering = self.answering_pods()
+        is_routed_to = any(period.requests or period.errors for period in self.router.periods[-1:])
+        self.use.observe(now_ms, self.interval_ms, answering, is_routed_to and bool(round_.routers))
+        if answering or self.remaining_pods():
+            self.use.listed_at_ms = now_ms
         if queues := [pod.series.waiting[-1] for pod in answering]:
             in_flight = math.fsum([pod.server.running[-1] + pod.server.waiting[-1] for pod in answering])
             self.typical.append(now_ms, in_flight, median_low(queues), OF_NOTHING, ())
@@ -181,6 +187,10 @@ class Window:
         """Those too that a partial round has left out."""
         lately_ms = self.now_ms - _PARTIAL_ROUNDS * self.interval_ms
         return [pod for pod in self.pods.values() if pod.seen_at_ms >= lately_ms]
+
+    def remaining_pods(self) -> list[PodHistory]:
+        """The present pods, except those that are being removed and have stopped answering."""
+        return [pod for pod in self.present_pods() if not (pod.terminating and pod.is_down)]
 
     def node_of(self, subjects: Iterable[Subject]) -> str | None:
         """The node that all their pods are known to be on."""

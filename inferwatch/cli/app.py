@@ -10,16 +10,13 @@ from typing import Any
 
 import click
 
-from inferwatch.cli import options
+from inferwatch.cli import exits, options
 from inferwatch.cli.hangups import hold_hangups
 from inferwatch.cli.values import Duration, Time
 from inferwatch.terminal.outputs import set_up_outputs
 from inferwatch.terminal.text import printable
 from streams.errors import InputError
 from streams.redaction import redacted, without_paths
-
-_EXIT_BAD_INPUT = 2
-_EXIT_INTERRUPTED = 130
 
 
 def _with_destination(given: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +77,10 @@ def watch(**given: Any) -> None:
 @options.json
 @options.common
 def check(**given: Any) -> int:
-    """Watch for a minute and give a verdict. Exit 0 if healthy, 1 on findings, 2 if it cannot tell."""
+    """Watch for a minute and give a verdict. Exit 0 if healthy, 1 on findings, 2 if it cannot tell.
+
+    Exit 3 if inferwatch itself has failed.
+    """
     from inferwatch.cli.commands.check import run
 
     return run(**given)
@@ -243,7 +243,7 @@ def record(**given: Any) -> None:
 @options.kafka
 @options.json
 @options.common
-def replay(**given: Any) -> None:
+def replay(**given: Any) -> int:
     """Print the findings in files, or in Prometheus's history.
 
     A FILE is a recording, a model server's log, a /metrics body, saved series or Grafana's CSV; a folder or an archive
@@ -251,7 +251,7 @@ def replay(**given: Any) -> None:
     """
     from inferwatch.cli.commands.replay import run
 
-    run(**given)
+    return run(**given)
 
 
 @cli.command()
@@ -259,7 +259,10 @@ def replay(**given: Any) -> None:
 @click.option("--draft", "is_drafting", is_flag=True, help="Instead, write a truth file for each recording without.")
 @options.common
 def test(**given: Any) -> int:
-    """Check recordings against their truth files. Exit 1 on a miss or a false alarm."""
+    """Check recordings against their truth files. Exit 1 on a miss or a false alarm.
+
+    Exit 3 if inferwatch itself has failed.
+    """
     from inferwatch.cli.commands.test import run
 
     return run(**given)
@@ -303,9 +306,9 @@ def main() -> None:
         sys.exit(error.exit_code)
     except InputError as error:
         click.echo(f"inferwatch: {printable(str(error))}", err=True)
-        sys.exit(_EXIT_BAD_INPUT)
+        sys.exit(exits.BAD_INPUT)
     except OSError as error:  # Such as a full disk under standard output.
         click.echo(f"inferwatch: {printable(redacted(str(error)))}", err=True)
-        os._exit(_EXIT_BAD_INPUT)  # An ordinary exit would try the write again.
+        os._exit(exits.BAD_INPUT)  # An ordinary exit would try the write again.
     except (click.Abort, KeyboardInterrupt):
-        sys.exit(_EXIT_INTERRUPTED)
+        sys.exit(exits.INTERRUPTED)

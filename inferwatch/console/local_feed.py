@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from detectors.fleet import Fleet
 from detectors.group import GroupDetector
 from detectors.samples import Round
-from detectors.status import status_of
+from detectors.unjudged import status_or_failure
 from inferwatch.config import Config
 from inferwatch.console.board import Board
 from inferwatch.console.round_log import RoundLog
@@ -45,7 +45,7 @@ class LocalFeed:
     def take_headroom(self, group: GroupDetector) -> None:
         """In a replay, which is too quick for `take_fleet` to see each period."""
         if group.window.closes_period:
-            status = status_of(group, self.board.config.rules)
+            status = status_or_failure(group, self.board.config.rules)
             self.board.take_statuses({status.id: status})
 
     def take_event(self, encoded: bytes) -> None:

@@ -8,7 +8,7 @@ from detectors import phrases
 from detectors.group import GroupDetector
 from detectors.samples import INFRASTRUCTURE, GroupKey
 from detectors.settings import Settings
-from detectors.status import rule_statuses
+from detectors.status import failure_of, rule_statuses
 from detectors.window.pod import PodHistory
 
 _JUDGING = ("ok", "pending", "firing")
@@ -54,8 +54,13 @@ class JudgedRules:
         # By group and rule: why it could not judge when it was last asked, or None once it could.
         self._lacks: dict[GroupKey, dict[str, str | None]] = {}
         self._unshown = list(_PARTS)
+        # By rule, the first error that has kept it from judging. It may have missed a fault, whatever it did besides.
+        self.failures: dict[str, str] = {}
 
     def observe(self, group: GroupDetector) -> None:
+        for name, rule in self._settings.all_rules.items() if group.errors.recent else ():
+            if failure := failure_of(rule, group):
+                self.failures.setdefault(name, failure)
         key = group.window.group
         is_known = key in self._lacks
         if is_known:  # An incident can open after the last period has closed.
@@ -85,7 +90,8 @@ class JudgedRules:
     @property
     def able(self) -> list[str]:
         """In one group at least."""
-        return [name for name in self._settings.all_rules if any(each[name] is None for each in self._lacks.values())]
+        sound = (name for name in self._settings.all_rules if name not in self.failures)
+        return [name for name in sound if any(each[name] is None for each in self._lacks.values())]
 
     @property
     def unable(self) -> dict[str, list[str]]:
@@ -98,7 +104,9 @@ class JudgedRules:
         models = {key: lacks for key, lacks in self._lacks.items() if key.role != INFRASTRUCTURE}
         for name in self._settings.all_rules:
             blind = {str(key): reason for key, lacks in models.items() if (reason := lacks[name])}
-            if blind and (name not in able or len(blind) < len(models)):
+            if name in self.failures:
+                by_reason[self.failures[name]].append(name)
+            elif blind and (name not in able or len(blind) < len(models)):
                 where = f" in {phrases.listed(list(blind))}" if name in able else ""
                 by_reason[next(iter(blind.values()))].append(name + where)
         return by_reason
@@ -106,7 +114,7 @@ class JudgedRules:
     @property
     def blind_spots(self) -> list[str]:
         unable = (name for names in self._unable_in_groups().values() for name in names)
-        return [name for name in unable if name.partition(" ")[0] in _BASIC_RULES]
+        return [name for name in unable if name.partition(" ")[0] in (*_BASIC_RULES, *self.failures)]
 
     @property
     def share(self) -> str:

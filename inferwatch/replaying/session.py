@@ -14,7 +14,8 @@ from detectors.group import GroupDetector
 from detectors.incidents.findings import Finding, rfc3339
 from detectors.samples import MAX_TIME_MS, Round
 from detectors.settings import Settings
-from detectors.status import RuleStatus, Status, status_of
+from detectors.status import RuleStatus, Status
+from detectors.unjudged import status_or_failure
 from inferwatch.config import Config
 from streams import wire
 from streams.errors import InputError
@@ -123,11 +124,15 @@ class Replay:
         self.scrapes = self.usable_scrapes = 0
         self.first_ms: int | None = None
         self.last_ms = 0
+        # The first error of each rule or step that has raised one.
+        self.errors: dict[str, str] = {}
 
     def findings(self, entries: Iterable[Entry]) -> Iterator[Finding]:
         held: list[Finding] = []
         for record, partition in entries:
-            findings, is_admitted = judge_record(self._fleets[partition], record, self._telemetry)
+            findings, is_admitted, errors = judge_record(self._fleets[partition], record, self._telemetry)
+            if errors:
+                self.errors = {**errors, **self.errors}
             if record.time_ms < self._since_ms and self.first_ms is None:
                 over = {finding.incident_id for finding in findings if finding.status == "resolved"}
                 held = [finding for finding in held + findings if finding.incident_id not in over]
@@ -146,7 +151,8 @@ class Replay:
 
     def statuses(self, blind_rules: Mapping[str, str] | None = None) -> list[Status]:
         """As things stand after the findings that have been taken. `blind_rules` is that of the files' `Provenance`."""
-        found = [status_of(group, fleet.settings) for fleet in self._fleets.values() for group in fleet.groups.values()]
+        fleets = self._fleets.values()
+        found = [status_or_failure(group, fleet.settings) for fleet in fleets for group in fleet.groups.values()]
         for status in found:
             for name, reason in (blind_rules or {}).items():
                 if status.rules[name].state not in ("firing", "disabled"):

@@ -28,7 +28,7 @@ class Report:
 
     def observe(self, round_: Round, group: GroupDetector | None = None) -> None:
         """Takes each round that the detectors admitted, and its group as that has left it."""
-        if group is None:
+        if group is None or group.errors.recent:  # What has raised may be what the figures need.
             self._charted.pop(round_.group, None)
         elif group.window.closes_period:
             figures = figures_of(group, self._settings)

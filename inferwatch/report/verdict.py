@@ -32,6 +32,11 @@ def verdict_of(index: IncidentIndex, coverage: Coverage, judged: JudgedRules | N
         *verdict.sentences,
         f"{judged.share} could judge this data, and not {listed(judged.blind_spots)}.",
     ]
+    if judged.failures:
+        sentences.append(f"This report is incomplete, because {next(iter(judged.failures.values()))}.")
+        return Verdict(
+            "unknown" if verdict.tone == "clear" else verdict.tone, f"Incomplete: {verdict.headline}", sentences
+        )
     if verdict.tone == "clear":
         return Verdict("unknown", "No incidents found, but the data is thin", sentences)
     return verdict._replace(sentences=sentences)

@@ -13,12 +13,10 @@ from rich.text import Text
 
 from detectors import phrases
 from detectors.fleet import Fleet
-from detectors.group import GroupDetector
 from detectors.incidents.findings import group_id
 from detectors.samples import INFRASTRUCTURE
-from detectors.settings import Settings
-from detectors.status import PodStatus, RuleStatus, Status, rules_by_pod, status_of
-from detectors.unjudged import failed_status, why_unjudged
+from detectors.status import PodStatus, RuleStatus, Status, rules_by_pod
+from detectors.unjudged import status_or_failure, why_unjudged
 from detectors.verdicts import SEVERITIES, Severity
 from inferwatch.terminal.findings import SEVERITY_STYLES, FindingPrinter
 from inferwatch.terminal.status_view import name_of
@@ -50,7 +48,7 @@ def live_view(printer: FindingPrinter, fleet: Fleet) -> Iterator[Callable[[str],
 
 
 def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
-    statuses = sorted((_status(group, fleet.settings) for group in fleet.groups.values()), key=_by_trouble)
+    statuses = sorted((status_or_failure(group, fleet.settings) for group in fleet.groups.values()), key=_by_trouble)
     named = {group_id(group.window.group): rules_by_pod(group) for group in fleet.groups.values()}
     firing = [(name, rule) for status in statuses for name, rule in status.rules.items() if rule.severity]
     firing.sort(key=lambda pair: -_rank(pair[1]))
@@ -67,13 +65,6 @@ def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
         _pod_table(statuses, named, rows - group_rows, width),
         *findings,
     )
-
-
-def _status(group: GroupDetector, settings: Settings) -> Status:
-    try:
-        return status_of(group, settings)
-    except Exception as error:  # The view must not end the process that it shows.
-        return failed_status(group, settings, error)
 
 
 def _headline(statuses: Sequence[Status]) -> str:

@@ -1,8 +1,10 @@
 """The lines that end a replay or a comparison."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from detectors import phrases
+from detectors.errors import describe_failures
 from inferwatch.incident import Incident
 from inferwatch.replaying.comparison import Change
 from inferwatch.replaying.judged_rules import JudgedRules
@@ -18,6 +20,14 @@ def reach(judged: JudgedRules, form: str) -> list[str]:
 
 
 def summary(replay: Replay, found: list[Incident], judged: JudgedRules | None = None) -> list[str]:
+    return [*_outcome_of(replay, found, judged), *incompleteness(replay.errors)]
+
+
+def incompleteness(errors: Mapping[str, str]) -> list[str]:
+    return [printable(f"This result is incomplete, because {describe_failures(errors)}.")] if errors else []
+
+
+def _outcome_of(replay: Replay, found: list[Incident], judged: JudgedRules | None) -> list[str]:
     seconds = max(0, replay.last_ms - (replay.first_ms or 0)) / 1000
     extent = f"{phrases.counted(replay.scrapes, 'scrape')} over {phrases.duration(seconds)}"
     if found:

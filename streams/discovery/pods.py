@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from yarl import URL
 
-from detectors.samples import MAX_TEXT_LENGTH, PodState, Problem
+from detectors.samples import MAX_TEXT_LENGTH, ORDINARY_WAITS, PodState, Problem
 from streams.discovery import launch
 from streams.discovery.launch import Json
 from streams.discovery.ranks import rank_ports
@@ -18,7 +18,6 @@ _PORT_NAMES = ("metrics", "http-metrics", "vllm", "http")
 _ANNOTATION_PREFIXES = ("prometheus.kserve.io", "prometheus.io")
 _LLM_D_MARKS = ("llm-d.ai/role", "llm-d.ai/inference-serving", "llm-d.ai/inferenceServing")
 _KSERVE_WORKER = "worker-container"
-_ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
 
 
 def looks_like_model_server(pod: Json) -> bool:
@@ -88,7 +87,7 @@ def state_of(pod: Json) -> PodState:
         scheduled=is_scheduled,
         started=bool(server.get("restartCount") or {"running", "terminated"} & set(server.get("state") or ())),
         restarts=max(0, sum(each.get("restartCount", 0) for each in containers)),
-        waiting_reason=min(waits, key=lambda reason: reason in _ORDINARY_WAITS, default=None),
+        waiting_reason=min(waits, key=lambda reason: reason in ORDINARY_WAITS, default=None),
         exit_reason=_reason(restarted_most.get("lastState"), "terminated"),
         owner=f"{owner.get('kind')}/{owner['name']}"[:MAX_TEXT_LENGTH] if (owner := _owner(pod["metadata"])) else None,
     )

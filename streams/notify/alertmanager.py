@@ -29,10 +29,12 @@ class Alertmanager(Receiver):
     def post(self, showing: Showing) -> Post:
         notice, before, after, lifetime_seconds = showing
         ended = [_alert(notice.data, before, None, after)] if before and before != after else []
-        return self._post([_alert(notice.data, after, None if notice.data.is_resolved else lifetime_seconds), *ended])
+        return self._post(
+            [_alert(notice.to_show(), after, None if notice.data.is_resolved else lifetime_seconds), *ended]
+        )
 
     def reposts(self, showings: Sequence[Showing]) -> list[Post]:
-        alerts = [_alert(each.notice.data, each.after, each.lifetime_seconds) for each in showings]
+        alerts = [_alert(each.notice.to_show(), each.after, each.lifetime_seconds) for each in showings]
         return [self._post(alerts[n : n + _ALERTS_PER_POST]) for n in range(0, len(alerts), _ALERTS_PER_POST)]
 
     def _post(self, alerts: list[dict[str, Any]]) -> Post:

@@ -1,6 +1,7 @@
 """A finding as the notifiers read it. Anyone may write to a topic, so each is checked."""
 
 import re
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated
@@ -10,7 +11,7 @@ import msgspec
 import orjson
 from pydantic import AwareDatetime, BaseModel, Field, field_validator
 
-from detectors.incidents.findings import Event, Status
+from detectors.incidents.findings import Event, Status, rfc3339
 from detectors.incidents.links import MAX_LINK_LENGTH
 from detectors.verdicts import SEVERITIES, Severity
 
@@ -18,6 +19,7 @@ from detectors.verdicts import SEVERITIES, Severity
 _Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_:-]{1,128}$")]
 # JSON has no limit, but the encoder of the posts has.
 _MAX_INTEGER = 2**63 - 1
+_CURRENT_SECONDS = 60
 _MAX_LINKS = 12
 _OF_URLS = "%/:?#[]@!$&'()*+,;="
 
@@ -147,6 +149,13 @@ class Notice(msgspec.Struct, dict=True):
     @property
     def data(self) -> Data:
         return self._event.data
+
+    def to_show(self) -> Data:
+        """A page that was held back or is repeated says when its figures were true."""
+        data, seconds = self.data, self.happened_at_seconds
+        if data.is_resolved or time.time() - seconds < _CURRENT_SECONDS:
+            return data
+        return data.model_copy(update={"summary": f"{data.summary} (as of {rfc3339(round(seconds) * 1000)})"})
 
     @property
     def id(self) -> str:

@@ -25,7 +25,7 @@ class PagerDuty(Receiver):
     update_seconds = 5.0
 
     def post(self, showing: Showing) -> Post:
-        data = showing.notice.data
+        data = showing.notice.to_show()
         # Not the fingerprint: a new incident must page even if the last one was acknowledged and left open.
         event: dict[str, Any] = {"routing_key": self.secret(), "dedup_key": data.incident_id}
         if data.is_resolved:

@@ -67,7 +67,9 @@ class TopicSilences(Silences):
     def _refill(self) -> None:
         """Writes back what the deleted topic held. What cannot be written ends, as nobody could list or end it."""
         held = [each for each in self.listed() if each.lasts_past(time.time())]
-        stored = {each.id for each in read_latest(self._settings, self._topic, decode_silence, BadRecords(), _BAD)}
+        stored = set(
+            read_latest(self._settings, self._topic, lambda value, _: decode_silence(value).id, BadRecords(), _BAD)
+        )
         missing = [each for each in held if each.id not in stored]
         if not (missing and (cause := self._write(missing))):
             return

@@ -29,7 +29,7 @@ class Slack(Receiver):
     update_seconds = 30.0
 
     def post(self, showing: Showing) -> Post:
-        data = showing.notice.data
+        data = showing.notice.to_show()
         title, summary = _title(data, is_shown=showing.before is not None), data.acknowledged or data.summary
         blocks: list[dict[str, Any]] = [
             {"type": "header", "text": _plain(_escaped(title, _MAX_HEADER_BYTES))},

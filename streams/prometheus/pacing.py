@@ -32,7 +32,8 @@ class Pacer:
         return {pace.interval_ms for pace in self._paces.values() if pace.interval_ms}
 
     def resume(self, pod: KnownPod) -> None:
-        self._builder.resume(pod)
+        # A pod that is gone after a restart has most likely been left out by a new selector.
+        self._builder.resume(pod, is_retired=True)
 
     def rounds(self, time_ms: int, pods: dict[PodId, Pod], is_wanted: bool) -> list[Round]:
         # The whole fleet is built each time, due or not, as routers and exporters are joined across groups.
@@ -64,7 +65,7 @@ class Pacer:
         after_ms = time_ms - min(step_ms, pace.interval_ms)
         round_.pods = [sample for sample in round_.pods if pods[sample.pod].new_at_ms > after_ms]
         round_.departed = [departure for departure, _ in pace.departing.values()]
-        if not round_.pods and not round_.departed:
+        if pods and not round_.pods and not round_.departed:
             return False
         pace.departing = {name: (said, left - 1) for name, (said, left) in pace.departing.items() if left > 1}
         pace.time_ms, pace.sequence = time_ms, pace.sequence + max(1, round(step_ms / pace.interval_ms))

@@ -44,6 +44,8 @@ class TimedScrape(NamedTuple):
     place: str
     listing: Listing = UNLISTED
     probes: Sequence[Probe] | None = None
+    # Of a departure: that it says nothing of the pod's model, whose other pods may be missing from the data.
+    is_retired: bool = False
 
 
 def encode_scrape(
@@ -54,6 +56,7 @@ def encode_scrape(
     kind: TargetKind | None = None,
     listing: Listing = UNLISTED,
     probes: Sequence[Probe] | None = None,
+    is_retired: bool = False,
 ) -> bytes:
     """`outcome` is a body, why there is none, or None for a departure."""
     line: dict[str, object] = {"schema": SCHEMA_VERSION, "ts": time_ms / 1000, "pod": pod, "labels": labels}
@@ -67,6 +70,8 @@ def encode_scrape(
         line["terminating"] = True
     if probes is not None:
         line["pod_probes"] = probes
+    if is_retired:
+        line["retired"] = True
     if isinstance(outcome, Problem):
         return orjson.dumps(line | {"status": None, "error": outcome.detail, "problem": outcome.kind})
     return orjson.dumps(line | ({"departed": True} if outcome is None else {"status": 200, "body": outcome}))
@@ -121,6 +126,7 @@ def _scrape(entry: Any, place: str, reader: TargetReader) -> TimedScrape:
         place,
         _listing(entry),
         _checked(entry, "pod_probes", _Probes),
+        entry.get("retired") is True,
     )
 
 

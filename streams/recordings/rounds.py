@@ -42,7 +42,7 @@ def form_rounds(scrapes: Iterable[TimedScrape], labels: GroupLabels) -> Iterator
         found = []
         for scrape in batch:
             if scrape.result is None:
-                builder.remove(builder.pod_id(scrape.pod, scrape.labels))
+                builder.remove(builder.pod_id(scrape.pod, scrape.labels), scrape.is_retired)
             else:
                 found.append(
                     Scrape(scrape.pod, scrape.labels, scrape.result, scrape.kind, scrape.listing, scrape.probes)

@@ -33,6 +33,7 @@ from streams.validation import Section
 # A detector drops rounds while it changes scrapers, so a departure is stated more than once.
 _DEPARTURE_ROUNDS = 12
 _DEPARTURE_MS = 60_000
+_EMPTY_MS = EXPIRY_MS + 3_600_000  # Long enough for the detector to give the model up first.
 _CAP_DIGITS = 6
 # Marks the target that stands for a source of targets in trouble. Each is a group of its own.
 DISCOVERY_LABEL = "__discovery__"
@@ -95,6 +96,8 @@ class _Member:
     is_group_inferred: bool = False
     placing: _Placing | None = None
     kind: TargetKind | None = None
+    # Set on a pod of an earlier run that this run's config no longer covers, until it turns out to be a target.
+    is_retired: bool = False
 
 
 class RoundBuilder:
@@ -104,6 +107,8 @@ class RoundBuilder:
         self._reach = Reach()
         self._members: dict[PodId, _Member] = {}
         self._departing: dict[tuple[GroupKey, str], tuple[Departure, int]] = {}
+        # For each model that has lost a pod, the time of that loss. None until the next round is built.
+        self._lost_at_ms: dict[GroupKey, int | None] = {}
 
     def pod_id(self, name: str, labels: Mapping[str, str]) -> PodId:
         return self._labels.pod_id(name, labels)
@@ -118,10 +123,11 @@ class RoundBuilder:
             for group in (group for group in groups if group.model):
                 self._reach.recall(group, pod.name, reached_at_ms=0)
 
-    def resume(self, pod: KnownPod) -> None:
+    def resume(self, pod: KnownPod, is_retired: bool) -> None:
         """Go on with a pod as the run before this one had it. If it is no target, it then departs like any other."""
+        has_answered, is_retired = pod.reached_at_ms is not None, is_retired and not pod.is_removed
         self._members.setdefault(
-            id_of(pod), _Member(pod.groups, has_answered=pod.reached_at_ms is not None, kind=pod.kind)
+            id_of(pod), _Member(pod.groups, has_answered=has_answered, kind=pod.kind, is_retired=is_retired)
         )
         if pod.reached_at_ms is not None:
             for group in pod.groups:
@@ -132,10 +138,12 @@ class RoundBuilder:
         if pod not in self._members:
             self._depart(group, pod, "removed")
 
-    def remove(self, pod: PodId) -> None:
+    def remove(self, pod: PodId, is_retired: bool = False) -> None:
+        """`is_retired` says that the pod was taken out of our own config, and may still be serving."""
         if member := self._members.pop(pod, None):
             for group in member.groups:
-                self._depart(group, pod, "identified" if is_discovery_group(group) else "removed")
+                reason: _Reason = "identified" if is_discovery_group(group) else "removed"
+                self._depart(group, pod, reason, is_retired or member.is_retired)
 
     def remove_all_but(self, expected: Container[PodId]) -> None:
         for pod in [pod for pod in self._members if pod not in expected]:
@@ -166,6 +174,9 @@ class RoundBuilder:
         for (group, _), (departure, _) in self._departing.items():
             departed[group].append(departure)
         self._departing = {key: (said, left - 1) for key, (said, left) in self._departing.items() if left > 1}
+        # The rounds of a model go on without pods, since only rounds make time pass for its outage.
+        lost = ((group, time_ms if at_ms is None else at_ms) for group, at_ms in self._lost_at_ms.items())
+        self._lost_at_ms = {group: at for group, at in lost if group not in samples and time_ms - at <= _EMPTY_MS}
         if sequence % 1000 == 0:
             self._forget_before(sequence - EXPIRY_MS // self._interval_ms)
         rounds = [
@@ -178,7 +189,7 @@ class RoundBuilder:
                 sorted(samples[group], key=lambda sample: sample.pod),
                 departed[group],
             )
-            for group in sorted({*samples, *departed}, key=repr)
+            for group in sorted({*samples, *departed, *self._lost_at_ms}, key=repr)
         ]
         self._enricher.enrich(auxiliaries, rounds)
         isolation = self._reach.isolation(rounds)
@@ -202,7 +213,7 @@ class RoundBuilder:
             member, found = self._place_failure(scrape, scrape.result)
         else:
             member, found = self._place_answer(scrape, scrape.result)
-        member.seen_in_sequence = sequence
+        member.seen_in_sequence, member.is_retired = sequence, False
         return found
 
     def _place_failure(self, scrape: Scrape, problem: Problem) -> tuple[_Member, list[tuple[GroupKey, PodSample]]]:
@@ -254,13 +265,18 @@ class RoundBuilder:
         member = self._members.setdefault(pod, _Member(groups))
         if member.groups != groups:
             for group in set(member.groups) - set(groups):
-                self._depart(group, pod, "identified" if group.model is None and reason == "removed" else reason)
+                # A pod that serves the same model under other labels has only been sorted anew.
+                is_retired = reason == "removed" and any(each.model == group.model for each in groups)
+                left: _Reason = "identified" if group.model is None and reason == "removed" else reason
+                self._depart(group, pod, left, is_retired)
             member.groups = groups
         return member
 
-    def _depart(self, group: GroupKey, pod: PodId, reason: _Reason) -> None:
+    def _depart(self, group: GroupKey, pod: PodId, reason: _Reason, is_retired: bool = False) -> None:
         rounds = max(_DEPARTURE_ROUNDS, _DEPARTURE_MS // self._interval_ms)
-        self._departing[group, pod.name] = Departure(pod.name, reason), rounds
+        self._departing[group, pod.name] = Departure(pod.name, reason, is_retired), rounds
+        if group.model and reason == "removed" and not is_retired:
+            self._lost_at_ms[group] = None
 
     def _group(
         self, labels: Mapping[str, str], model: str | None, kind: TargetKind, role: str | None = None

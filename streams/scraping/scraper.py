@@ -147,9 +147,10 @@ class FleetScraper:
         self._telemetry.scraped(scrapes, time.monotonic() - started)
         if self._earlier:
             self._settle_earlier(targets, sequence * self.interval_ms)
-        self.builder.remove_all_but(targets)
         for pod in self._scraped.keys() - targets.keys():
+            self.builder.remove(pod, self._scraped[pod].is_listed_by_hand)
             self.on_outcome(time_ms, self._scraped[pod], None, None)
+        self.builder.remove_all_but(targets)
         self._scraped = targets
         rounds = self.builder.build(time_ms, sequence, scrapes)
         if self.prober:
@@ -186,7 +187,7 @@ class FleetScraper:
             if self.finder and pod.origin and is_in_doubt and id_of(pod) not in targets:
                 self._earlier.append(pod)
             else:
-                self.builder.resume(pod)
+                self.builder.resume(pod, is_retired=pod.origin not in current)
 
     async def _scrape(self, time_ms: int, pod: PodId, target: Target) -> Scrape:
         # Before the fetch, so that the body is no older than any result.

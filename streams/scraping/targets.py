@@ -88,6 +88,10 @@ class Target:
     # The ports of its further ranks, which differ from the URL in nothing else.
     more_ports: tuple[int, ...] = ()
 
+    @property
+    def is_listed_by_hand(self) -> bool:
+        return self.listing.origin is None
+
     @cached_property
     def listing_with_address(self) -> Listing:
         """Not its path or query, which can hold a secret."""

@@ -206,11 +206,31 @@ def _parts(track: Json, pods: Json) -> list[Json]:
 
 
 def _from_version_2(checkpoint: Json) -> Json:
-    for baselines in (group["baselines"] for group in checkpoint["groups"]):
-        models, step_time = baselines["group"]["models"], baselines["step_time"]
+    for group in checkpoint["groups"]:
+        window, models, step_time = (
+            group["window"],
+            group["baselines"]["group"]["models"],
+            group["baselines"]["step_time"],
+        )
+        window["use"] = _use(window)
+        for track in group["incidents"]["tracks"]:
+            sent_at_ms = (track["announcement"] or {}).get("sent_at_ms")
+            track |= {"latest": track["diagnosis"], "latest_at_ms": sent_at_ms or window["now_ms"]}
         models |= {name: _rolling_median(model) for name, model in models.items() if model["kind"] == "robust_level"}
         step_time["log_slowness"] = _rolling_median(step_time["log_slowness"])
     return checkpoint | {"schema": 3}
+
+
+def _use(window: Json) -> Json:
+    """Version 2 knew only whether the last period in which a pod answered had requests."""
+    rates = window["memory"].pop("target_down/requests_per_second", None)
+    had_requests = any(rates or [each["requests_per_second"] for each in window["traffic"][-1:]])
+    seen_ms = [engine["seen_at_ms"] for pod in window["pods"].values() for engine in pod["engines"].values()]
+    return {
+        "lull_ms": 0 if had_requests else None,
+        "seen_at_ms": max(seen_ms, default=window["now_ms"]),
+        "listed_at_ms": window["now_ms"],
+    }
 
 
 def _rolling_median(level: Json) -> Json:

@@ -275,6 +275,14 @@ class Budget(Struct):
     between_seconds: tuple[float, float | None] | None
 
 
+class Use(Struct):
+    lull_ms: int | None = None
+    seen_at_ms: int = 0
+    listed_at_ms: int = 0
+    last_removed: str | None = None
+    was_critical: bool = False
+
+
 class Window(Struct):
     group: GroupKey
     now_ms: int
@@ -293,6 +301,7 @@ class Window(Struct):
     isolation: Isolation | None = None
     revisions: Revisions = field(default_factory=Revisions)
     budgets: dict[str, Budget] = {}
+    use: Use = field(default_factory=Use)
 
 
 class Heard(Struct):
@@ -439,6 +448,8 @@ class Track(Struct):
     reach_off_ms: int | None
     linger_ms: int = 0
     asked_linger_ms: int = 0
+    latest: Diagnosis | None = None
+    latest_at_ms: int = 0
 
 
 class Ended(Struct):
@@ -458,6 +469,16 @@ class Incidents(Struct):
     history: History = field(default_factory=History)
 
 
+class StepError(Struct):
+    message: str
+    since_ms: int
+    raised_at_ms: int
+
+
+class Errors(Struct):
+    recent: dict[str, StepError] = {}
+
+
 class Group(Struct):
     window: Window
     admission: Admission
@@ -465,6 +486,7 @@ class Group(Struct):
     incidents: Incidents
     silent_ms: int
     held_back: dict[str, str] = {}
+    errors: Errors = field(default_factory=Errors)
 
 
 class Assembler(Struct):

@@ -7,16 +7,18 @@ from pathlib import Path
 
 from detectors import phrases
 from detectors.analysis import probes
+from detectors.errors import describe_failures
 from detectors.fleet import Fleet
 from detectors.incidents.findings import Finding
 from detectors.window.pod import PodHistory
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_scraper
+from inferwatch.cli.exits import DETECTOR_ERROR
 from inferwatch.cli.unmatched import Unmatched
 from inferwatch.config import load_config
 from inferwatch.terminal.findings import FindingPrinter
 from inferwatch.terminal.text import printable
-from streams.judging import encode_finding, judge
+from streams.judging import encode_finding, judge_record
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ def run(urls: Sequence[str], duration_ms: int, as_json: bool, config_path: Path 
     config, telemetry = load_config(config_path, **flags), Telemetry()
     scraper, fleet, printer = create_scraper(config, urls, telemetry), Fleet(config.rules), FindingPrinter(as_json)
     findings: list[Finding] = []
+    errors: dict[str, str] = {}
     unmatched = Unmatched(config.rules, scraper)
     watched_ms, is_complete = -scraper.interval_ms, False
 
@@ -39,9 +42,11 @@ def run(urls: Sequence[str], duration_ms: int, as_json: bool, config_path: Path 
         async with scraper:
             log.info("checking %d target(s) for %s", len(scraper.targets), phrases.duration(duration_ms / 1000))
             async for rounds in scraper.rounds():
-                for finding in (each for round_ in rounds for each in judge(fleet, round_, telemetry)):
-                    findings.append(finding)
-                    printer.show(encode_finding(finding))
+                for judged in (judge_record(fleet, round_, telemetry) for round_ in rounds):
+                    findings.extend(judged.findings)
+                    errors.update(judged.errors)
+                    for finding in judged.findings:
+                        printer.show(encode_finding(finding))
                 unmatched.follow(rounds)
                 watched_ms += scraper.interval_ms
                 if watched_ms < (_MIN_ROUNDS - 1) * scraper.interval_ms:
@@ -53,6 +58,9 @@ def run(urls: Sequence[str], duration_ms: int, as_json: bool, config_path: Path 
 
     run_until_stopped(check, telemetry)
     status, verdict = _verdict(fleet, findings, phrases.duration(max(0, watched_ms) / 1000), is_complete)
+    if errors:
+        known = f"{verdict} There may be more" if status == FINDINGS else "Cannot tell"
+        status, verdict = DETECTOR_ERROR, f"{known}, because {describe_failures(errors)}."
     print(printable(verdict), file=sys.stderr if as_json else sys.stdout)
     return status
 
@@ -85,6 +93,7 @@ def _blind_spots(fleet: Fleet) -> Iterator[str]:
     pods = _pods(fleet)
     if not any(pod.kind == "model" for pod in pods):
         yield "no target is a model server"
+    yield from (f"{key} has no pods left" for key, group in fleet.groups.items() if not group.window.pods)
     for pod in pods:
         if pod.problem:
             yield f"{pod.name}: {pod.problem.detail}{phrases.kubernetes_note(pod)}"

@@ -95,9 +95,8 @@ class _Recorder:
         self, time_ms: int, target: Target, outcome: str | Problem | None, probes: Sequence[Probe] | None
     ) -> None:
         try:
-            line = encode_scrape(
-                time_ms, target.name, target.labels, outcome, target.kind, target.listing_with_address, probes
-            )
+            listing, is_retired = target.listing_with_address, outcome is None and target.is_listed_by_hand
+            line = encode_scrape(time_ms, target.name, target.labels, outcome, target.kind, listing, probes, is_retired)
             self._writer.write([line], time_ms)
         except InputError as error:
             self._failure = error  # Raised here, it would come out of the scraper's tasks wrapped in a group.

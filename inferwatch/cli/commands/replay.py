@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,6 +17,7 @@ import orjson
 from detectors import phrases
 from detectors.group import GroupDetector
 from detectors.samples import MAX_TIME_MS, Round
+from inferwatch.cli.exits import DETECTOR_ERROR
 from inferwatch.cli.unmatched import Unmatched
 from inferwatch.config import Config, load_config
 from inferwatch.incident import Incident, incidents
@@ -94,7 +95,7 @@ def run(
     as_json: bool,
     config_path: Path | None,
     **flags: object,
-) -> None:
+) -> int:
     config = load_config(config_path, **flags)
     source = _ReplayInput(
         files, Selection(since_ms or 0, MAX_TIME_MS if until_ms is None else until_ms, warmup_ms, models)
@@ -107,11 +108,13 @@ def run(
     _check_outputs(files, report, record, overwrite)
     if publish:
         _publish(_paced(source.read(config), speed, 0), config, load_config(config_path))
-    elif other_config:
-        _compare(source, config, other_config, as_json)
+        return 0
+    if other_config:
+        errors = _compare(source, config, other_config, as_json)
     else:
         destination = Destination(record, overwrite) if record else None
-        _replay(source, config, speed, report, destination, FindingPrinter(as_json), shows_status)
+        errors = _replay(source, config, speed, report, destination, FindingPrinter(as_json), shows_status)
+    return DETECTOR_ERROR if errors else 0
 
 
 def _check_source(source: _ReplayInput, config: Config, flags: dict[str, object]) -> None:
@@ -146,7 +149,8 @@ def _replay(
     destination: Destination | None,
     printer: FindingPrinter,
     shows_status: bool,
-) -> None:
+) -> Mapping[str, str]:
+    """Returns the errors that rules and steps have raised, as `_compare` does."""
     judged, held = JudgedRules(config.rules, source.provenance.blind_rules), []
     events: list[dict[str, Any]] = []
     report = Report(source.title, config.rules, judged, source.provenance.assumptions) if report_path else None
@@ -188,6 +192,7 @@ def _replay(
             raise InputError(f"cannot write {report_path}: {describe_os_error(error)}") from None
     for path in filter(None, [destination and destination.path, report_path]):
         print(printable(f"Wrote {path}."), file=sys.stderr)
+    return replay.errors
 
 
 def _paced(entries: Iterable[Entry], speed: float | None, from_ms: int) -> Iterator[Entry]:
@@ -206,15 +211,17 @@ def _paced(entries: Iterable[Entry], speed: float | None, from_ms: int) -> Itera
         yield entry
 
 
-def _compare(source: _ReplayInput, config: Config, other_path: Path, as_json: bool) -> None:
+def _compare(source: _ReplayInput, config: Config, other_path: Path, as_json: bool) -> Mapping[str, str]:
     """The source is read twice, as other settings can read other series and form other groups."""
     other = replace(load_config(other_path), prometheus=config.prometheus, files=config.files)
     if other.groups != config.groups and source.files:
         log.warning("[groups] differs, which changes nothing in a native recording")
 
+    replays: list[Replay] = []
+
     def found(with_config: Config) -> list[Incident]:
         with progress_bar(FindingPrinter(as_json)) as on_progress:
-            replay = Replay(with_config.rules, source.selection.since_ms)
+            replays.append(replay := Replay(with_config.rules, source.selection.since_ms))
             return incidents(finding.to_event() for finding in replay.findings(source.read(with_config, on_progress)))
 
     with tempfile.TemporaryDirectory() as folder:
@@ -223,7 +230,10 @@ def _compare(source: _ReplayInput, config: Config, other_path: Path, as_json: bo
     for change in changes if as_json else ():
         before, after = (incident and incident.events for incident in (change.before, change.after))
         print(orjson.dumps({"change": change.kind, "before": before, "after": after}).decode())
-    print(*incident_list.comparison(changes, str(other_path)), sep="\n", file=sys.stderr if as_json else None)
+    errors = replays[0].errors | replays[1].errors
+    lines = [*incident_list.comparison(changes, str(other_path)), *incident_list.incompleteness(errors)]
+    print(*lines, sep="\n", file=sys.stderr if as_json else None)
+    return errors
 
 
 def _kept(file: Path, folder: Path) -> Path:

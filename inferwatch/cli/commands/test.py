@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from detectors import phrases
+from detectors.errors import describe_failures
+from inferwatch.cli.exits import DETECTOR_ERROR
 from inferwatch.config import Config, load_config
 from inferwatch.incident import Incident, incidents
 from inferwatch.replaying.session import Replay, read_files
@@ -25,13 +27,13 @@ def run(paths: Sequence[Path], is_drafting: bool, config_path: Path | None) -> i
     if missing := next((path for path in paths if not path.exists()), None):
         raise InputError(f"there is no file or folder {missing}")
     if is_drafting:
-        _draft(paths, config)
-        return 0
+        return _draft(paths, config)
     with ExitStack() as stack:
         truths = [each for path in paths for each in _labelled_truths(path, stack)]
-        passed = sum(_holds(truth, label, config) for truth, label in truths)
+        statuses = [_check(truth, label, config) for truth, label in truths]
+    passed = statuses.count(0)
     print(f"{phrases.counted(len(truths), 'recording')}: {passed} passed, {len(truths) - passed} failed.")
-    return int(passed < len(truths))
+    return max(statuses)
 
 
 def _recordings_in(folder: Path, pattern: str) -> list[Path]:
@@ -72,13 +74,16 @@ def _replayed(recordings: list[Path], config: Config) -> tuple[list[Incident], R
     return incidents(finding.to_event() for finding in replay.findings(read_files(recordings, config))), replay
 
 
-def _holds(truth_path: Path, shown_as: Path, config: Config) -> bool:
+def _check(truth_path: Path, shown_as: Path, config: Config) -> int:
+    """Returns the exit status that this recording calls for."""
     truth, name = read_truth(truth_path), truth_path.name.removesuffix(SUFFIX)
     beside = sorted(path for path in truth_path.parent.iterdir() if name_of_case(path) == name and path.is_file())
     if len(beside) != 1:
         raise InputError(f"{truth_path} needs one recording beside it, such as {name}.iwr, and has {len(beside)}")
     found, replay = _replayed(beside, config)
     result = verify(truth, found)
+    if replay.errors:
+        result.failures.insert(0, describe_failures(replay.errors))
     if not (replay.usable_scrapes or truth.expect):
         result.failures.append("it has no engine metrics, so its silence proves nothing")
     if (seconds := replay.last_ms / 1000 - truth.start) < truth.duration_s:
@@ -88,18 +93,22 @@ def _holds(truth_path: Path, shown_as: Path, config: Config) -> bool:
         print("\n".join(map(printable, [f"FAIL {label}", *(f"       {each}" for each in result.failures)])), flush=True)
     else:
         print(printable(f"ok   {label}: {'; '.join(result.found) or 'no false alarm'}"), flush=True)
-    return not result.failures
+    return DETECTOR_ERROR if replay.errors else int(bool(result.failures))
 
 
-def _draft(paths: Sequence[Path], config: Config) -> None:
+def _draft(paths: Sequence[Path], config: Config) -> int:
     recordings = [each for path in paths for each in (_recordings_in(path, "**/*") if path.is_dir() else [path])]
     if not (wanting := [recording for recording in recordings if not truth_path_of(recording).exists()]):
         raise InputError("there is no recording without a truth file; to draft one anew, remove it")
     for recording in wanting:
         (found, replay), path = _replayed([recording], config), truth_path_of(recording)
+        if replay.errors:
+            print(printable(f"{path} was not drafted, because {describe_failures(replay.errors)}."))
+            return DETECTOR_ERROR
         try:
             start = (replay.first_ms or 0) // 1000
             path.write_text(json.dumps(draft(found, start, replay.last_ms // 1000 - start), indent=1) + "\n")
         except OSError as error:
             raise InputError(f"cannot write {path}: {describe_os_error(error)}") from None
         print(printable(f"Drafted {path} with {phrases.counted(len(found), 'incident')}. Read it, and correct it."))
+    return 0

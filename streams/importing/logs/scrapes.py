@@ -78,7 +78,7 @@ def _at_even_times(servers: list[_Server], time_ms: int, step_ms: int, importing
             if states:
                 yield scrape(result=importing.reader.read(_body(server.pod.model, states), "model"))
             elif not later_ms and any(engine.has_exited for engine in server.engines):
-                yield scrape(result=None)
+                yield scrape(result=None, is_retired=True)
             if later_ms:
                 going_on.append(server)
                 due_ms.append(time_ms + 1 if states else min(later_ms))
