@@ -5,7 +5,7 @@ import pytest
 import inferwatch
 from tests.truth import TRUTH_FILES, complaints
 
-_LONG = ("field", "ahead")
+_LONG = ("field", "ahead", "outages")
 TRUTHS = [pytest.param(path, marks=pytest.mark.slow if path.parent.name in _LONG else ()) for path in TRUTH_FILES]
 
 

@@ -20,6 +20,7 @@ PERIODS_WITH_BUCKETS = 2  # Buckets are most of a period's size, and percentiles
 MIN_REQUESTS = 15  # The mean of fewer is decided by one long prompt.
 # Under cache pressure some releases count a waiting prompt's queries over and over.
 _MOST_QUERIES_PER_PROMPT_TOKEN = 1.5
+_MOST_HITS_PER_QUERY = 1.01  # A scrape can fall between the updates of the two counters.
 _MOST_AT_FIRST_SIGHT = 200  # A counter that appears with more was there before, and an upgrade has begun to read it.
 _LEAST_PREFILL_SHARE = 0.1  # Where the queue takes more of the time, what is left is the error of its estimate.
 
@@ -99,7 +100,9 @@ class Period:
 
 
 def hit_rate_of(hits: float, queries: float, prompted: float) -> float | None:
-    return hits / queries if 0 < queries <= _MOST_QUERIES_PER_PROMPT_TOKEN * prompted else None
+    # More hits than queries means that one of the two counters was missing or frozen for a part of the time.
+    is_sound = 0 < queries <= _MOST_QUERIES_PER_PROMPT_TOKEN * prompted and hits <= _MOST_HITS_PER_QUERY * queries
+    return min(1.0, hits / queries) if is_sound else None
 
 
 _addable_fields = attrgetter("work", "seconds", "engine_seconds", "fewest_waiting", "kv_usage", "is_calm")

@@ -32,7 +32,7 @@ class Pacer:
         return {pace.interval_ms for pace in self._paces.values() if pace.interval_ms}
 
     def resume(self, pod: KnownPod) -> None:
-        # A pod that is gone after a restart has most likely been left out by a new selector.
+        # Unless Prometheus shows the pod again, if only in its past, a new selector has left it out.
         self._builder.resume(pod, is_retired=True)
 
     def rounds(self, time_ms: int, pods: dict[PodId, Pod], is_wanted: bool) -> list[Round]:

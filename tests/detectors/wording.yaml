@@ -496,9 +496,6 @@ output_anomaly/empty_answers:
   - event: output_anomaly firing empty_answers critical at 270.112 s, since 180.552 s, high confidence
     summary: 75% of chat-0's last 144 answers end at once (usually 0%; 0% on its peers)
     evidence: {empty_share: 0.75, usual_empty_share: 0, peers_empty_share: 0, tokens_per_answer: 150, answers: 144}
-  - event: output_anomaly updated empty_answers critical at 315.259 s, since 180.552 s, high confidence
-    summary: 75% of chat-0's last 144 answers end at once (usually 0%; 0% on its peers)
-    evidence: {empty_share: 0.75, usual_empty_share: 0, peers_empty_share: 0, tokens_per_answer: 150, answers: 144}
   - {event: 'output_anomaly recovered at 600.865 s, since 180.552 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
   sparsely: []
   widely:
@@ -518,9 +515,6 @@ output_anomaly/runaway_length:
   - {event: 'output_anomaly recovered at 600 s, since 180 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
   unevenly:
   - event: output_anomaly firing runaway_length critical at 270.112 s, since 180.552 s, high confidence
-    summary: 76% of chat-0's last 144 answers run to their limit (usually 5%; 0% on its peers)
-    evidence: {cut_off_share: 0.758, usual_cut_off_share: 0.05, peers_cut_off_share: 0, tokens_per_answer: 150, answers: 144}
-  - event: output_anomaly updated runaway_length critical at 315.259 s, since 180.552 s, high confidence
     summary: 76% of chat-0's last 144 answers run to their limit (usually 5%; 0% on its peers)
     evidence: {cut_off_share: 0.758, usual_cut_off_share: 0.05, peers_cut_off_share: 0, tokens_per_answer: 150, answers: 144}
   - {event: 'output_anomaly recovered at 600.865 s, since 180.552 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}

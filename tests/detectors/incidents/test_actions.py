@@ -144,3 +144,26 @@ def test_only_a_restart_of_one_pod_is_ever_safe(fault):
         if finding.action and finding.action.safe:
             assert (finding.action.kind, finding.diagnosis.severity) == ("restart_pod", "critical")
             assert 2 * finding.peers.serving >= finding.peers.total > finding.peers.serving
+
+
+@pytest.mark.parametrize("odd", ["cut_off", "empty"])
+def test_the_lengths_of_answers_never_make_a_restart_safe(odd):
+    findings = play(pod(**{odd: then(0.02, 0.9, 200)}), pod(), pod(), seconds=3000, interval=15)
+    assert {(each.rule, each.action.safe) for each in findings} == {("output_anomaly", False)}
+
+
+def test_a_change_of_safety_has_the_figures_of_its_own_time():
+    findings = play(hung(), pod(problem=during(640, 900, REFUSED, None)), seconds=700)
+    taken_back = [each for each in findings if each.rule == "engine_stall"][-1]
+    assert (second_of(taken_back), taken_back.action.safe) == (640, False)
+    assert taken_back.diagnosis.evidence["flat_seconds"] == 545
+    assert "9 min" in taken_back.diagnosis.summary
+
+
+def test_figures_that_cannot_be_renewed_say_how_old_they_are():
+    findings = play(hung(problem=then(None, REFUSED, 300)), pod(), pod(), seconds=900)
+    stalls = [each for each in findings if each.rule == "engine_stall"]
+    for each in stalls:
+        numbers = each.diagnosis.evidence
+        assert abs(second_of(each) - 95 - numbers["flat_seconds"] - numbers.get("evidence_age_seconds", 0)) < 20
+    assert second_of(stalls[-1]) >= 300

@@ -98,8 +98,9 @@ def test_in_noise_only_the_collapse_is_reported(seed):
     assert timeline(alone(RULE, uneven, seconds=3100)) == [(3030, "warning")]
 
 
-def test_output_that_stays_low_has_not_recovered():
-    last = changed(pace=then(0.1, by_period(0.1, 0.11), 600), seconds=7000, interval=30)[-1]
+def test_a_warning_of_output_that_stays_low_ends_as_the_new_normal():
+    low = then(0.1, by_period(0.1, 0.11), 600)
+    last = changed(pace=low, seconds=7000, settings={"critical_seconds": 9000})[-1]
     assert (last.resolution, last.diagnosis.evidence["tokens_per_second"]) == (
         "superseded",
         round(240 * by_period(0.1, 0.11)(timeline([last])[0][0]), 3),

@@ -1,6 +1,7 @@
 """A restart of `watch --state`, without its clock: each run is given its rounds."""
 
 import asyncio
+import itertools
 import json
 from contextlib import closing
 from dataclasses import replace
@@ -138,11 +139,54 @@ def test_an_outage_of_everything_goes_on_unchanged(run, pause):
 
 
 @after_any_pause
-def test_a_pod_that_left_meanwhile_is_removed_and_its_successor_is_in_its_group(run, folder, pause):
+def test_the_page_of_a_pod_that_left_meanwhile_goes_on_while_its_successor_is_down(run, folder, pause):
     run(0, Finder("chat-0"), hung)
-    assert outline(run(120 + pause, Finder("chat-1"), down)) == [("engine_stall", "chat", "removed")]
+    assert outline(run(120 + pause, Finder("chat-1"), down)) == [
+        ("target_down", "chat", "critical"),
+        ("engine_stall", "chat", "superseded"),
+    ]
     (group,) = watch.decode(folder.read("detectors")).groups
     assert (group.window.group.model, list(group.window.pods)) == ("chat", ["chat-1"])
+
+
+def busy():
+    counts = itertools.count(0, 100)
+    return lambda _: vllm_body(4, tokens=next(counts))
+
+
+@after_any_pause
+def test_a_busy_model_that_discovery_loses_is_one_outage_through_restarts(run, pause):
+    assert run(0, Finder("chat-0"), busy()) == []
+    [lost] = run(120 + pause, Finder(), down)
+    assert (lost["cause"], lost["severity"]) == ("all_removed", "critical")
+    assert run(250 + pause, Finder(), down) == []
+    [back] = run(380 + pause, Finder("chat-1"), busy())
+    assert (back["incident_id"], back["resolution"]) == (lost["incident_id"], "recovered")
+
+
+def test_a_busy_model_that_is_left_out_of_the_config_at_a_restart_is_no_outage(run):
+    assert run(0, Finder("chat-0"), busy()) == run(130, None, down) == run(260, None, down) == []
+
+
+@pytest.mark.parametrize(("is_discovered", "causes"), [(False, []), (True, ["all_removed"])])
+def test_targets_that_go_while_it_runs_are_an_outage_only_if_discovery_lost_them(is_discovered, causes, monkeypatch):
+    finder, answer = Finder(*["chat-0"] * is_discovered), busy()
+    scraper = scraper_of([] if is_discovered else [Target("chat-0", URL(), {}, TargetAuth())], finder)
+
+    async def fetch(_, target):
+        return answer(target.name)
+
+    async def scrape():
+        rounds = []
+        for number in range(100):
+            if number == 24:
+                finder.targets().clear()
+                scraper.set_targets([])
+            rounds += await scraper.scrape_round(START_MS + number * 5000, number)
+        return rounds
+
+    monkeypatch.setattr(Fetcher, "fetch", fetch)
+    assert [finding.diagnosis.cause for finding in judge(asyncio.run(scrape()))] == causes
 
 
 def test_no_pod_has_left_while_its_discovery_fails(run):

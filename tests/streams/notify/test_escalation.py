@@ -214,3 +214,12 @@ def test_a_successor_that_has_lost_the_ledger_closes_the_escalated_alert(site, p
     site.write(finding("a", 2, **pods(4)), finding("a", 3, "resolved", **pods(4)))
     eventually(lambda: "resolve a:escalation-1" in pagerduty.actions)
     assert [page[-1] for page in pagerduty.pages] == [None, None]
+
+
+@pytest.mark.parametrize("age_seconds", [0, 100])
+def test_a_page_that_is_sent_late_says_when_its_figures_were_true(slack, pagerduty, age_seconds):
+    with Direct(chat=slack.table(), pd=pagerduty.table()) as direct:
+        direct.send(finding("a", age_seconds=age_seconds))
+        slack.wait_for(1)
+        pagerduty.wait_for(1)
+    assert [b"(as of 20" in each.taken[0] for each in (slack, pagerduty)] == [bool(age_seconds)] * 2

@@ -22,6 +22,7 @@ from tests.streams.prometheus.reading import START
 from tests.streams.prometheus.test_catching_up import ClockEndedError
 
 HOURS_LATER = 9000
+HANDED_OVER = [("target_down", "chat", None, "critical"), ("engine_stall", "chat", "gpu-1", "superseded")]
 after_any_pause = pytest.mark.parametrize("second", [600, HOURS_LATER])
 
 
@@ -75,8 +76,8 @@ def watch(url, monkeypatch, tmp_path):
     [
         ("stays", []),
         ("down", [("target_down", "chat", "gpu-1", "critical")]),
-        ("leaves", [("engine_stall", "chat", "gpu-1", "removed")]),
-        ("empties", [("engine_stall", "chat", "gpu-1", "removed")]),
+        ("leaves", HANDED_OVER),
+        ("empties", HANDED_OVER),
     ],
 )
 def test_a_restart_tells_only_what_has_changed(watch, job, expected, second):
@@ -87,3 +88,12 @@ def test_a_restart_tells_only_what_has_changed(watch, job, expected, second):
 def test_rounds_that_were_judged_before_the_restart_are_not_judged_again(watch):
     watch("stays", 180, 390, 390)
     assert watch("stays", 300, 450, 450) == []
+
+
+def test_a_model_whose_series_all_end_is_an_outage_that_takes_over_its_page(watch):
+    assert watch("empties", 180, 390, 600, 800, 800)[-2:] == HANDED_OVER
+
+
+def test_a_model_that_a_new_selector_leaves_out_is_no_outage(watch):
+    watch("stays", 180, 390, 390)
+    assert watch("nothing", 600, 750, 750) == [("engine_stall", "chat", "gpu-1", "removed")]
