@@ -57,7 +57,7 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
 
 def replicas_named(said: Bad) -> int:
     """The size that a warning asks the group to have."""
-    return round(said.evidence["replicas"] + said.evidence["replicas_to_add"])
+    return round(said.evidence.get("replicas", 0) + said.evidence.get("replicas_to_add", 0))
 
 
 def _describe(window: Window, settings: Settings, room: Headroom, limit: Limit, rise: Rise, sizing: Sizing) -> Bad:

@@ -135,7 +135,11 @@ def test_time_without_ticks_is_no_silence():
 def test_a_day_of_silence_expires_everything():
     fleet = Fleet(Settings())
     judge(rounds()[:110], fleet=fleet)
-    assert story(tick(fleet, 550, 87_500))[1:] == ["engine_stall expired", "telemetry_gap expired"]
+    assert story(tick(fleet, 550, 87_500))[1:] == [
+        "telemetry_gap updated no_rounds critical",
+        "engine_stall expired",
+        "telemetry_gap expired",
+    ]
     assert fleet.groups == {}
 
 

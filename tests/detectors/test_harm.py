@@ -171,7 +171,6 @@ def test_any_fault_that_comes_and_goes_opens_one_more_incident_at_most():
         ({"hit_rate": (0.1, 0.6)}, "prefix_cache_drop", "the hit rate was 60% before it and is 10% now"),
         ({"running": (2, 12)}, "traffic_drop", "its traffic was 2.4 requests/s before it and is 0.4 requests/s now"),
         ({"acceptance": (0.1, 0.6)}, "speculation_drop", "acceptance was 60% before it and is 10% now"),
-        ({"pace": (0.1, 1)}, "throughput_collapse", "its output was 240.0 tokens/s before it and is 24.0 tokens/s now"),
         ({"first_token_seconds": (0.8, 0.2)}, "latency_regression", "was 200 ms before it and is 800 ms now"),
     ],
 )

@@ -87,7 +87,7 @@ def test_an_error_after_the_rules_loses_no_finding(step, monkeypatch):
     judge(rounds[: FAULTS[fault].start // 5], fleet=fleet)
     monkeypatch.setattr(group, step, lambda *_: 1 / 0)
     outcomes = [fleet.on_round(round_) for round_ in rounds[FAULTS[fault].start // 5 :]]
-    firing = next(outcome for outcome in outcomes if outcome.findings)
+    firing = next(outcome for outcome in outcomes if of_its_rule(fault, outcome.findings))
     assert (fired(firing.findings), len(firing.failures)) == ([fault], 1)
     assert story([finding for outcome in outcomes for finding in outcome.findings])[-1].endswith("recovered")
 

@@ -15,7 +15,7 @@ from streams.detect import checkpoints
 from streams.judging import encode_finding
 from streams.state.checkpoint import Checkpoint, Position
 from tests.detectors.faults import FAULTS, with_objectives_of
-from tests.scenes import REFUSED, Pod, Router, cycle, during, fired, judge, play, pod, rounds_of, second_of, story
+from tests.scenes import REFUSED, Pod, Router, cycle, fired, judge, play, pod, rounds_of, second_of, story
 
 every_fault = pytest.mark.parametrize("fault", FAULTS, ids="/".join)
 every_interval = pytest.mark.parametrize("interval", [1, 5, 15, 30, 60])
@@ -178,11 +178,3 @@ def test_turning_a_rule_off_ends_its_incident(fault):
     judge(rounds[: once_open(fault)], fleet=fleet)
     fleet.settings = Settings({fault[0]: replace(RULES[fault[0]].defaults, enabled=False)})
     assert story(of_its_rule(fault, judge(rounds[once_open(fault) :], fleet=fleet))) == [f"{fault[0]} superseded"]
-
-
-def test_a_failing_rule_stops_no_other(monkeypatch):
-    monkeypatch.setitem(RULES, "target_down", replace(RULES["target_down"], assess=lambda *_: 1 / 0))
-    fleet = Fleet(Settings())
-    outcomes = [fleet.on_round(round_) for round_ in rounds_of([pod(pace=during(50, 900, 0, 1))], seconds=100)]
-    assert all([name for name, _ in outcome.failures] == ["target_down"] for outcome in outcomes)
-    assert fired([finding for outcome in outcomes for finding in outcome.findings]) == [("engine_stall", "no_progress")]

@@ -73,9 +73,9 @@ def test_a_stated_departure_ends_the_pods_incidents():
     assert story(judge(rounds))[-1] == "engine_stall removed"
 
 
-def test_a_group_that_has_departed_is_forgotten():
+def test_a_group_that_is_taken_out_of_the_config_is_forgotten():
     rounds, fleet = hung_rounds(seconds=120), Fleet(Settings())
-    rounds[-1] = replace(rounds[-1], pods=[], departed=[Departure("chat-0"), Departure("chat-1")])
+    rounds[-1] = replace(rounds[-1], pods=[], departed=[Departure(f"chat-{n}", retired=True) for n in range(2)])
     assert story(judge(rounds, fleet=fleet))[-1] == "engine_stall removed"
     assert fleet.groups == {}
 

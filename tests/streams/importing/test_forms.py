@@ -316,7 +316,7 @@ def test_logs_do_not_claim_to_show_that_a_pod_is_down():
     assert ("engine_stall" in able, "target_down" in able, "queue_delay" in able) == (True, False, False)
     for part in ("engine_stall of an engine that reads idle", "kv_pressure unless the cache stays full or leaks"):
         assert any(line.startswith(f"  {part}: ") for line in rest)
-    assert rest[0].startswith("  target_down, telemetry_gap, replica_flapping: a log does not say")
+    assert rest[0].startswith("  target_down, replica_flapping, telemetry_gap: a log does not say")
     assert "critical  engine_stall (no_progress)  unknown model/chat-0/0" in rest[-2]
 
 

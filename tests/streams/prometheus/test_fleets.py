@@ -200,9 +200,15 @@ def test_a_pod_that_loses_its_engine_series_is_not_healthy(read):
     assert findings_of(read("blind")) == [("telemetry_gap", "chat", None)]
 
 
-@pytest.mark.parametrize("case", ["leaves", "last"])
-def test_a_target_that_ends_has_departed(read, case):
-    assert findings_of(read(case)) == [("engine_stall", "goes", None), ("engine_stall", "goes", "removed")]
+@pytest.mark.parametrize(
+    ("case", "ending"),
+    [
+        ("leaves", [("engine_stall", "goes", "removed")]),
+        ("last", [("target_down", None, None), ("engine_stall", "goes", "superseded")]),
+    ],
+)
+def test_a_target_that_ends_has_departed(read, case, ending):
+    assert findings_of(read(case)) == [("engine_stall", "goes", None), *ending]
 
 
 def test_an_outage_of_prometheus_is_no_departure(read, caplog):

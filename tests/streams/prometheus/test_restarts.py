@@ -35,7 +35,7 @@ def url(tmp_path_factory):
         for job, pod, body in [
             ("stays", "hung", hung),
             ("down", "hung", hung if second < 400 else None),
-            ("leaves", "other", vllm_body(4, tokens=second, model="other")),
+            *[(job, "other", vllm_body(4, tokens=second, model="other")) for job in ("leaves", "other")],
             *[("leaves", "hung", hung), ("empties", "hung", hung)] * (second < 400),
         ]:
             backfill.scrape(START + second + 3, {"job": job, "instance": pod, "node": "gpu-1"}, body)
@@ -96,4 +96,4 @@ def test_a_model_whose_series_all_end_is_an_outage_that_takes_over_its_page(watc
 
 def test_a_model_that_a_new_selector_leaves_out_is_no_outage(watch):
     watch("stays", 180, 390, 390)
-    assert watch("nothing", 600, 750, 750) == [("engine_stall", "chat", "gpu-1", "removed")]
+    assert watch("other", 600, 750, 750) == [("engine_stall", "chat", "gpu-1", "removed")]

@@ -87,7 +87,7 @@ def test_a_pod_keeps_its_group_while_down_and_departs_when_unlisted():
     assert list(loading) == [unknown]
     assert (up[unknown].departed, up[chat].pods[0].node) == ([Departure(address, "identified")], "n1")
     assert (down[chat].pods[0].problem.detail, down[chat].departed) == ("HTTP 503", [])
-    assert (gone[chat].pods, gone[chat].departed) == ([], [Departure(address)])
+    assert (gone[chat].pods, gone[chat].departed) == ([], [Departure(address, retired=True)])
 
 
 def test_group_labels_are_configurable():
