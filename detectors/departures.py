@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from detectors.baselines.named import Baselines
-from detectors.incidents.announcing import Ending, Moment
+from detectors.diagnosis.outage import find_replacement
+from detectors.incidents.announcing import Ending, Instant
 from detectors.incidents.findings import Resolution
 from detectors.incidents.lifecycle import EXPIRY_MS, Track
 from detectors.incidents.register import Incidents
 from detectors.samples import Round
 from detectors.settings import Settings
+from detectors.stats.baselines import Baselines
 from detectors.verdicts import GROUP
 from detectors.window.group import Window
 
@@ -19,11 +20,15 @@ Departed = Mapping[str, Resolution]
 
 
 def forget_replaced(window: Window, baselines: Baselines, round_: Round) -> Departed:
-    """Call before the window takes the round, so that a new pod under an old name inherits nothing."""
+    """Must be called before the window takes the round, so that a new pod under an old name inherits nothing."""
     replaced: dict[str, Resolution] = {}
     for sample in round_.pods:
-        pod = window.pods.get(sample.pod)
-        if sample.state and pod and pod.life and pod.life.state.uid != sample.state.uid:
+        if (
+            sample.state
+            and (pod := window.pods.get(sample.pod))
+            and pod.life
+            and pod.life.state.uid != sample.state.uid
+        ):
             _forget(window, baselines, sample.pod)
             replaced[sample.pod], window.use.last_removed = "removed", sample.pod
     return replaced
@@ -31,9 +36,12 @@ def forget_replaced(window: Window, baselines: Baselines, round_: Round) -> Depa
 
 def forget_departed(window: Window, baselines: Baselines, round_: Round) -> Departed:
     pods = window.pods
+    if pods and not round_.departed:
+        return {}
     gone = [each for each in round_.departed if each.pod in pods and pods[each.pod].seen_at_ms != window.now_ms]
     for departure in gone:
         _forget(window, baselines, departure.pod)
+    window.list_pods()
     lost = [each.pod for each in gone if each.reason == "removed" and not each.retired]
     if lost:
         window.use.last_removed = max(lost)
@@ -44,28 +52,28 @@ def forget_departed(window: Window, baselines: Baselines, round_: Round) -> Depa
     return {each.pod: _RESOLUTIONS[each.reason] for each in gone}
 
 
-def leaves_page_without_pods(window: Window, incidents: Incidents, departed: Departed) -> bool:
-    """Whether the last pods that had served a model in use have gone while one of its incidents was critical."""
-    if "removed" not in departed.values() or not window.use.is_in_use:
-        return False
-    if any(pod.has_answered for pod in window.remaining_pods()):
-        return False
-    return any(diagnosis.severity == "critical" for _, diagnosis in incidents.announced())
+def close_orphans(incidents: Incidents, departed: Departed, settings: Settings, instant: Instant) -> None:
+    """Ends the incidents whose pod, engine or rule is gone.
 
-
-def close_orphans(incidents: Incidents, departed: Departed, settings: Settings, moment: Moment) -> None:
-    """End the incidents whose pod, engine or rule is gone."""
-    if not incidents.tracks:
-        return
-    window = moment.window
-    successor = next((track for track, _ in incidents.announced() if _outlasts_pods(track, settings)), None)
-    successor = successor if departed and window.use.was_critical else None
+    While no pod serves a model in use, a page does not end with its pod. It lasts until a new pod serves, or until an
+    outage has been announced, which supersedes it.
+    """
+    window = instant.window
+    replacement = find_replacement(window) if window.use.last_removed else None
+    keeps_pages = replacement is not None and (bool(replacement.new_pods) or window.use.should_have_pods)
+    # Where the pods were down before they were removed, the outage is a part of their merged incident.
+    outages = [track for track in incidents.tracks if keeps_pages and _outlasts_pods(track, settings)]
+    has_outage = any(track.diagnosis and not track.reach for track in outages)
+    successor = next((track for track in outages if track.announcement), None) if has_outage else None
 
     def ending_of(track: Track) -> Ending | None:
         resolution = _resolution_of(track, window, departed, settings)
-        return resolution and Ending("superseded" if successor and resolution == "removed" else resolution)
+        is_page = keeps_pages and track.diagnosis is not None and track.diagnosis.severity == "critical"
+        if is_page and resolution in ("removed", "restarted"):
+            return Ending("superseded") if successor else None
+        return resolution and Ending(resolution)
 
-    incidents.close(ending_of, moment, successor)
+    incidents.close(ending_of, instant, successor)
 
 
 def _resolution_of(track: Track, window: Window, departed: Departed, settings: Settings) -> Resolution | None:
@@ -79,10 +87,11 @@ def _resolution_of(track: Track, window: Window, departed: Departed, settings: S
     culprit = track.diagnosis.culprit if track.diagnosis else None
     if culprit and culprit.pod and culprit.pod in departed:
         return departed[culprit.pod]
-    outlasts_pods = _outlasts_pods(track, settings)
-    if pods or (outlasts_pods and window.use.is_in_use):
-        return None
-    return next(iter(departed.values()), "expired" if outlasts_pods else None)
+    if pods or track.subject.node:
+        return None if pods else next(iter(departed.values()), None)
+    if _outlasts_pods(track, settings):
+        return None if window.use.is_in_use else next(iter(departed.values()), "expired")
+    return next(iter(departed.values()), "removed" if window.use.last_removed else None)
 
 
 def _outlasts_pods(track: Track, settings: Settings) -> bool:

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from detectors.analysis.burn import MIN_REQUESTS, RECENT_MS, allowed_share, bucket_note, spent_in
-from detectors.analysis.capacity import Unknown, cap_of
-from detectors.analysis.headroom import headroom_of
+from detectors.diagnosis.facts import kept_total
 from detectors.group import GroupDetector
+from detectors.planning.burn import MIN_REQUESTS_FOR_OBJECTIVE, RECENT_MS, allowed_share, bucket_note, spent_in
+from detectors.planning.capacity import Unknown, cap_of, serving_engines
+from detectors.planning.headroom import headroom_of
 from detectors.replicas import replicas_to_hold, size_of
 from detectors.rollout import Rollout, rollout_of
 from detectors.rules import saturation_forecast
 from detectors.samples import INFRASTRUCTURE
 from detectors.settings import Settings
 from detectors.window.budgets import Objective, Signal
-from detectors.window.periods import combined
 
 
 @dataclass(slots=True)
@@ -69,7 +69,7 @@ class Figures(NamedTuple):
 
 def figures_of(group: GroupDetector, settings: Settings) -> Figures:
     objectives = [_attainment(group, each) for each in settings.objectives_of(group.window.group.model)]
-    return Figures(_capacity(group), objectives, rollout_of(group.window, group.incidents, settings))
+    return Figures(_capacity(group), objectives, rollout_of(group.facts, group.incidents, settings))
 
 
 def rounded(number: float | None, digits: int = 3) -> float | None:
@@ -81,7 +81,7 @@ def _capacity(group: GroupDetector) -> Capacity:
     found = Capacity(basis="no samples arrive", queued_minutes=round(window.queued.minutes, 3))
     if group.is_stale:
         return _with_replicas(found, group)
-    room = headroom_of(window, group.baselines, bool(group.incidents.open_for(rule.name)))
+    room = headroom_of(group.facts, bool(group.incidents.open_for(rule.name)))
     demand, limit, seconds = room.requests_per_second, room.limit, room.seconds_to_saturation
     found.requests_per_second, found.replicas = rounded(demand), room.pods
     if isinstance(limit, Unknown):
@@ -90,12 +90,11 @@ def _capacity(group: GroupDetector) -> Capacity:
         found.limit = Range(round(limit.low, 3), round(limit.estimate, 3), round(limit.high, 3))
         found.bound_by, found.basis = limit.bound_by, limit.basis
         found.seconds_to_saturation = None if seconds is None else round(seconds)
-    pods = window.answering_pods()
-    engines = [engine for pod in pods for _, engine in window.working_engines(pod)]
+    engines = serving_engines(group.facts)
     if engines and (cap := cap_of(group.baselines.service, engines)):
         found.occupancy = rounded(sum(engine.series.running[-1] for engine in engines) / (cap * len(engines)))
-    if periods := [period for pod in pods for period in pod.periods.kept]:
-        found.prefix_hit_rate = rounded(combined(periods).hit_rate)
+    if total := kept_total(group.facts):
+        found.prefix_hit_rate = rounded(total.hit_rate)
     return _with_replicas(found, group)
 
 
@@ -126,6 +125,6 @@ def _attainment(group: GroupDetector, objective: Objective) -> Attainment:
         found.attained_at_least = round(max(0.0, 1 - hour.share - hour.unsure / hour.total), 5)
     if recent.total and not group.is_stale:
         found.burn_rate = rounded(recent.share / allowed_share(objective), 2)
-    if hour.requests < MIN_REQUESTS:
+    if hour.requests < MIN_REQUESTS_FOR_OBJECTIVE:
         found.note = "too few requests to prove anything" if budget.tallies else "no pod has given its series"
     return found

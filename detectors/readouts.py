@@ -2,179 +2,164 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from detectors import phrases
-from detectors.baselines.named import Baseline, Baselines, Learned, ModelT, periods_to_warm
+from detectors.diagnosis.engine_state import working_pods
+from detectors.diagnosis.facts import Facts, GroupSpan, once_a_period, recent_spans, recent_total
 from detectors.dialects import PROCESS_METRICS
 from detectors.signals import SIGNALS
-from detectors.window.group import Window
-from detectors.window.periods import JUDGED_PERIODS, Period, combined
+from detectors.stats.baselines import Baseline, periods_to_warm
+from detectors.verdicts import RuleState
+from detectors.window.periods import Period, bits_of
 from detectors.window.pod import PodHistory
 
-State = Literal["firing", "pending", "ok", "warming_up", "no_data", "inhibited", "disabled"]
 SettingsT = TypeVar("SettingsT")
+# Returns why the rule cannot judge, or None if this need is met.
+Need = Callable[[Facts], RuleState | None]
 
 _PROGRESS_SIGNALS = ("generation_tokens", "steps")
 
 
-class Standing(NamedTuple):
-    state: State
-    reason: str
-
-
-@dataclass
-class Look:
-    """A group as all readouts see it, so that each sum is made once. It changes nothing."""
-
-    window: Window
-    baselines: Baselines
-
-    @cached_property
-    def answering(self) -> list[PodHistory]:
-        return sorted(self.window.answering_pods(), key=lambda pod: pod.name)
-
-    @cached_property
-    def working(self) -> list[PodHistory]:
-        return [pod for pod in self.answering if any(self.window.working_engines(pod))]
-
-    @cached_property
-    def lately(self) -> dict[str, Period]:
-        """Each working pod's judged periods as one, as far as it has them."""
-        return {pod.name: combined(pod.periods.kept[-JUDGED_PERIODS:]) for pod in self.working if pod.periods.kept}
-
-    @cached_property
-    def whole(self) -> Period:
-        return combined(list(self.lately.values()))
-
-    @cached_property
-    def calm_periods(self) -> int:
-        return max(_calm_periods(pod) for pod in self.working)
-
-    @cached_property
-    def given(self) -> set[str]:
-        """The columns that any working pod has."""
-        return set().union(*(period.work.keys() for period in self.lately.values()))
-
-    @cached_property
-    def span(self) -> str:
-        return f"in the last {phrases.duration(max(period.seconds for period in self.lately.values()))}"
-
-    def usual(self, baseline: Baseline[ModelT], pod: str = "") -> ModelT:
-        learned = (self.baselines.pods.get(pod) or Learned()) if baseline.is_per_pod else self.baselines.group
-        return cast(ModelT, learned.models.get(baseline.name) or baseline.model())
-
-    def highest(self, measure: Callable[[Period], float | None]) -> tuple[str, float] | None:
-        values = [(name, value) for name, period in self.lately.items() if (value := measure(period)) is not None]
-        return max(values, key=lambda pair: pair[1], default=None)
-
-
-Need = Callable[[Look], Standing | None]
-
-
 @dataclass(frozen=True)
 class Readout(Generic[SettingsT]):
-    # Asked only once every need is met. Plain words mean that the rule is `ok`.
-    figures: Callable[[Look, SettingsT], str | Standing]
+    # It is asked only once every need is met. Plain words mean that the rule is `ok`.
+    figures: Callable[[Facts, SettingsT], str | RuleState]
     needs: tuple[Need, ...] = ()
 
-    def read(self, look: Look, settings: SettingsT) -> Standing:
-        said = next(filter(None, (need(look) for need in self.needs)), None) or self.figures(look, settings)
-        return Standing("ok", said) if isinstance(said, str) else said
+    def read(self, facts: Facts, settings: SettingsT) -> RuleState:
+        for need in self.needs:
+            if lack := need(facts):
+                return lack
+        said = self.figures(facts, settings)
+        return RuleState("ok", said) if isinstance(said, str) else said
 
 
-def answers(look: Look) -> Standing | None:
-    return None if look.answering else Standing("no_data", "no model server of this group gives its metrics")
+@once_a_period
+def lately(facts: Facts) -> dict[str, Period]:
+    """By name, the recent periods of each working pod as one."""
+    spans = recent_spans(facts)
+    return {pod.name: spans[pod].whole for pod in working_pods(facts) if pod in spans}
 
 
-def engines(look: Look) -> Standing | None:
-    return answers(look) or (None if look.working else Standing("inhibited", "every engine is stalled or asleep"))
+@once_a_period
+def whole(facts: Facts) -> Period:
+    """The recent periods of all working pods as one. There must be some."""
+    spans, total = recent_spans(facts), recent_total(facts)
+    if total and len(lately(facts)) == len(spans):
+        return total
+    return GroupSpan([spans[pod] for pod in working_pods(facts) if pod in spans]).whole
 
 
-def peers(look: Look) -> Standing | None:
-    lacking = Standing("no_data", f"it compares pods, and {phrases.counted(len(look.working), 'pod')} is at work")
-    return engines(look) or (lacking if len(look.working) < 2 else None)
+@once_a_period
+def span(facts: Facts) -> str:
+    return f"in the last {phrases.duration(max(period.seconds for period in lately(facts).values()))}"
+
+
+def highest(facts: Facts, measure: Callable[[Period], float | None]) -> tuple[str, float] | None:
+    values = [(name, value) for name, period in lately(facts).items() if (value := measure(period)) is not None]
+    return max(values, key=lambda pair: pair[1], default=None)
+
+
+def answers(facts: Facts) -> RuleState | None:
+    return None if facts.window.answering else RuleState("no_data", "no model server of this group gives its metrics")
+
+
+def engines(facts: Facts) -> RuleState | None:
+    return (
+        None if working_pods(facts) else answers(facts) or RuleState("inhibited", "every engine is stalled or asleep")
+    )
+
+
+def peers(facts: Facts) -> RuleState | None:
+    if len(working_pods(facts)) > 1:
+        return None
+    return engines(facts) or RuleState("no_data", "it compares pods, and 1 pod is at work")
 
 
 def periods(count: int) -> Need:
-    """In a row, of a pod that was neither new, stalled nor just back."""
+    """Some pod must have had that many periods in a row in which it was neither new, stalled nor just back."""
 
-    def need(look: Look) -> Standing | None:
-        if lack := engines(look):
-            return lack
-        have = look.calm_periods
-        return None if have >= count else _warming(look, have, count, "of undisturbed readings")
+    def need(facts: Facts) -> RuleState | None:
+        if (have := _calm_periods(facts)) >= count:
+            return None
+        return engines(facts) or _warming(facts, have, count, "of undisturbed readings")
 
     return need
 
 
 def series(*signals: str) -> Need:
-    """Any one of these, from any pod."""
+    """Some pod must give one of these signals."""
+    wanted = bits_of(f"{name}_count" if SIGNALS[name].kind == "histogram" else name for name in signals)
 
-    def need(look: Look) -> Standing | None:
-        if lack := engines(look) or (None if look.lately else _warming(look, 0, 1, "of readings")):
-            return lack
-        columns = [f"{name}_count" if SIGNALS[name].kind == "histogram" else name for name in signals]
-        if look.given.intersection(columns):
-            return None
-        return _not_given(look.working[0], signals)
+    def need(facts: Facts) -> RuleState | None:
+        if not lately(facts):
+            return engines(facts) or _warming(facts, 0, 1, "of readings")
+        return None if whole(facts).given & wanted else _not_given(working_pods(facts)[0], signals)
 
     return need
 
 
-def progress(look: Look) -> Standing | None:
+def progress(facts: Facts) -> RuleState | None:
     """Without a counter, frozen gauges cannot be told from steady ones."""
-    counters = (engine.counters for pod in look.answering for engine in pod.engines.values())
-    is_counted = any(name in each for each in counters for name in _PROGRESS_SIGNALS)
-    return answers(look) or (None if is_counted else _not_given(look.answering[0], _PROGRESS_SIGNALS))
+    counters = (engine.counters for pod in facts.window.answering for engine in pod.engines.values())
+    if any(name in each for each in counters for name in _PROGRESS_SIGNALS):
+        return None
+    return answers(facts) or _not_given(facts.window.answering[0], _PROGRESS_SIGNALS)
 
 
 def learned(baseline: Baseline[Any], least_periods: int | None = None) -> Need:
-    """Of the group, or of any one pod. By default until it is warm."""
+    """The group, or some pod, must have learned this for that long. By default it must be warm."""
 
-    def need(look: Look) -> Standing | None:
-        wanted = least_periods or periods_to_warm(look.window.period_ms)
-        pods = look.working if baseline.is_per_pod else look.working[:1]
-        have = max((look.usual(baseline, pod.name).samples for pod in pods), default=0)
-        return engines(look) or (None if have >= wanted else _warming(look, have, wanted, "of traffic to learn from"))
+    def need(facts: Facts) -> RuleState | None:
+        wanted, baselines, have = least_periods or periods_to_warm(facts.window.period_ms), facts.baselines, 0
+        for pod in working_pods(facts):
+            usual = (baselines.of_pod(pod.name) if baseline.source == "pod" else baselines.group)[baseline]
+            if (have := max(have, usual.samples)) >= wanted:
+                return None
+        return engines(facts) or _warming(facts, have, wanted, "of traffic to learn from")
 
     return need
 
 
-def router(look: Look) -> Standing | None:
-    return None if look.window.router.latest else Standing("no_data", "no router of this group is scraped, or answers")
+def router(facts: Facts) -> RuleState | None:
+    return (
+        None if facts.window.router.latest else RuleState("no_data", "no router of this group is scraped, or answers")
+    )
 
 
-def cluster(look: Look) -> Standing | None:
-    lacking = Standing("no_data", "this group has no kube-state-metrics that answers")
-    return None if look.window.cluster.latest else lacking
+def cluster(facts: Facts) -> RuleState | None:
+    if facts.window.cluster.latest:
+        return None
+    return RuleState("no_data", "this group has no kube-state-metrics that answers")
 
 
 def either(first: Need, second: Need) -> Need:
-    return lambda look: second(look) and first(look)
+    return lambda facts: (lack := first(facts)) and second(facts) and lack
 
 
-def waiting_out(look: Look, since_ms: Mapping[str, int], limit_seconds: float, what: str) -> Standing | None:
-    """For the oldest of those that are reported only after a time."""
+def waiting_out(facts: Facts, since_ms: Mapping[str, int], limit_seconds: float, what: str) -> RuleState | None:
+    """Describes the oldest of the things that are reported only after a time."""
     if not since_ms:
         return None
     name = min(since_ms, key=since_ms.__getitem__)
-    lasted, limit = phrases.duration((look.window.now_ms - since_ms[name]) / 1000), phrases.duration(limit_seconds)
-    return Standing("pending", f"{name} has {what} for {lasted}, of the {limit} that it must last")
+    lasted, limit = phrases.duration((facts.window.now_ms - since_ms[name]) / 1000), phrases.duration(limit_seconds)
+    return RuleState("pending", f"{name} has {what} for {lasted}, of the {limit} that it must last")
 
 
-def _not_given(pod: PodHistory, signals: Sequence[str]) -> Standing:
-    metrics = {**PROCESS_METRICS, **pod.speaks.metrics}
-    if names := list(dict.fromkeys(each.name for name in signals for each in metrics.get(name, ())[:1])):
-        return Standing("no_data", f"no pod has given the series {' or '.join(names)}")
-    return Standing("no_data", f"{pod.speaks.name} has no series for this: {SIGNALS[signals[0]].title}")
+def _not_given(pod: PodHistory, signals: Sequence[str]) -> RuleState:
+    metrics = (pod.speaks.metrics.get(name) or PROCESS_METRICS.get(name) for name in signals)
+    if names := list(dict.fromkeys(each[0].name for each in metrics if each)):
+        return RuleState("no_data", f"no pod has given the series {' or '.join(names)}")
+    return RuleState("no_data", f"{pod.speaks.name} has no series for this: {SIGNALS[signals[0]].title}")
 
 
-def _calm_periods(pod: PodHistory) -> int:
-    return next((n for n, period in enumerate(reversed(pod.periods.kept)) if not period.is_calm), len(pod.periods.kept))
+@once_a_period
+def _calm_periods(facts: Facts) -> int:
+    kept = (pod.periods.kept for pod in working_pods(facts))
+    return max((([period.is_calm for period in reversed(each)] + [False]).index(False) for each in kept), default=0)
 
 
-def _warming(look: Look, have: int, wanted: int, of_what: str) -> Standing:
-    seen, needed, left = (phrases.duration(n * look.window.period_ms / 1000) for n in (have, wanted, wanted - have))
-    return Standing("warming_up", f"it has {seen} of the {needed} {of_what} that it needs, so at least {left} to go")
+def _warming(facts: Facts, have: int, wanted: int, of_what: str) -> RuleState:
+    seen, needed, left = (phrases.duration(n * facts.window.period_ms / 1000) for n in (have, wanted, wanted - have))
+    return RuleState("warming_up", f"it has {seen} of the {needed} {of_what} that it needs, so at least {left} to go")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from detectors.analysis.rollouts import Pair, RolloutVerdict, changes_between, compare, pair_in
-from detectors.baselines.named import Baselines
+from detectors.diagnosis.facts import Facts, once_a_period
 from detectors.incidents.register import Incidents
+from detectors.planning.rollouts import Pair, RolloutResult, RolloutVerdict, changes_between, compare, pair_in
 from detectors.rule import Context
 from detectors.rules import rollout_regression
 from detectors.settings import Settings
@@ -43,13 +43,14 @@ class Rollout:
     is_current: bool = False
 
 
-def rollout_of(window: Window, incidents: Incidents, settings: Settings) -> Rollout | None:
-    """None without a rollout. It is `worse` for as long as an incident says so, and is given with the rule off too."""
+def rollout_of(facts: Facts, incidents: Incidents, settings: Settings) -> Rollout | None:
+    """The verdict is `worse` for as long as an incident says so, and is given with the rule turned off too."""
+    window = facts.window
     if (pair := pair_in(window)) is None:
         return None
     rule = rollout_regression.RULE
-    context = Context(rule.name, incidents.open_for(rule.name), Baselines(), (), {})
-    found = compare(pair, settings.of(rule, window.group.model).margin_share(False))
+    context = Context(rule.name, incidents.open_for(rule.name))
+    found = _compared(facts, settings.of(rule, window.group.model).sensitivity, pair.candidate.name, pair.baseline.name)
     return Rollout(
         pair.baseline.name,
         pair.candidate.name,
@@ -62,11 +63,17 @@ def rollout_of(window: Window, incidents: Incidents, settings: Settings) -> Roll
     )
 
 
+@once_a_period
+def _compared(facts: Facts, sensitivity: float, candidate: str, baseline: str) -> RolloutResult:
+    known = facts.window.revisions.known
+    return compare(Pair(known[baseline], known[candidate]), 1 / sensitivity)
+
+
 def _stage(window: Window, pair: Pair) -> Stage:
     baseline, candidate = pair
-    staying = [pod for pod in window.present_pods() if not pod.terminating]
+    staying = [pod for pod in window.present if not pod.terminating]
     is_shrinking = candidate.shrank_at_ms > candidate.spread_at_ms or any(
-        pod.terminating for pod in window.present_pods() if pod.revision == candidate.name
+        pod.terminating for pod in window.present if pod.revision == candidate.name
     )
     if is_shrinking and baseline.spread_at_ms > max(candidate.spread_at_ms, baseline.since_ms):
         return "reversed"
@@ -82,5 +89,5 @@ def _is_current(window: Window, pair: Pair) -> bool:
         and not pod.terminating
         and max(pod.first_seen_ms, pod.revision_since_ms, pod.restarted_at_ms or 0) < last.at_ms
         for last in pair.candidate.served[-1:]
-        for pod in window.present_pods()
+        for pod in window.present
     )

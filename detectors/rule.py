@@ -3,16 +3,17 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import repeat
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from annotated_types import Ge, Gt, Le
 
-from detectors.baselines.named import Baseline, Baselines
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.workload import Workload
 from detectors.errors import Errors
 from detectors.panels import Charts
 from detectors.readouts import Readout
-from detectors.verdicts import NO_ADVICE, Advice, Bad, Severity, Subject, Verdicts
+from detectors.stats.baselines import Baseline
+from detectors.verdicts import NO_ADVICE, Advice, Assessment, Bad, Severity, Subject
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -31,14 +32,10 @@ class RuleSettings:
 
 @dataclass(frozen=True)
 class LearnedSettings(RuleSettings):
-    """Of a rule that compares with a baseline or with peers."""
+    """The settings of a rule that compares with a baseline or with peers."""
 
     # At 2, half of each margin is enough.
     sensitivity: Annotated[float, Ge(0.25), Le(4)] = 1.0
-
-    def margin_share(self, is_open: bool, to_stay_open: float = 0.5) -> float:
-        """An open incident needs less, so that a value near the margin does not open one after another."""
-        return (to_stay_open if is_open else 1.0) / self.sensitivity
 
 
 class Condition(Enum):
@@ -92,7 +89,7 @@ class Merging:
 
 
 class Explanation(NamedTuple):
-    """Another rule's incident, as last announced. Of one that has just ended only the rule and the id are known."""
+    """Another rule's incident, as last announced. If it has just ended, only its rule and its id are known."""
 
     rule: str
     incident_id: str
@@ -101,27 +98,31 @@ class Explanation(NamedTuple):
     is_aftermath: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
-    """What a rule is given beside the window."""
+class Context(NamedTuple):
+    """What a rule is given beside the facts."""
 
     rule: str
-    # Its open incidents as last announced, so that it can close them less readily than it opened them.
+    # Its open incidents, as last announced.
     open_now: Mapping[Subject, Bad]
-    baselines: Baselines
+    # The pods on which it has an incident that is open or pending.
+    tracked: Collection[str | None] = ()
     # The pods that it has declared to leave out.
-    left_out: Collection[str]
+    left_out: Collection[str] = ()
     # By its own causes.
-    explanations: Mapping[str, Explanation]
+    explanations: Mapping[str, Explanation] = {}
+
+    def with_tracked(self, facts: Facts, suspects: Collection[PodHistory]) -> Collection[PodHistory]:
+        """Returns the pods to assess: the suspects, and the answering pods whose incidents need a verdict to end."""
+        if not self.tracked:
+            return suspects
+        suspected = set(suspects)
+        return [pod for pod in facts.window.answering if pod in suspected or pod.name in self.tracked]
 
     def recall(self, of: Window | PodHistory, key: str) -> Sequence[float]:
         return of.memory.get(f"{self.rule}/{key}", ())
 
-    def recalls_anything(self, of: Window | PodHistory) -> bool:
-        return any(map(str.startswith, of.memory, repeat(f"{self.rule}/")))
-
     def remember(self, of: Window | PodHistory, key: str, numbers: Sequence[float]) -> None:
-        """State of the rule's own, which is checkpointed and goes with its pod. Keys are stored: rename none."""
+        """Keeps state of the rule's own, which is checkpointed and goes with its pod. Keys must not be renamed."""
         if numbers:
             of.memory[f"{self.rule}/{key}"] = [float(number) for number in numbers[-MAX_REMEMBERED:]]
         else:
@@ -138,14 +139,24 @@ class Rule(Generic[SettingsT]):
     # Completes "The ... on chat-1 ended".
     noun: str
     defaults: SettingsT
-    assess: Callable[[Window, SettingsT, Context], Verdicts]
+    assess: Callable[[Facts, SettingsT, Context], Assessment]
     charts: Charts
     readout: Readout[SettingsT]
+    # While this is false and the rule has no incident under way, it is not asked. Most rounds have nothing for it.
+    is_worth_asking: Callable[[Facts], object] = bool
     # How long a subject must be bad before firing, and fine before resolving.
     fire_after_ms: int = 0
     resolve_after_ms: int = 15_000
     # A fault that is back within this time comes and goes, and its incident then waits for the next return.
     recurs_within_ms: int = 600_000
+    # Whether an incident keeps its cause while that lasts, even if a more telling one holds too.
+    keeps_cause: bool = False
+    # The causes that open no incident under a workload. With none named, that is all of them.
+    expected_under: Mapping[Workload, tuple[str, ...]] = field(default_factory=dict)
+    # The causes that are about a queue or a full cache, whose findings name the bottleneck.
+    about_queues: tuple[str, ...] = ()
+    # Whether its incidents are never one fault with those of other rules.
+    stands_alone: bool = False
     # Whether it is asked only as a period closes, and not in every round.
     is_periodic: bool = False
     # Asked on ticks, with the time since the last round, because without rounds nothing else runs.

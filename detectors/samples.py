@@ -3,6 +3,7 @@
 These classes are also the samples topic's format: add fields with defaults, and rename none.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -22,6 +23,7 @@ MAX_PROBES_PER_POD = 8
 MAX_CLUSTER_ENTRIES = 300
 INFRASTRUCTURE = "infrastructure"
 ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
+_GATEWAY_STATUSES = (502, 503, 504)  # What a proxy answers, or a server that is still loading.
 MAX_TIME_MS = 200_000_000_000_000  # Later times have no four-digit year.
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
@@ -84,6 +86,18 @@ class Problem:
 
     kind: ProblemKind
     detail: Text
+    # The status of an `http_error`.
+    status: Annotated[int, Meta(ge=0, le=999)] | None = None
+
+    def __post_init__(self) -> None:
+        # Recordings and records that have no status give it only in their text.
+        if self.kind == "http_error" and self.status is None and (stored := re.match(r"HTTP (\d{3})", self.detail)):
+            object.__setattr__(self, "status", int(stored[1]))
+
+    @property
+    def is_server_up(self) -> bool:
+        """Whether the server is there, and only its metrics are out of reach."""
+        return self.kind == "tls" or (self.kind == "http_error" and self.status not in _GATEWAY_STATUSES)
 
 
 @dataclass(frozen=True, slots=True)

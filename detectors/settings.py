@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, cast, get_args
 
-from detectors.baselines.named import Baseline
 from detectors.incidents.links import Links
 from detectors.rule import Rule, RuleSettings, SettingsT
 from detectors.rules import RULES, queue_growth
 from detectors.rules.threshold import Threshold, create_rule
+from detectors.stats.baselines import Baseline, Source
 from detectors.window.budgets import Objective
 
 
@@ -29,12 +29,27 @@ class Settings:
 
     @cached_property
     def baselines(self) -> list[Baseline[Any]]:
-        """Of every rule, on or off, so that one which is turned on is warm."""
-        return list({each.name: each for rule in self.all_rules.values() for each in rule.baselines}.values())
+        """Those of every rule, on or off, so that a rule which is turned on is warm."""
+        declared = (each for rule in self.all_rules.values() for each in rule.baselines)
+        return list({(each.name, each.source): each for each in declared}.values())
+
+    @cached_property
+    def baselines_by_source(self) -> dict[Source, list[Baseline[Any]]]:
+        return {source: [each for each in self.baselines if each.source == source] for source in get_args(Source)}
+
+    @cached_property
+    def stages(self) -> dict[bool, tuple[list[Rule[Any]], list[Rule[Any]]]]:
+        """By whether a period closes: the rules to ask before the baselines learn, and those to ask after."""
+        rules = list(self.all_rules.values())
+        learning_at = 1 + max(place for place, rule in enumerate(rules) if rule.pauses_learning)
+        return {
+            True: (rules[:learning_at], rules[learning_at:]),
+            False: ([rule for rule in rules if not rule.is_periodic], []),
+        }
 
     def of(self, rule: Rule[SettingsT], model: str | None) -> SettingsT:
-        for_model = self.models.get(model or "", {})
-        return cast(SettingsT, for_model.get(rule.name) or self.rules.get(rule.name) or rule.defaults)
+        for_model = self.models.get(model or "")
+        return cast("SettingsT", (for_model and for_model.get(rule.name)) or self.rules.get(rule.name) or rule.defaults)
 
     def objectives_of(self, model: str | None) -> list[Objective]:
         return [each for each, models in self.objectives if model is not None and (models is None or model in models)]

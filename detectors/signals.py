@@ -38,7 +38,7 @@ def mean_rounded_up(values: Sequence[float]) -> float:
 class Signal(NamedTuple):
     kind: Kind
     title: str
-    # Whether every reading is kept. Otherwise a counter or a histogram is known by period only.
+    # Whether every reading of a gauge or a counter is kept. Counters and histograms are also known by period.
     each_round: bool = False
     # How engines give their pod's gauge. They may step together, so as a rule the worst counts.
     of_pod: Combine = max
@@ -80,12 +80,12 @@ class EngineSignals:
     draft_tokens: Count | None = _row("counter", "Draft tokens proposed")
     accepted_draft_tokens: Count | None = _row("counter", "Draft tokens accepted")
 
-    queue_seconds: Histogram | None = _row("histogram", "Time in the queue", each_round=True, has_buckets=True)
+    queue_seconds: Histogram | None = _row("histogram", "Time in the queue", has_buckets=True)
     first_token_seconds: Histogram | None = _row("histogram", "Time to first token", has_buckets=True)
     token_gap_seconds: Histogram | None = _row("histogram", "Time between tokens", has_buckets=True)
     prefill_seconds: Histogram | None = _row("histogram", "Time in prefill")
     decode_seconds: Histogram | None = _row("histogram", "Time in decode")
-    request_seconds: Histogram | None = _row("histogram", "Time for a whole request", each_round=True, has_buckets=True)
+    request_seconds: Histogram | None = _row("histogram", "Time for a whole request", has_buckets=True)
     kv_transfer_seconds: Histogram | None = _row("histogram", "Time for a KV transfer")
 
 
@@ -96,7 +96,7 @@ class PodSignals:
     started_at_seconds: Count | None = _row("gauge", "Start of the process")
     open_files: Count | None = _row("gauge", "Open files, which include client connections", each_round=True)
     router_waiting: Count | None = _row("gauge", "Requests waiting, says the router")
-    unscraped_ranks: Count | None = _row("gauge", "Ranks that are not scraped", each_round=True)
+    unscraped_ranks: Count | None = _row("gauge", "Ranks that are not scraped")
     accelerator_percent: Count | None = _row("gauge", "Accelerator utilization")
 
     # On inference routes only. A request that its client abandons is closed as 2xx too.

@@ -6,25 +6,26 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detectors import phrases
-from detectors.analysis.startup import is_starting, watched_ms
+from detectors.diagnosis.engine_state import EngineState, state_of, yields_nothing
+from detectors.diagnosis.facts import Facts, once_a_period
+from detectors.diagnosis.queue import longest_queue
+from detectors.diagnosis.startup import is_starting, watched_ms
 from detectors.errors import describe_failure, message_of
 from detectors.figures import Attainment, Capacity, figures_of, rounded
 from detectors.group import GroupDetector
 from detectors.incidents import inhibition
 from detectors.incidents.findings import group_fields, group_id, rfc3339
 from detectors.incidents.lifecycle import Track
-from detectors.readouts import Look, Standing, State
 from detectors.rollout import Rollout
 from detectors.rule import Rule
 from detectors.settings import Settings
-from detectors.verdicts import SEVERITIES, Severity
-from detectors.window.periods import combined
+from detectors.verdicts import SEVERITIES, Bottleneck, RuleState, Severity, State
+from detectors.window.periods import PERIOD_MS, SHORT_PERIODS, combined
 from detectors.window.pod import PodHistory
 
 SCHEMA_VERSION = 1
 # With the rest, a status stays below the 1 MB of a Kafka record.
 _MAX_PODS_BYTES, _MAX_REASON_LENGTH, _MAX_INCIDENTS = 500_000, 400, 50
-_LOAD_PERIODS = 2
 _POD_BYTES = 170  # At most, without its names.
 
 
@@ -51,13 +52,22 @@ class RuleStatus:
 
 @dataclass(slots=True)
 class Load:
-    """Of all the pods that answer. The rate and the means are of the last minute."""
+    """The load of all the pods that answer. The rate and the means are of the last minute."""
 
     running: float | None = None
     waiting: float | None = None
     tokens_per_second: float | None = None
     first_token_seconds: float | None = None
     token_gap_seconds: float | None = None
+
+
+@dataclass(slots=True)
+class QueueStatus:
+    """The deepest queue in which requests have kept waiting."""
+
+    bottleneck: Bottleneck
+    # None until enough requests have left it to give a rate.
+    wait_seconds: int | None
 
 
 @dataclass(slots=True)
@@ -80,12 +90,13 @@ class Status:
     starting: bool = False
     # Since the oldest of its pods was first seen.
     watched_seconds: float | None = None
+    queue: QueueStatus | None = None
 
 
 def status_of(group: GroupDetector, settings: Settings) -> Status:
     window, is_stale = group.window, group.is_stale
     named = rules_by_pod(group)
-    pods = [_pod_status(pod, list(named.get(pod.name, ())), is_stale) for pod in window.expected_pods()]
+    pods = [_pod_status(pod, [*named[pod.name]] if pod.name in named else [], is_stale) for pod in window.expected]
     pods.sort(key=lambda pod: (not pod.rules, pod.running is not None, pod.pod))
     listed = _fitting(pods)
     return Status(
@@ -97,16 +108,17 @@ def status_of(group: GroupDetector, settings: Settings) -> Status:
         len(pods) - len(listed),
         rule_statuses(group, settings, settings.all_rules),
         *figures_of(group, settings),
-        Load() if is_stale else _load(window.answering_pods()),
+        Load() if is_stale else _load(group.facts),
         window.interval_ms / 1000,
         is_starting(window) and not is_stale,
         watched_ms(window) / 1000,
+        None if is_stale else _queue(group),
     )
 
 
 def rule_statuses(group: GroupDetector, settings: Settings, names: Iterable[str]) -> dict[str, RuleStatus]:
-    look = Look(group.window, group.baselines)
-    return {name: _rule_status(settings.all_rules[name], group, look, settings, group.is_stale) for name in names}
+    rules, is_stale = settings.all_rules, group.is_stale
+    return {name: _rule_status(rules[name], group, settings, is_stale) for name in names}
 
 
 def rules_by_pod(group: GroupDetector) -> dict[str, dict[str, Severity]]:
@@ -117,7 +129,7 @@ def rules_by_pod(group: GroupDetector) -> dict[str, dict[str, Severity]]:
     return named
 
 
-def state_of(pod: PodHistory) -> str:
+def _pod_state(pod: PodHistory) -> str:
     if pod.terminating:
         return "terminating"
     if pod.problem:
@@ -125,18 +137,33 @@ def state_of(pod: PodHistory) -> str:
     if pod.kind != "model":
         return "answering"
     engines = pod.engines.values()
-    if not any(engine.awake for engine in engines):
+    states = [state_of(engine) for engine in engines]
+    if states.count(EngineState.SERVING) == len(states):
+        return "serving"
+    if set(states) == {EngineState.ASLEEP}:
         return "asleep"
-    if any(engine.flat_readings > 1 and not engine.has_answered_probe for engine in engines):
+    if any(map(yields_nothing, engines)):
         return "no_output"
-    if any(engine.progressed for engine in engines):
+    if EngineState.SERVING in states:
         return "serving"
     return "busy" if any(engine.series and engine.in_flight for engine in engines) else "idle"
 
 
+def _queue(group: GroupDetector) -> QueueStatus | None:
+    """An open incident's bottleneck is kept while the queue drains, so that the status and the findings agree."""
+    waiting = [pod for pod in group.window.answering if pod.server and pod.server.waiting[-1]]
+    if (queue := longest_queue(group.facts, waiting, PERIOD_MS)) is None:
+        return None
+    told = (track.latest for track in group.incidents.tracks if track.subject.pod == queue.pod and track.latest)
+    earlier = next((said.bottleneck for said in told if said.bottleneck), None)
+    return QueueStatus(
+        queue.bottleneck_after(earlier), None if queue.wait_seconds is None else round(queue.wait_seconds)
+    )
+
+
 def _pod_status(pod: PodHistory, rules: list[str], is_stale: bool) -> PodStatus:
     status = PodStatus(
-        pod.name, "unknown" if is_stale else state_of(pod), pod.revision, None, None, None, pod.node, rules
+        pod.name, "unknown" if is_stale else _pod_state(pod), pod.revision, None, None, None, pod.node, rules
     )
     if not (is_stale or pod.problem) and (series := pod.series):
         status.running, status.waiting = series.running[-1], series.waiting[-1]
@@ -144,40 +171,42 @@ def _pod_status(pod: PodHistory, rules: list[str], is_stale: bool) -> PodStatus:
     return status
 
 
-def _load(pods: list[PodHistory]) -> Load:
-    latest = [pod.series for pod in pods if pod.series]
-    if not latest:
+def _load(facts: Facts) -> Load:
+    if not (latest := [series for pod in facts.window.answering if (series := pod.series)]):
         return Load()
-    load = Load(sum(series.running[-1] for series in latest), sum(series.waiting[-1] for series in latest))
-    minutes = [minute for pod in pods if (minute := pod.periods.kept[-_LOAD_PERIODS:])]
-    if not minutes:
-        return load
+    running, waiting = sum([each.running[-1] for each in latest]), sum([each.waiting[-1] for each in latest])
+    return Load(running, waiting, *_last_minute(facts))
+
+
+@once_a_period
+def _last_minute(facts: Facts) -> tuple[float | None, float | None, float | None]:
+    """The tokens a second, the time to first token and the inter-token latency."""
+    if not (minutes := [minute for pod in facts.window.answering if (minute := pod.periods.kept[-SHORT_PERIODS:])]):
+        return None, None, None
     rates = [
-        sum(period.work["generation_tokens"] for period in minute) / seconds
+        sum([period["generation_tokens"] for period in minute]) / sum([period.seconds for period in minute])
         for minute in minutes
-        if "generation_tokens" in minute[-1].work and (seconds := sum(period.seconds for period in minute))
+        if "generation_tokens" in minute[-1]
     ]
-    load.tokens_per_second = rounded(sum(rates), 1) if rates else None
     whole = combined([period for minute in minutes for period in minute])
-    load.first_token_seconds, load.token_gap_seconds = rounded(whole.first_token, 4), rounded(whole.gap, 4)
-    return load
+    return rounded(sum(rates), 1) if rates else None, rounded(whole.first_token, 4), rounded(whole.token_gap, 4)
 
 
 def _fitting(pods: list[PodStatus]) -> list[PodStatus]:
     size_bytes = 0
     for count, pod in enumerate(pods):
-        size_bytes += _POD_BYTES + len(json.dumps([pod.pod, pod.revision, pod.node, pod.rules]))
+        names = f"{pod.pod}{pod.revision}{pod.node}{pod.rules}"
+        size_bytes += _POD_BYTES + len(json.dumps(names))
         if size_bytes > _MAX_PODS_BYTES:
             return pods[:count]
     return pods
 
 
-def _rule_status(rule: Rule[Any], group: GroupDetector, look: Look, settings: Settings, is_stale: bool) -> RuleStatus:
-    own, tracks = (
-        settings.of(rule, group.window.group.model),
-        [t for t in group.incidents.tracks if t.rule == rule.name],
-    )
-    announced = [(track, bad) for track, bad in group.incidents.announced() if track.rule == rule.name]
+def _rule_status(rule: Rule[Any], group: GroupDetector, settings: Settings, is_stale: bool) -> RuleStatus:
+    own, tracks, announced = settings.of(rule, group.window.group.model), [], []
+    if group.incidents.tracks:
+        tracks = [track for track in group.incidents.tracks if track.rule == rule.name]
+        announced = [(track, track.diagnosis) for track in tracks if track.announcement and track.diagnosis]
     failure = failure_of(rule, group) if group.errors.recent else None
     if announced:
         announced.sort(key=lambda pair: -SEVERITIES.index(pair[1].severity))
@@ -190,33 +219,33 @@ def _rule_status(rule: Rule[Any], group: GroupDetector, look: Look, settings: Se
         reason += f"; {failure}" if failure and not rule.assess_errors else ""
         return RuleStatus("firing", reason, worst.severity, ids)
     if not own.enabled:
-        standing = Standing("disabled", "the config turns it off")
+        standing = RuleState("disabled", "the config turns it off")
     elif is_stale:
-        standing = Standing("no_data", f"no samples have arrived for {phrases.duration(group.silent_ms / 1000)}")
+        standing = RuleState("no_data", f"no samples have arrived for {phrases.duration(group.silent_ms / 1000)}")
     elif failure:
-        standing = Standing("no_data", failure)
+        standing = RuleState("no_data", failure)
     elif tracks:
         standing = _pending(rule, tracks, group)
     elif held := group.held_back.get(rule.name):
         by = phrases.listed(inhibition.inhibitors(rule, group.incidents.tracks, settings.all_rules) or ["another rule"])
-        standing = Standing("inhibited", f"an open incident of {by} explains this: {held}")
+        standing = RuleState("inhibited", f"an open incident of {by} explains this: {held}")
     else:
-        standing = _read(rule, look, own)
+        standing = _read(rule, group.facts, own)
     return RuleStatus(standing.state, phrases.clipped(standing.reason, _MAX_REASON_LENGTH), None, [])
 
 
 def failure_of(rule: Rule[Any], group: GroupDetector) -> str | None:
-    """Why the rule cannot judge, if it or a step that it needs has raised an error."""
+    """Returns why the rule cannot judge, if it or a step that it needs has raised an error."""
     steps = ("window", rule.name, *rule.needs_steps, *(("learning",) if rule.baselines else ()))
     errors = group.errors.recent
     return next((describe_failure(step, errors[step].message) for step in steps if step in errors), None)
 
 
-def _read(rule: Rule[Any], look: Look, settings: Any) -> Standing:
+def _read(rule: Rule[Any], facts: Facts, settings: Any) -> RuleState:
     try:
-        return rule.readout.read(look, settings)
+        return rule.readout.read(facts, settings)
     except Exception as error:  # The other rules' states are still worth having.
-        return Standing("no_data", describe_failure(f"the status of {rule.name}", message_of(error)))
+        return RuleState("no_data", describe_failure(f"the status of {rule.name}", message_of(error)))
 
 
 def _fading(rule: Rule[Any], track: Track) -> str:
@@ -230,11 +259,11 @@ def _fading(rule: Rule[Any], track: Track) -> str:
     return f"; it has been gone for {gone} of the {needed} that end it"
 
 
-def _pending(rule: Rule[Any], tracks: Sequence[Track], group: GroupDetector) -> Standing:
+def _pending(rule: Rule[Any], tracks: Sequence[Track], group: GroupDetector) -> RuleState:
     held_ms, group_name = max(track.held_ms or 0 for track in tracks), str(group.window.group)
     places = phrases.listed(sorted({track.subject.pod or track.subject.node or group_name for track in tracks}))
     seen = f"seen on {places} for {phrases.duration(held_ms / 1000)}"
     if held_ms < rule.fire_after_ms:
-        return Standing("pending", f"{seen} of the {phrases.duration(rule.fire_after_ms / 1000)} that it must last")
+        return RuleState("pending", f"{seen} of the {phrases.duration(rule.fire_after_ms / 1000)} that it must last")
     waits = phrases.duration(rule.merging.gather_ms / 1000)
-    return Standing("pending", f"{seen}; it waits up to {waits} for other pods, to make one incident of them")
+    return RuleState("pending", f"{seen}; it waits up to {waits} for other pods, to make one incident of them")

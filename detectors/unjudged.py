@@ -52,7 +52,7 @@ def failed_status(group: GroupDetector, settings: Settings, error: Exception) ->
         rfc3339(group.admission.time_ms),
         group_fields(window.group),
         pods=[],
-        pods_left_out=len(window.expected_pods()),
+        pods_left_out=len(window.expected),
         rules={name: RuleStatus("no_data", reason, None, []) for name in settings.all_rules},
         capacity=Capacity(basis=reason, queued_minutes=0.0),
         objectives=[],

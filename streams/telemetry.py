@@ -188,7 +188,7 @@ class Telemetry:
     def _show(self, group: GroupDetector, settings: Settings, is_behind: bool) -> _Shown:
         """Most figures move only as a period closes, and working them out walks every pod."""
         window, sizing = group.window, group.baselines.service.sizing
-        key, is_up = window.group, bool(window.answering_pods())
+        key, is_up = window.group, bool(window.answering)
         basis = window.period_closed_at_ms, len(group.incidents.tracks), replace(sizing), is_up, is_behind, settings
         if (shown := self._shown.get(key)) and shown.basis == basis and not group.is_stale:
             return shown

@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from detectors import phrases
-from detectors.incidents.actions import Peers, Scene, action_for, peers_of
-from detectors.incidents.changes import with_recent_change
-from detectors.incidents.findings import MAX_LISTED, Finding, Resolution, Starved, Status, Target, incident_id
+from detectors.incidents.actions import GroupState, Peers, action_for, peers_of
+from detectors.incidents.changes import recent_change
+from detectors.incidents.findings import Finding, Resolution, Starved, Status, Target, incident_id
 from detectors.incidents.inhibition import Rules
 from detectors.incidents.lifecycle import SETTLE_MS, Announcement, Track
+from detectors.planning.rollouts import OF_REVISION
 from detectors.rule import Rule
 from detectors.samples import MAX_LABELS
-from detectors.verdicts import Bad, NewNormal, evidence
+from detectors.verdicts import MAX_LISTED, Bad, NewNormal, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
-_SAME_FAULT_MS = 300_000  # The slowest rules take about this much longer than the quickest to see one fault.
 _ENDINGS: dict[Resolution, str] = {
     "recovered": "ended after {lasted}",
     "restarted": "ended with a restart after {lasted}",
@@ -35,7 +35,7 @@ class Ending(NamedTuple):
     waited_ms: int = 0
 
 
-class Moment(NamedTuple):
+class Instant(NamedTuple):
     """The round or tick being judged."""
 
     window: Window
@@ -48,23 +48,23 @@ class Moment(NamedTuple):
     findings: list[Finding]
 
 
-def announce(track: Track, verdict: Bad, moment: Moment, related: Sequence[str] = ()) -> None:
+def announce(track: Track, verdict: Bad, instant: Instant, related: Sequence[str] = ()) -> None:
     """Fire, or update with a new diagnosis."""
-    pod = moment.window.pods.get((verdict.culprit or track.subject).pod or "")
+    pod = instant.window.pods.get((verdict.culprit or track.subject).pod or "")
     status: Status = "updated" if track.announcement else "firing"
     if track.announcement is None:
-        new_id = incident_id(track.rule, moment.window.group, track.subject, moment.time_ms, moment.clock_steps)
-        since_ms = max(0, moment.time_ms - (moment.clock_ms - track.began_at_ms))
+        new_id = incident_id(track.rule, instant.window.group, track.subject, instant.time_ms, instant.clock_steps)
+        since_ms = max(0, instant.time_ms - (instant.clock_ms - track.began_at_ms))
         track.announcement = Announcement(
-            new_id, sequence=-1, since_ms=since_ms, node=None, related=list(related[-MAX_LISTED:])
+            new_id, new_id, sequence=-1, since_ms=since_ms, node=None, related=list(related[-MAX_LISTED:])
         )
-        track.announcement.labels = _labels(track, verdict, moment.window)
-    shared_node = moment.window.node_of(verdict.affected) if track.reach else None
-    track.diagnose(verdict, moment.clock_ms)
+        track.announcement.labels = _labels(track, verdict, instant.window)
+    shared_node = instant.window.node_of(verdict.affected) if track.reach else None
+    track.diagnose(verdict, instant.clock_ms)
     track.announcement.node = pod.node if pod else track.subject.node or shared_node
     if verdict.explained_by:
-        _relate(track.announcement, verdict.explained_by)
-    _send(track, status, _in_context(track, verdict, moment.window), moment)
+        track.announcement.relate(verdict.explained_by)
+    _send(track, status, _in_context(track, verdict, instant.window), instant)
 
 
 def _in_context(track: Track, said: Bad, window: Window) -> Bad:
@@ -72,22 +72,22 @@ def _in_context(track: Track, said: Bad, window: Window) -> Bad:
     pod = window.pods.get((said.culprit or track.subject).pod or "")
     return replace(
         said,
-        summary=with_recent_change(said.summary, window, track.began_at_ms),
+        summary=said.summary + recent_change(window, track.began_at_ms, said.variant == OF_REVISION),
         evidence=said.evidence | evidence(accelerator_percent=pod.accelerator_percent if pod else None),
     )
 
 
-def withdraw(track: Track, ending: Ending, moment: Moment, successor: Track | None = None) -> None:
+def withdraw(track: Track, ending: Ending, instant: Instant, successor: Track | None = None) -> None:
     announcement, diagnosis = track.announcement, track.latest
     if announcement is None or diagnosis is None:
         return
     if successor and successor.announcement:
-        _relate(announcement, successor.announcement.id)
+        announcement.relate(successor.announcement.id)
     resolution, new_normal = ending.resolution, ending.new_normal
-    seconds = max(0, moment.time_ms - announcement.since_ms - ending.waited_ms) / 1000
-    noun = moment.rules[track.rule].noun if track.rule in moment.rules else track.rule
+    seconds = max(0, instant.time_ms - announcement.since_ms - ending.waited_ms) / 1000
+    noun = instant.rules[track.rule].noun if track.rule in instant.rules else track.rule
     name = track.subject.pod or track.subject.node
-    place = f"on {name}" if name else f"in {moment.window.group}"
+    place = f"on {name}" if name else f"in {instant.window.group}"
     words = _NEW_NORMAL if new_normal else _ENDINGS[resolution]
     noun = " ".join(filter(None, (noun, track.subject.objective)))
     summary = f"The {noun} {place} {words.format(lasted=phrases.duration(seconds))}"
@@ -95,50 +95,32 @@ def withdraw(track: Track, ending: Ending, moment: Moment, successor: Track | No
     if new_normal:
         summary, numbers = f"{summary}: {new_normal.comparison}", numbers | new_normal.evidence
     ended = replace(diagnosis, summary=summary, evidence=numbers)
-    _send(track, "resolved", ended, moment, resolution)
+    _send(track, "resolved", ended, instant, resolution)
     track.announcement = None
 
 
-def linked(findings: Sequence[Finding], tracks: Collection[Track]) -> list[Finding]:
-    """Note which incidents share a fault with those that have just fired, and say so in this round's findings."""
-    fired = {finding.incident_id for finding in findings if finding.status == "firing"}
-    if not fired:
-        return list(findings)
-    open_now = [(track, track.announcement, _pods_of(track)) for track in tracks if track.announcement]
-    for track, ours, pods in (entry for entry in open_now if entry[1].id in fired):
-        for other, theirs, their_pods in open_now:
-            # One that names no pod concerns them all, if it began at about the same time.
-            is_about_then = abs(track.began_at_ms - other.began_at_ms) <= _SAME_FAULT_MS
-            is_group_wide = not (pods and their_pods) and not (track.subject.node or other.subject.node)
-            if other is not track and (pods & their_pods or (is_group_wide and is_about_then)):
-                _relate(ours, theirs.id)
-                _relate(theirs, ours.id)
-    related = {announcement.id: tuple(announcement.related) for _, announcement, _ in open_now}
-    return [replace(finding, related=related.get(finding.incident_id, finding.related)) for finding in findings]
-
-
-def for_programs(findings: Sequence[Finding], tracks: Collection[Track], moment: Moment) -> list[Finding]:
+def for_programs(findings: Sequence[Finding], tracks: Collection[Track], instant: Instant) -> list[Finding]:
     """With each one's action, peers and target, as the whole round has left them."""
-    scene = Scene(moment.window, moment.rules, tracks)
+    group = GroupState(instant.window, instant.rules, tracks)
     open_now = {track.announcement.id: track for track in tracks if track.announcement}
-    peers = peers_of(scene) if findings else Peers(0, 0)
+    peers = peers_of(group) if findings else Peers(0, 0)
     completed = []
     for finding in findings:
         action = None
         if (track := open_now.get(finding.incident_id)) and track.announcement:
-            action = action_for(track, finding.diagnosis, scene, peers)
+            action = action_for(track, finding.diagnosis, group, peers)
             track.announcement.was_safe, track.announcement.safe_since_ms = action.safe if action else None, None
-        pod = moment.window.pods.get((finding.diagnosis.culprit or finding.subject).pod or "")
+        pod = instant.window.pods.get((finding.diagnosis.culprit or finding.subject).pod or "")
         # After a removal, a pod of that name is another one.
         target = _target(pod) if pod and finding.resolution != "removed" else None
         completed.append(replace(finding, action=action, peers=peers if peers.total else None, target=target))
     return completed
 
 
-def revise_actions(tracks: Collection[Track], moment: Moment) -> None:
+def revise_actions(tracks: Collection[Track], instant: Instant) -> None:
     """Says at once that an action is no longer safe, and after a while that it has become so."""
-    scene, peers = Scene(moment.window, moment.rules, tracks), None
-    told = {finding.incident_id for finding in moment.findings}
+    group, peers = GroupState(instant.window, instant.rules, tracks), None
+    told = {finding.incident_id for finding in instant.findings}
     for track in tracks:
         announcement, said = track.announcement, track.latest
         if not (announcement and said) or announcement.was_safe is None or said.severity != "critical":
@@ -146,12 +128,12 @@ def revise_actions(tracks: Collection[Track], moment: Moment) -> None:
         # One that is about to end needs no word of its own.
         if announcement.id in told or track.is_ending:
             continue
-        action = action_for(track, said, scene, peers := peers or peers_of(scene))
+        action = action_for(track, said, group, peers := peers or peers_of(group))
         is_safe = action is not None and action.safe
-        announcement.safe_since_ms = (announcement.safe_since_ms or moment.clock_ms) if is_safe else None
-        has_settled = moment.clock_ms - (announcement.safe_since_ms or moment.clock_ms) >= SETTLE_MS
+        announcement.safe_since_ms = (announcement.safe_since_ms or instant.clock_ms) if is_safe else None
+        has_settled = instant.clock_ms - (announcement.safe_since_ms or instant.clock_ms) >= SETTLE_MS
         if (announcement.was_safe and not is_safe) or (has_settled and not announcement.was_safe):
-            _send(track, "updated", _in_context(track, track.as_of(moment.clock_ms), moment.window), moment)
+            _send(track, "updated", _in_context(track, track.as_of(instant.clock_ms), instant.window), instant)
 
 
 def _target(pod: PodHistory) -> Target:
@@ -178,39 +160,31 @@ def _starved(rule: Rule[Any] | None, diagnosis: Bad, window: Window) -> tuple[St
     return tuple(Starved(each.pod, window.node_of([each])) for each in subjects[:MAX_LISTED] if each.pod)
 
 
-def _relate(announcement: Announcement, other_id: str) -> None:
-    announcement.related = [*(each for each in announcement.related if each != other_id), other_id][-MAX_LISTED:]
-
-
-def _send(track: Track, status: Status, diagnosis: Bad, moment: Moment, resolution: Resolution | None = None) -> None:
+def _send(track: Track, status: Status, diagnosis: Bad, instant: Instant, resolution: Resolution | None = None) -> None:
     announcement = track.announcement
     assert announcement is not None
-    announcement.sequence, announcement.sent_at_ms = announcement.sequence + 1, moment.clock_ms
-    moment.findings.append(
+    announcement.sequence, announcement.sent_at_ms = announcement.sequence + 1, instant.clock_ms
+    instant.findings.append(
         Finding(
             rule=track.rule,
-            group=moment.window.group,
+            group=instant.window.group,
             subject=track.subject,
             incident_id=announcement.id,
+            fault_id=announcement.fault_id,
             sequence=announcement.sequence,
             status=status,
-            time_ms=moment.time_ms,
+            time_ms=instant.time_ms,
             since_ms=announcement.since_ms,
             diagnosis=diagnosis,
             node=announcement.node,
             related=tuple(announcement.related),
-            scope=_scope(track, moment.rules),
+            scope=_scope(track, instant.rules),
             resolution=resolution,
-            affected_nodes=_nodes_of(diagnosis, moment.window) if track.reach else (),
-            starved=_starved(moment.rules.get(track.rule), diagnosis, moment.window),
+            affected_nodes=_nodes_of(diagnosis, instant.window) if track.reach else (),
+            starved=_starved(instant.rules.get(track.rule), diagnosis, instant.window),
             labels=announcement.labels,
         )
     )
-
-
-def _pods_of(track: Track) -> set[str]:
-    assert track.diagnosis is not None
-    return {each.pod for each in (track.diagnosis.culprit or track.subject, *track.diagnosis.affected) if each.pod}
 
 
 def _scope(track: Track, rules: Rules) -> str:

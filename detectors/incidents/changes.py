@@ -3,32 +3,33 @@
 from detectors import phrases
 from detectors.window.counts import SIZE_SETTLES_MS
 from detectors.window.group import Window
+from detectors.window.periods import PERIOD_MS
 
 _AFTER_SIZE_MS = 300_000
 _AFTER_REVISION_MS = 600_000  # Its pods load their model first.
-_BEFORE_MS = 30_000  # Most rules know an incident's start only to a period.
-_LATEST_SIZES = 2  # Of a group that keeps changing its size, no earlier change is a lead.
 _NEWS_MS = 900_000  # An incident that is older is more than the ripple of a change.
 
 
-def with_recent_change(summary: str, window: Window, began_at_ms: int) -> str:
+def recent_change(window: Window, began_at_ms: int, names_revision: bool) -> str:
+    """Returns the words to end a summary with. Most rules know an incident's start only to within a period."""
     if window.now_ms - began_at_ms > _NEWS_MS:
-        return summary
+        return ""
     revision = window.revisions.newest
-    if revision and revision.since_ms - _BEFORE_MS <= began_at_ms <= revision.spread_at_ms + _AFTER_REVISION_MS:
-        if summary.startswith(f"Revision {revision.name} "):
-            return summary
+    if revision and revision.since_ms - PERIOD_MS <= began_at_ms <= revision.spread_at_ms + _AFTER_REVISION_MS:
+        if names_revision:
+            return ""
         if (after_ms := began_at_ms - revision.since_ms) > _AFTER_REVISION_MS:
-            return f"{summary}; it began during or just after the rollout of revision {revision.name}"
-        return f"{summary}; it began {_after(after_ms)} the rollout of revision {revision.name} started"
+            return f"; it began during or just after the rollout of revision {revision.name}"
+        return f"; it began {_after(after_ms)} the rollout of revision {revision.name} started"
     size = window.sizes.size or 0
-    for settled_at_ms, pods in reversed(window.sizes.changes[-_LATEST_SIZES:]):
-        if -_BEFORE_MS <= (after_ms := began_at_ms - settled_at_ms + SIZE_SETTLES_MS) <= _AFTER_SIZE_MS:
+    # Of a group that keeps changing its size, only the last two changes are leads.
+    for settled_at_ms, pods in reversed(window.sizes.changes[-2:]):
+        if -PERIOD_MS <= (after_ms := began_at_ms - settled_at_ms + SIZE_SETTLES_MS) <= _AFTER_SIZE_MS:
             change = f"from {size - pods} to {phrases.counted(size, 'pod')}"
-            return f"{summary}; it began {_after(after_ms)} the group was scaled {change}"
+            return f"; it began {_after(after_ms)} the group was scaled {change}"
         size -= pods
-    return summary
+    return ""
 
 
 def _after(after_ms: int) -> str:
-    return f"{phrases.duration(after_ms / 1000)} after" if after_ms > _BEFORE_MS else "about when"
+    return f"{phrases.duration(after_ms / 1000)} after" if after_ms > PERIOD_MS else "about when"

@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 from detectors.incidents.actions import Action, Peers
 from detectors.samples import GroupKey
-from detectors.verdicts import Bad, Subject
+from detectors.verdicts import MAX_LISTED, Bad, Subject
 
 SCHEMA_VERSION = 1
-MAX_LISTED = 200  # Keeps the event for a huge group far below a Kafka record's size.
 
 Status = Literal["firing", "updated", "resolved"]
 Resolution = Literal["recovered", "restarted", "removed", "superseded", "expired"]
@@ -43,6 +42,7 @@ class Finding:
     group: GroupKey
     subject: Subject
     incident_id: str
+    fault_id: str
     sequence: int
     status: Status
     time_ms: int
@@ -75,11 +75,13 @@ class Finding:
             "data": {
                 "schema": SCHEMA_VERSION,
                 "incident_id": self.incident_id,
+                "fault_id": self.fault_id,
                 "sequence": self.sequence,
                 "fingerprint": fingerprint(self.rule, group, subject),
                 "status": self.status,
                 "rule": self.rule,
                 "cause": diagnosis.cause,
+                "bottleneck": diagnosis.bottleneck,
                 "severity": diagnosis.severity,
                 "confidence": diagnosis.confidence,
                 "group": group_fields(group),

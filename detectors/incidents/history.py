@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from detectors.incidents.lifecycle import Track, linger_after
+from detectors.incidents.lifecycle import MOST_LINGER_MS, Track, linger_after
 from detectors.verdicts import Bad, Subject
+from detectors.window.group import HORIZON_MS
 
-_KEPT_MS, _JUST_MS = 900_000, 180_000
 _MAX_KEPT = 256
 
 
@@ -26,7 +26,10 @@ class History:
     def note(self, track: Track, incident_id: str | None, now_ms: int) -> None:
         if diagnosis := track.diagnosis:
             ended = Ended(track.rule, diagnosis.culprit or track.subject, diagnosis.cause, now_ms, incident_id)
-            self.ended = [*(each for each in self.ended[1 - _MAX_KEPT :] if now_ms - each.at_ms <= _KEPT_MS), ended]
+            self.ended = [
+                *(each for each in self.ended[1 - _MAX_KEPT :] if now_ms - each.at_ms <= MOST_LINGER_MS),
+                ended,
+            ]
 
     def linger_ms(self, track: Track, verdict: Bad, within_ms: int, now_ms: int) -> int:
         """0 unless the same fault has lately ended."""
@@ -35,8 +38,8 @@ class History:
         return linger_after(min(pauses)) if pauses and min(pauses) < within_ms else 0
 
     def just_ended(self, now_ms: int) -> list[Ended]:
-        return [each for each in self.ended if now_ms - each.at_ms <= _JUST_MS]
+        return [each for each in self.ended if now_ms - each.at_ms <= HORIZON_MS]
 
     def ids_on(self, pods: set[str | None], now_ms: int) -> list[str]:
-        lately = (each for each in self.ended if each.place.pod in pods and now_ms - each.at_ms <= _KEPT_MS)
+        lately = (each for each in self.ended if each.place.pod in pods and now_ms - each.at_ms <= MOST_LINGER_MS)
         return list(dict.fromkeys(each.incident_id for each in lately if each.incident_id))

@@ -7,7 +7,7 @@ from typing import Any
 from detectors.incidents.history import Ended
 from detectors.incidents.lifecycle import Track
 from detectors.rule import Explanation, Rule, Yield
-from detectors.verdicts import SEVERITIES, SUPERSEDED, Bad, Severity, Subject, Verdict, Verdicts
+from detectors.verdicts import SEVERITIES, SUPERSEDED, UNCHANGED, Bad, Severity, Subject, Verdict, Verdicts
 
 Rules = Mapping[str, Rule[Any]]
 
@@ -62,7 +62,7 @@ def inhibited(rule: Rule[Any], verdicts: Verdicts, tracks: Collection[Track], ru
         pods, is_everywhere = set().union(*named), not all(named)
         open_now = {track.subject: track.diagnosis for track in tracks if track.rule == rule.name and track.diagnosis}
         # An open incident gives way also while its own rule cannot tell.
-        said: Mapping[Subject, Verdict] = {**open_now, **verdicts}
+        said: Mapping[Subject, Verdict] = {**open_now, **{s: v for s, v in verdicts.items() if v is not UNCHANGED}}
         explained = {
             subject
             for subject, verdict in said.items()

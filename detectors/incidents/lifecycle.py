@@ -4,13 +4,23 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from detectors import phrases
-from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, Bad, Subject, Verdict, evidence
+from detectors.verdicts import (
+    MAX_LISTED,
+    NEARLY_BAD,
+    SEVERITIES,
+    SUPERSEDED,
+    UNCHANGED,
+    Bad,
+    Subject,
+    Verdict,
+    evidence,
+)
 
 SETTLE_MS = 20_000  # A cause that wobbles for a few rounds must not send an update each time.
 EXPIRY_MS = 86_400_000  # Long enough for someone to have looked, even after a night.
 _PENDING_EXPIRY_MS = 120_000  # What was seen before a longer gap says nothing of now.
-# A fault that comes and goes is over after this many of its pauses, within these bounds.
-_LINGER_PAUSES, _LEAST_LINGER_MS, _MOST_LINGER_MS = 2, 60_000, 900_000
+# A fault that comes and goes is over after twice its pause, within these bounds.
+_LEAST_LINGER_MS, MOST_LINGER_MS = 60_000, 900_000
 
 Step = Literal["fire", "update", "resolve", "supersede", "expire", "drop"]
 
@@ -35,6 +45,8 @@ class Announcement:
     """An incident as the world knows it."""
 
     id: str
+    # The id of the first incident of its fault. It never changes after the incident's first event.
+    fault_id: str
     sequence: int
     # By the scraper's clock, unlike the diagnosis's.
     since_ms: int
@@ -47,6 +59,9 @@ class Announcement:
     safe_since_ms: int | None = None
     # As they were when it fired: receivers route by them, and know an alert by them.
     labels: dict[str, str] = field(default_factory=dict)
+
+    def relate(self, other_id: str) -> None:
+        self.related = [*(each for each in self.related if each != other_id), other_id][-MAX_LISTED:]
 
 
 @dataclass(slots=True)
@@ -75,8 +90,8 @@ class Track:
     # Of a merged incident: how many parts it announced, and for how long that has been far off.
     reach: int = 0
     reach_off_ms: int | None = None
-    # The last verdict that agreed with `diagnosis`, and its time. That one keeps the figures that were announced,
-    # by which its rule judges a recovery.
+    # The last verdict that agreed with `diagnosis`, and its time. `diagnosis` itself keeps the figures that were
+    # announced, by which a recovery is judged.
     latest: Bad | None = None
     latest_at_ms: int = 0
 
@@ -105,6 +120,8 @@ class Track:
         if verdict is None or verdict is NEARLY_BAD:
             return self._wait(elapsed_ms)
         self.unknown_ms = 0
+        if verdict is UNCHANGED and self.diagnosis:
+            verdict = self.diagnosis
         if not isinstance(verdict, Bad):
             if self.diagnosis is None:
                 return "drop"
@@ -152,7 +169,7 @@ class Track:
 
 
 def linger_after(pause_ms: int) -> int:
-    return min(max(_LINGER_PAUSES * pause_ms, _LEAST_LINGER_MS), _MOST_LINGER_MS)
+    return min(max(2 * pause_ms, _LEAST_LINGER_MS), MOST_LINGER_MS)
 
 
 def signature(verdict: Bad) -> Signature:

@@ -111,6 +111,6 @@ def size_of(window: Window, whole: Subject, parts: Iterable[Subject]) -> int:
     """A pod that is shutting down counts only if it has the fault."""
     if whole == GROUP:
         faulty = {part.pod for part in parts}
-        return sum(not pod.terminating or pod.name in faulty for pod in window.present_pods())
+        return sum(not pod.terminating or pod.name in faulty for pod in window.present)
     pod = window.pods.get(whole.pod or "")
     return len(pod.engines) if pod else 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from detectors.incidents import merging
-from detectors.incidents.announcing import Ending, Moment, announce, withdraw
+from detectors.incidents.announcing import Ending, Instant, announce, withdraw
 from detectors.incidents.history import History
 from detectors.incidents.lifecycle import Step, Track, signature
 from detectors.rule import Rule
@@ -25,7 +25,7 @@ class Incidents:
         """As the rule said them, whether or not they were merged."""
         return {t.subject: t.diagnosis for t in self.tracks if t.rule == rule and t.diagnosis and not t.reach}
 
-    def apply(self, rule: Rule[Any], verdicts: Verdicts, moment: Moment, elapsed_ms: int) -> None:
+    def apply(self, rule: Rule[Any], verdicts: Verdicts, instant: Instant, elapsed_ms: int) -> None:
         """Advance all of a rule's tracks by one round."""
         tracks = self._tracks_for(rule, verdicts)
         if not tracks:
@@ -33,27 +33,27 @@ class Incidents:
         ready, endings = [], {}
         for track in tracks:
             verdict = verdicts.get(track.subject)
-            if _has_restarted(track, moment.window):
+            if _has_restarted(track, instant.window):
                 track.asked_linger_ms = 0
-            track.refresh(verdict, moment.clock_ms)
+            track.refresh(verdict, instant.clock_ms)
             step = track.advance(verdict, elapsed_ms, rule.fire_after_ms, rule.resolve_after_ms)
             if step == "fire":
                 ready.append(track)
             elif step not in (None, "update"):
-                endings[id(track)] = _ending(step, track, verdict, moment.window)
+                endings[id(track)] = _ending(step, track, verdict, instant.window)
             elif step == "update" and isinstance(verdict, Bad):
                 if track.announcement:
-                    announce(track, verdict, moment)
+                    announce(track, verdict, instant)
                 else:
-                    track.diagnose(verdict, moment.clock_ms)
+                    track.diagnose(verdict, instant.clock_ms)
         if ready:
-            self._open(rule, ready, [t for t in tracks if id(t) not in endings], verdicts, moment, elapsed_ms)
+            self._open(rule, ready, [t for t in tracks if id(t) not in endings], verdicts, instant, elapsed_ms)
         if endings:
-            self.close(lambda track: endings.get(id(track)), moment)
-        self._update_merged(rule, moment, elapsed_ms)
+            self.close(lambda track: endings.get(id(track)), instant)
+        self._update_merged(rule, instant, elapsed_ms)
 
     def close(
-        self, ending_of: Callable[[Track], Ending | None], moment: Moment, successor: Track | None = None
+        self, ending_of: Callable[[Track], Ending | None], instant: Instant, successor: Track | None = None
     ) -> None:
         """End every track that is given an ending. A merged incident ends as its last part does."""
         ended = [(track, ending) for track in self.tracks if not track.reach and (ending := ending_of(track))]
@@ -62,14 +62,14 @@ class Incidents:
         ids = {(track.rule, track.subject): track.announcement.id for track in self.tracks if track.announcement}
         for track, ending in sorted(ended, key=lambda pair: _in_order(pair[0])):
             if ending.resolution in ("recovered", "restarted"):
-                self.history.note(track, ids.get((track.rule, track.merged_into or track.subject)), moment.clock_ms)
-            withdraw(track, ending, moment, successor)
+                self.history.note(track, ids.get((track.rule, track.merged_into or track.subject)), instant.clock_ms)
+            withdraw(track, ending, instant, successor)
         gone = {id(track) for track, _ in ended}
         self.tracks = [track for track in self.tracks if id(track) not in gone]
         self._adopt_replacements(
             {track.rule for track, ending in ended if track.merged_into == GROUP and ending.resolution == "removed"}
         )
-        self._close_emptied({(track.rule, track.merged_into): ending for track, ending in ended}, moment, successor)
+        self._close_emptied({(track.rule, track.merged_into): ending for track, ending in ended}, instant, successor)
 
     def _adopt_replacements(self, rules: set[str]) -> None:
         """A group's incident outlasts a rollout if the new pods show the fault, though their hold is not over."""
@@ -93,13 +93,13 @@ class Incidents:
         ready: list[Track],
         tracks: list[Track],
         verdicts: Verdicts,
-        moment: Moment,
+        instant: Instant,
         elapsed_ms: int,
     ) -> None:
         """Announce those whose hold is over: alone, as part of a merged incident, or not just yet."""
         # An incident that is about to end on its own is no sign that a fault is widespread.
         ending = {track.subject for track in tracks if track.is_ending and not track.merged_into}
-        window, firing = moment.window, [track for track in tracks if track.diagnosis and track.subject not in ending]
+        window, firing = instant.window, [track for track in tracks if track.diagnosis and track.subject not in ending]
         wholes = merging.wholes_of(window, [track.subject for track in (*ready, *firing)])
         # What the rule says of a whole that is merged already is no second incident of that subject.
         wholes |= {track.merged_into for track in firing if track.merged_into} & {track.subject for track in ready}
@@ -115,18 +115,18 @@ class Incidents:
             is_early = merging.whole_for(track.subject, coming) != whole or (is_first_of_many and whole is None)
             if track.subject.pod and is_early and not track.has_held(gathered_ms, elapsed_ms):
                 continue
-            track.linger_ms = self.history.linger_ms(track, verdict, rule.recurs_within_ms, moment.clock_ms)
+            track.linger_ms = self.history.linger_ms(track, verdict, rule.recurs_within_ms, instant.clock_ms)
             if whole is None:
-                announce(track, verdict, moment, self._forerunners(verdict, [track], moment))
+                announce(track, verdict, instant, self._forerunners(verdict, [track], instant))
             else:
-                track.diagnose(verdict, moment.clock_ms)
+                track.diagnose(verdict, instant.clock_ms)
                 joined.add(whole)
         for whole in sorted(joined, key=lambda subject: subject.pod or ""):
             parts = [track for track in tracks if track.diagnosis and merging.whole_for(track.subject, joined) == whole]
             parts = [part for part in parts if part.subject == whole or part.subject not in ending]
-            self._merge(rule, whole, parts, moment)
+            self._merge(rule, whole, parts, instant)
 
-    def _merge(self, rule: Rule[Any], whole: Subject, parts: list[Track], moment: Moment) -> None:
+    def _merge(self, rule: Rule[Any], whole: Subject, parts: list[Track], instant: Instant) -> None:
         merged = next((t for t in self.tracks if t.reach and (t.rule, t.subject) == (rule.name, whole)), None)
         own = next((part for part in parts if part.subject == whole and part.merged_into is None), None)
         if merged is None:
@@ -137,46 +137,46 @@ class Incidents:
                 merged.diagnosis, merged.latest, merged.latest_at_ms = own.diagnosis, own.latest, own.latest_at_ms
                 merged.announcement, own.announcement = own.announcement, None
         if merged.diagnosis is None or own:
-            verdict = _describe(rule, whole, parts, moment)
+            verdict = _describe(rule, whole, parts, instant)
             if merged.diagnosis is None or signature(verdict) != signature(merged.diagnosis):
-                announce(merged, verdict, moment, self._forerunners(verdict, parts, moment))
+                announce(merged, verdict, instant, self._forerunners(verdict, parts, instant))
         for part in parts:
-            withdraw(part, Ending("superseded"), moment, successor=merged)
+            withdraw(part, Ending("superseded"), instant, successor=merged)
             part.merged_into = whole
-        self._close_emptied({}, moment, successor=merged)
+        self._close_emptied({}, instant, successor=merged)
 
-    def _forerunners(self, verdict: Bad, tracks: list[Track], moment: Moment) -> list[str]:
+    def _forerunners(self, verdict: Bad, tracks: list[Track], instant: Instant) -> list[str]:
         pods = {track.subject.pod for track in tracks}
-        return self.history.ids_on(pods, moment.clock_ms) if verdict.is_aftermath else []
+        return self.history.ids_on(pods, instant.clock_ms) if verdict.is_aftermath else []
 
     def _close_emptied(
-        self, endings: dict[tuple[str, Subject | None], Ending], moment: Moment, successor: Track | None = None
+        self, endings: dict[tuple[str, Subject | None], Ending], instant: Instant, successor: Track | None = None
     ) -> None:
         in_use = {(track.rule, track.merged_into) for track in self.tracks}
         for track in [t for t in self.tracks if t.reach and (t.rule, t.subject) not in in_use]:
-            withdraw(track, endings.get((track.rule, track.subject), Ending("superseded")), moment, successor)
+            withdraw(track, endings.get((track.rule, track.subject), Ending("superseded")), instant, successor)
             self.tracks.remove(track)
 
-    def _update_merged(self, rule: Rule[Any], moment: Moment, elapsed_ms: int) -> None:
+    def _update_merged(self, rule: Rule[Any], instant: Instant, elapsed_ms: int) -> None:
         tracks = [track for track in self.tracks if track.rule == rule.name]
         parts_of = merging.parts_by_whole(tracks)
         for merged in (track for track in tracks if track.reach and track.subject in parts_of):
             whole, parts = merged.subject, parts_of[merged.subject]
-            verdict, subjects = _describe(rule, whole, parts, moment), [p.subject for p in parts]
-            reach, size = merging.reach(whole, subjects), merging.size_of(moment.window, whole, subjects)
+            verdict, subjects = _describe(rule, whole, parts, instant), [p.subject for p in parts]
+            reach, size = merging.reach(whole, subjects), merging.size_of(instant.window, whole, subjects)
             has_new_reach = merging.has_new_reach(merged, reach, size, elapsed_ms, verdict.affected)
-            has_left_node = merging.has_left_node(moment.window, merged, verdict.affected)
-            merged.refresh(verdict, moment.clock_ms)
+            has_left_node = merging.has_left_node(instant.window, merged, verdict.affected)
+            merged.refresh(verdict, instant.clock_ms)
             if merged.advance(verdict, elapsed_ms, 0, 0) == "update" or has_new_reach or has_left_node:
                 merged.reach, merged.reach_off_ms = max(reach, 1), None
-                announce(merged, verdict, moment)
+                announce(merged, verdict, instant)
 
 
-def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], moment: Moment) -> Bad:
-    said = {part.subject: part.as_of(moment.clock_ms) for part in sorted(parts, key=_in_order) if part.diagnosis}
+def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], instant: Instant) -> Bad:
+    said = {part.subject: part.as_of(instant.clock_ms) for part in sorted(parts, key=_in_order) if part.diagnosis}
     # A part that is ending, or of which nothing new is known, is the worst example.
     past = {part.subject for part in parts if part.is_ending or part.unknown_ms}
-    return merging.describe(moment.window, rule.merging, whole, said, past)
+    return merging.describe(instant.window, rule.merging, whole, said, past)
 
 
 def _in_order(track: Track) -> list[str]:

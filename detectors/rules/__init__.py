@@ -59,9 +59,9 @@ _IN_ORDER: tuple[Rule[Any], ...] = (
     router_view_mismatch.RULE,
     cards_withheld.RULE,
     pods_pending.RULE,
+    traffic_drop.RULE,  # It yields to most of the others.
+    # These pause no learning, and so see what the baselines have learned from this period.
     saturation_forecast.RULE,
-    # These yield to most of the others.
-    traffic_drop.RULE,
     objective_burn.RULE,
     telemetry_gap.RULE,  # Last: it reports the errors of the others.
 )

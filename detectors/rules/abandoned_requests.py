@@ -1,19 +1,20 @@
 """Clients give up while they wait, so that little of a pod's work completes."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
 from detectors import panels, phrases, readouts
-from detectors.analysis.waiting import abandoned_share, completed_in
-from detectors.readouts import Look, Readout
+from detectors.diagnosis.facts import Facts, longer_span
+from detectors.diagnosis.workload import abandoned_share, completed_in, runs_batch_job
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Severity, Verdict, Verdicts, evidence
+from detectors.stats.noise import CLEAR, count_error
+from detectors.verdicts import FINE, Advice, Assessment, Bad, Verdict, evidence
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.group import Window
-from detectors.window.periods import KEPT_PERIODS, Period, combined
+from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
 from detectors.window.pod import PodHistory
 
 
@@ -25,11 +26,8 @@ class Settings(RuleSettings):
     min_requests: Annotated[int, Ge(1), Le(10**9)] = 20
 
 
-_SHORT_SPAN = 2  # In periods. A burst of aborts falls into one, and thin traffic needs all that are kept.
-_SHARE_TO_STAY = 0.6  # Of each limit, so that a share near it does not flap.
-_MIN_WAIT_SECONDS = 1.0  # Nobody times out in less: such clients leave for reasons of their own.
-_KEPT_SHARE = 0.95  # Of the usual counts, in each period: they remember about ten minutes.
-_FALLEN_SHARE, _FALL_DEVIATIONS = 0.5, 3  # Of the earlier completions, and of their chance swing.
+_MIN_WAIT_SECONDS = 1.0  # Nobody times out in less, so such clients leave for reasons of their own.
+_KEPT_SHARE = 0.95  # Of the usual counts, in each period. They remember about ten minutes.
 
 _ADVICE = Advice(
     (
@@ -43,93 +41,87 @@ _ADVICE = Advice(
 )
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    found = ((pod, _assess_pod(window, pod, settings, context)) for pod in window.answering_pods())
-    return {pod.subject: verdict for pod, verdict in found if verdict}
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    return {pod.subject: _assess_pod(facts, pod, settings, context) for pod in facts.window.answering}
 
 
-def _assess_pod(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
-    # Calm periods only: when a hang ends, all who gave up during it show at once.
-    latest = pod.periods.last(_SHORT_SPAN, window.now_ms)
-    if not latest or "finished" not in latest[-1].work or "http_requests" not in latest[-1].work:
+def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
+    # Only calm periods count: when a hang ends, all who gave up during it show at once.
+    latest = pod.periods.last(SHORT_PERIODS, facts.window.now_ms)
+    if not latest or "finished" not in latest[-1] or "http_requests" not in latest[-1]:
         return None
-    announced = context.open_now.get(pod.subject)
     if not _is_waiting(latest[-1]):
-        if announced is None:
+        if pod.subject not in context.open_now:
             _learn_usual(pod, latest[-1], context)
         return FINE
-    if announced is None and not pod.server.waiting[-1]:
-        return FINE
-    limit, usual = settings.warning_share * (_SHARE_TO_STAY if announced else 1), _usual_share(pod, settings, context)
-    for periods in (latest, pod.periods.last(KEPT_PERIODS, window.now_ms)):
-        if periods and (whole := combined(periods)).work["http_requests"] >= settings.min_requests:
-            is_lasting = announced or all(_is_waiting(each) and _excess(each, usual) >= limit for each in latest)
-            if not is_lasting or _excess(whole, usual) < limit:
-                return FINE
-            return _judge(window, pod, whole, usual, settings, announced)
-    return None
+    # A burst of aborts falls into one period, and thin traffic needs all that are kept.
+    spans = (longer_span(facts, pod, count) for count in (SHORT_PERIODS, KEPT_PERIODS))
+    if not (
+        whole := next(
+            (each.whole for each in spans if each and each.whole["http_requests"] >= settings.min_requests), None
+        )
+    ):
+        return None
+    usual, is_job = _usual_share(pod, settings, context), runs_batch_job(facts)
+    has_lasted = all(_is_waiting(each) and _excess(each, usual) >= settings.warning_share for each in latest)
+    # A batch job's clients are not those whose habits were learned.
+    is_proven = (
+        (usual is not None and not is_job)
+        or _unanswered_share(whole) >= settings.warning_share
+        or _have_completions_fallen(pod)
+    )
+    return replace(
+        _describe(facts.window, pod, whole, usual),
+        excess=_excess(whole, usual) / settings.warning_share,
+        may_open=has_lasted and bool(pod.server.waiting[-1]) and (is_proven or not is_job),
+        harm=_excess(whole, usual) / settings.critical_share,
+        may_page=is_proven,
+    )
 
 
 def _learn_usual(pod: PodHistory, period: Period, context: Context) -> None:
-    if period.work["http_requests"]:
+    if period["http_requests"]:
         closed, completed = context.recall(pod, "unqueued") or (0, 0)
-        counts = _KEPT_SHARE * closed + period.work["http_requests"], _KEPT_SHARE * completed + completed_in(period)
+        counts = _KEPT_SHARE * closed + period["http_requests"], _KEPT_SHARE * completed + completed_in(period)
         context.remember(pod, "unqueued", counts)
 
 
 def _usual_share(pod: PodHistory, settings: Settings, context: Context) -> float | None:
-    """What its clients abort when they need not wait."""
+    """Returns the share that its clients abort when they need not wait."""
     closed, completed = context.recall(pod, "unqueued") or (0, 0)
     return max(0.0, 1 - completed / closed) if closed >= settings.min_requests else None
 
 
-def _judge(
-    window: Window, pod: PodHistory, whole: Period, usual: float | None, settings: Settings, announced: Bad | None
-) -> Verdict:
-    was_critical = announced is not None and announced.severity == "critical"
-    # A batch job's clients are not those whose habits were learned.
-    is_proven = (
-        was_critical
-        or (usual is not None and not window.runs_batch_job)
-        or _unanswered_share(whole) >= settings.warning_share
-        or _have_completions_fallen(pod)
-    )
-    if window.runs_batch_job and not (is_proven or announced):
-        return FINE
-    is_most = _excess(whole, usual) >= settings.critical_share * (_SHARE_TO_STAY if was_critical else 1)
-    return _describe(window, pod, whole, usual, "critical" if is_most and is_proven else "warning")
-
-
 def _unanswered_share(period: Period) -> float:
-    """Those who left before a first token, and so while they waited."""
-    if "first_token_seconds_count" not in period.work or not period.work["http_requests"]:
+    """Returns the share of clients who left before a first token, and so while they waited."""
+    if "first_token_seconds_count" not in period or not period["http_requests"]:
         return 0.0
-    return 1 - period.work["first_token_seconds_count"] / period.work["http_requests"]
+    return 1 - period["first_token_seconds_count"] / period["http_requests"]
 
 
 def _have_completions_fallen(pod: PodHistory) -> bool:
-    earlier, latest = pod.periods.kept[:-_SHORT_SPAN], combined(pod.periods.kept[-_SHORT_SPAN:])
+    earlier, latest = pod.periods.kept[:-SHORT_PERIODS], combined(pod.periods.kept[-SHORT_PERIODS:])
     if not earlier:
         return False
     before = combined(earlier)
     expected = max(0.0, completed_in(before)) * latest.seconds / before.seconds
-    return completed_in(latest) < min(_FALLEN_SHARE * expected, expected - _FALL_DEVIATIONS * math.sqrt(expected))
+    return completed_in(latest) < min(expected / 2, expected - CLEAR * count_error(expected))
 
 
 def _is_waiting(period: Period) -> bool:
-    is_queueing = period.waiting_seconds >= BUSY_QUEUE * period.seconds
-    return is_queueing and period.waiting_seconds >= _MIN_WAIT_SECONDS * period.work["http_requests"]
+    is_queueing = period["waiting"] >= BUSY_QUEUE * period.seconds
+    return is_queueing and period["waiting"] >= _MIN_WAIT_SECONDS * period["http_requests"]
 
 
 def _excess(period: Period, usual: float | None) -> float:
-    """The abandoned share of the requests that would have completed without a queue."""
+    """Returns the abandoned share of the requests that would have completed without a queue."""
     usual = usual or 0.0
     return (abandoned_share(period) - usual) / (1 - usual) if usual < 1 else _unanswered_share(period)
 
 
-def _describe(window: Window, pod: PodHistory, whole: Period, usual: float | None, severity: Severity) -> Bad:
-    share, closed = abandoned_share(whole), whole.work["http_requests"]
-    waiting, wait_seconds = whole.waiting_seconds / whole.seconds, whole.waiting_seconds / closed
+def _describe(window: Window, pod: PodHistory, whole: Period, usual: float | None) -> Bad:
+    share, closed = abandoned_share(whole), whole["http_requests"]
+    waiting, wait_seconds = whole["waiting"] / whole.seconds, whole["waiting"] / closed
     return Bad(
         "gave_up_waiting",
         f"Clients gave up on {share:.0%} of the last {closed:.0f} requests to {pod.name}, "
@@ -144,7 +136,6 @@ def _describe(window: Window, pod: PodHistory, whole: Period, usual: float | Non
         ),
         _ADVICE,
         window.now_ms - round(whole.seconds * 1000),
-        severity,
     )
 
 
@@ -157,10 +148,10 @@ _ENDINGS = panels.Panel(
 )
 
 
-def _figures(look: Look, settings: Settings) -> str:
-    closed, finished = look.whole.work["http_requests"], look.whole.work["finished"]
+def _figures(facts: Facts, settings: Settings) -> str:
+    closed, finished = readouts.whole(facts)["http_requests"], readouts.whole(facts)["finished"]
     return (
-        f"{phrases.counted(closed, 'request')} closed and {finished:.0f} finished {look.span}; it takes "
+        f"{phrases.counted(closed, 'request')} closed and {finished:.0f} finished {readouts.span(facts)}; it takes "
         f"{settings.warning_share:.0%} of at least {settings.min_requests} given up while a pod has a queue"
     )
 
@@ -171,8 +162,9 @@ RULE = Rule(
     noun="run of abandoned requests",
     defaults=Settings(),
     assess=assess,
+    about_queues=("gave_up_waiting",),
     readout=Readout(
-        _figures, (readouts.series("http_requests"), readouts.series("finished"), readouts.periods(_SHORT_SPAN))
+        _figures, (readouts.series("http_requests"), readouts.series("finished"), readouts.periods(SHORT_PERIODS))
     ),
     charts=panels.Charts((_ENDINGS, panels.WAITING, panels.FIRST_TOKEN, panels.TOKENS)),
     resolve_after_ms=30_000,

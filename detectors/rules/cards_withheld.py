@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from detectors import phrases, readouts
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings, Seconds
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdicts, evidence
-from detectors.window.group import Window
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Subject, Verdicts, evidence
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ _ADVICE = Advice(
 )
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
     cluster = window.cluster
     if cluster.latest is None or cluster.latest.withheld is None:
         return {}
@@ -44,12 +45,12 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
 _WITHHELD = Panel("Cards withheld", lines=(Line("this node", Measure("withheld"), "cluster"),))
 
 
-def _figures(look: Look, settings: Settings) -> str | Standing:
-    cluster = look.window.cluster
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
+    cluster = facts.window.cluster
     if cluster.latest is None or cluster.latest.withheld is None:
-        return Standing("no_data", "kube-state-metrics does not say which cards the nodes offer")
+        return RuleState("no_data", "kube-state-metrics does not say which cards the nodes offer")
     return (
-        readouts.waiting_out(look, cluster.withheld_since_ms, settings.withheld_seconds, "withheld cards")
+        readouts.waiting_out(facts, cluster.withheld_since_ms, settings.withheld_seconds, "withheld cards")
         or "every node offers all its cards"
     )
 
@@ -61,6 +62,8 @@ RULE = Rule(
     may_be_its_node=True,
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=lambda facts: facts.window.cluster.latest,
+    stands_alone=True,
     readout=Readout(_figures, (readouts.cluster,)),
     charts=Charts((_WITHHELD.against("capacity", "installed"),)),
     resolve_after_ms=30_000,

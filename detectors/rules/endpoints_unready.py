@@ -1,17 +1,27 @@
 """The router has fewer ready endpoints than there are pods serving, or Kubernetes has none ready."""
 
 from detectors import panels, phrases
-from detectors.analysis.load import SETTLE_MS
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.load import SETTLE_MS
 from detectors.panels import Charts, Line, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Severity, Subject, Verdicts, evidence
+from detectors.verdicts import (
+    FINE,
+    GROUP,
+    SHARE_TO_STAY,
+    Advice,
+    Assessment,
+    Bad,
+    RuleState,
+    Severity,
+    Subject,
+    Verdicts,
+    evidence,
+)
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.router import has_no_endpoint, ready_endpoints
-
-# Unready pods are sent nothing, so only the time before shows whether anyone is being turned away.
-_IN_USE_MS = 600_000
 
 _ADVICE = Advice(
     (
@@ -26,12 +36,13 @@ _PROBE_ADVICE = Advice(
 )
 
 
-def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts:
-    announced, routers = context.open_now.get(GROUP), window.router.latest
-    ready, by_readiness = ready_endpoints(routers), _by_readiness(window, announced)
+def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment:
+    window = facts.window
+    open_as, routers = context.open_now.get(GROUP), window.router.latest
+    ready, by_readiness = ready_endpoints(routers), _by_readiness(window)
     if ready is None:
         # Only the router can say that it has recovered.
-        return {} if announced and announced.cause != "pods_unready" else by_readiness
+        return {} if open_as and open_as.cause != "pods_unready" else by_readiness
     # Older pickers keep their last count when no pod is ready.
     if ready and isinstance(by_readiness.get(GROUP), Bad):
         return by_readiness
@@ -53,15 +64,16 @@ def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts
             evidence(ready_endpoints=ready, pods=expected),
             _ADVICE,
             window.now_ms,
-            _outage_severity(window, announced) if is_outage else "warning",
+            _outage_severity(window) if is_outage else "warning",
             affected=tuple(Subject(name) for name in unlisted),
+            harm=SHARE_TO_STAY if is_outage else 0,
         )
     }
 
 
-def _by_readiness(window: Window, announced: Bad | None) -> Verdicts:
-    """Only for none ready. Some that are unready show as an imbalance, once that costs anything."""
-    pods = [pod for pod in window.answering_pods() if not pod.terminating]
+def _by_readiness(window: Window) -> Verdicts:
+    """This reports only that no pod is ready. Some unready pods show as an imbalance, once that costs anything."""
+    pods = [pod for pod in window.answering if not pod.terminating]
     if any(not pod.is_unready for pod in pods):
         return {GROUP: FINE} if any(pod.life for pod in pods) else {}
     names = sorted(pod.name for pod in _settled(window))
@@ -72,7 +84,7 @@ def _by_readiness(window: Window, announced: Bad | None) -> Verdicts:
     )
     affected = tuple(Subject(name) for name in names)
     numbers = evidence(ready_endpoints=0, pods=len(pods))
-    severity = _outage_severity(window, announced)
+    severity = _outage_severity(window)
     return {GROUP: Bad("pods_unready", summary, numbers, _PROBE_ADVICE, window.now_ms, severity, affected=affected)}
 
 
@@ -80,22 +92,21 @@ def _settled(window: Window) -> list[PodHistory]:
     """A pod that is down or stalled has a finding of its own, and one that has just come up is not ready yet."""
     return [
         pod
-        for pod in window.answering_pods()
+        for pod in window.answering
         if not (pod.terminating or pod.is_warming_up)
         and (pod.disturbed_at_ms is None or window.now_ms - pod.disturbed_at_ms >= SETTLE_MS)
     ]
 
 
-def _outage_severity(window: Window, announced: Bad | None) -> Severity:
-    """An outage of a model that nobody is asking for harms nobody yet."""
+def _outage_severity(window: Window) -> Severity:
+    """Unready pods are sent nothing, so only the time before shows whether anyone is being turned away."""
     is_asked_for = any(period.requests or any(period.queue_sizes) for period in window.router.periods)
-    was_in_use = any(
-        at_ms and window.now_ms - at_ms <= _IN_USE_MS
-        for pod in window.pods.values()
-        for engine in pod.engines.values()
-        for at_ms in (engine.progressed_at_ms, engine.awake and engine.busy_at_ms)
-    )
-    return "critical" if is_asked_for or was_in_use or (announced and announced.severity == "critical") else "warning"
+    return "critical" if is_asked_for or window.use.is_in_use else "warning"
+
+
+def _is_worth_asking(facts: Facts) -> bool:
+    window = facts.window
+    return bool(window.router.latest) or all(pod.is_unready or pod.terminating for pod in window.answering)
 
 
 _READY = Panel(
@@ -107,14 +118,16 @@ _READY = Panel(
 )
 
 
-def _figures(look: Look, settings: RuleSettings) -> str | Standing:
-    if (ready := ready_endpoints(look.window.router.latest)) is not None:
-        return f"the router has {phrases.counted(ready, 'ready endpoint')}, and {len(look.answering)} pods answer"
-    if known := [pod for pod in look.window.expected_pods() if pod.life]:
+def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
+    if (ready := ready_endpoints(facts.window.router.latest)) is not None:
+        return (
+            f"the router has {phrases.counted(ready, 'ready endpoint')}, and {len(facts.window.answering)} pods answer"
+        )
+    if known := [pod for pod in facts.window.expected if pod.life]:
         return (
             f"Kubernetes calls {sum(not pod.is_unready for pod in known)} of {phrases.counted(len(known), 'pod')} ready"
         )
-    return Standing("no_data", "neither a router nor Kubernetes discovery says which pods are ready")
+    return RuleState("no_data", "neither a router nor Kubernetes discovery says which pods are ready")
 
 
 RULE = Rule(
@@ -123,6 +136,7 @@ RULE = Rule(
     noun="lack of ready endpoints",
     defaults=RuleSettings(),
     assess=assess,
+    is_worth_asking=_is_worth_asking,
     readout=Readout(_figures),
     charts=Charts((_READY, panels.RUNNING)),
     fire_after_ms=45_000,

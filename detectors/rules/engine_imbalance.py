@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from detectors import panels, readouts
-from detectors.analysis.balance import BalanceSettings
-from detectors.analysis.balance_report import CHARTS, describe_spread, judge_balance
-from detectors.analysis.load import Peer
-from detectors.analysis.waiting import dispersion
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.load import Peer
+from detectors.diagnosis.workload import dispersion
 from detectors.panels import Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule
-from detectors.verdicts import FINE, Advice, Bad, Subject, Verdicts
-from detectors.window.group import Window
+from detectors.rules._imbalance import CHARTS, BalanceSettings, describe_spread, judge_balance
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Subject, Verdicts
+from detectors.window.pod import PodHistory
 
 _ADVICE = {
     "uneven_routing": Advice(
@@ -41,15 +41,16 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: BalanceSettings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: BalanceSettings, context: Context) -> Assessment:
+    window = facts.window
     verdicts: Verdicts = {}
-    for pod in window.answering_pods():
+    for pod in context.with_tracked(facts, _pods_with_several_engines(facts)):
         subject = pod.subject
         if len(pod.engines) < 2:
             if subject in context.open_now:
                 verdicts[subject] = FINE
             continue
-        of_pod = dispersion([pod])
+        of_pod = dispersion(facts, pod)
         peers = [
             Peer(
                 Subject(pod.name, name),
@@ -58,15 +59,19 @@ def assess(window: Window, settings: BalanceSettings, context: Context) -> Verdi
                 pod.disturbed_at_ms if pod.backlog else engine.disturbed_at_ms,
                 dispersion=of_pod,
             )
-            for name, engine in window.working_engines(pod)
+            for name, engine in sorted(window.working_engines(pod).items())
         ]
-        announced = context.open_now.get(subject)
-        verdict = judge_balance(peers, window.now_ms, settings, announced, lambda s: f"engine {s.engine}", _ADVICE)
-        if isinstance(verdict, Bad) and verdict is not announced:
+        open_as = context.open_now.get(subject)
+        verdict = judge_balance(peers, window.now_ms, settings, open_as, lambda s: f"engine {s.engine}", _ADVICE)
+        if isinstance(verdict, Bad):
             verdict = replace(verdict, summary=f"In {pod.name}, {verdict.summary}")
         if verdict:
             verdicts[subject] = verdict
     return verdicts
+
+
+def _pods_with_several_engines(facts: Facts) -> list[PodHistory]:
+    return [pod for pod in facts.window.answering if len(pod.engines) > 1]
 
 
 _OF_MANY_PODS = (
@@ -77,11 +82,11 @@ _OF_MANY_PODS = (
 )
 
 
-def _figures(look: Look, settings: BalanceSettings) -> str | Standing:
-    pods = [(pod.name, dict(look.window.working_engines(pod))) for pod in look.working if len(pod.engines) > 1]
+def _figures(facts: Facts, settings: BalanceSettings) -> str | RuleState:
+    pods = [(pod.name, facts.window.working_engines(pod)) for pod in _pods_with_several_engines(facts)]
     loads = [{f"{pod}/{name}": each.series.running[-1] for name, each in engines.items()} for pod, engines in pods]
     if not (compared := [running for running in loads if len(running) > 1]):
-        return Standing("no_data", "it compares a pod's engines, and no pod has two at work")
+        return RuleState("no_data", "it compares a pod's engines, and no pod has two at work")
     return describe_spread(max(compared, key=lambda running: max(running.values()) - min(running.values())), settings)
 
 
@@ -91,6 +96,7 @@ RULE = Rule(
     noun="imbalance between engines",
     defaults=BalanceSettings(),
     assess=assess,
+    is_worth_asking=_pods_with_several_engines,
     readout=Readout(_figures, (readouts.engines,)),
     charts=CHARTS._replace(merged=_OF_MANY_PODS),
     fire_after_ms=10_000,

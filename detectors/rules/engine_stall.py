@@ -1,26 +1,22 @@
 """An engine has work and makes no progress."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from detectors import panels, phrases, readouts
-from detectors.analysis import freezes, probes
-from detectors.analysis.pile_up import PileUp, find_pile_up, full_cpu_share, were_let_in
-from detectors.analysis.stall_advice import is_of_deferral, stall_advice
+from detectors.diagnosis import freezes, probes
+from detectors.diagnosis.engine_state import EngineState, pods_without_progress, state_of, yields_nothing
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.idle_clients import find_pile_up
+from detectors.diagnosis.queue import DEFERRED_LINGER_MS, MINUTE_MS
+from detectors.diagnosis.stalls import find_idle_hang, find_stall
 from detectors.panels import Charts, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
-from detectors.verdicts import (
-    FINE,
-    NEARLY_BAD,
-    Bad,
-    Severity,
-    Subject,
-    Verdict,
-    Verdicts,
-    evidence,
-)
+from detectors.rules._stall_wording import describe_freezes, describe_idle_hang, describe_stall
+from detectors.verdicts import FINE, NEARLY_BAD, Assessment, Bad, RuleState, Subject, Verdict, Verdicts
 from detectors.window.engine import EngineHistory
-from detectors.window.group import Window
+from detectors.window.group import HORIZON_MS
 from detectors.window.pod import PodHistory
 
 
@@ -32,300 +28,139 @@ class Settings(RuleSettings):
     max_prefill_seconds: Seconds = 300.0
 
 
-_QUEUE_GONE_MS = 60_000  # An empty queue may only lie between two clients.
-_CLIENTS_GONE_SHARE = 0.8  # The count of open files is off by a few.
-_CLIENTS_WORTH_SAYING = 2  # One may be the scraper.
-# A stall that ends by itself before it pages often comes back, so its incident waits for twice its length, up to this.
-_RETURN_FACTOR, _LONGEST_RETURN_MS = 2, 120_000
-_HUNG_FACTOR = 2  # Of `critical_seconds`. A freeze that lasts longer is no longer one of many.
-# Freezes may pause for longer than they have yet, and slow KV loads come in runs with minutes between them.
-_INTERMITTENT_LINGER_MS, _DEFERRED_LINGER_MS = 180_000, 300_000
-_AWAITED = "awaited"  # Set while a doubtful finding has had its round of waiting for a probe.
-_GATHERED = "gathered"  # Since when, until when, and how many clients have gathered on a pod that reads idle.
+_LONGEST_RETURN_MS = 120_000  # A stall that ends by itself before it pages often comes back within this time.
+_AWAITED = "awaited"
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    verdicts: Verdicts = {}
-    for pod in window.answering_pods():
-        if len(pod.engines) == 1 and not (pod.memory and context.recalls_anything(pod)):
-            ((name, engine),) = pod.engines.items()
-            if engine.progressed:
-                verdicts[Subject(pod.name, name)] = FINE  # By far the most common case.
-                continue
-        engines = {name: engine for name, engine in pod.engines.items() if engine.seen_at_ms == window.now_ms}
-        for name in engines:
-            subject = Subject(pod.name, name)
-            announced = context.open_now.get(subject)
-            verdict = _assess_engine(window, pod, name, settings, announced)
-            if verdict is not FINE or pod.memory:
-                verdict = _with_earlier_freezes(window, pod, name, verdict, settings, context)
-            if verdict:
-                verdicts[subject] = verdict
-        # Clients belong to the pod: with several engines nothing says which of them they wait for.
-        subject = Subject(pod.name, next(iter(engines)) if len(pod.engines) == 1 else None)
-        if all(e.progressed is False and e.awake and not e.in_flight for e in engines.values()):
-            announced = context.open_now.get(subject)
-            if probes.clear_idle_pod(pod, announced):
-                verdicts.setdefault(subject, FINE)
-            elif pile := find_pile_up(window, pod) or probes.pile_that_has_settled(pod, announced):
-                _note_gathering(window, pod, pile, context)
-                idle = _assess_idle_pod(window, pod, pile, settings, announced)
-                # Among recurring freezes it is one more, until it pages.
-                if idle and (idle.severity == "critical" or not isinstance(verdicts.get(subject), Bad)):
-                    verdicts[subject] = idle
-        elif subject.engine is None and any(e.progressed or not e.awake for e in engines.values()):
-            verdicts[subject] = FINE
-        if pod.gets_probes or pod.memory:
-            subjects = [subject, *(Subject(pod.name, name) for name in engines)]
-            verdicts |= _awaiting_probe(pod, {each: verdicts.get(each) for each in subjects}, context)
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    verdicts: dict[Subject, Verdict | None] = {}
+    for pod in context.with_tracked(facts, pods_without_progress(facts)):
+        said: dict[Subject, Verdict | None] = {}
+        for name in (name for name, engine in pod.engines.items() if engine.seen_at_ms == pod.seen_at_ms):
+            open_as = context.open_now.get(subject := Subject(pod.name, name))
+            stall = _assess_engine(facts, pod, name, settings, open_as)
+            said[subject] = _with_earlier_freezes(pod, name, stall, settings, open_as)
+        said |= _assess_idle_pod(facts, pod, said, settings, context)
+        verdicts |= said | _awaiting_probe(pod, said, context)
     return verdicts
 
 
-def _awaiting_probe(pod: PodHistory, verdicts: dict[Subject, Verdict | None], context: Context) -> Verdicts:
+def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings, open_as: Bad | None) -> Verdict | None:
+    engine = pod.engines[name]
+    state = state_of(engine)
+    if state in (EngineState.SERVING, EngineState.ASLEEP):
+        return FINE
+    if state is EngineState.IDLE:
+        return FINE if open_as is None or _has_ended_by_idling(pod, engine, open_as) else None
+    if engine.progressed is None:
+        return None
+    longest_prefill_ms = (settings.max_prefill_seconds - settings.warning_seconds) * 1000
+    if (stall := find_stall(pod, engine, longest_prefill_ms, open_as)) is None:
+        return FINE
+    limit_ms, page_ms = (
+        max(settings.warning_seconds * 1000, pod.speaks.stale_gauges_ms),
+        settings.critical_seconds * 1000,
+    )
+    # Half of the time must have been seen, so that a gap between two scrapes makes no stall.
+    is_stall = stall.stuck_ms >= limit_ms and 2 * engine.flat_readings * facts.window.interval_ms >= limit_ms
+    freezes.note_freeze(pod, engine, is_stall)
+    if not is_stall:
+        return NEARLY_BAD
+    said, lasted_ms = describe_stall(pod, name, stall), pod.seen_at_ms - stall.since_ms
+    if said.bottleneck == "deferred" and lasted_ms < 2 * page_ms:
+        linger_ms = DEFERRED_LINGER_MS
+    else:
+        linger_ms = min(2 * (lasted_ms + facts.window.interval_ms), _LONGEST_RETURN_MS) if lasted_ms < page_ms else 0
+    # Where the clients have left, nobody is known to be waiting.
+    is_page = stall.stuck_ms >= page_ms and not stall.may_be_stale_gauges
+    return replace(said, severity="critical" if is_page else "warning", linger_ms=linger_ms)
+
+
+def _has_ended_by_idling(pod: PodHistory, engine: EngineHistory, open_as: Bad) -> bool:
+    """Gauges that return to idle clear a frozen engine. An empty queue may only lie between two clients."""
+    is_queue_gone = open_as.cause == "not_admitting" and pod.seen_at_ms - engine.busy_at_ms >= MINUTE_MS
+    return open_as.cause == "no_progress" or is_queue_gone or (pod.restarted_at_ms or 0) > open_as.since_ms
+
+
+def _with_earlier_freezes(
+    pod: PodHistory, name: str, stall: Verdict | None, settings: Settings, open_as: Bad | None
+) -> Verdict | None:
+    """Where freezes keep coming back, that is the verdict, also between them."""
+    engine, is_open = pod.engines[name], open_as is not None and open_as.cause == "intermittent"
+    if not (pattern := freezes.recurring_freezes(pod, engine, settings.warning_seconds * 1000, is_open)):
+        return FINE if is_open and stall is None and engine.progressed is not None else stall
+    is_one_long_hang = isinstance(stall, Bad) and pattern[-1][1] - pattern[-1][0] >= 2000 * settings.critical_seconds
+    if is_one_long_hang or engine.progressed is None:
+        return stall
+    is_deferred = any(isinstance(each, Bad) and each.bottleneck == "deferred" for each in (stall, open_as))
+    return replace(
+        describe_freezes(pod, name, pattern, is_deferred),
+        severity=stall.severity if isinstance(stall, Bad) else "warning",
+        linger_ms=DEFERRED_LINGER_MS if is_deferred else HORIZON_MS,
+    )
+
+
+def _assess_idle_pod(
+    facts: Facts, pod: PodHistory, of_engines: Mapping[Subject, Verdict | None], settings: Settings, context: Context
+) -> Verdicts:
+    """Clients belong to the pod, since with several engines nothing says which of them they wait for."""
+    subject = next(iter(of_engines)) if len(pod.engines) == 1 else pod.subject
+    open_as, states = context.open_now.get(subject), {state_of(pod.engines[each.engine or ""]) for each in of_engines}
+    if states != {EngineState.IDLE}:
+        return {subject: FINE} if subject.engine is None and states & {EngineState.SERVING, EngineState.ASLEEP} else {}
+    if probes.clear_idle_pod(pod, open_as):
+        return {subject: of_engines.get(subject) or FINE}
+    if not (clients := find_pile_up(facts.window, pod) or probes.pile_that_has_settled(pod, open_as)):
+        return {}
+    freezes.note_gathering(pod, clients)
+    hang = find_idle_hang(pod, clients, open_as)
+    seconds = (pod.seen_at_ms - hang.since_ms) / 1000
+    if not (hang.goes_on or (hang.is_established and seconds >= settings.warning_seconds)):
+        return {}
+    said = describe_idle_hang(pod, hang)
+    if hang.is_harmful and seconds >= settings.critical_seconds:
+        return {subject: replace(said, severity="critical")}
+    # Among recurring freezes it is one more, until it pages.
+    is_page = hang.goes_on and open_as is not None and open_as.severity == "critical"
+    return {subject: said} if is_page or not isinstance(of_engines.get(subject), Bad) else {}
+
+
+def _awaiting_probe(pod: PodHistory, verdicts: Mapping[Subject, Verdict | None], context: Context) -> Verdicts:
     """A doubtful finding waits one round for the probe that the same signs have set off."""
+    if not pod.gets_probes:
+        return {}
     doubtful = [
         subject
         for subject, said in verdicts.items()
         if isinstance(said, Bad) and said.confidence != "high" and subject not in context.open_now
     ]
-    has_waited = bool(context.recall(pod, _AWAITED))
-    context.remember(pod, _AWAITED, [1] if doubtful and pod.gets_probes else ())
+    has_waited = any(pod.seen_at_ms - at_ms < MINUTE_MS * 2 for at_ms in context.recall(pod, _AWAITED))
+    context.remember(pod, _AWAITED, [pod.seen_at_ms] if doubtful else ())
     was_asked = any(e.probing and (e.probing.probe or e.probing.result) for e in pod.engines.values())
-    return {} if has_waited or was_asked or not pod.gets_probes else dict.fromkeys(doubtful, NEARLY_BAD)
-
-
-def _with_earlier_freezes(
-    window: Window, pod: PodHistory, name: str, verdict: Verdict | None, settings: Settings, context: Context
-) -> Verdict | None:
-    """Notes a freeze that is under way. Where they keep coming back, that is the verdict, also between them."""
-    engine, now_ms, announced = pod.engines[name], window.now_ms, context.open_now.get(Subject(pod.name, name))
-    times, since_ms = context.recall(pod, f"freezes/{name}"), engine.flat_since_ms
-    known = freezes.recent(list(map(freezes.Freeze, times[::2], times[1::2])), now_ms, pod.restarted_at_ms)
-    if since_ms is not None and (
-        isinstance(verdict, Bad) or (verdict is NEARLY_BAD and _is_short_freeze(pod, engine, since_ms))
-    ):
-        known = [*(each for each in known if each.began_ms != since_ms), freezes.Freeze(since_ms, now_ms)]
-    if verdict is FINE and engine.has_answered_probe:
-        # What has looked like a freeze since its last progress was stale gauges.
-        known = [each for each in known if each.began_ms < (engine.progressed_at_ms or 0)]
-    if gathered := context.recall(pod, _GATHERED):
-        context.remember(pod, _GATHERED, ())
-        if _was_idle_freeze(pod, engine, gathered[-1]):
-            known.append(freezes.Freeze(*gathered[:2]))
-    context.remember(pod, f"freezes/{name}", [time_ms for each in known for time_ms in each])
-    is_open = announced is not None and announced.cause == "intermittent"
-    pattern = known and freezes.recurring(known, settings.warning_seconds * 1000, is_open)
-    if not pattern or freezes.are_over(pattern, now_ms):
-        return FINE if is_open and verdict is None and engine.progressed is not None else verdict
-    lengths = [(each.ended_ms - each.began_ms) / 1000 for each in pattern]
-    if isinstance(verdict, Bad) and lengths[-1] >= _HUNG_FACTOR * settings.critical_seconds:
-        return verdict
-    if engine.progressed is None:
-        return None
-    summary = (
-        f"{phrases.engine_name(pod, name)} has frozen {phrases.counted(len(pattern), 'time')} in "
-        f"{phrases.duration((now_ms - pattern[0].began_ms) / 1000)}, "
-        f"the longest for at least {phrases.duration(max(lengths))}"
-    )
-    is_deferred = isinstance(verdict, Bad) and is_of_deferral(verdict.advice)
-    is_deferred |= announced is not None and is_of_deferral(announced.advice)
-    severities = [each.severity for each in (verdict, announced) if isinstance(each, Bad)]
-    return Bad(
-        "intermittent",
-        summary + (", while requests were deferred" if is_deferred else ""),
-        evidence(freezes=len(pattern), longest_freeze_seconds=max(lengths), frozen_seconds=sum(lengths)),
-        stall_advice("deferred" if is_deferred else "intermittent", pod.speaks),
-        round(pattern[0].began_ms),
-        "critical" if "critical" in severities else "warning",
-        linger_ms=_DEFERRED_LINGER_MS if is_deferred else _INTERMITTENT_LINGER_MS,
-    )
-
-
-def _note_gathering(window: Window, pod: PodHistory, pile: PileUp, context: Context) -> None:
-    """It may be a freeze that began while idle. Only its end tells it from a pool of connections."""
-    is_long_enough = window.now_ms - pile.since_ms >= max(freezes.SHORTEST_MS, pod.speaks.stale_gauges_ms)
-    if pile.is_gathering and is_long_enough and len(pod.engines) == 1 and not full_cpu_share(pod):
-        context.remember(pod, _GATHERED, [pile.since_ms, window.now_ms, pile.connected])
-
-
-def _was_idle_freeze(pod: PodHistory, engine: EngineHistory, clients: float) -> bool:
-    return bool(engine.progressed) and freezes.is_decoding(engine.series, 0) and were_let_in(pod, clients)
-
-
-def _is_short_freeze(pod: PodHistory, engine: EngineHistory, since_ms: int) -> bool:
-    is_long_enough = engine.seen_at_ms - since_ms >= max(freezes.SHORTEST_MS, pod.speaks.stale_gauges_ms)
-    if not is_long_enough or not engine.flat_readings:
-        return False
-    return freezes.is_frozen_batch(engine, since_ms, _extra_clients(pod) or 0)
-
-
-def _extra_clients(pod: PodHistory) -> float | None:
-    spare, usual = pod.spare_files(slice(-1, None))[0], pod.usual_spare_files
-    return None if spare is None or usual is None else spare - usual
-
-
-def _assess_engine(
-    window: Window, pod: PodHistory, name: str, settings: Settings, announced: Bad | None
-) -> Verdict | None:
-    engine = pod.engines[name]
-    if engine.progressed or not engine.awake:
-        return FINE
-    if engine.progressed is None:
-        return None
-    if engine.flat_since_ms is None:
-        # Gauges that return to idle clear a frozen engine.
-        is_queue_gone = (
-            announced and announced.cause == "not_admitting" and window.now_ms - engine.busy_at_ms >= _QUEUE_GONE_MS
-        )
-        restarted = announced and (pod.restarted_at_ms or 0) > announced.since_ms
-        return FINE if announced is None or announced.cause == "no_progress" or is_queue_gone or restarted else None
-    flat_ms = window.now_ms - engine.flat_since_ms
-    stuck_ms = window.now_ms - _excused_until_ms(engine, engine.flat_since_ms, settings)
-    if engine.probing and (engine.series.running[-1] or _is_queue_stale(pod, engine, announced)):
-        if engine.has_answered_probe:
-            return FINE
-        stuck_ms = min(stuck_ms, window.now_ms - engine.probing.cleared_until_ms)
-    limit_ms = max(settings.warning_seconds * 1000, pod.speaks.stale_gauges_ms)
-    # Half of the time must have been seen, so that a gap between two scrapes makes no stall.
-    if stuck_ms < limit_ms or 2 * engine.flat_readings * window.interval_ms < limit_ms:
-        return NEARLY_BAD
-    stall = _describe(pod, name, flat_ms / 1000, engine.flat_since_ms, announced)
-    # Where the clients have left, nobody is known to be waiting.
-    severity = _severity(0 if stall.confidence == "low" else stuck_ms, settings, announced)
-    if is_of_deferral(stall.advice) and flat_ms < _HUNG_FACTOR * settings.critical_seconds * 1000:
-        return replace(stall, severity=severity, linger_ms=_DEFERRED_LINGER_MS)
-    linger_ms = min(_RETURN_FACTOR * (flat_ms + window.interval_ms), _LONGEST_RETURN_MS)
-    return replace(stall, severity=severity, linger_ms=linger_ms if flat_ms < settings.critical_seconds * 1000 else 0)
-
-
-def _is_queue_stale(pod: PodHistory, engine: EngineHistory, announced: Bad | None) -> bool:
-    """A scheduler may admit a probe and still pass over the others, and a health route does not ask it at all."""
-    result = engine.probing.result if engine.probing else None
-    return result is not None and not result.bypassed_scheduler and _have_clients_gone(pod, engine, announced)
-
-
-def _have_clients_gone(pod: PodHistory, engine: EngineHistory, announced: Bad | None) -> bool:
-    extra_clients = _extra_clients(pod)
-    # Busy sibling engines make the count of open files too noisy to say that clients have left.
-    is_quiet_pod = not any(sibling.progressed for sibling in pod.engines.values())
-    # Clients that were seen to wait have given up on a hang, and were not aborted before it.
-    has_had_clients = announced is not None and announced.confidence == "high"
-    return (
-        extra_clients is not None
-        and is_quiet_pod
-        and not has_had_clients
-        and -extra_clients >= _CLIENTS_GONE_SHARE * engine.in_flight
-    )
-
-
-def _excused_until_ms(engine: EngineHistory, flat_since_ms: int, settings: Settings) -> int:
-    """A lone chunked prefill moves no counter, only the cache, whereas a hang freezes every gauge."""
-    longest_ms = round((settings.max_prefill_seconds - settings.warning_seconds) * 1000)
-    return max(flat_since_ms, min(engine.cache_moved_at_ms or 0, flat_since_ms + longest_ms))
-
-
-def _severity(stuck_ms: int, settings: Settings, announced: Bad | None) -> Severity:
-    was_critical = announced is not None and announced.severity == "critical"
-    return "critical" if was_critical or stuck_ms >= settings.critical_seconds * 1000 else "warning"
-
-
-def _describe(pod: PodHistory, name: str, flat_seconds: float, since_ms: int, announced: Bad | None) -> Bad:
-    engine, who = pod.engines[name], phrases.engine_name(pod, name)
-    series = engine.series
-    running, waiting, deferred = series.running[-1], series.waiting[-1], series.at("deferred", -1)
-    extra_clients = _extra_clients(pod)
-    numbers = evidence(
-        running=running,
-        waiting=waiting,
-        deferred=deferred,
-        kv_usage=series.at("kv_usage", -1),
-        flat_seconds=flat_seconds,
-        stuck_clients=None if extra_clients is None else max(0, extra_clients),
-        unanswered_probe_seconds=probes.ignored_seconds([engine]),
-    )
-    lasted = phrases.duration(flat_seconds)
-    if running:
-        cause = advice = "no_progress"
-        summary = f"{who} has made no progress for {lasted} with {phrases.counted(running, 'request')} running"
-    else:
-        cause = "not_admitting"
-        advice = "deferred" if deferred else cause
-        summary = f"{who} has admitted nothing for {lasted} with {phrases.counted(waiting, 'request')} waiting"
-        summary += f", {'all' if deferred >= waiting else f'{deferred:.0f}'} deferred" if deferred else ""
-    if not engine.has_ignored_probe and _have_clients_gone(pod, engine, announced):
-        summary += ", but its clients have gone, so the gauges may be stale"
-        return Bad(cause, summary, numbers, stall_advice("stale_gauges", pod.speaks), since_ms, confidence="low")
-    if extra_clients is not None and extra_clients >= _CLIENTS_WORTH_SAYING:
-        summary += f"; about {extra_clients:.0f} more clients are waiting on it"
-    return Bad(cause, summary + probes.confirmation([engine]), numbers, stall_advice(advice, pod.speaks), since_ms)
-
-
-def _assess_idle_pod(
-    window: Window, pod: PodHistory, pile: PileUp, settings: Settings, announced: Bad | None
-) -> Bad | None:
-    """An engine that hangs while idle still reads idle. Only the API server shows the clients."""
-    served_at_ms = max((engine.progressed_at_ms or 0 for engine in pod.engines.values()), default=0)
-    cpu_share = full_cpu_share(pod)
-    # An API server that is out of CPU may keep a probe from a sound engine, and may let one through.
-    probed = [] if cpu_share else list(pod.engines.values())
-    ignored_seconds, cleared_until_ms = probes.ignored_seconds(probed), probes.cleared_until_ms(probed)
-    still_open = (
-        announced is not None and max(pod.restarted_at_ms or 0, served_at_ms, cleared_until_ms) <= announced.since_ms
-    )
-    since_ms = announced.since_ms if announced and still_open else max(pile.since_ms, cleared_until_ms)
-    stuck_ms = window.now_ms - since_ms
-    is_established = pile.is_established or (ignored_seconds is not None and pile.is_gathering)
-    if not still_open and not (is_established and stuck_ms >= settings.warning_seconds * 1000):
-        return None
-    summary = f"{pod.name} reads idle but has served nothing for {phrases.duration(stuck_ms / 1000)}"
-    if (clients := pile.connected + pile.gave_up) or ignored_seconds is None:
-        summary += f" while about {phrases.counted(clients, 'client')} connected"
-    summary += f", of which {pile.gave_up:.0f} gave up" if pile.gave_up else ""
-    cause = advice = "idle_with_clients"
-    if cpu_share:
-        cause = advice = "api_server_busy"
-        summary += f"; its API server uses {cpu_share:.0%} of a core"
-    numbers = evidence(
-        running=0,
-        waiting=0,
-        flat_seconds=stuck_ms / 1000,
-        stuck_clients=pile.connected if clients or ignored_seconds is None else None,
-        gave_up=pile.gave_up,
-        api_server_cpu_share=cpu_share,
-        unanswered_probe_seconds=ignored_seconds,
-    )
-    # Open files alone never page: a pool of connections raises them too, but nobody gives up.
-    is_harmful = pile.has_lost_clients or probes.is_ignored_now(probed, window.now_ms)
-    severity = _severity(stuck_ms if is_harmful else 0, settings, announced if still_open else None)
-    if ignored_seconds is not None:
-        summary += probes.confirmation(probed)
-        return Bad(cause, summary, numbers, stall_advice("idle_hang", pod.speaks), since_ms, severity)
-    if pile.is_regular and not (pile.gave_up or cpu_share) and (announced is None or announced.severity == "info"):
-        severity, advice = "info", "growing_pool"
-    return Bad(cause, summary, numbers, stall_advice(advice, pod.speaks), since_ms, severity, "medium")
+    return {} if has_waited or was_asked else dict.fromkeys(doubtful, NEARLY_BAD)
 
 
 _PROGRESS = Panel(panels.TOKENS.title, measure=Measure("generation_tokens", "rate", is_sharp=True))
 _FILES = panels.panel_of("open_files", is_optional=True)
 
 
-def _figures(look: Look, settings: Settings) -> str | Standing:
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     flat = [
         (e.flat_since_ms, pod.name)
-        for pod in look.answering
+        for pod in pods_without_progress(facts)
         for e in pod.engines.values()
-        if e.flat_since_ms and e.flat_readings > 1 and not e.has_answered_probe
+        if e.flat_since_ms and yields_nothing(e)
     ]
     limit = phrases.duration(settings.warning_seconds)
     if not flat:
-        return probes.standing(look.answering) or (
+        return probes.standing(facts.window.answering) or (
             f"every engine that has work makes progress; {limit} without any is a stall"
         )
     since_ms, name = min(flat)
-    lasted = phrases.duration((look.window.now_ms - since_ms) / 1000)
+    lasted = phrases.duration((facts.window.now_ms - since_ms) / 1000)
     reason = f"{name} has made no progress for {lasted}; {limit} is a stall, unless it is a long prefill"
-    probed = probes.standing([look.window.pods[name]])
-    return Standing("pending", f"{reason}; {probed.reason}" if probed else reason)
+    probed = probes.standing([facts.window.pods[name]])
+    return RuleState("pending", f"{reason}; {probed.reason}" if probed else reason)
 
 
 RULE = Rule(
@@ -335,6 +170,7 @@ RULE = Rule(
     may_be_its_node=True,
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=pods_without_progress,
     readout=Readout(_figures, (readouts.progress,)),
     charts=Charts(
         (_PROGRESS, panels.RUNNING, panels.WAITING, _FILES),

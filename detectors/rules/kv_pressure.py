@@ -3,17 +3,32 @@
 from dataclasses import dataclass
 
 from detectors import panels, phrases, readouts
-from detectors.analysis.leak import CACHE_PER_TOKEN, has_risen_steadily, unheld_cache
-from detectors.analysis.trend import is_draining
+from detectors.diagnosis.facts import Facts, once_a_round, recent_spans
+from detectors.diagnosis.leak import CACHE_PER_TOKEN, IDLE_USAGE, has_risen_steadily, unheld_cache
+from detectors.diagnosis.queue import MINUTE_MS, queue_of
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout
+from detectors.readouts import Readout
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Rule, RuleSettings, Seconds, Yield
-from detectors.verdicts import FINE, Advice, Bad, Verdict, Verdicts, evidence
-from detectors.window.engine import CACHE_NEARLY_FULL
-from detectors.window.group import HORIZON_MS, Window
-from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS
+from detectors.stats.noise import FEW_EVENTS
+from detectors.stats.trends import is_draining
+from detectors.verdicts import (
+    FINE,
+    SHARE_TO_STAY,
+    UNCHANGED,
+    Advice,
+    Assessment,
+    Bad,
+    Bottleneck,
+    Evidence,
+    Subject,
+    Verdict,
+    evidence,
+)
+from detectors.window.engine import ABOUT_FULL, CACHE_NEARLY_FULL
+from detectors.window.group import HORIZON_MS
+from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, PERIOD_MS
 from detectors.window.pod import PodHistory
-from detectors.window.series import Series, increase, mean
+from detectors.window.series import Series
 
 
 @dataclass(frozen=True)
@@ -22,13 +37,7 @@ class Settings(RuleSettings):
     full_seconds: Seconds = 600.0
 
 
-# A cache-bound engine swings between about 0.73 and 1.0, so "full" is a mean, and well below 1.
-_ABOUT_FULL = 0.8
-_LONGEST_LULL_MS = 60_000  # A lull in preemptions is no relief while the cache still fills up.
-_RECENT_MS = 30_000  # Covers a swing of the cache.
-_MIN_PREEMPTIONS = 5  # Healthy servers preempt now and then.
-# Of the cache, with nothing to hold it: to be remembered, and to be a leak.
-_ANY_FLOOR, _LEAKED = 0.01, 0.12
+_LEAKED = 0.12  # Of the cache, with nothing to hold it.
 _REMEMBERED = ("floors", "ratios", "floors_since_ms")
 
 _RELIEF = (
@@ -57,127 +66,131 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    verdicts: Verdicts = {}
-    for pod in window.answering_pods():
-        subject = pod.subject
-        announced = context.open_now.get(subject)
-        if (
-            not (announced or window.closes_period)
-            and pod.disturbed_at_ms != window.now_ms
-            and _has_room(pod.series.at("kv_usage", -1))
-        ):
-            verdicts[subject] = FINE  # By far the most common case.
-            continue
-        is_leaking = announced is not None and announced.cause == "leak"
-        leak = _leak(window, pod, context, is_leaking) if window.closes_period or is_leaking else None
-        if isinstance(leak, Bad) or is_leaking:
-            if leak:
-                verdicts[subject] = leak
-            continue
-        if announced is None and pod.backlog:
-            continue
-        working = dict(window.working_engines(pod))
-        usages = [engine.series.at("kv_usage", -1) for engine in working.values()]
-        if announced is None and len(working) == len(pod.engines) and all(map(_has_room, usages)):
-            verdicts[subject] = FINE
-            continue
-        names = [name for name, engine in working.items() if engine.series.at("kv_usage", -1) is not None]
-        found = [bad for name in sorted(names) if (bad := _pressure(window, pod, name, settings, announced))]
-        if found:
-            verdicts[subject] = max(found, key=lambda bad: bad.evidence.get("preemptions", 0))
-        elif len(names) == len(working) and not window.has_unjudged_engine(pod):
-            verdicts[subject] = FINE
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window, verdicts = facts.window, dict[Subject, Verdict | None]()
+    for pod in context.with_tracked(facts, _suspects(facts)):
+        open_as = context.open_now.get(pod.subject)
+        is_leaking = open_as is not None and open_as.cause == "leak"
+        leak = _assess_leak(facts, pod, context) if window.closes_period or is_leaking else None
+        if is_leaking or (isinstance(leak, Bad) and leak.holds(is_open=False)):
+            verdicts[pod.subject] = leak
+        elif open_as or ((pod.name in context.tracked or _is_about_full(pod)) and not pod.backlog):
+            verdicts[pod.subject] = _assess_pressure(facts, pod, settings)
     return verdicts
 
 
-def _leak(window: Window, pod: PodHistory, context: Context, is_open: bool) -> Verdict | None:
-    floors, ratios, since = (context.recall(pod, key) for key in _REMEMBERED)
+@once_a_round
+def _suspects(facts: Facts) -> list[PodHistory]:
+    """A leak is looked for as each period closes."""
+    window = facts.window
+    return window.answering if window.closes_period else [pod for pod in window.answering if _is_about_full(pod)]
+
+
+def _is_about_full(pod: PodHistory) -> bool:
+    return (pod.series.at("kv_usage", -1) or 0) >= ABOUT_FULL
+
+
+def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | None:
+    window, (floors, ratios, since) = facts.window, [context.recall(pod, key) for key in _REMEMBERED]
     if since and since[0] < (pod.restarted_at_ms or 0):
         floors, ratios, since = (), (), ()
+    if not (floors or pod.subject in context.open_now or (pod.series.at("kv_usage", -1) or 0) >= IDLE_USAGE):
+        return FINE
     if not window.all_engines_work(pod):
         return None
     if window.closes_period:
-        if not (floors or is_open) and (pod.series.at("kv_usage", -1) or 0) < _ANY_FLOOR:
+        span, usual = recent_spans(facts).get(pod), facts.baselines.of_pod(pod.name)[CACHE_PER_TOKEN]
+        if (unheld := unheld_cache(pod, span and span.whole, usual, window.period_ms)) is None:
+            return None if floors else FINE
+        if not floors and unheld.floor < IDLE_USAGE:
             return FINE
-        unheld = unheld_cache(pod, context.baselines.of_pod(pod.name)[CACHE_PER_TOKEN], window.period_ms)
-        if unheld is None:
-            return FINE if is_open and not floors else None
-        # Thinned when full, so that a slow leak's beginning is kept.
+        # They are thinned when full, so that a slow leak's beginning is kept.
         step = 2 if len(floors) == MAX_REMEMBERED else 1
         floors, ratios = [*floors[::step], unheld.floor], [*ratios[::step], unheld.ratio]
         since = since or [window.now_ms - window.period_ms]
-        if max(floors[-KEPT_PERIODS:]) < _ANY_FLOOR:
+        if max(floors[-KEPT_PERIODS:]) < IDLE_USAGE:
             floors, ratios, since = (), (), ()
-        for key, numbers_kept in zip(_REMEMBERED, (floors, ratios, since), strict=True):
-            context.remember(pod, key, numbers_kept)
-    floor = max(floors[-JUDGED_PERIODS:], default=0.0) if is_open else min(floors[-JUDGED_PERIODS:], default=0.0)
-    if not (
-        floor >= _LEAKED / 2 if is_open else floor >= _LEAKED and has_risen_steadily(floors, ratios, window.period_ms)
-    ):
+        for key, kept in zip(_REMEMBERED, (floors, ratios, since), strict=True):
+            context.remember(pod, key, kept)
+    if (excess := max(floors[-JUDGED_PERIODS:], default=0.0) / _LEAKED) < SHARE_TO_STAY:
         return FINE
     seconds = (window.now_ms - since[0]) / 1000
-    summary = (
+    return Bad(
+        "leak",
         f"{pod.name} has {floors[-1]:.0%} of its KV cache in use with no request to hold it, "
-        f"up from {floors[0]:.0%} in {phrases.duration(seconds)}"
+        f"up from {floors[0]:.0%} in {phrases.duration(seconds)}",
+        _numbers(pod.series, pod.series.at("kv_usage", -1), leaked_share=floors[-1], window_seconds=seconds),
+        _ADVICE["leak"],
+        round(since[0]),
+        bottleneck="kv_cache",
+        excess=excess,
+        may_open=min(floors[-JUDGED_PERIODS:]) >= _LEAKED and has_risen_steadily(floors, ratios, window.period_ms),
     )
-    numbers = _numbers(pod.series, pod.series.at("kv_usage", -1)) | evidence(
-        leaked_share=floors[-1], window_seconds=seconds
-    )
-    return Bad("leak", summary, numbers, _ADVICE["leak"], round(since[0]))
 
 
-def _has_room(usage: float | None) -> bool:
-    return usage is not None and usage < _ABOUT_FULL
+def _assess_pressure(facts: Facts, pod: PodHistory, settings: Settings) -> Verdict | None:
+    """The engine that has preempted most speaks for its pod."""
+    working = facts.window.working_engines(pod)
+    names = [name for name, engine in working.items() if engine.series.at("kv_usage", -1) is not None]
+    names.sort(key=lambda name: (-(working[name].series.increase("preemptions", 0) or 0), name))
+    said = [_assess_engine(facts, pod, name, settings) for name in names]
+    if found := sorted((each for each in said if isinstance(each, Bad)), key=lambda each: not each.may_open):
+        return found[0]
+    if UNCHANGED in said:
+        return UNCHANGED
+    return FINE if len(names) == len(working) and not facts.window.has_unjudged_engine(pod) else None
 
 
-def _pressure(window: Window, pod: PodHistory, name: str, settings: Settings, announced: Bad | None) -> Bad | None:
-    engine = pod.engines[name]
+def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings) -> Verdict:
+    engine, who, now_ms = pod.engines[name], phrases.engine_name(pod, name), facts.window.now_ms
     series = engine.series
-    if announced is None and (series.at("kv_usage", -1) or 0) < _ABOUT_FULL:
-        return None
-    # An engine that works off a burst or a backlog fills its cache whatever the size.
-    if announced is None and is_draining(series, HORIZON_MS):
-        return None
-    who = phrases.engine_name(pod, name)
-    recent = series.start_of_last(_RECENT_MS, at_least=2)
-    since_ms = engine.preempting_since_ms
-    if since_ms is not None:
-        start = series.start_of_last(window.now_ms - since_ms + 1, at_least=2)
-        usage, preemptions = mean(series["kv_usage"], start) or 0, increase(series["preemptions"], start) or 0
-        lasted_seconds = (engine.preempted_at_ms - since_ms) / 1000
-        is_sustained = lasted_seconds >= settings.preempting_seconds and preemptions >= _MIN_PREEMPTIONS
-        if usage >= _ABOUT_FULL and is_sustained:
+
+    def found(cause: str, summary: str, numbers: Evidence, since_ms: int) -> Bad:
+        # An engine that works off a burst or a backlog fills its cache whatever the size.
+        may_open = (series.at("kv_usage", -1) or 0) >= ABOUT_FULL and not is_draining(series, HORIZON_MS)
+        is_at_cap = bool(series.waiting[-1]) and queue_of(facts, pod, name).admission.bottleneck == "capacity"
+        bottleneck: Bottleneck = "capacity" if is_at_cap else "kv_cache"
+        advice = _ADVICE[cause].worded(pod.speaks.words)
+        return Bad(cause, summary, numbers, advice, since_ms, bottleneck=bottleneck, may_open=may_open)
+
+    if (since_ms := engine.preempting_since_ms) is not None:
+        start = series.start_of_last(now_ms - since_ms + 1, at_least=2)
+        usage, count = series.mean("kv_usage", start) or 0, series.increase("preemptions", start) or 0
+        has_lasted = engine.preempted_at_ms - since_ms >= settings.preempting_seconds * 1000
+        if has_lasted and count >= FEW_EVENTS and usage >= ABOUT_FULL:
             seconds = series.seconds_since(start)
             summary = (
                 f"{who} has its KV cache {usage:.0%} full and preempted "
-                f"{phrases.counted(preemptions, 'request')} in the last {phrases.duration(seconds)}"
+                f"{phrases.counted(count, 'request')} in the last {phrases.duration(seconds)}"
             )
-            numbers = _numbers(series, usage) | evidence(preemptions=preemptions, window_seconds=seconds)
-            return Bad("preemptions", summary, numbers, _ADVICE["preemptions"].worded(pod.speaks.words), since_ms)
-    usage = mean(series["kv_usage"], recent) or 0
-    since_ms = engine.cache_nearly_full_since_ms
-    if since_ms is not None and (seconds := (window.now_ms - since_ms) / 1000) >= settings.full_seconds:
+            return found(
+                "preemptions", summary, _numbers(series, usage, preemptions=count, window_seconds=seconds), since_ms
+            )
+    usage, since_ms = (
+        series.mean("kv_usage", series.start_of_last(PERIOD_MS, 2)) or 0,
+        engine.cache_nearly_full_since_ms,
+    )
+    if since_ms is not None and (seconds := (now_ms - since_ms) / 1000) >= settings.full_seconds:
         summary = f"{who} has had its KV cache above {CACHE_NEARLY_FULL:.0%} for {phrases.duration(seconds)}"
-        numbers = _numbers(series, usage) | evidence(full_seconds=seconds)
-        return Bad("sustained_full", summary, numbers, _ADVICE["sustained_full"].worded(pod.speaks.words), since_ms)
-    is_lull = window.now_ms - engine.preempted_at_ms <= _LONGEST_LULL_MS and usage >= _ABOUT_FULL
-    return announced if is_lull or usage > CACHE_NEARLY_FULL else None
+        return found("sustained_full", summary, _numbers(series, usage, full_seconds=seconds), since_ms)
+    # A lull in preemptions is no relief while the cache still fills up.
+    is_lull = now_ms - engine.preempted_at_ms <= MINUTE_MS and usage >= ABOUT_FULL
+    return UNCHANGED if is_lull or usage > CACHE_NEARLY_FULL else FINE
 
 
-def _numbers(series: Series, usage: float | None) -> dict[str, int | float]:
-    return evidence(kv_usage=usage, running=series.running[-1], waiting=series.waiting[-1])
+def _numbers(series: Series, usage: float | None, **more: float) -> Evidence:
+    return evidence(kv_usage=usage, running=series.running[-1], waiting=series.waiting[-1], **more)
 
 
-def _figures(look: Look, settings: Settings) -> str:
-    name, usage = look.highest(lambda period: period.kv_usage) or ("", 0)
-    is_counted = "preemptions" in look.given
+def _figures(facts: Facts, settings: Settings) -> str:
+    name, usage = readouts.highest(facts, lambda period: period.kv_usage) or ("", 0)
+    is_counted = "preemptions" in readouts.whole(facts)
     preemptions = (
-        phrases.counted(look.whole.work["preemptions"], "preemption") if is_counted else "no count of preemptions"
+        phrases.counted(readouts.whole(facts)["preemptions"], "preemption") if is_counted else "no count of preemptions"
     )
     return (
         f"the fullest cache is {usage:.0%} on {name}, with {preemptions} "
-        f"{look.span}; it takes {phrases.duration(settings.preempting_seconds)} of preempting, "
+        f"{readouts.span(facts)}; it takes {phrases.duration(settings.preempting_seconds)} of preempting, "
         f"{phrases.duration(settings.full_seconds)} about full, or a leak"
     )
 
@@ -188,6 +201,7 @@ RULE = Rule(
     noun="KV cache pressure",
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=_suspects,
     readout=Readout(_figures, (readouts.series("kv_usage"),)),
     charts=Charts(
         (panels.CACHE, panels.PREEMPTIONS, panels.RUNNING, panels.WAITING),

@@ -1,18 +1,16 @@
 """A pod's KV transfers, or the notifications that follow them, fail."""
 
 from detectors import panels, phrases, readouts
+from detectors.diagnosis.facts import Facts, recent_total
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Verdicts, evidence
-from detectors.window.group import Window
-from detectors.window.periods import combined
+from detectors.verdicts import FINE, Advice, Assessment, Bad, Verdicts, evidence
+from detectors.window.periods import PLACES, SHORT_PERIODS, combined
 from detectors.window.pod import PodHistory
 
 # The transfers in flight fail once whenever a prefill pod is replaced, so failures must come again.
-_MIN_FAILURES = 3
-_SPAN_PERIODS, _FAILING_PERIODS = 4, 2
-_QUIET_PERIODS = 2  # To end, since sparse transfers leave gaps.
+_MIN_FAILURES, _SPAN_PERIODS = 3, 4
 _ADVICE = {
     "transfers": Advice(
         ("A prefill pod has gone or freed its blocks too soon, or the link between the pods is failing.",),
@@ -25,23 +23,22 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment:
+    window = facts.window
     verdicts: Verdicts = {}
-    for pod in window.answering_pods():
+    for pod in window.answering:
         subject, periods = pod.subject, pod.periods.kept[-_SPAN_PERIODS:]
         if not periods or pod.periods.closed_at_ms != window.now_ms:
             continue
         whole = combined(periods)
-        if "kv_transfers_failed" not in whole.work and "kv_notifications_failed" not in whole.work:
+        if "kv_transfers_failed" not in whole and "kv_notifications_failed" not in whole:
             continue
-        failing = [
-            bool(period.work["kv_transfers_failed"] + period.work["kv_notifications_failed"]) for period in periods
-        ]
-        transfers, notifications = whole.work["kv_transfers_failed"], whole.work["kv_notifications_failed"]
+        failing = [bool(period["kv_transfers_failed"] + period["kv_notifications_failed"]) for period in periods]
+        transfers, notifications = whole["kv_transfers_failed"], whole["kv_notifications_failed"]
         is_least = bool(notifications) and _may_count_notifications_twice(pod)
         transfers -= notifications if is_least else 0
-        is_lasting = sum(failing) >= _FAILING_PERIODS and transfers + notifications >= _MIN_FAILURES
-        if not (any(failing[-_QUIET_PERIODS:]) if subject in context.open_now else is_lasting and failing[-1]):
+        is_lasting = sum(failing) > 1 and transfers + notifications >= _MIN_FAILURES
+        if not any(failing[-SHORT_PERIODS:]):  # Sparse transfers leave gaps.
             verdicts[subject] = FINE
             continue
         cause = "transfers" if transfers >= notifications else "notifications"
@@ -53,22 +50,28 @@ def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts
             evidence(failed_transfers=transfers, failed_notifications=notifications, window_seconds=whole.seconds),
             _ADVICE[cause],
             window.now_ms - (len(failing) - failing.index(True)) * window.period_ms,
+            may_open=is_lasting and failing[-1],
         )
     return verdicts
 
 
 def _may_count_notifications_twice(pod: PodHistory) -> bool:
     """vLLM 0.35 counts them among the transfers too, and no metric names the release. Fewer transfers rule it out."""
-    counts = [pod.periods.counters, *(period.work for period in pod.periods.kept)]
-    return all(each["kv_transfers_failed"] >= each["kv_notifications_failed"] for each in counts)
+    rows = [pod.periods.counters, *(period.row for period in pod.periods.kept)]
+    return all(row[PLACES["kv_transfers_failed"]] >= row[PLACES["kv_notifications_failed"]] for row in rows)
+
+
+def _has_failures(facts: Facts) -> bool:
+    total = recent_total(facts)
+    return total is not None and bool(total["kv_transfers_failed"] or total["kv_notifications_failed"])
 
 
 _TRANSFERS, _NOTIFICATIONS = panels.panel_of("kv_transfers_failed"), panels.panel_of("kv_notifications_failed")
 
 
-def _figures(look: Look, settings: RuleSettings) -> str:
-    failed = look.whole.work["kv_transfers_failed"] + look.whole.work["kv_notifications_failed"]
-    return f"{phrases.counted(failed, 'failure')} {look.span}; it takes {_MIN_FAILURES} on one pod, and not all at once"
+def _figures(facts: Facts, settings: RuleSettings) -> str:
+    failed = readouts.whole(facts)["kv_transfers_failed"] + readouts.whole(facts)["kv_notifications_failed"]
+    return f"{phrases.counted(failed, 'failure')} {readouts.span(facts)}; it takes {_MIN_FAILURES} on one pod, and not all at once"
 
 
 RULE = Rule(
@@ -78,6 +81,7 @@ RULE = Rule(
     may_be_its_node=True,
     defaults=RuleSettings(),
     assess=assess,
+    is_worth_asking=_has_failures,
     readout=Readout(_figures, (readouts.series("kv_transfers_failed", "kv_notifications_failed"),)),
     charts=Charts((_TRANSFERS, _NOTIFICATIONS), {"notifications": (_NOTIFICATIONS, _TRANSFERS)}),
     resolve_after_ms=30_000,

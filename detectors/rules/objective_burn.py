@@ -4,11 +4,34 @@ import math
 from typing import NamedTuple
 
 from detectors import panels, phrases
-from detectors.analysis.burn import MIN_REQUESTS, RECENT_MS, Spent, allowed_share, bucket_note, in_words, spent_in
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.planning.burn import (
+    MIN_REQUESTS_FOR_OBJECTIVE,
+    RECENT_MS,
+    Spent,
+    allowed_share,
+    bucket_note,
+    in_words,
+    spent_in,
+)
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Explanation, Rule, RuleSettings, Yield
-from detectors.verdicts import FINE, SUPERSEDED, Advice, Bad, Severity, Subject, Verdicts, evidence
+from detectors.stats.noise import CLEAR, FEW_EVENTS
+from detectors.verdicts import (
+    FINE,
+    SHARE_TO_STAY,
+    SUPERSEDED,
+    UNCHANGED,
+    Advice,
+    Assessment,
+    Bad,
+    RuleState,
+    Severity,
+    Subject,
+    Verdicts,
+    evidence,
+)
 from detectors.window.budgets import Budget, Objective, Tally
 from detectors.window.group import Window
 
@@ -34,12 +57,10 @@ _TIERS = (
 # A loose target's budget cannot burn 14 times too fast. Nearly half of all requests is fast enough for any.
 _LARGE_SHARE, _LEAST_EXCESS = 0.4, 0.1
 _LEAST_WATCHED_MS = 600_000  # Of a longer window, just after a start.
-_DEVIATIONS, _SHORT_DEVIATIONS = 3, 1.5
-_LATELY_MS, _MISSES_EXPECTED = 120_000, 3
+_LATELY_MS = 120_000
 _LASTING_PERIODS = 7
-_SHARE_TO_STAY = 0.5
 _LEAST_PER_MINUTE = {"warning": 3, "critical": 6}  # Fewer requests may all be one client's.
-_FEWEST_TO_END, _QUIET_MS = 5, 900_000
+_QUIET_MS = 900_000
 # What an incident leaves behind, such as a backlog, is no new cause for this long.
 _AFTERMATH_MS = 600_000
 
@@ -52,30 +73,28 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment:
+    window = facts.window
     verdicts: Verdicts = {
         subject: SUPERSEDED for subject in context.open_now if subject.objective not in window.budgets
     }
     pages = {bad.cause == "errors" for bad in context.open_now.values() if bad.severity == "critical"}
     for name, budget in window.budgets.items():
         subject, signal = Subject(objective=name), budget.objective.signal
-        announced, explanation = context.open_now.get(subject), context.explanations.get(signal)
+        open_as, explanation = context.open_now.get(subject), context.explanations.get(signal)
         is_paged = any(window.now_ms - at_ms < _AFTERMATH_MS for at_ms in context.recall(window, _paged_key(signal)))
         if explanation and (explanation.severity == "critical" or (is_paged and explanation.is_aftermath)):
             is_paged = True
             context.remember(window, _paged_key(signal), [window.now_ms])
         if not budget.tallies or budget.tallies[-1].at_ms != window.now_ms:
             continue
-        if (tier := _burning(window, budget, announced)) is None:
-            verdicts[subject] = announced if announced and _is_too_thin_to_end(window, budget) else FINE
+        if (tier := _burning(window, budget, open_as)) is None:
+            verdicts[subject] = UNCHANGED if _is_too_thin_to_end(window, budget) else FINE
             continue
-        severity, has_paged = tier.severity, announced is not None and announced.severity == "critical"
-        if has_paged:
-            severity = "critical"  # A fall to a warning would close its page, and a rise would open another.
-        elif severity == "critical":
+        if (severity := tier.severity) == "critical":
             severity = "warning" if is_paged or (signal == "errors") in pages else "critical"
             pages |= {signal == "errors"} if severity == "critical" else set()
-        verdicts[subject] = _describe(window, budget, tier, severity, explanation, announced)
+        verdicts[subject] = _describe(window, budget, tier, severity, explanation, open_as)
     return verdicts
 
 
@@ -93,16 +112,16 @@ def _missed_share(tally: Tally) -> float:
     return (tally.missed + tally.overdue) / (tally.total + tally.overdue)
 
 
-def _burning(window: Window, budget: Budget, announced: Bad | None) -> _Tier | None:
+def _burning(window: Window, budget: Budget, open_as: Bad | None) -> _Tier | None:
     """The long windows remember a burn for long, so it is the short ones that say whether it goes on."""
     allowed = allowed_share(budget.objective)
     for tier in _TIERS:
         long, short = (spent_in(budget, window.now_ms, span_ms) for span_ms in (tier.long_ms, tier.short_ms))
         least = _least_share(budget.objective, tier)
-        if announced and tier.severity == "warning":
+        if open_as and tier.severity == "warning":
             lately = spent_in(budget, window.now_ms, _LATELY_MS)
-            has_stopped = not lately.missed and lately.total * max(least, short.share) >= _MISSES_EXPECTED
-            if long.share >= _SHARE_TO_STAY * least and short.share > allowed and not has_stopped:
+            has_stopped = not lately.missed and lately.total * max(least, short.share) >= CLEAR
+            if long.share >= SHARE_TO_STAY * least and short.share > allowed and not has_stopped:
                 return tier
         elif _is_proven(long, tier, least, allowed) and _lasts(long, least) and _goes_on(short, least, allowed):
             # A request's time in the queue is known only as it ends, when the queue may be gone.
@@ -114,28 +133,28 @@ def _burning(window: Window, budget: Budget, announced: Bad | None) -> _Tier | N
 
 def _is_too_thin_to_end(window: Window, budget: Budget) -> bool:
     few, quiet = (spent_in(budget, window.now_ms, span_ms) for span_ms in (RECENT_MS, _QUIET_MS))
-    return few.requests < _FEWEST_TO_END and bool(quiet.periods) and bool(_missed_share(quiet.periods[-1]))
+    return few.requests < FEW_EVENTS and bool(quiet.periods) and bool(_missed_share(quiet.periods[-1]))
 
 
 def _goes_on(short: Spent, least: float, allowed: float) -> bool:
-    is_beyond_chance = short.least_share(_SHORT_DEVIATIONS) > allowed
+    is_beyond_chance = short.is_above(allowed, CLEAR / 2)
     return is_beyond_chance and short.share >= least and _missed_share(short.periods[-1]) >= least
 
 
 def _has_queue(window: Window) -> bool:
-    return any(pod.server.waiting[-1] for pod in window.answering_pods())
+    return any(pod.server.waiting[-1] for pod in window.answering)
 
 
 def _is_proven(long: Spent, tier: _Tier, least: float, allowed: float) -> bool:
     is_watched = long.seconds * 1000 >= min(tier.long_ms, _LEAST_WATCHED_MS)
-    fewest = max(MIN_REQUESTS, _LEAST_PER_MINUTE[tier.severity] * long.seconds / 60)
-    is_beyond_chance = long.requests >= fewest and long.least_share(_DEVIATIONS) > allowed
+    fewest = max(MIN_REQUESTS_FOR_OBJECTIVE, _LEAST_PER_MINUTE[tier.severity] * long.seconds / 60)
+    is_beyond_chance = long.requests >= fewest and long.is_above(allowed, CLEAR)
     return is_watched and is_beyond_chance and long.share >= least
 
 
 def _lasts(long: Spent, least: float) -> bool:
     """One burst can spend a whole window's budget, and is over before anyone could act."""
-    bad = sum(_missed_share(each) >= _SHARE_TO_STAY * least for each in long.periods)
+    bad = sum(_missed_share(each) >= SHARE_TO_STAY * least for each in long.periods)
     return bad > min(len(long.periods) / 2, _LASTING_PERIODS)
 
 
@@ -145,7 +164,7 @@ def _describe(
     tier: _Tier,
     severity: Severity,
     explanation: Explanation | None,
-    announced: Bad | None,
+    open_as: Bad | None,
 ) -> Bad:
     objective, spent = budget.objective, spent_in(budget, window.now_ms, tier.long_ms)
     allowed = allowed_share(objective)
@@ -177,30 +196,30 @@ def _describe(
         summary,
         numbers | {"target": objective.target},
         advice,
-        announced.since_ms if announced else first_ms - window.period_ms,
+        open_as.since_ms if open_as else first_ms - window.period_ms,
         severity,
-        explained_by=explanation.incident_id if explanation else announced.explained_by if announced else None,
+        explained_by=explanation.incident_id if explanation else open_as.explained_by if open_as else None,
     )
 
 
-def _figures(look: Look, settings: RuleSettings) -> str | Standing:
-    now_ms, budgets = look.window.now_ms, look.window.budgets.values()
+def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
+    now_ms, budgets = facts.window.now_ms, facts.window.budgets.values()
     if not budgets:
-        return Standing("disabled", "the config sets no objective for this model")
+        return RuleState("disabled", "the config sets no objective for this model")
     spent = {each.objective: spent_in(each, now_ms, RECENT_MS) for each in budgets}
-    for budget in (each for each in budgets if not spent_in(each, now_ms, 2 * look.window.period_ms + 1).periods):
-        if now_ms - budget.since_ms < look.window.period_ms:
-            return Standing("warming_up", "its first period has yet to end")
-        if not budget.tallies or now_ms - budget.tallies[-1].at_ms > 2 * look.window.period_ms:
-            return Standing("no_data", f"no pod has lately given the series that {budget.objective.name} needs")
+    for budget in (each for each in budgets if not spent_in(each, now_ms, 2 * facts.window.period_ms + 1).periods):
+        if now_ms - budget.since_ms < facts.window.period_ms:
+            return RuleState("warming_up", "its first period has yet to end")
+        if not budget.tallies or now_ms - budget.tallies[-1].at_ms > 2 * facts.window.period_ms:
+            return RuleState("no_data", f"no pod has lately given the series that {budget.objective.name} needs")
     objective = max(spent, key=lambda each: spent[each].share / allowed_share(each))
     worst, allowed = spent[objective], allowed_share(objective)
-    if worst.requests < MIN_REQUESTS:
+    if worst.requests < MIN_REQUESTS_FOR_OBJECTIVE:
         seen = phrases.counted(worst.requests, "request")
-        return Standing("no_data", f"{seen} in {phrases.duration(worst.seconds)} prove nothing of {objective.name}")
+        return RuleState("no_data", f"{seen} in {phrases.duration(worst.seconds)} prove nothing of {objective.name}")
     seen = f"for {objective.name}, {in_words(objective, worst)}, where {phrases.percent(allowed)} may"
-    seen += f"; {note}" if (note := bucket_note(look.window.budgets[objective.name])) else ""
-    return Standing("pending", f"{seen}; it must go on for longer") if worst.share >= _SLOW * allowed else seen
+    seen += f"; {note}" if (note := bucket_note(facts.window.budgets[objective.name])) else ""
+    return RuleState("pending", f"{seen}; it must go on for longer") if worst.share >= _SLOW * allowed else seen
 
 
 _OF_LATENCY = ("first_token", "token_gap", "queue", "request")
@@ -213,6 +232,8 @@ RULE = Rule(
     noun="burn of the objective",
     defaults=RuleSettings(),
     assess=assess,
+    is_worth_asking=lambda facts: facts.window.budgets,
+    about_queues=("queue",),
     readout=Readout(_figures),
     charts=Charts(
         (*_FAILED, panels.FINISHED),

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from detectors import phrases, readouts
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings, Seconds
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Subject, Verdicts, evidence
-from detectors.window.group import Window
+from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, RuleState, Subject, evidence
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
     cluster = window.cluster
     if cluster.latest is None or cluster.latest.pending is None:
         return {}
@@ -81,12 +82,12 @@ _FREE_CARDS = Panel(
 )
 
 
-def _figures(look: Look, settings: Settings) -> str | Standing:
-    cluster = look.window.cluster
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
+    cluster = facts.window.cluster
     if cluster.latest is None or cluster.latest.pending is None:
-        return Standing("no_data", "kube-state-metrics does not say which pods are Pending")
+        return RuleState("no_data", "kube-state-metrics does not say which pods are Pending")
     return (
-        readouts.waiting_out(look, cluster.pending_since_ms, settings.pending_seconds, "been Pending")
+        readouts.waiting_out(facts, cluster.pending_since_ms, settings.pending_seconds, "been Pending")
         or "no pod is Pending for cards"
     )
 
@@ -97,6 +98,8 @@ RULE = Rule(
     noun="wait for cards",
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=lambda facts: facts.window.cluster.latest,
+    stands_alone=True,
     readout=Readout(_figures, (readouts.cluster,)),
     charts=Charts((_PENDING, _FREE_CARDS.against("cards", "asked for"))),
     resolve_after_ms=30_000,

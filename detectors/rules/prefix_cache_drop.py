@@ -1,31 +1,39 @@
 """A group's prefix cache hit rate has fallen well below its baseline."""
 
 import math
-from statistics import median_high
 
 from detectors import panels, readouts
-from detectors.analysis.new_normal import ending
-from detectors.baselines.levels import SPREADS, Level
-from detectors.baselines.named import LOG_FIRST_TOKEN, Baseline, is_warm, of_period
+from detectors.diagnosis.facts import Facts, group_span
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
-from detectors.verdicts import GROUP, Advice, Bad, Verdicts, evidence
-from detectors.window.group import Window
-from detectors.window.periods import JUDGED_PERIODS, MIN_REQUESTS, Period, combined
+from detectors.stats.baselines import LOG_FIRST_TOKEN, Baseline, is_warm
+from detectors.stats.departure import Reference, departure
+from detectors.stats.models import FadingNormal, LongMemory
+from detectors.stats.noise import margin_of_fall, share_error
+from detectors.verdicts import (
+    GROUP,
+    SHARE_TO_STAY,
+    Advice,
+    Assessment,
+    Bad,
+    Comparison,
+    RuleState,
+    Within,
+    evidence,
+)
+from detectors.window.periods import JUDGED_PERIODS, MIN_REQUESTS, Period
 
 # The mix of tenants alone moves a hit rate by less than both of these.
 _MIN_FALL, _MIN_FALL_SHARE = 0.15, 0.4
-_EACH_PERIOD_SHARE = 0.6  # Of the margin, in every period and on the median pod, so that no burst or outlier decides.
-# A hit is all or nothing for most of a prompt, so few requests make a rough rate. But no hits at all are no chance.
-_MOST_CHANCE_SHARE = 0.9
 _COSTLY_FACTOR = 1.25  # On the time to the first token. With less, nobody is harmed.
 _PREEMPTED_SHARE = 0.05  # Healthy servers preempt now and then.
 # Prefixes are kept in the blocks that running requests leave free, so it takes a cache that is both full and fuller.
 _FULL_CACHE, _FULLER_CACHE = 0.7, 0.1
 
-_HIT_RATE = Baseline("hit_rate", Level, of_period(lambda period: period.hit_rate))
-_KV_USAGE = Baseline("kv_usage", Level, of_period(lambda period: period.kv_usage))
+_HIT_RATE = Baseline("hit_rate", FadingNormal, lambda period: period.hit_rate)
+_EARLIER_HIT_RATE = Baseline("earlier_hit_rate", LongMemory, lambda period: period.hit_rate)
+_KV_USAGE = Baseline("kv_usage", FadingNormal, lambda period: period.kv_usage)
 
 _ADVICE = {
     "preemptions": Advice(
@@ -48,70 +56,68 @@ _BECAUSE = {
 }
 
 
-def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdicts:
-    learned = context.baselines.group
-    usual, announced = learned[_HIT_RATE], context.open_now.get(GROUP)
-    by_pod = window.calm_periods(JUDGED_PERIODS)
-    if not by_pod or not is_warm(usual, window.period_ms):
+def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessment:
+    window, learned, span = facts.window, facts.baselines.group, group_span(facts)
+    if span is None or not is_warm(learned[_HIT_RATE], window.period_ms):
         return {}
-    pods = [combined(periods) for periods in by_pod]
-    whole = combined(pods)
-    rates = [combined(same_time).hit_rate for same_time in zip(*by_pod, strict=True)]
-    if whole.hit_rate is None or whole.requests < MIN_REQUESTS or None in rates:
+    whole, rate = span.whole, span.whole.hit_rate
+    if rate is None or whole.requests < MIN_REQUESTS:
         return {}
-    share, margin = settings.margin_share(announced is not None), max(_MIN_FALL, _MIN_FALL_SHARE * usual.mean)
-    margin = max(
-        margin,
-        min(
-            SPREADS * math.sqrt(usual.mean * (1 - min(usual.mean, 1)) / whole.requests), _MOST_CHANCE_SHARE * usual.mean
-        ),
-    )
-    typical = median_high([pod.hit_rate for pod in pods if pod.hit_rate is not None] or [whole.hit_rate])
-    best = max(typical, *(rate or 0 for rate in rates))
-    if usual.score(whole.hit_rate, margin) > -share or usual.score(best, margin) > -_EACH_PERIOD_SHARE * share:
-        return {
-            GROUP: ending(announced, "prefix_hit_rate", whole.hit_rate, usual.mean, "the hit rate", "{:.0%}".format)
-        }
-    cause = _cause(learned[_KV_USAGE], whole)
-    usual_first_token = math.exp(learned[LOG_FIRST_TOKEN].median)
-    is_costly = (whole.first_token or 0) >= _COSTLY_FACTOR * usual_first_token
-    return {
-        GROUP: Bad(
-            cause,
-            f"The prefix cache hit rate of {window.group} has fallen "
-            f"from {usual.mean:.0%} to {whole.hit_rate:.0%}; {_because(cause, whole)}",
-            evidence(
-                prefix_hit_rate=whole.hit_rate,
-                usual_prefix_hit_rate=usual.mean,
-                kv_usage=whole.kv_usage,
-                preemptions=whole.work["preemptions"],
-                first_token_seconds=whole.first_token,
-                usual_first_token_seconds=usual_first_token if whole.first_token else None,
-            ),
-            _ADVICE[cause],
-            window.now_ms - round(pods[0].seconds * 1000),
-            "warning" if is_costly or (announced and announced.severity == "warning") else "info",
+
+    def fall_from(usual: Reference) -> float:
+        # A hit is all or nothing for most of a prompt, so few requests make a rough rate.
+        least = max(_MIN_FALL, _MIN_FALL_SHARE * usual.value)
+        margin = margin_of_fall(usual.value, least, share_error(usual.value, whole.requests))
+        return departure(
+            span, lambda p: None if p.hit_rate is None else usual.fall(p.hit_rate, margin), settings.sensitivity
         )
-    }
+
+    usual = max((learned[_HIT_RATE].reference, learned[_EARLIER_HIT_RATE].reference), key=fall_from)
+    if (excess := fall_from(usual)) < SHARE_TO_STAY:
+        return {
+            GROUP: Within(Comparison(rate, learned[_HIT_RATE].mean), "the hit rate", "prefix_hit_rate", "{:.0%}".format)
+        }
+    cause, usual_first_token = _cause(learned[_KV_USAGE], whole), math.exp(learned[LOG_FIRST_TOKEN].median)
+    said = Bad(
+        cause,
+        f"The prefix cache hit rate of {window.group} has fallen from {usual.value:.0%} to {rate:.0%}; "
+        f"{_because(cause, whole)}",
+        evidence(
+            prefix_hit_rate=rate,
+            usual_prefix_hit_rate=usual.value,
+            kv_usage=whole.kv_usage,
+            preemptions=whole["preemptions"],
+            first_token_seconds=whole.first_token,
+            usual_first_token_seconds=usual_first_token if whole.first_token else None,
+        ),
+        _ADVICE[cause],
+        window.now_ms - round(span.pods[0].seconds * 1000),
+        "warning" if (whole.first_token or 0) >= _COSTLY_FACTOR * usual_first_token else "info",
+        bottleneck=None if cause == "fewer_shared_prefixes" else "kv_cache",
+        comparison=Comparison(rate, usual.value),
+        excess=excess,
+        may_open=all(period.hit_rate is not None for period in span.periods),
+    )
+    return {GROUP: said}
 
 
 def _because(cause: str, whole: Period) -> str:
-    if cause == "fewer_shared_prefixes" and (whole.kv_usage is None or "preemptions" not in whole.work):
+    if cause == "fewer_shared_prefixes" and (whole.kv_usage is None or "preemptions" not in whole):
         return "the metrics that would show evictions or preemptions are missing"
     return _BECAUSE[cause]
 
 
-def _cause(usual_usage: Level, whole: Period) -> str:
-    if whole.work["preemptions"] >= _PREEMPTED_SHARE * whole.requests:
+def _cause(usual_usage: FadingNormal, whole: Period) -> str:
+    if whole["preemptions"] >= _PREEMPTED_SHARE * whole.requests:
         return "preemptions"
     usage = whole.kv_usage or 0
     return "evictions" if usage >= max(_FULL_CACHE, usual_usage.mean + _FULLER_CACHE) else "fewer_shared_prefixes"
 
 
-def _figures(look: Look, settings: LearnedSettings) -> str | Standing:
-    if look.whole.hit_rate is None or look.whole.requests < MIN_REQUESTS:
-        return Standing("no_data", f"it takes {MIN_REQUESTS} requests that look up the cache {look.span}")
-    return f"the hit rate {look.span} is {look.whole.hit_rate:.0%}, against a usual {look.usual(_HIT_RATE).mean:.0%}"
+def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
+    if readouts.whole(facts).hit_rate is None or readouts.whole(facts).requests < MIN_REQUESTS:
+        return RuleState("no_data", f"it takes {MIN_REQUESTS} requests that look up the cache {readouts.span(facts)}")
+    return f"the hit rate {readouts.span(facts)} is {readouts.whole(facts).hit_rate:.0%}, against a usual {facts.baselines.group[_HIT_RATE].mean:.0%}"
 
 
 RULE = Rule(
@@ -133,7 +139,7 @@ RULE = Rule(
     ),
     resolve_after_ms=30_000,
     is_periodic=True,
-    baselines=(_HIT_RATE, _KV_USAGE, LOG_FIRST_TOKEN),
+    baselines=(_HIT_RATE, _EARLIER_HIT_RATE, _KV_USAGE, LOG_FIRST_TOKEN),
     pauses_learning=True,
     shows=(Condition.DELAYS,),
 )

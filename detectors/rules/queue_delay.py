@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 
 from detectors import panels, phrases, readouts
-from detectors.analysis.bottleneck import find_bottleneck
-from detectors.analysis.trend import has_drained, is_draining
-from detectors.analysis.waiting import MIN_DEPARTURES, UNPROVEN_WAIT_FACTOR, departed_in, dispersion
+from detectors.diagnosis.bottleneck import DEFERRED_SHARE
+from detectors.diagnosis.facts import Facts, longer_span, once_a_period
+from detectors.diagnosis.queue import DEFERRED_LINGER_MS, UNPROVEN_WAIT_FACTOR, longest_queue, mean_wait_seconds
+from detectors.diagnosis.workload import Workload, departed_in, dispersion, workload_of
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yield
-from detectors.verdicts import FINE, Advice, Bad, Severity, Verdict, Verdicts, evidence
-from detectors.window.batch import joined_level
+from detectors.stats.noise import FEW_EVENTS
+from detectors.stats.trends import has_drained, is_draining
+from detectors.verdicts import FINE, SHARE_TO_STAY, Advice, Assessment, Bad, Verdict, evidence
 from detectors.window.group import HORIZON_MS, Window
-from detectors.window.histograms import quantile, summed
-from detectors.window.periods import KEPT_PERIODS, PERIODS_WITH_BUCKETS, Period, combined
+from detectors.window.histograms import quantile
+from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
 from detectors.window.pod import PodHistory
-from detectors.window.series import increase
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,7 @@ class Settings(RuleSettings):
     critical_wait_seconds: Seconds = 120.0
 
 
-_SHARE_TO_STAY = 0.7  # Of each limit, so that a wait near it does not flap.
-# Of the queue. Where loads go one at a time, the rest wait behind the one that is deferred.
-_DEFERRED_SHARE = 0.25
-_BATCHES_QUEUED = 3  # A job needs no more to keep an engine full.
-_DEFERRED_LINGER_MS = 300_000  # Slow loads come in runs, with minutes between them.
+_BATCHES_QUEUED = 3  # A batch job needs no more to keep an engine full.
 
 _OVERLOADED = Advice(
     (
@@ -56,116 +53,105 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    verdicts: Verdicts = {}
-    may_be_job = _may_be_job(window, context)
-    for pod in window.answering_pods():
-        subject = pod.subject
-        if verdict := _assess_pod(window, pod, settings, context.open_now.get(subject), may_be_job):
-            verdicts[subject] = verdict
-    return verdicts
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    return {
+        pod.subject: _assess_pod(facts, pod, settings, context.open_now.get(pod.subject))
+        for pod in context.with_tracked(facts, _pods_that_queued(facts))
+    }
 
 
-def _may_be_job(window: Window, context: Context) -> bool:
-    """The evidence is weaker than for a job on an idle group, so it only keeps the queue from paging."""
-    # The queue that a stall leaves comes at a stroke too.
-    if not (window.typical and window.traffic) or any(pod.backlog for pod in window.answering_pods()):
-        context.remember(window, "job_level", ())
-        return False
-    (known,) = context.recall(window, "job_level") or (None,)
-    level = joined_level(window.typical, window.traffic[-1].requests_per_second, known)
-    context.remember(window, "job_level", (level,) if level else ())
-    return level is not None
+@once_a_period
+def _pods_that_queued(facts: Facts) -> list[PodHistory]:
+    return [pod for pod in facts.window.answering if pod.periods.kept and pod.periods.kept[-1]["waiting"]]
 
 
-def _assess_pod(
-    window: Window, pod: PodHistory, settings: Settings, announced: Bad | None, may_be_job: bool
-) -> Verdict | None:
-    periods = _periods(window, pod)
-    if not periods:
+def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad | None) -> Verdict | None:
+    now_ms, limit_seconds = facts.window.now_ms, settings.critical_wait_seconds
+    if not (periods := _periods(facts.window, pod)):
         return None
-    if not periods[-1].waiting_seconds:
+    if not periods[-1]["waiting"]:
         return FINE
-    whole = combined(periods)
-    p90 = quantile(0.9, summed(period.histograms.get("queue_seconds") for period in periods))
-    if departed_in(whole) < MIN_DEPARTURES:
-        whole = combined(pod.periods.last(KEPT_PERIODS, window.now_ms) or periods)
-    # Queue time is observed as a request ends, so it is silent just when nothing gets through.
-    departed, is_counted = departed_in(whole), "finished" in whole.work or "queue_seconds_count" in whole.work
-    is_standing = all(period.fewest_waiting for period in periods) or announced is not None
-    implied = whole.waiting_seconds / max(departed, 1) if is_standing and is_counted else None
-    if max(p90 or 0, implied or 0) <= settings.wait_seconds * (_SHARE_TO_STAY if announced else 1):
+    whole, p90 = combined(periods), quantile(0.9, pod.periods.observed("queue_seconds", SHORT_PERIODS))
+    if departed_in(whole) < FEW_EVENTS:
+        whole = combined(pod.periods.last(KEPT_PERIODS, now_ms) or periods)
+    is_counted = "finished" in whole or "queue_seconds_count" in whole
+    is_standing = all(period.fewest_waiting for period in periods) or open_as is not None
+    wait_seconds = mean_wait_seconds(whole) if is_standing and is_counted else None
+    if (excess := max(p90 or 0, wait_seconds or 0) / settings.wait_seconds) < SHARE_TO_STAY:
         return FINE if is_counted else None
-    waiting = pod.series.waiting[-1]
-    if announced is None and not waiting:
-        return None  # Those that waited are only now finishing.
-    if announced is None and not pod.backlog and dispersion([pod]) > 1 and not _has_stood(window, pod, settings):
-        return None  # A minute holds so few calls that two large ones decide its percentile.
-    since_ms = announced.since_ms if announced else window.now_ms - round(whole.seconds * 1000)
-    deferred_share = whole.ratio("deferred", "waiting")
-    cause = _cause(pod, deferred_share, (p90 or 0) > settings.wait_seconds * _SHARE_TO_STAY, announced)
-    limit_seconds, was_critical = settings.critical_wait_seconds, announced and announced.severity == "critical"
-    is_proven = departed >= MIN_DEPARTURES or window.now_ms - since_ms >= UNPROVEN_WAIT_FACTOR * limit_seconds * 1000
-    is_long = (implied or 0) >= limit_seconds * (_SHARE_TO_STAY if was_critical else 1)
-    is_by_design = cause not in ("deferred", "backlog") and window.runs_batch_job
+    since_ms = open_as.since_ms if open_as else now_ms - round(whole.seconds * 1000)
+    cause, harm = (
+        _cause(facts, pod, whole, (p90 or 0) > settings.wait_seconds, open_as),
+        (wait_seconds or 0) / limit_seconds,
+    )
+    is_overload, workload = cause not in ("deferred", "backlog"), workload_of(facts)
+    is_by_design = is_overload and Workload.BATCH_JOB in workload
     # A queue limit holds the number in flight level too, but by turning clients away.
-    is_job = is_by_design or (may_be_job and is_long and cause not in ("deferred", "backlog") and not _turns_away(pod))
-    has_end_in_sight = cause == "backlog" or is_job or is_draining(pod.series, HORIZON_MS)
-    severity: Severity = "critical" if is_long and is_proven and (was_critical or not has_end_in_sight) else "warning"
-    # A gateway that limits concurrency looks the same, so minutes behind many batches are still a warning.
-    if is_by_design and not (is_long and window.typical.waiting[-1] > _BATCHES_QUEUED * max(pod.series.running)):
-        severity = "info"
-    summary = _summary(pod, cause, p90, implied) + f", with {phrases.counted(waiting, 'request')} waiting now"
-    summary += f"; {deferred_share:.0%} of its queue is deferred" if cause == "deferred" else ""
+    may_be_job = is_overload and harm >= 1 and Workload.POSSIBLE_BATCH_JOB in workload and not _turns_away(pod)
+    # A gateway that limits concurrency looks like a job, so minutes behind many batches are still a warning.
+    is_far_behind = harm >= 1 and facts.window.totals.waiting[-1] > _BATCHES_QUEUED * max(pod.series.running)
+    is_harmless, is_job = is_by_design and not is_far_behind, is_by_design or may_be_job
+    is_proven = departed_in(whole) >= FEW_EVENTS or now_ms - since_ms >= UNPROVEN_WAIT_FACTOR * limit_seconds * 1000
+    waiting, deferred_share = pod.series.waiting[-1], whole.ratio("deferred", "waiting")
+    summary = _summary(pod, cause, p90, wait_seconds) + f", with {phrases.counted(waiting, 'request')} waiting now"
+    summary += f"; {deferred_share or 0:.0%} of its queue is deferred" if cause == "deferred" else ""
     summary += "; its clients keep a fixed number in flight, as a batch job does" if is_job else ""
     return Bad(
         cause,
         summary,
         evidence(
             queue_p90_seconds=p90,
-            expected_wait_seconds=implied,
+            expected_wait_seconds=wait_seconds,
             waiting=waiting,
             deferred_share=deferred_share or None,
         ),
-        _ADVICE.get(cause, _BY_DESIGN if severity == "info" else _OVERLOADED).worded(pod.speaks.words),
+        _ADVICE.get(cause, _BY_DESIGN if is_harmless else _OVERLOADED).worded(pod.speaks.words),
         since_ms,
-        severity,
+        "info" if is_harmless else "warning",
         is_aftermath=cause == "backlog",
-        linger_ms=_DEFERRED_LINGER_MS if cause == "deferred" else 0,
+        linger_ms=DEFERRED_LINGER_MS if cause == "deferred" else 0,
+        bottleneck="deferred" if cause == "deferred" else None,
+        excess=excess,
+        # Without a queue, those that waited are only now finishing.
+        may_open=bool(waiting) and _is_beyond_noise(facts, pod, settings),
+        harm=harm,
+        may_page=is_proven and not (cause == "backlog" or is_job or is_draining(pod.series, HORIZON_MS)),
     )
 
 
-def _has_stood(window: Window, pod: PodHistory, settings: Settings) -> bool:
-    """Whether the queue has never emptied in all the periods kept, and their mean wait is long."""
-    periods = pod.periods.last(KEPT_PERIODS, window.now_ms)
-    if not (periods and all(period.fewest_waiting for period in periods)):
-        return False
-    whole = combined(periods)
-    return whole.waiting_seconds > settings.wait_seconds * departed_in(whole)
+def _is_beyond_noise(facts: Facts, pod: PodHistory, settings: Settings) -> bool:
+    """Where calls have several inputs, two large ones decide a minute's percentile. The queue must then have stood."""
+    if pod.backlog or dispersion(facts, pod) == 1:
+        return True
+    span = longer_span(facts, pod, KEPT_PERIODS)
+    return bool(span and span.whole.fewest_waiting and mean_wait_seconds(span.whole) > settings.wait_seconds)
 
 
 def _turns_away(pod: PodHistory) -> bool:
-    return any(increase(pod.server[name], 0) for name in ("rejected", "http_server_errors"))
+    return any(pod.server.increase(name, 0) for name in ("rejected", "http_server_errors"))
 
 
 def _periods(window: Window, pod: PodHistory) -> list[Period]:
-    """Calm ones, or those in which only a backlog has disturbed the pod."""
-    is_closed = pod.periods.closed_at_ms == window.now_ms and len(pod.periods.kept) >= PERIODS_WITH_BUCKETS
-    if pod.backlog and is_closed and window.now_ms - pod.backlog.since_ms > PERIODS_WITH_BUCKETS * window.period_ms:
-        return pod.periods.kept[-PERIODS_WITH_BUCKETS:]
+    """Returns the last calm periods, or those in which only a backlog has disturbed the pod."""
+    is_closed = pod.periods.closed_at_ms == window.now_ms and len(pod.periods.kept) >= SHORT_PERIODS
+    if pod.backlog and is_closed and window.now_ms - pod.backlog.since_ms > SHORT_PERIODS * window.period_ms:
+        return pod.periods.kept[-SHORT_PERIODS:]
     latest = pod.periods.last(1, window.now_ms)
-    return latest if latest and not latest[0].waiting_seconds else pod.periods.last(PERIODS_WITH_BUCKETS, window.now_ms)
+    return latest if latest and not latest[0]["waiting"] else pod.periods.last(SHORT_PERIODS, window.now_ms)
 
 
-def _cause(pod: PodHistory, deferred_share: float | None, is_observed: bool, announced: Bad | None) -> str:
-    was = announced.cause if announced else None
-    if (deferred_share or 0) >= _DEFERRED_SHARE * (_SHARE_TO_STAY if was == "deferred" else 1):
-        longest = max((each for each in pod.engines.values() if each.series), key=lambda each: each.series.waiting[-1])
-        if was == "deferred" or not find_bottleneck(longest, None).is_cap_binding:
-            return "deferred"
-    if pod.backlog or (was == "backlog" and has_drained(pod.series)):
+def _cause(facts: Facts, pod: PodHistory, whole: Period, is_observed: bool, open_as: Bad | None) -> str:
+    before, deferred = open_as and open_as.cause, (whole.ratio("deferred", "waiting") or 0) / DEFERRED_SHARE
+    if before == "deferred" and deferred >= SHARE_TO_STAY:
+        return "deferred"
+    queue = longest_queue(facts, [pod])
+    if deferred >= 1 and (queue is None or queue.admission.bottleneck in ("deferred", "unknown")):
+        return "deferred"
+    if pod.backlog or (before == "backlog" and has_drained(pod.series)):
         return "backlog"
-    return "slow_queue" if is_observed else "standing_queue"
+    return (
+        "slow_queue" if is_observed or (before == "slow_queue" and whole["queue_seconds_count"]) else "standing_queue"
+    )
 
 
 def _summary(pod: PodHistory, cause: str, p90: float | None, implied: float | None) -> str:
@@ -177,12 +163,12 @@ def _summary(pod: PodHistory, cause: str, p90: float | None, implied: float | No
     return f"{pod.name}'s standing queue means a wait of {wait}"
 
 
-def _figures(look: Look, settings: Settings) -> str:
-    longest = look.highest(lambda period: period.waiting_seconds / max(departed_in(period), 1))
+def _figures(facts: Facts, settings: Settings) -> str:
+    longest = readouts.highest(facts, mean_wait_seconds)
     if not (longest and longest[1]):
-        return f"no request has waited {look.span}"
+        return f"no request has waited {readouts.span(facts)}"
     return (
-        f"the longest mean wait {look.span} is {phrases.latency(longest[1])} on {longest[0]}; "
+        f"the longest mean wait {readouts.span(facts)} is {phrases.latency(longest[1])} on {longest[0]}; "
         f"it takes {phrases.duration(settings.wait_seconds)}"
     )
 
@@ -203,6 +189,8 @@ RULE = Rule(
             "backlog": (panels.WAITING, panels.TOKENS, panels.FINISHED),
         },
     ),
+    is_worth_asking=_pods_that_queued,
+    about_queues=("slow_queue", "standing_queue", "backlog"),
     fire_after_ms=90_000,
     resolve_after_ms=30_000,
     is_periodic=True,

@@ -7,11 +7,11 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from detectors import panels, phrases, readouts
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout
+from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdicts, evidence
-from detectors.window.group import Window
+from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, evidence
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,13 @@ _ADVICE = Advice(
 )
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
     changes = window.sizes.changes
     reversals = sum((before > 0) != (after > 0) for (_, before), (_, after) in pairwise(changes))
     # A large group that follows the time of day changes often too, but in one direction.
     if len(changes) <= settings.max_changes or reversals < settings.max_changes / 2:
-        return {GROUP: FINE} if window.answering_pods() else {}
+        return {GROUP: FINE} if window.answering else {}
     seconds = (window.now_ms - changes[0][0]) / 1000
     summary = (
         f"{window.group} has changed its size {len(changes)} times in {phrases.duration(seconds)}, "
@@ -40,8 +41,8 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     return {GROUP: Bad("size_changes", summary, numbers, _ADVICE, changes[0][0], "info")}
 
 
-def _figures(look: Look, settings: Settings) -> str:
-    changes = phrases.counted(len(look.window.sizes.changes), "change")
+def _figures(facts: Facts, settings: Settings) -> str:
+    changes = phrases.counted(len(facts.window.sizes.changes), "change")
     return f"{changes} of size in two hours; it takes over {settings.max_changes}, up and down"
 
 
@@ -51,6 +52,8 @@ RULE = Rule(
     noun="flapping",
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=lambda facts: facts.window.sizes.changes,
+    stands_alone=True,
     readout=Readout(_figures, (readouts.answers,)),
     charts=Charts((panels.SIZE, panels.RUNNING)),
     resolve_after_ms=600_000,

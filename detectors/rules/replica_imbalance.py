@@ -1,16 +1,17 @@
 """One pod of a group carries much more than another."""
 
 from detectors import readouts
-from detectors.analysis.balance import BalanceSettings
-from detectors.analysis.balance_report import CHARTS, describe_spread, judge_balance
-from detectors.analysis.load import Peer
-from detectors.analysis.rollouts import cohorts
-from detectors.analysis.statuses import failing_unlike_peers
-from detectors.analysis.waiting import dispersion
-from detectors.readouts import Look, Readout
+from detectors.diagnosis.balance import may_be_apart
+from detectors.diagnosis.engine_state import pods_without_progress, working_pods, yields_nothing
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.failures import failing_unlike_peers
+from detectors.diagnosis.load import Peer
+from detectors.diagnosis.workload import Workload, dispersion
+from detectors.planning.rollouts import cohorts
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, Yield
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdict, Verdicts
-from detectors.window.group import Window
+from detectors.rules._imbalance import CHARTS, BalanceSettings, describe_spread, judge_balance
+from detectors.verdicts import FINE, GROUP, UNCHANGED, Advice, Assessment, Bad, Verdict
 
 _ADVICE = {
     "uneven_routing": Advice(
@@ -53,53 +54,46 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: BalanceSettings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: BalanceSettings, context: Context) -> Assessment:
+    window, open_as = facts.window, context.open_now.get(GROUP)
     if len(window.pods) < 2:
         # Its peers have departed, and a lone replica has nothing to be out of balance with.
-        return {GROUP: FINE} if window.answering_pods() else {}
-    pods = window.answering_pods()
+        return {GROUP: FINE} if window.answering else {}
+    if not (context.tracked or may_be_apart([pod.series for pod in window.answering], settings)):
+        return {}
     # A lone long prefill runs one request and yields nothing, which is no lack of traffic.
-    flat = {pod.name for pod in pods for engine in pod.engines.values() if engine.flat_readings > 1}
-    left_out, of_group = flat | failing_unlike_peers(pods), dispersion(pods)
+    flat = {pod for pod in pods_without_progress(facts) if any(map(yields_nothing, pod.engines.values()))}
+    left_out, of_group = flat | failing_unlike_peers(facts), dispersion(facts)
     peers = {
         pod.name: Peer(pod.subject, pod.series, len(pod.engines), pod.disturbed_at_ms, pod.is_unready, of_group)
-        for pod in pods
-        if pod.name not in left_out and not (pod.terminating or pod.is_warming_up)
+        for pod in window.answering
+        if pod not in left_out and not (pod.terminating or (pod.life and pod.is_warming_up))
     }
-    announced = context.open_now.get(GROUP)
-    verdict = _of_revisions(window, peers, settings, announced)
-    if isinstance(verdict, Bad) and GROUP not in context.open_now and _is_batch_jobs_doing(window, verdict):
-        return {}
-    return {GROUP: verdict} if verdict else {}
+    return {GROUP: _of_revisions(facts, peers, settings, open_as)}
 
 
 def _of_revisions(
-    window: Window, peers: dict[str, Peer], settings: BalanceSettings, announced: Bad | None
+    facts: Facts, peers: dict[str, Peer], settings: BalanceSettings, open_as: Bad | None
 ) -> Verdict | None:
     """A router shares traffic out between revisions as it is told to, so each is judged by itself."""
-    alike = [{pod.name for pod in cohort} for cohort in cohorts(window, window.answering_pods())]
-    # Nobody means a pod to be unready, whatever its revision.
-    unready = {name for name, peer in peers.items() if peer.is_unready}
-    culprit = announced.culprit.pod if announced and announced.culprit else None
+    alike = [{pod.name for pod in cohort} for cohort in cohorts(facts)]
+    culprit = open_as.culprit.pod if open_as and open_as.culprit else None
     verdicts: list[Verdict | None] = []
     for names in sorted(alike, key=lambda names: culprit not in names):
-        of_cohort = [peers[name] for name in (names | unready) & peers.keys()]
-        if len(alike) > 1 and len(names | unready) == 1:
+        # Nobody means a pod to be unready, whatever its revision.
+        of_cohort = [peer for name, peer in peers.items() if name in names or peer.is_unready]
+        if len(alike) > 1 and len(names) == 1 and len(of_cohort) <= 1:
             verdicts.append(FINE if of_cohort else None)
-            continue
-        own = None if verdicts else announced
-        verdicts.append(judge_balance(of_cohort, window.now_ms, settings, own, lambda s: str(s.pod), _ADVICE))
-    is_culprit_missing = announced is not None and culprit not in peers
-    return next((each for each in verdicts if isinstance(each, Bad)), None if is_culprit_missing else verdicts[0])
+        else:
+            own = None if verdicts else open_as
+            verdicts.append(judge_balance(of_cohort, facts.window.now_ms, settings, own, lambda s: str(s.pod), _ADVICE))
+    is_culprit_missing = open_as is not None and culprit not in peers
+    found = (each for each in verdicts if isinstance(each, Bad) or each is UNCHANGED)
+    return next(found, None if is_culprit_missing else verdicts[0])
 
 
-def _is_batch_jobs_doing(window: Window, verdict: Bad) -> bool:
-    """Its requests pile up here and there by chance, and its last long answers end unevenly."""
-    return window.ends_batch_job or (window.runs_batch_job and verdict.cause in ("unknown", "long_answers"))
-
-
-def _figures(look: Look, settings: BalanceSettings) -> str:
-    return describe_spread({pod.name: pod.series.running[-1] for pod in look.working}, settings)
+def _figures(facts: Facts, settings: BalanceSettings) -> str:
+    return describe_spread({pod.name: pod.series.running[-1] for pod in working_pods(facts)}, settings)
 
 
 RULE = Rule(
@@ -108,6 +102,9 @@ RULE = Rule(
     noun="imbalance",
     defaults=BalanceSettings(),
     assess=assess,
+    is_worth_asking=lambda facts: len(facts.window.answering) > 1,
+    # A job's requests pile up here and there by chance, and its last long answers end unevenly.
+    expected_under={Workload.BATCH_JOB: ("unknown", "long_answers"), Workload.BATCH_JOB_FINISHING: ()},
     readout=Readout(_figures, (readouts.peers, readouts.periods(1))),
     charts=CHARTS,
     fire_after_ms=10_000,

@@ -1,38 +1,47 @@
 """One pod is far from its peers, by more than its load explains."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from statistics import median, median_low
-from typing import NamedTuple
+from operator import attrgetter
 
 from detectors import panels, phrases, readouts
-from detectors.analysis import api_server
-from detectors.analysis.rollouts import cohorts, pair_in, starting_pods
-from detectors.baselines.step_time import StepCost
+from detectors.diagnosis import api_server
+from detectors.diagnosis.facts import Facts, Span, judged_spans, longer_span
+from detectors.diagnosis.workload import Workload, runs_batch_job
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.planning.rollouts import cohorts, pair_in, starting_pods
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Yield
-from detectors.verdicts import FINE, SUPERSEDED, Advice, Bad, Verdicts, evidence
-from detectors.window.group import Window
-from detectors.window.histograms import quantile, summed
-from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, MIN_REQUESTS, PERIODS_WITH_BUCKETS, Period, combined
+from detectors.stats.departure import Reference, departure, of_peers
+from detectors.stats.noise import margin_of_fall, share_error
+from detectors.stats.step_time import PODS_FITTED, StepCost
+from detectors.verdicts import (
+    FINE,
+    SHARE_TO_STAY,
+    SUPERSEDED,
+    Advice,
+    Assessment,
+    Bad,
+    Comparison,
+    RuleState,
+    Verdict,
+    evidence,
+)
+from detectors.window.histograms import quantile
+from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, MIN_REQUESTS, SHORT_PERIODS, Period
 from detectors.window.pod import PodHistory
 
-_GAP_FACTOR = 1.5  # Like cards differ by a tenth, and the allowance for load errs by as much again.
+_GAP_FACTOR = 1.5  # Equal GPUs differ by a tenth, and the allowance for load errs by as much again.
 _MIN_GAPS = 200  # A few long requests give fewer.
 _PREFILL_FACTOR = 2.0  # Each pod's mix of prompts moves its mean by half.
 _MIN_PREFILL_EXCESS_SECONDS = 0.05  # Less is lost in one step.
-_PREFILL_OVER_QUEUE = 2  # Otherwise what is left after the queue is mostly the error of its estimate.
-_MIN_QUEUE_SECONDS, _QUEUE_FACTOR = 5.0, 10  # Near its limit any pod queues for seconds by chance.
-_LIKE_TRAFFIC = 1.1  # A pod that is sent more than this queues for that reason.
-_LIKE_BATCH = 0.8  # A pod that runs this share of its peers' requests has no lower cap.
+_MIN_QUEUE_SECONDS, _QUEUE_FACTOR = 5.0, 10  # Near its limit, any pod queues for seconds by chance.
+_EQUAL_TRAFFIC = 1.1  # A pod that is sent more than this queues for that reason.
+_EQUAL_BATCH = 0.8  # A pod that runs this share of its peers' requests has no lower cap.
 _MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE = 0.2, 0.5  # Affinity routing gives each pod tenants of its own.
-_HIT_RATE_DEVIATIONS, _MOST_CHANCE_SHARE = 5, 0.9  # However few the requests, no hits at all are no chance.
 _COLD_CACHE_MS = 600_000  # A new pod has yet to see the prefixes.
-_MIN_POD_REQUESTS = 2 * MIN_REQUESTS  # Two means are compared, and both are noisy.
-# Of the margin, in every period, so that no burst decides. Prompts come in runs, so prefill needs more.
-_EACH_PERIOD_SHARE, _EACH_PREFILL_SHARE = 0.6, 0.7
-_PEERS_FITTED = 8  # For the step cost. More would add cost and no knowledge.
 
 _HARDWARE = (
     "Compare its card's clocks, temperature and errors, its node and its flags with its peers'; move it if they differ."
@@ -55,205 +64,175 @@ _ADVICE = {
 }
 
 
-class _Pod(NamedTuple):
-    history: PodHistory
-    periods: list[Period]
-    whole: Period
+class _Peers:
+    """The median pod among some that should be alike."""
 
+    def __init__(self, spans: Mapping[PodHistory, Span]) -> None:
+        self._spans, self._known, self.count = spans, dict[object, float](), len(spans) - 1
 
-class _Gap(NamedTuple):
-    cause: str
-    words: str
-    own: float
-    peers: float
-
-
-def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdicts:
-    pods = [
-        _Pod(pod, periods, combined(periods))
-        for pod in sorted(window.answering_pods(), key=lambda pod: pod.name)
-        if (periods := pod.periods.last(JUDGED_PERIODS, window.now_ms)) and periods[-1].gap
-    ]
-    if len(pods) < 2:
-        return {pod.history.subject: FINE for pod in pods if len(window.pods) == 1}
-    verdicts: Verdicts = {}
-    of_all, starting = _Typical(pods), starting_pods(window, JUDGED_PERIODS)
-    by_name = {pod.history.name: pod for pod in pods if pod.history.name not in starting}
-    # Where another revision is slower, the revision is to blame and not the pod's node.
-    for cohort in cohorts(window, window.answering_pods()):
-        alike = [by_name[name] for name in sorted(pod.name for pod in cohort) if name in by_name]
-        usual = of_all if len(alike) == len(pods) else _Typical(alike) if len(alike) > 1 else None
-        others = len(alike) - 1
-        if len(cohort) == 1 and pair_in(window) is None:  # Nothing else would compare it.
-            usual, others = of_all, len(pods) - 1
-        for pod in alike:
-            subject = pod.history.subject
-            is_open = subject in context.open_now
-            share = settings.margin_share(is_open)
-            gap, peers = usual and _unlike(window, pod, usual, share, is_open), others
-            if not gap and (gap := _long_queue(window, pod, of_all, share)):
-                peers = len(pods) - 1
-            if gap and gap.cause == "first_token" and api_server.is_behind(pod.history, share):
-                verdicts[subject] = SUPERSEDED  # The time is lost before the engine, for a reason that is known.
-            elif gap:
-                verdicts[subject] = _describe(window, pod, gap, peers)
-            elif usual or not is_open or context.open_now[subject].cause == "queue_time":
-                verdicts[subject] = FINE
-    return verdicts
-
-
-def _unlike(window: Window, pod: _Pod, usual: "_Typical", share: float, is_open: bool) -> _Gap | None:
-    gap = _slow_steps(pod, usual, share) or _poor_hit_rate(window, pod, usual, share)
-    # A job's first requests queue between scrapes, and until they end that time passes for prefill.
-    if is_open or not window.starts_batch_job:
-        gap = gap or _slow_prefill(pod, usual, share)
-    return gap
-
-
-class _Typical:
-    """The median pod. Of two it is the better one, so that an outlier is never its own standard."""
-
-    def __init__(self, pods: list[_Pod]) -> None:
-        def low(measure: Callable[[Period], float | None]) -> float:
-            return median_low([value for pod in pods if (value := measure(pod.whole)) is not None] or [0.0])
-
-        self._pods = pods
-        self.gap, self.queue = low(lambda p: p.gap), low(lambda p: p.queue_seconds)
-        # With its queue time left in: taking off an estimate could leave a standard that no pod meets.
-        self.prefill = low(lambda p: p.first_token)
-        self.hit_rate = -low(lambda p: None if p.hit_rate is None else -p.hit_rate)
-        self.prompt_tokens = median(_prompt_tokens(pod.whole) for pod in pods)
-        self.running = median(pod.whole.running_seconds / pod.whole.engine_seconds for pod in pods)
-        self.requests = median(pod.whole.requests / pod.whole.engine_seconds for pod in pods)
+    def of(self, measure: Callable[[Period], float | None], is_high_good: bool = False) -> float:
+        if measure not in self._known:
+            values = [value for span in self._spans.values() if (value := measure(span.whole)) is not None]
+            self._known[measure] = of_peers(values or [0.0], is_high_good)
+        return self._known[measure]
 
     @cached_property
     def step_cost(self) -> StepCost:
-        cost, ordinary = StepCost(), [pod for pod in self._pods if (pod.whole.gap or 0) < _GAP_FACTOR**0.5 * self.gap]
-        for pod in ordinary[:: len(ordinary) // _PEERS_FITTED + 1]:
-            for period in pod.history.periods.kept:
-                if period.gap and period.is_calm:
-                    cost.learn(period.tokens_per_step, period.gap, memory=_PEERS_FITTED * KEPT_PERIODS)
+        most_gap, cost = _GAP_FACTOR**0.5 * self.of(_token_gap), StepCost()
+        ordinary = [pod for pod, span in self._spans.items() if (span.whole.token_gap or 0) < most_gap]
+        periods = [period for pod in ordinary[:: len(ordinary) // PODS_FITTED + 1] for period in pod.periods.kept]
+        points = [(each.tokens_per_step, gap) for each in periods if each.is_calm and (gap := each.token_gap)]
+        cost.learn(points, PODS_FITTED * KEPT_PERIODS)
         return cost
+
+
+_token_gap, _first_token, _hit_rate, _queue_seconds = map(
+    attrgetter, ("token_gap", "first_token", "hit_rate", "queue_seconds")
+)
 
 
 def _prompt_tokens(period: Period) -> float:
     return period.computed_prompt_tokens / max(period.requests, 1)
 
 
-def _slow_steps(pod: _Pod, usual: _Typical, share: float) -> _Gap | None:
-    factor, whole = _GAP_FACTOR**share, pod.whole
-    if not whole.gap or whole.gap < factor * usual.gap or whole.work["token_gap_seconds_count"] < _MIN_GAPS:
-        return None
-    cost = usual.step_cost
-
-    def is_slow(period: Period, by: float) -> bool:
-        return (period.gap or 0) >= by * cost.expected_gap(period.tokens_per_step)
-
-    if not is_slow(whole, factor) or not all(is_slow(period, factor**_EACH_PERIOD_SHARE) for period in pod.periods):
-        return None
-    return _Gap(
-        "token_gap",
-        f"takes {phrases.latency(whole.gap)} between tokens against {phrases.latency(usual.gap)}",
-        whole.gap,
-        usual.gap,
-    )
+def _running(period: Period) -> float:
+    return period["running"] / period.engine_seconds
 
 
-def _slow_prefill(pod: _Pod, usual: _Typical, share: float) -> _Gap | None:
-    def is_slow(period: Period, by: float) -> bool:
+def _requests(period: Period) -> float:
+    return period.requests / period.engine_seconds
+
+
+def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessment:
+    window = facts.window
+    spans = {pod: span for pod, span in judged_spans(facts).items() if span.periods[-1]["token_gap_seconds_sum"]}
+    if len(spans) < 2:
+        return {pod.subject: FINE for pod in spans if len(window.pods) == 1}
+    verdicts, of_all, starting = {}, _Peers(spans), starting_pods(window, JUDGED_PERIODS)
+    # Where another revision is slower, the revision is to blame and not the pod's node.
+    for cohort in cohorts(facts):
+        alike = {pod: spans[pod] for pod in cohort if pod in spans and pod.name not in starting}
+        # A lone pod is compared with all if no rollout would compare it.
+        is_of_all = len(alike) == len(spans) or (len(cohort) == 1 and pair_in(window) is None)
+        peers = of_all if is_of_all else _Peers(alike)
+        for pod, span in alike.items():
+            checks = [(each, peers) for each in _OF_REVISION if peers.count] + [(_long_queue, of_all)]
+            verdicts[pod.subject] = {
+                _CAUSES[check]: check(facts, pod, span, usual, settings.sensitivity) for check, usual in checks
+            }
+    return verdicts
+
+
+def _slow_steps(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
+    own, usual = span.whole.token_gap or 0.0, peers.of(_token_gap)
+    if own <= usual or (excess := sensitivity * math.log(own / usual, _GAP_FACTOR)) < SHARE_TO_STAY:
+        return FINE
+
+    def beyond_its_load(period: Period) -> float:
+        gap, expected = period.token_gap, peers.step_cost.expected_gap(period.tokens_per_step)
+        return math.log(gap / expected, _GAP_FACTOR) if gap and expected > 0 else 0.0
+
+    excess = min(excess, departure(span, beyond_its_load, sensitivity))
+    words = f"takes {phrases.latency(own)} between tokens against {phrases.latency(usual)}"
+    has_enough = span.whole["token_gap_seconds_count"] >= _MIN_GAPS
+    return _describe(pod, span, "token_gap", words, Comparison(own, usual), peers, excess if has_enough else 0)
+
+
+def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
+    usual = Reference(peers.of(_hit_rate, is_high_good=True))
+    if usual.value * sensitivity < SHARE_TO_STAY * _MIN_HIT_RATE_GAP or (own := span.whole.hit_rate) is None:
+        return FINE
+    is_cold = pod.disturbed_at_ms is not None and facts.window.now_ms - pod.disturbed_at_ms < _COLD_CACHE_MS
+    if own >= usual.value or is_cold or not _has_enough_requests(span):
+        return FINE
+    # A hit is all or nothing for most of a prompt, so few requests make a rough rate. Two such rates are compared.
+    least = max(_MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE * usual.value)
+    margin = margin_of_fall(usual.value, least, share_error(usual.value, span.whole.requests / 2))
+    excess = departure(span, lambda p: 0 if p.hit_rate is None else usual.fall(p.hit_rate, margin), sensitivity)
+    words = f"hits its prefix cache for {own:.0%} of prompt tokens against {usual.value:.0%}"
+    return _describe(pod, span, "prefix_hit_rate", words, Comparison(own, usual.value), peers, excess)
+
+
+def _slow_prefill(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
+    # The peers' queue time is left in, since taking off an estimate could leave a reference that no pod meets.
+    usual = peers.of(_first_token)
+    if (span.whole.first_token or 0) <= usual + _MIN_PREFILL_EXCESS_SECONDS or not _has_enough_requests(span):
+        return FINE
+
+    def beyond_its_prompts(period: Period) -> float:
+        seconds = (period.prefill_seconds or 0) - _MIN_PREFILL_EXCESS_SECONDS
+        # With a longer queue, what is left after it is mostly the error of its estimate.
+        if seconds <= 0 or not usual or (period.prefill_seconds or 0) <= 2 * period.queue_seconds:
+            return 0.0
         # Longer prompts and fuller steps both explain a later first token.
-        excuse = max(1, _prompt_tokens(period) / max(usual.prompt_tokens, 1)) * max(1, (period.gap or 0) / usual.gap)
-        seconds = period.prefill_seconds or 0
-        return (
-            seconds >= by * excuse * usual.prefill + _MIN_PREFILL_EXCESS_SECONDS
-            and seconds > _PREFILL_OVER_QUEUE * period.queue_seconds
-        )
+        longer = max(1, _prompt_tokens(period) / max(peers.of(_prompt_tokens, is_high_good=True), 1))
+        fuller = max(1, (period.token_gap or 0) / peers.of(_token_gap))
+        return math.log(seconds / (longer * fuller * usual), _PREFILL_FACTOR)
 
-    factor, own = _PREFILL_FACTOR**share, pod.whole.prefill_seconds
-    if not own or not usual.prefill or pod.whole.requests < _MIN_POD_REQUESTS or not is_slow(pod.whole, factor):
-        return None
-    if not all(is_slow(period, factor**_EACH_PREFILL_SHARE) for period in pod.periods):
-        return None
-    return _Gap(
-        "first_token",
-        f"takes {phrases.latency(own)} to the first token against {phrases.latency(usual.prefill)}",
-        own,
-        usual.prefill,
-    )
+    own, excess = span.whole.prefill_seconds or 0.0, departure(span, beyond_its_prompts, sensitivity)
+    if excess >= SHARE_TO_STAY and api_server.is_behind(pod):
+        return SUPERSEDED  # The time is lost before the engine, for a reason that is known.
+    words = f"takes {phrases.latency(own)} to the first token against {phrases.latency(usual)}"
+    return _describe(pod, span, "first_token", words, Comparison(own, usual), peers, excess)
 
 
-def _long_queue(window: Window, pod: _Pod, usual: _Typical, share: float) -> _Gap | None:
-    own, history = pod.whole.queue_seconds, pod.history
-    limit = share * max(_MIN_QUEUE_SECONDS, _QUEUE_FACTOR * usual.queue)
-    if own < limit:
-        return None
-    # Under a batch job all run at their cap, and the queue settles anywhere.
-    if window.runs_batch_job and pod.whole.running_seconds / pod.whole.engine_seconds >= _LIKE_BATCH * usual.running:
-        return None
+def _long_queue(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
+    if (own := span.whole.queue_seconds) * sensitivity < SHARE_TO_STAY * _MIN_QUEUE_SECONDS:
+        return FINE
+    # Under a batch job all pods run at their cap, and the queue settles anywhere.
+    if runs_batch_job(facts) and _running(span.whole) >= _EQUAL_BATCH * peers.of(_running):
+        return FINE
     # Near its limit any pod queues for a minute by chance, so this takes the longer span.
-    periods = history.periods.last(KEPT_PERIODS, window.now_ms)
-    if not periods or not all(period.queue_seconds >= limit and period.fewest_waiting for period in periods):
-        return None
-    if sum(p.requests for p in periods) / sum(p.engine_seconds for p in periods) > _LIKE_TRAFFIC * usual.requests / min(
-        share, 1
-    ):
-        return None
-    return _Gap(
-        "queue_time",
-        f"queues requests for {phrases.latency(own)} against {phrases.latency(usual.queue)}",
-        own,
-        usual.queue,
-    )
+    if not (longer := longer_span(facts, pod, KEPT_PERIODS)) or not longer.whole.fewest_waiting:
+        return FINE
+    usual = peers.of(_queue_seconds)
+    excess = sensitivity * min(map(_queue_seconds, longer.periods)) / max(_MIN_QUEUE_SECONDS, _QUEUE_FACTOR * usual)
+    words = f"queues requests for {phrases.latency(own)} against {phrases.latency(usual)}"
+    said = _describe(pod, span, "queue_time", words, Comparison(own, usual), peers, excess)
+    is_sent_more = _requests(longer.whole) > _EQUAL_TRAFFIC * peers.of(_requests, is_high_good=True)
+    return replace(said, may_open=not is_sent_more) if isinstance(said, Bad) else said
 
 
-def _poor_hit_rate(window: Window, pod: _Pod, usual: _Typical, share: float) -> _Gap | None:
-    own, disturbed_at_ms = pod.whole.hit_rate, pod.history.disturbed_at_ms
-    if own is None or pod.whole.requests < _MIN_POD_REQUESTS:
-        return None
-    if disturbed_at_ms is not None and window.now_ms - disturbed_at_ms < _COLD_CACHE_MS:
-        return None
-    # A hit is all or nothing for most of a prompt, so few requests make a rough rate.
-    chance = _HIT_RATE_DEVIATIONS * (usual.hit_rate * (1 - usual.hit_rate) * 2 / pod.whole.requests) ** 0.5
-    margin = share * max(
-        _MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE * usual.hit_rate, min(chance, _MOST_CHANCE_SHARE * usual.hit_rate)
-    )
-    rates = [period.hit_rate for period in pod.periods]
-    if own > usual.hit_rate - margin or not all(
-        r is not None and r <= usual.hit_rate - _EACH_PERIOD_SHARE * margin for r in rates
-    ):
-        return None
-    return _Gap(
-        "prefix_hit_rate",
-        f"hits its prefix cache for {own:.0%} of prompt tokens against {usual.hit_rate:.0%}",
-        own,
-        usual.hit_rate,
-    )
+_OF_REVISION = (_slow_steps, _poor_hit_rate, _slow_prefill)
+_CAUSES = {
+    _slow_steps: "token_gap",
+    _poor_hit_rate: "prefix_hit_rate",
+    _slow_prefill: "first_token",
+    _long_queue: "queue_time",
+}
 
 
-def _describe(window: Window, pod: _Pod, gap: _Gap, peers: int) -> Bad:
-    unit = "" if gap.cause == "prefix_hit_rate" else "_seconds"
-    p90 = quantile(
-        0.9, summed(period.histograms.get("first_token_seconds") for period in pod.periods[-PERIODS_WITH_BUCKETS:])
-    )
+def _has_enough_requests(span: Span) -> bool:
+    """Two means are compared, and both are noisy."""
+    return span.whole.requests >= 2 * MIN_REQUESTS
+
+
+def _describe(
+    pod: PodHistory, span: Span, cause: str, words: str, compared: Comparison, peers: _Peers, excess: float
+) -> Verdict:
+    if excess < SHARE_TO_STAY:
+        return FINE
+    key = cause if cause == "prefix_hit_rate" else f"{cause}_seconds"
     return Bad(
-        gap.cause,
-        f"{pod.history.name} {gap.words} on its {'peer' if peers == 1 else f'{peers} peers'}, "
+        cause,
+        f"{pod.name} {words} on its {'peer' if peers.count == 1 else f'{peers.count} peers'}, "
         f"and its load does not explain that",
         evidence(
-            **{f"{gap.cause}{unit}": gap.own, f"peers_{gap.cause}{unit}": gap.peers},
-            first_token_p90_seconds=p90,
-            peers=peers,
+            **{key: compared.value, f"peers_{key}": compared.reference},
+            first_token_p90_seconds=quantile(0.9, pod.periods.observed("first_token_seconds", SHORT_PERIODS)),
+            peers=peers.count,
         ),
-        _ADVICE[gap.cause],
-        window.now_ms - round(pod.whole.seconds * 1000),
-        confidence="high" if peers > 1 else "medium",
+        _ADVICE[cause],
+        pod.seen_at_ms - round(span.whole.seconds * 1000),
+        confidence="high" if peers.count > 1 else "medium",
+        excess=excess,
     )
 
 
-def _figures(look: Look, settings: LearnedSettings) -> str | Standing:
-    gaps = {name: period.gap for name, period in look.lately.items() if period.gap}
+def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
+    gaps = {name: period.token_gap for name, period in readouts.lately(facts).items() if period.token_gap}
     if len(gaps) < 2:
-        return Standing("no_data", f"it compares pods, and fewer than two have yielded tokens {look.span}")
+        return RuleState("no_data", f"it compares pods, and fewer than two have yielded tokens {readouts.span(facts)}")
     slowest = max(gaps, key=gaps.__getitem__)
     return (
         f"the token gap ranges from {phrases.latency(min(gaps.values()))} to {phrases.latency(gaps[slowest])} "
@@ -268,6 +247,10 @@ RULE = Rule(
     may_be_its_node=True,
     defaults=LearnedSettings(),
     assess=assess,
+    is_worth_asking=lambda facts: len(facts.window.answering) > 1,
+    # A job's first requests queue between scrapes, and until they end that time passes for prefill.
+    expected_under={Workload.BATCH_JOB_STARTING: ("first_token",)},
+    about_queues=("queue_time",),
     readout=Readout(_figures, (readouts.peers, readouts.series("token_gap_seconds"), readouts.periods(JUDGED_PERIODS))),
     charts=Charts(
         (panels.GAP, panels.RUNNING),

@@ -6,10 +6,12 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from detectors import panels, phrases
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
+from detectors.window.counts import HOUR_MS
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.pod_life import MAX_RESTARTS_KEPT
@@ -20,7 +22,6 @@ class Settings(RuleSettings):
     max_restarts_per_hour: Annotated[int, Ge(0), Le(MAX_RESTARTS_KEPT - 1)] = 2
 
 
-_HOUR_MS = 3_600_000
 _ADVICE = Advice(
     (
         "The engine runs out of device or host memory under load, or one kind of request crashes it.",
@@ -30,9 +31,10 @@ _ADVICE = Advice(
 )
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
     verdicts: Verdicts = {}
-    for pod in window.expected_pods():
+    for pod in window.expected:
         restarts = _recent_restarts(window, pod)
         if len(restarts) > settings.max_restarts_per_hour:
             seconds = (window.now_ms - restarts[0]) / 1000
@@ -49,10 +51,14 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
     return verdicts
 
 
+def _restarted_pods(facts: Facts) -> list[PodHistory]:
+    return [pod for pod in facts.window.expected if pod.restarts_ms or (pod.life and pod.life.state.restarts)]
+
+
 def _recent_restarts(window: Window, pod: PodHistory) -> list[int]:
     # The metrics and Kubernetes see mostly the same restarts, and each can miss some.
     accounts = (pod.restarts_ms, pod.life.restarts_ms if pod.life else [])
-    return max(([at_ms for at_ms in each if window.now_ms - at_ms < _HOUR_MS] for each in accounts), key=len)
+    return max(([at_ms for at_ms in each if window.now_ms - at_ms < HOUR_MS] for each in accounts), key=len)
 
 
 def _already_looping(pod: PodHistory, settings: Settings) -> Bad | None:
@@ -69,16 +75,20 @@ def _already_looping(pod: PodHistory, settings: Settings) -> Bad | None:
     return Bad("repeated_restarts", summary, evidence(restarts=state.restarts), _ADVICE, pod.first_seen_ms)
 
 
-def _signs_of_restarts(look: Look) -> Standing | None:
-    pods = look.window.expected_pods()
-    has_counters = any(engine.counters for pod in look.answering for engine in pod.engines.values())
-    if not look.answering or has_counters or any(pod.life or pod.started_at_seconds or pod.restarts_ms for pod in pods):
+def _signs_of_restarts(facts: Facts) -> RuleState | None:
+    pods = facts.window.expected
+    has_counters = any(engine.counters for pod in facts.window.answering for engine in pod.engines.values())
+    if (
+        not facts.window.answering
+        or has_counters
+        or any(pod.life or pod.started_at_seconds or pod.restarts_ms for pod in pods)
+    ):
         return None
-    return Standing("no_data", "no pod has given a counter or its start time, by which a restart shows")
+    return RuleState("no_data", "no pod has given a counter or its start time, by which a restart shows")
 
 
-def _figures(look: Look, settings: Settings) -> str:
-    most = max((len(_recent_restarts(look.window, pod)) for pod in look.window.expected_pods()), default=0)
+def _figures(facts: Facts, settings: Settings) -> str:
+    most = max((len(_recent_restarts(facts.window, pod)) for pod in _restarted_pods(facts)), default=0)
     return (
         f"the most restarts of a pod seen within an hour are {most}, and {settings.max_restarts_per_hour} are allowed"
     )
@@ -91,6 +101,7 @@ RULE = Rule(
     may_be_its_node=True,
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=_restarted_pods,
     readout=Readout(_figures, (_signs_of_restarts,)),
     charts=Charts((Panel("Restarts so far", measure=Measure("restarts")), panels.ANSWERS)),
     resolve_after_ms=300_000,

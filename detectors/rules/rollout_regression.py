@@ -3,11 +3,27 @@
 import math
 
 from detectors import panels, phrases
-from detectors.analysis.regressions import MEASURES, Difference
-from detectors.analysis.rollouts import Pair, changes_between, compare, has_ended, pair_in
-from detectors.readouts import Look, Readout, Standing
+from detectors.diagnosis.facts import Facts
+from detectors.planning.regressions import MEASURES, Difference
+from detectors.planning.rollouts import OF_REVISION, Pair, changes_between, compare, has_ended, pair_in
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
-from detectors.verdicts import FINE, GROUP, SUPERSEDED, Advice, Bad, NewNormal, Subject, Verdict, Verdicts, evidence
+from detectors.verdicts import (
+    FINE,
+    GROUP,
+    SHARE_TO_STAY,
+    SUPERSEDED,
+    UNCHANGED,
+    Advice,
+    Assessment,
+    Bad,
+    Comparison,
+    NewNormal,
+    RuleState,
+    Subject,
+    Verdict,
+    evidence,
+)
 from detectors.window.group import Window
 
 _MOST_CHANGES_NAMED = 4
@@ -32,18 +48,20 @@ _CAUSES = {
 }
 
 
-def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdicts:
-    pair, announced = pair_in(window), context.open_now.get(GROUP)
-    if announced and not (pair and is_announced(window, context, pair)):
+def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessment:
+    window = facts.window
+    pair, open_as = pair_in(window), context.open_now.get(GROUP)
+    if open_as and not (pair and is_announced(window, context, pair)):
         verdict = _of_earlier(window, settings, context, pair)
         return {GROUP: verdict} if verdict else {}
     # Only a period in which the candidate served says anything new of it.
     if pair is None or not pair.candidate.served or pair.candidate.served[-1].at_ms != window.now_ms:
         return {}
-    found = compare(pair, settings.margin_share(False))
-    if announced and not has_ended(pair, announced.cause, settings.margin_share(True), announced.evidence["worse_by"]):
-        if not any(MEASURES[each.measure].cause == announced.cause for each in found.worse):
-            return {GROUP: announced}
+    found = compare(pair, 1 / settings.sensitivity)
+    worse_by = open_as.comparison.value if open_as and open_as.comparison else 0.0
+    if open_as and not has_ended(pair, open_as.cause, SHARE_TO_STAY / settings.sensitivity, worse_by):
+        if not any(MEASURES[each.measure].cause == open_as.cause for each in found.worse):
+            return {GROUP: UNCHANGED}
     elif not found.worse:
         return {GROUP: FINE}
     context.remember(window, "candidate", [pair.candidate.since_ms])
@@ -56,22 +74,22 @@ def is_announced(window: Window, context: Context, pair: Pair) -> bool:
 
 
 def _of_earlier(window: Window, settings: LearnedSettings, context: Context, pair: Pair | None) -> Verdict | None:
-    """Of an incident whose revision is no longer the one being compared."""
+    """Assesses an incident whose revision is no longer the one being compared."""
     since_ms = context.recall(window, "candidate")
     revision = next((each for each in window.revisions.known.values() if each.pods and each.since_ms in since_ms), None)
-    if not window.answering_pods():
+    if not window.answering:
         return None
     if revision is None:
         return FINE if window.revisions.known else SUPERSEDED
     if revision is window.revisions.newest:
         return NewNormal(f"revision {revision.name} has replaced {revision.baseline}", {})
-    return SUPERSEDED if pair and compare(pair, settings.margin_share(False)).verdict == "worse" else None
+    return SUPERSEDED if pair and compare(pair, 1 / settings.sensitivity).verdict == "worse" else None
 
 
 def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_ms: int) -> Bad:
     (baseline, candidate), first = pair, worse[0]
     cause, changes = MEASURES[first.measure].cause, changes_between(baseline, candidate)
-    pods = sorted(pod.name for pod in window.present_pods() if pod.revision == candidate.name)
+    pods = sorted(pod.name for pod in window.present if pod.revision == candidate.name)
     own, other, size, least, extent = _in_words(first)
     summary = (
         f"Revision {candidate.name} of {window.group} {_WORDS[first.measure].format(own=own)} against {other} on "
@@ -93,11 +111,13 @@ def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_m
         since_ms,
         confidence="medium" if doubts else "high",
         affected=tuple(map(Subject, pods)),
+        variant=OF_REVISION,
+        comparison=Comparison(size, 0.0),
     )
 
 
 def _in_words(found: Difference) -> tuple[str, str, float, float, str]:
-    """Both figures, by how much the new one is worse and by how much at least, and that as the end of a sentence."""
+    """Returns both figures, by how much the new one is worse and by how much at least, and that in words."""
     figures, sizes = (found.own, found.other), (found.size, found.size - found.doubt)
     if found.measure.endswith("_seconds"):
         (own, other), (size, least) = map(phrases.latency, figures), map(math.expm1, sizes)
@@ -115,25 +135,25 @@ def _in_words(found: Difference) -> tuple[str, str, float, float, str]:
     )
 
 
-def _figures(look: Look, settings: LearnedSettings) -> str | Standing:
-    if not look.window.revisions.known:
-        return Standing("no_data", "no pod has a label that names its revision")
-    if (pair := pair_in(look.window)) is None:
-        names = sorted(name for name, each in look.window.revisions.known.items() if each.pods)
+def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
+    if not facts.window.revisions.known:
+        return RuleState("no_data", "no pod has a label that names its revision")
+    if (pair := pair_in(facts.window)) is None:
+        names = sorted(name for name, each in facts.window.revisions.known.items() if each.pods)
         if len(names) > 1:
-            return Standing("no_data", f"its pods run {phrases.listed(names)}, and none of these is known to be new")
-        unlabelled = sum(pod.revision is None for pod in look.answering)
+            return RuleState("no_data", f"its pods run {phrases.listed(names)}, and none of these is known to be new")
+        unlabelled = sum(pod.revision is None for pod in facts.window.answering)
         return (
-            Standing("no_data", f"{unlabelled} of its pods name no revision")
+            RuleState("no_data", f"{unlabelled} of its pods name no revision")
             if unlabelled
             else "no rollout is under way"
         )
-    (baseline, candidate), verdict = pair, compare(pair, settings.margin_share(False)).verdict
+    (baseline, candidate), verdict = pair, compare(pair, 1 / settings.sensitivity).verdict
     said = f"revision {candidate.name} {phrases.VERDICTS[verdict]} {baseline.name}"
     if verdict == "too_early":
-        seen = phrases.duration(len(candidate.served) * look.window.period_ms / 1000)
-        return Standing("warming_up", f"{said}, after {seen} of traffic past its cold start")
-    return Standing("pending", said) if verdict == "worse" else said
+        seen = phrases.duration(len(candidate.served) * facts.window.period_ms / 1000)
+        return RuleState("warming_up", f"{said}, after {seen} of traffic past its cold start")
+    return RuleState("pending", said) if verdict == "worse" else said
 
 
 _ERRORS = tuple(
@@ -155,6 +175,7 @@ RULE = Rule(
     noun="regression of the new revision",
     defaults=LearnedSettings(),
     assess=assess,
+    is_worth_asking=lambda facts: facts.window.revisions.known,
     readout=Readout(_figures),
     charts=panels.Charts(
         (panels.GAP.against("baseline_token_gap_seconds", "old revision"), panels.RUNNING),

@@ -3,17 +3,17 @@
 from statistics import fmean, median
 
 from detectors import panels, phrases, readouts
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdicts, evidence
-from detectors.window.group import Window
+from detectors.verdicts import GROUP, Advice, Assessment, Bad, ByCause, RuleState, evidence
+from detectors.window.backlog import BUSY_QUEUE
+from detectors.window.periods import SHORT_PERIODS
 from detectors.window.router import has_no_endpoint, shed
 
 _SATURATED = 0.95  # The gauge wavers just below 1 while the router holds requests back.
-_MIN_QUEUE = 2  # One request is often caught on its way through.
 _MIN_SHED = 3  # One or two are lost whenever an endpoint changes.
-_SPAN_PERIODS = 2  # Flow control is there to absorb a shorter burst.
 
 _SCALE_OUT = "Add replicas. With flow control the queue sits in the router, so the pods can look calm."
 _ADVICE = {
@@ -30,39 +30,52 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts:
-    periods = window.router.periods[-_SPAN_PERIODS:]
-    if len(periods) < _SPAN_PERIODS or not all(p.queue_sizes or p.saturations or p.outcomes for p in periods):
+def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment:
+    window = facts.window
+    periods = window.router.periods[-SHORT_PERIODS:]
+    if len(periods) < SHORT_PERIODS or not all(p.queue_sizes or p.saturations or p.outcomes for p in periods):
         return {}
     # An empty pool sheds everything, and endpoints_unready says why.
     if has_no_endpoint(window.router.latest):
         return {}
-    holds = any if GROUP in context.open_now else all
-    rejected, evicted = (sum(shed(period.outcomes, kind) for period in periods) for kind in ("Rejected", "Evicted"))
+    rejected, evicted = ([shed(period.outcomes, kind) for period in periods] for kind in ("Rejected", "Evicted"))
     queues = [size for period in periods for size in period.queue_sizes]
     saturations = [value for period in periods for value in period.saturations]
-    seconds = _SPAN_PERIODS * window.period_ms // 1000
-    if rejected >= _MIN_SHED and holds(shed(period.outcomes, "Rejected") for period in periods):
-        cause, words = "rejecting", f"rejected {rejected:.0f} requests in {seconds} s"
-    elif evicted >= _MIN_SHED and holds(shed(period.outcomes, "Evicted") for period in periods):
-        cause, words = "evicting", f"evicted {evicted:.0f} waiting requests in {seconds} s"
-    elif holds(median(period.queue_sizes or [0]) >= _MIN_QUEUE for period in periods):
-        cause, words = "queueing", f"holds about {fmean(queues):.0f} requests in its own queue"
-    elif holds(median(period.saturations or [0]) >= _SATURATED for period in periods):
-        cause, words = "saturated", f"finds the pool {fmean(saturations):.0%} saturated"
-    else:
-        return {GROUP: FINE}
+    seconds = SHORT_PERIODS * window.period_ms // 1000
+    # For each cause, the periods that show it, and the words for it.
+    signs = {
+        "rejecting": (
+            [count > 0 and sum(rejected) >= _MIN_SHED for count in rejected],
+            f"rejected {sum(rejected):.0f} requests in {seconds} s",
+        ),
+        "evicting": (
+            [count > 0 and sum(evicted) >= _MIN_SHED for count in evicted],
+            f"evicted {sum(evicted):.0f} waiting requests in {seconds} s",
+        ),
+        "queueing": (
+            [median(period.queue_sizes or [0]) >= BUSY_QUEUE for period in periods],
+            f"holds about {fmean(queues or [0]):.0f} requests in its own queue",
+        ),
+        "saturated": (
+            [median(period.saturations or [0]) >= _SATURATED for period in periods],
+            f"finds the pool {fmean(saturations or [0]):.0%} saturated",
+        ),
+    }
     numbers = evidence(
-        rejected=rejected,
-        evicted=evicted,
+        rejected=sum(rejected),
+        evicted=sum(evicted),
         queue_size=fmean(queues) if queues else None,
         saturation=fmean(saturations) if saturations else None,
     )
-    return {
-        GROUP: Bad(
-            cause, f"The router of {window.group} {words}", numbers, _ADVICE[cause], window.now_ms - seconds * 1000
+    # Flow control is there to absorb a burst, so one period keeps an incident open and both are needed to open one.
+    since_ms = window.now_ms - seconds * 1000
+    said: ByCause = {
+        cause: Bad(
+            cause, f"The router of {window.group} {words}", numbers, _ADVICE[cause], since_ms, excess=fmean(shown)
         )
+        for cause, (shown, words) in signs.items()
     }
+    return {GROUP: said}
 
 
 _SHED = Panel(
@@ -73,13 +86,13 @@ _QUEUE = panels.of_router("Requests queued in the router", "count", "router", Me
 _SATURATION = panels.of_router("Saturation of the pool", "share", "router", Measure("router_saturation"))
 
 
-def _figures(look: Look, settings: RuleSettings) -> str | Standing:
-    periods = look.window.router.periods[-_SPAN_PERIODS:]
-    if len(periods) < _SPAN_PERIODS:
-        span = phrases.duration(_SPAN_PERIODS * look.window.period_ms / 1000)
-        return Standing("warming_up", f"it needs {span} of the router's readings")
+def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
+    periods = facts.window.router.periods[-SHORT_PERIODS:]
+    if len(periods) < SHORT_PERIODS:
+        span = phrases.duration(SHORT_PERIODS * facts.window.period_ms / 1000)
+        return RuleState("warming_up", f"it needs {span} of the router's readings")
     if not all(period.queue_sizes or period.saturations or period.outcomes for period in periods):
-        return Standing("no_data", "the router gives no series of its flow control")
+        return RuleState("no_data", "the router gives no series of its flow control")
     queue, saturation = (max(values, default=0) for values in (periods[-1].queue_sizes, periods[-1].saturations))
     return f"the router has lately queued at most {queue:.0f} and found the pool at most {saturation:.0%} saturated"
 
@@ -90,6 +103,8 @@ RULE = Rule(
     noun="router saturation",
     defaults=RuleSettings(),
     assess=assess,
+    is_worth_asking=lambda facts: facts.window.router.periods,
+    about_queues=tuple(_ADVICE),
     readout=Readout(_figures, (readouts.router,)),
     charts=Charts(
         (_SHED, _QUEUE, _SATURATION, panels.RUNNING),

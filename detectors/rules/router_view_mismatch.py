@@ -1,11 +1,12 @@
 """The router's idea of a pod's queue keeps differing from the pod's own."""
 
 from detectors import panels, phrases, readouts
+from detectors.diagnosis.engine_state import working_pods
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings
-from detectors.verdicts import FINE, Advice, Bad, Verdicts, evidence
-from detectors.window.group import Window
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
 
 # The router reads at another moment, and a queue moves by this much meanwhile.
 _MIN_DIFFERENCE, _MIN_DIFFERENCE_SHARE = 3, 0.4
@@ -21,9 +22,10 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: RuleSettings, context: Context) -> Verdicts:
+def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment:
+    window = facts.window
     verdicts: Verdicts = {}
-    for pod in window.answering_pods():
+    for pod in window.answering:
         seen = pod.router_waiting
         if seen is None or not window.all_engines_work(pod):
             continue
@@ -55,9 +57,9 @@ _VIEWS = Panel(
 )
 
 
-def _figures(look: Look, settings: RuleSettings) -> str | Standing:
-    if not (seen := [pod for pod in look.working if pod.router_waiting is not None]):
-        return Standing("no_data", "the router does not say what it sees waiting on each pod")
+def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
+    if not (seen := [pod for pod in working_pods(facts) if pod.router_waiting is not None]):
+        return RuleState("no_data", "the router does not say what it sees waiting on each pod")
     return f"the router's idea of the queue agrees with that of {phrases.counted(len(seen), 'pod')}"
 
 
@@ -67,6 +69,8 @@ RULE = Rule(
     noun="router's wrong view",
     defaults=RuleSettings(),
     assess=assess,
+    is_worth_asking=lambda facts: [pod for pod in facts.window.answering if pod.router_waiting is not None],
+    stands_alone=True,
     readout=Readout(_figures, (readouts.router, readouts.engines)),
     charts=Charts((_VIEWS,)),
     fire_after_ms=45_000,

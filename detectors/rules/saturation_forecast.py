@@ -6,15 +6,25 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from detectors import panels, phrases, readouts
-from detectors.analysis import capacity
-from detectors.analysis.capacity import Limit, Unknown, serving_pods
-from detectors.analysis.demand import Rise
-from detectors.analysis.headroom import Headroom, headroom_of
-from detectors.baselines.service import Sizing
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.planning import capacity
+from detectors.planning.capacity import Limit, Unknown, serving_pods
+from detectors.planning.demand import Rise
+from detectors.planning.headroom import Headroom, headroom_of
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Yield
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Verdicts, evidence
+from detectors.verdicts import (
+    FINE,
+    GROUP,
+    UNCHANGED,
+    Advice,
+    Assessment,
+    Bad,
+    Comparison,
+    RuleState,
+    evidence,
+)
 from detectors.window.group import Window
 
 
@@ -26,7 +36,7 @@ class Settings(RuleSettings):
 
 
 # Of the limit. A rise that is further off may be a cycle's, and level off in time.
-_NEAR_SHARE, _SHARE_TO_STAY = 0.8, 0.72
+_NEAR_SHARE, _NEAR_SHARE_TO_STAY = 0.8, 0.72
 _FULL_SHARE = 0.9  # Demand that levels off above this has left no room.
 _QUEUEING_SHARE = 0.95  # Queues begin a little below the limit.
 _HORIZONS_TO_STAY, _HORIZONS_TO_SERVE = 4, 2
@@ -37,30 +47,32 @@ _BINDS = {
 }
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    announced = context.open_now.get(GROUP)
-    room = headroom_of(window, context.baselines, announced is not None)
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
+    open_as = context.open_now.get(GROUP)
+    room = headroom_of(facts, open_as is not None)
     demand, limit, rise = room.requests_per_second, room.limit, room.rise
     if demand is None or not room.pods:
         return {}
     if isinstance(limit, Unknown):
-        is_lower = announced and demand < _SHARE_TO_STAY * announced.evidence["limit_requests_per_second"]
+        is_lower = open_as and open_as.comparison and demand < _NEAR_SHARE_TO_STAY * open_as.comparison.reference
         return {GROUP: FINE} if is_lower else {}
-    share, horizons = (_SHARE_TO_STAY, _HORIZONS_TO_STAY) if announced else (_NEAR_SHARE, 1)
+    share, horizons = (_NEAR_SHARE_TO_STAY, _HORIZONS_TO_STAY) if open_as else (_NEAR_SHARE, 1)
     periods = (
         rise.periods_until(_QUEUEING_SHARE * limit.estimate) if rise and rise.level >= share * limit.estimate else None
     )
     if rise and periods is not None and periods * window.period_ms <= 1000 * horizons * settings.horizon_seconds:
-        return {GROUP: _describe(window, settings, room, limit, rise, context.baselines.service.sizing)}
-    return {GROUP: announced if announced and demand >= _FULL_SHARE * limit.estimate else FINE}
+        return {GROUP: _describe(facts, settings, room, limit, rise, context)}
+    return {GROUP: UNCHANGED if demand >= _FULL_SHARE * limit.estimate else FINE}
 
 
-def replicas_named(said: Bad) -> int:
-    """The size that a warning asks the group to have."""
-    return round(said.evidence.get("replicas", 0) + said.evidence.get("replicas_to_add", 0))
+def replicas_named(window: Window) -> int:
+    """Returns the size that the latest warning asks the group to have."""
+    return round(max(Context(RULE.name, {}).recall(window, "replicas"), default=0))
 
 
-def _describe(window: Window, settings: Settings, room: Headroom, limit: Limit, rise: Rise, sizing: Sizing) -> Bad:
+def _describe(facts: Facts, settings: Settings, room: Headroom, limit: Limit, rise: Rise, context: Context) -> Bad:
+    window, sizing = facts.window, facts.baselines.service.sizing
     period_seconds = window.period_ms / 1000
     seconds = max(0.0, limit.estimate - rise.level) / rise.per_period * period_seconds
     ahead_seconds = _HORIZONS_TO_SERVE * settings.horizon_seconds
@@ -68,6 +80,8 @@ def _describe(window: Window, settings: Settings, room: Headroom, limit: Limit, 
     needed = room.replicas_for(max(ahead, room.requests_per_second or 0), settings.utilization) or 0
     # The status advises no fewer than these during an incident, and the two must agree.
     more = max(1, max(needed, sizing.needed, sizing.size) - room.pods)
+    if GROUP not in context.open_now:
+        context.remember(window, "replicas", [room.pods + more])
     binds, relief = _BINDS.get(limit.bound_by or "", ("", ""))
     when = f"will reach in about {phrases.duration(seconds)}" if seconds >= period_seconds else "is reaching"
     summary = (
@@ -95,19 +109,20 @@ def _describe(window: Window, settings: Settings, room: Headroom, limit: Limit, 
         limit.bound_by or "unknown",
         summary,
         numbers,
-        Advice(causes, (scale, relief) if relief else (scale,)).worded(serving_pods(window)[0].speaks.words),
+        Advice(causes, (scale, relief) if relief else (scale,)).worded(serving_pods(facts)[0].speaks.words),
         window.now_ms - rise.periods * window.period_ms,
         confidence="medium",
+        comparison=Comparison(rise.level, limit.estimate),
     )
 
 
-def _figures(look: Look, settings: Settings) -> str | Standing:
-    room = headroom_of(look.window, look.baselines)
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
+    room = headroom_of(facts, False)
     demand, limit = room.requests_per_second, room.limit
     if isinstance(limit, Unknown):
-        return Standing("warming_up" if limit.is_warming_up else "no_data", f"its limit is not known: {limit.reason}")
+        return RuleState("warming_up" if limit.is_warming_up else "no_data", f"its limit is not known: {limit.reason}")
     if demand is None:
-        return Standing("no_data", "no pod has lately counted its requests")
+        return RuleState("no_data", "no pod has lately counted its requests")
     seen = f"demand is {demand / limit.estimate:.0%} of its limit of {phrases.rate(limit.estimate)} requests a second"
     if seconds := room.seconds_to_saturation:
         seen += f", and at this pace reaches it in {phrases.duration(seconds)}"

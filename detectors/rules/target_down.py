@@ -2,11 +2,13 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 
 from detectors import panels, phrases
-from detectors.analysis import outage
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.outage import blind_kinds, find_replacement, is_harmful
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.samples import Isolation, Problem
 from detectors.verdicts import (
@@ -14,12 +16,15 @@ from detectors.verdicts import (
     GROUP,
     NEARLY_BAD,
     Advice,
+    Assessment,
     Bad,
+    RuleState,
+    Verdict,
     Verdicts,
     evidence,
 )
 from detectors.window.group import Window
-from detectors.window.pod import PodHistory
+from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
 
 
 @dataclass(frozen=True)
@@ -28,19 +33,11 @@ class Settings(RuleSettings):
     startup_grace_seconds: Seconds = 600.0
 
 
-_FEWEST_TRIES = 2  # One lost scrape is no outage, however long the interval.
 _CRASHES = 3  # A server that has died this often is not merely slow to start.
-_TOGETHER_MS = 60_000  # A pod that went down earlier says nothing of the traffic that the last ones had.
-# What a proxy, or a server that is still loading, answers. With any other status the server is up.
-_GATEWAY_ERRORS = ("HTTP 502", "HTTP 503", "HTTP 504")
 # A pod that answers now and then is judged by the share of its scrapes that fail, over this span and at least that.
 _PATCHY_SPAN_MS, _PATCHY_LEAST_MS = 90_000, 70_000
 _PATCHY_SHARE = 0.6  # A lossy network drops fewer.
-_PATCHY_RUNS = 3  # Of failures. One or two are bursts that kept the API server busy.
-_FAILURES = "failures_ms"
-_ISOLATED_AT = "isolated_at_ms"
-_GAP_FACTOR = 2  # Of `down_seconds`. A rollout may remove its last old pod a while before it lists a new one.
-_RETURN_ROUNDS = 2  # A network comes back in the middle of a round, and not to every pod at once.
+_PATCHY, _FAILURES, _ISOLATED_AT = "patchy", "failures_ms", "isolated_at_ms"
 
 _ADVICE = {
     "refused": Advice(
@@ -99,6 +96,20 @@ _ADVICE = {
             "If that is answered, check the scraper's node, DNS and network policies. Until then nothing is watched.",
         ),
     ),
+    "all_removed": Advice(
+        (
+            "The model's workload was deleted or scaled to zero while it had traffic, or its pods cannot be created.",
+            "Its pods no longer match the discovery settings, or now serve another model name. They may still serve.",
+        ),
+        (
+            "Look at the workload's replicas and events, and at the last change to it.",
+            "If it was retired on purpose, silence this incident, which ends by itself after a day.",
+        ),
+    ),
+    "never_started": Advice(
+        ("The pods that served were removed before their replacements had started, and those fail to start.",),
+        ("Read the new pods' events, exit reasons and logs. If a rollout replaced them, roll it back.",),
+    ),
     "never_answered": Advice(
         (
             "The address or port is wrong.",
@@ -109,33 +120,30 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    pods = [pod for pod in window.expected_pods() if not pod.terminating]
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
+    pods = [pod for pod in window.expected if not pod.terminating]
     verdicts: Verdicts = {pod.subject: FINE for pod in pods if not pod.is_down}
+    if of_group := _assess_replacement(window, settings, GROUP in context.open_now):
+        verdicts[GROUP] = of_group
+    if isinstance(of_group, Bad):
+        return verdicts
     failing = [pod for pod in pods if pod.is_down]
-    if failing or not pods or GROUP in context.open_now:
-        gap_ms, grace_ms = _GAP_FACTOR * settings.down_seconds * 1000, settings.startup_grace_seconds * 1000
-        if of_group := outage.assess_lost_pods(window, context.open_now.get(GROUP), gap_ms, grace_ms):
-            verdicts[GROUP] = of_group
-        if isinstance(of_group, Bad):
-            return verdicts
-    nothing_answers = bool(failing) and all(pod.is_down for pod in window.present_pods())
+    nothing_answers = bool(failing) and all(pod.is_down for pod in window.present)
     overdue = {
         pod.name
         for pod in failing
         if _is_known_down(context.open_now.get(pod.subject)) or _is_overdue(window, pod, settings, nothing_answers)
     }
-    is_harmful = nothing_answers and _has_demand(window, failing)
-    if window.closes_period:
-        for pod in (pod for pod in pods if pod.memory and context.recalls_anything(pod)):
-            context.remember(pod, _FAILURES, _recent_failures(window, pod, context))
     if window.isolation:
         context.remember(window, _ISOLATED_AT, [window.now_ms])
     # A pod that was found down while others could be reached has a fault of its own.
     own = {pod.name for pod in failing if _has_own_fault(context.open_now.get(pod.subject))}
     if window.isolation and len(own) < len(failing):
-        return verdicts | _assess_isolated(window, window.isolation, failing, overdue - own, own, is_harmful, context)
-    is_returning = not window.isolation and _was_just_isolated(window, context)
+        return verdicts | _assess_isolated(window, window.isolation, failing, overdue - own, own, context)
+    # A network comes back in the middle of a round, and not to every pod at once.
+    lately_ms = window.now_ms - HARMLESS_LOST_SCRAPES * window.interval_ms
+    is_returning = not window.isolation and any(at_ms >= lately_ms for at_ms in context.recall(window, _ISOLATED_AT))
     for pod in failing:
         if is_returning:
             verdicts[pod.subject] = NEARLY_BAD
@@ -143,10 +151,46 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
         patchy = _assess_patchy(window, pod, context) if pod.has_answered else None
         # The page for an outage does not wait for its last pod to be overdue.
         if pod.name in overdue or (overdue and nothing_answers and pod.has_answered):
-            verdicts[pod.subject] = _describe(window, pod, nothing_answers, is_harmful)
+            verdicts[pod.subject] = _describe(window, pod, nothing_answers)
         elif pod.has_answered:
             verdicts[pod.subject] = patchy or NEARLY_BAD
     return verdicts
+
+
+def _is_worth_asking(facts: Facts) -> bool:
+    window = facts.window
+    return len(window.answering) < len(window.expected) or not window.answering or bool(window.use.last_removed)
+
+
+def _assess_replacement(window: Window, settings: Settings, is_open: bool) -> Verdict | None:
+    """Assesses a model whose pods have all been removed, and whose new pods have yet to serve."""
+    if (found := find_replacement(window)) is None:
+        is_served = any(pod.has_served and not (pod.is_down or pod.terminating) for pod in window.present)
+        return FINE if is_open and is_served else None
+    pods, lasted = found.new_pods, phrases.duration(found.seconds)
+    if not pods:
+        # A rollout may remove its last old pod a while before it lists a new one.
+        has_lasted = window.now_ms - window.use.listed_at_ms >= 2000 * settings.down_seconds and is_harmful(window)
+        summary = f"{window.group} was in use, but all of its pods have been removed; none has answered for {lasted}"
+        numbers, may_open = evidence(down_seconds=found.seconds, pods=0), window.use.should_have_pods and has_lasted
+        advice = _ADVICE["all_removed"]
+        said = Bad("all_removed", summary, numbers, advice, window.use.seen_at_ms, "critical", may_open=may_open)
+    else:
+        states = {pod: pod.life.state for pod in pods if pod.life and pod.life.state.has_failed}
+        example = max(pods, key=lambda pod: (pod in states and bool(states[pod].exit_reason), pod in states))
+        state = f"has never answered ({example.problem.detail})" if example.problem else "has never been ready"
+        said = Bad(
+            "never_answered",
+            f"{window.group} was in use, but no pod has served it for {lasted}. It has "
+            f"{phrases.counted(len(pods), 'new pod')}, and {example.name} {state}{phrases.kubernetes_note(example)}",
+            evidence(down_seconds=found.seconds, pods=len(pods), pods_down=len(pods)),
+            _ADVICE["never_started"],
+            window.use.seen_at_ms,
+            "critical",
+            affected=tuple(pod.subject for pod in pods),
+            may_open=(bool(states) and is_harmful(window)) or found.seconds >= settings.startup_grace_seconds,
+        )
+    return said if said.holds(is_open) else None
 
 
 def _assess_isolated(
@@ -155,7 +199,6 @@ def _assess_isolated(
     failing: list[PodHistory],
     overdue: set[str],
     own: set[str],
-    is_harmful: bool,
     context: Context,
 ) -> Verdicts:
     """Nothing new is known of the pods in `own`, so their incidents stay as they are."""
@@ -164,7 +207,7 @@ def _assess_isolated(
     verdicts: Verdicts = {}
     for pod in (pod for pod in failing if pod.name not in own):
         if pod.name in overdue or (overdue and pod.has_answered):
-            alone = _describe(window, pod, True, is_harmful)
+            alone = _describe(window, pod, nothing_answers=True)
             assert pod.problem is not None
             verdicts[pod.subject] = replace(
                 alone,
@@ -180,20 +223,12 @@ def _assess_isolated(
     return verdicts
 
 
-def _was_just_isolated(window: Window, context: Context) -> bool:
-    lately_ms = window.now_ms - _RETURN_ROUNDS * window.interval_ms
-    if any(time_ms >= lately_ms for time_ms in context.recall(window, _ISOLATED_AT)):
-        return True
-    context.remember(window, _ISOLATED_AT, ())
-    return False
+def _has_own_fault(open_as: Bad | None) -> bool:
+    return open_as is not None and _is_known_down(open_as) and open_as.common_cause is None
 
 
-def _has_own_fault(announced: Bad | None) -> bool:
-    return announced is not None and _is_known_down(announced) and announced.common_cause is None
-
-
-def _is_known_down(announced: Bad | None) -> bool:
-    return announced is not None and "failed_share" not in announced.evidence
+def _is_known_down(open_as: Bad | None) -> bool:
+    return open_as is not None and open_as.variant != _PATCHY
 
 
 def _recent_failures(window: Window, pod: PodHistory, context: Context) -> list[float]:
@@ -209,9 +244,10 @@ def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Bad | N
     answers_before = [bisect_left(pod.server.times_ms, time_ms) for time_ms in failures]
     scrapes = len(failures) + answers_before[-1] - answers_before[0]
     span_ms, share = window.now_ms - failures[0] + window.interval_ms, len(failures) / scrapes
-    is_patchy = span_ms >= _PATCHY_LEAST_MS and share >= _PATCHY_SHARE and len(set(answers_before)) >= _PATCHY_RUNS
-    announced = context.open_now.get(pod.subject)
-    if not is_patchy and announced is None:
+    # One or two runs of failures are bursts that kept the API server busy.
+    is_patchy = span_ms >= _PATCHY_LEAST_MS and share >= _PATCHY_SHARE and len(set(answers_before)) > 2
+    open_as = context.open_now.get(pod.subject)
+    if not is_patchy and open_as is None:
         return None
     return Bad(
         pod.problem.kind,
@@ -219,28 +255,14 @@ def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Bad | N
         f"over {phrases.duration(span_ms / 1000)} ({pod.problem.detail}){phrases.kubernetes_note(pod)}",
         evidence(failed_scrapes=len(failures), failed_share=share),
         _ADVICE["patchy"] if pod.problem.kind in ("timeout", "unreachable") else _advice(pod.problem, pod.problem.kind),
-        announced.since_ms if announced else round(failures[0]),
+        open_as.since_ms if open_as else round(failures[0]),
+        variant=_PATCHY,
+        harm=0,
     )
 
 
-def _has_demand(window: Window, failing: list[PodHistory]) -> bool:
-    """Whether anyone is known to want what the pods no longer serve."""
-    if outage.is_harmful(window) or any(period.requests or period.errors for period in window.router.periods[-1:]):
-        return True
-    lost = [pod for pod in failing if pod.has_answered]
-    if not lost:  # They have replaced pods that may have had traffic.
-        return window.use.was_busy
-    last_ms = max(pod.failing_since_ms or 0 for pod in lost)
-    return any(pod.was_serving and last_ms - (pod.failing_since_ms or 0) <= _TOGETHER_MS for pod in lost)
-
-
-def _is_up(problem: Problem) -> bool:
-    """Whether the server is there, and only its metrics are out of reach."""
-    return problem.kind == "tls" or (problem.kind == "http_error" and not problem.detail.startswith(_GATEWAY_ERRORS))
-
-
 def _is_metrics_failure(problem: Problem) -> bool:
-    return _is_up(problem) and problem.detail.startswith("HTTP 5")
+    return problem.is_server_up and (problem.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def _silent_seconds(window: Window, pod: PodHistory) -> float:
@@ -260,7 +282,9 @@ def _is_overdue(window: Window, pod: PodHistory, settings: Settings, nothing_ans
         elif not pod.life.state.scheduled and not nothing_answers:
             return False  # A replica that waits for a node is for pods_pending to report.
     # Half of the time must have been seen, so that missed rounds make no outage.
-    enough_tries = pod.failed_scrapes >= max(_FEWEST_TRIES, settings.down_seconds * 1000 / window.interval_ms / 2)
+    enough_tries = pod.failed_scrapes >= max(
+        HARMLESS_LOST_SCRAPES, settings.down_seconds * 1000 / window.interval_ms / 2
+    )
     return enough_tries and _silent_seconds(window, pod) >= limit_seconds
 
 
@@ -274,23 +298,26 @@ def _advice(problem: Problem, cause: str) -> Advice:
         return _ADVICE[cause]
     if _is_metrics_failure(problem):
         return _ADVICE["metrics_fail"]
-    return _ADVICE["http_error" if _is_up(problem) else "gateway_error"]
+    return _ADVICE["http_error" if problem.is_server_up else "gateway_error"]
 
 
-def _describe(window: Window, pod: PodHistory, nothing_answers: bool, is_harmful: bool) -> Bad:
+def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
     assert pod.problem is not None
     assert pod.failing_since_ms is not None
     seconds = _silent_seconds(window, pod)
     problem = pod.problem
     cause: str = problem.kind if pod.has_answered or _is_metrics_failure(problem) else "never_answered"
     state = "has never answered in" if cause == "never_answered" else "has not answered for"
-    state = "has given no metrics for" if _is_up(problem) and cause != "never_answered" else state
+    state = "has given no metrics for" if problem.is_server_up and cause != "never_answered" else state
     summary = f"{pod.name} {state} {phrases.duration(seconds)} ({problem.detail})"
-    is_outage = _is_outage(window, pod, nothing_answers) and not _is_up(problem)
+    is_any_up = any(each.problem and each.problem.is_server_up for each in window.present)
+    is_outage = _is_outage(window, pod, nothing_answers) and not is_any_up
+    harms = is_outage and is_harmful(window)
     group = window.group if window.group.model else "its group"
     summary += f", and no other pod of {group} answers" if is_outage else ""
-    is_invisible = window.use.has_long_been_invisible(window.now_ms)
-    if is_outage and pod.has_answered and not is_harmful:
+    # Where other pods answer without engines, telemetry_gap pages for the group.
+    is_invisible = window.use.has_long_been_invisible(window.now_ms) and blind_kinds(window) == {True}
+    if is_outage and pod.has_answered and not harms:
         summary += "; it had no requests just before" if window.use.is_in_use else "; it was idle before"
     elif is_invisible and not is_outage:
         summary += f", so nothing is known of {group}, which was in use"
@@ -302,23 +329,23 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool, is_harmful
         numbers,
         _advice(problem, cause),
         pod.failing_since_ms,
-        "critical" if is_invisible or (is_outage and is_harmful) else "warning",
+        "critical" if is_invisible or harms else "warning",
+        harm=0,
     )
 
 
 _SHARED = Advice(("Something they share has failed: a rollout, a node pool or the scraper's network.",), ())
 
 
-def _figures(look: Look, settings: Settings) -> str | Standing:
-    pods = [pod for pod in look.window.expected_pods() if not pod.terminating]
-    if not pods:
-        return Standing("pending" if look.window.use.should_have_pods else "no_data", "no pod of this group is left")
-    if not (failing := [pod for pod in pods if pod.is_down]):
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
+    if not (pods := [pod for pod in facts.window.expected if not pod.terminating]):
+        return RuleState("pending" if facts.window.use.should_have_pods else "no_data", "no pod of this group is left")
+    if not (failing := [pod for pod in pods if pod.problem and pod.is_down]):
         return f"every target answers, {len(pods)} in all"
-    pod = max(failing, key=lambda pod: (pod.has_answered, _silent_seconds(look.window, pod), pod.name))
+    pod = max(failing, key=lambda pod: (pod.has_answered, _silent_seconds(facts.window, pod), pod.name))
     limit = phrases.duration(settings.down_seconds if pod.has_answered else settings.startup_grace_seconds)
-    silent = phrases.duration(_silent_seconds(look.window, pod))
-    return Standing("pending", f"{pod.name} has not answered for {silent}, of the {limit} that it is given")
+    silent = phrases.duration(_silent_seconds(facts.window, pod))
+    return RuleState("pending", f"{pod.name} has not answered for {silent}, of the {limit} that it is given")
 
 
 RULE = Rule(
@@ -328,6 +355,7 @@ RULE = Rule(
     may_be_its_node=True,
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=_is_worth_asking,
     readout=Readout(_figures),
     charts=Charts((panels.ANSWERS, panels.RUNNING)),
     pauses_learning=True,

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from detectors import panels, phrases
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.outage import blind_kinds
 from detectors.errors import Errors, describe_failures
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds
 from detectors.samples import DISCOVERY_PROBLEMS
-from detectors.verdicts import FINE, GROUP, Advice, Bad, Severity, Verdict, Verdicts, evidence
+from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, RuleState, Severity, Verdict, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -19,7 +21,6 @@ class Settings(RuleSettings):
 
 
 _MISSED_ROUNDS = 4  # A standby scraper takes over after three.
-_RANKS_SINCE = "unscraped_ranks_since_ms"
 
 _ADVICE = {
     "no_engine_series": Advice(
@@ -84,12 +85,11 @@ _ADVICE = {
 }
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    verdicts: Verdicts = {GROUP: _split(window, settings, GROUP in context.open_now) or FINE}
-    # Where a pod is down as well, target_down pages for the group.
-    is_ours_to_page = not any(pod.is_down and not pod.terminating for pod in window.expected_pods())
-    severity = _severity(window, window.now_ms) if is_ours_to_page else "warning"
-    for pod in window.expected_pods():
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window = facts.window
+    verdicts: Verdicts = {GROUP: _of_mixed_group(window) or _split(window, settings, GROUP in context.open_now) or FINE}
+    severity = _severity(window, window.now_ms) if blind_kinds(window) == {False} else "warning"
+    for pod in window.expected:
         if pod.problem is None:
             if verdict := _assess_ranks(window, pod, settings, context):
                 verdicts[pod.subject] = verdict
@@ -106,8 +106,32 @@ def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
                     pod.failing_since_ms,
                     severity,
                     common_cause=window.isolation.common_cause if window.isolation and is_discovery else None,
+                    harm=0,
                 )
     return verdicts
+
+
+def _is_worth_asking(facts: Facts) -> bool:
+    window = facts.window
+    has_blind_spot = len(window.answering) < len(window.expected) or bool(window.split.pods)
+    return has_blind_spot or any([pod.unscraped_ranks for pod in window.answering])
+
+
+def _of_mixed_group(window: Window) -> Bad | None:
+    """Where some pods are down and the others answer without engines, neither rule's incident is of the whole group."""
+    if not window.use.has_long_been_invisible(window.now_ms) or len(blind_kinds(window)) < 2:
+        return None
+    pod, problem = next((pod, pod.problem) for pod in window.expected if pod.problem and not pod.is_down)
+    seconds = (window.now_ms - window.use.seen_at_ms) / 1000
+    return Bad(
+        problem.kind,
+        f"Nothing has been known of {window.group} for {phrases.duration(seconds)}, and it was in use. Some of its "
+        f"pods give no metrics, and others, such as {pod.name}, give none that can be used: {problem.detail}",
+        evidence(blind_seconds=seconds, pods=len(window.expected)),
+        _ADVICE[problem.kind],
+        window.use.seen_at_ms,
+        "critical",
+    )
 
 
 def _severity(window: Window, now_ms: int) -> Severity:
@@ -131,25 +155,19 @@ def assess_errors(window: Window, errors: Errors) -> Bad:
 
 
 def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
-    count = pod.server.at("unscraped_ranks", -1) if pod.server and not pod.terminating else None
-    announced = context.open_now.get(pod.subject)
-    if not count:
-        context.remember(pod, _RANKS_SINCE, ())
+    count, open_as = None if pod.terminating else pod.unscraped_ranks, context.open_now.get(pod.subject)
+    if not count or pod.unscraped_since_ms is None:
         # A router that has fallen silent has not made its ranks seen.
-        return None if count is None and announced and announced.cause == "unscraped_ranks" else FINE
-    (since_ms,) = context.recall(pod, _RANKS_SINCE) or (window.now_ms,)
-    # The ranks of a pod that is starting come up one by one.
-    since_ms = window.now_ms if pod.is_warming_up else since_ms
-    context.remember(pod, _RANKS_SINCE, [since_ms])
-    seconds = (window.now_ms - since_ms) / 1000
-    if seconds < settings.gap_seconds and not announced:
-        return None
+        return None if count is None and open_as and open_as.cause == "unscraped_ranks" else FINE
+    seconds = (window.now_ms - pod.unscraped_since_ms) / 1000
     return Bad(
         "unscraped_ranks",
         f"{pod.name} has shown nothing of {phrases.counted(count, 'rank')} for {phrases.duration(seconds)}",
         evidence(blind_seconds=seconds, unscraped_ranks=count),
         _ADVICE["unscraped_ranks"],
-        round(since_ms),
+        pod.unscraped_since_ms,
+        may_open=seconds >= settings.gap_seconds,
+        harm=0,
     )
 
 
@@ -166,9 +184,10 @@ def _split(window: Window, settings: Settings, is_open: bool) -> Bad | None:
         "split_group",
         f"{window.group} is split over scrapers and can follow only one, leaving "
         f"{phrases.listed(sorted(unwatched))} (scraped by {scrapers}) unwatched",
-        evidence(blind_seconds=seconds, pods_unwatched=len(unwatched), pods_watched=len(window.expected_pods())),
+        evidence(blind_seconds=seconds, pods_unwatched=len(unwatched), pods_watched=len(window.expected)),
         _ADVICE["split_group"],
         since_ms,
+        harm=0,
     )
 
 
@@ -176,7 +195,7 @@ def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Bad | 
     # A group that has no pods left has nothing to send rounds of.
     if not window.pods or silent_ms < max(settings.gap_seconds * 1000, _MISSED_ROUNDS * window.interval_ms):
         return None
-    pod_count = len(window.expected_pods())
+    pod_count = len(window.expected)
     return Bad(
         "no_rounds",
         f"No samples of {window.group} have arrived for {phrases.duration(silent_ms / 1000)}, "
@@ -188,14 +207,12 @@ def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Bad | 
     )
 
 
-def _figures(look: Look, settings: Settings) -> str | Standing:
-    blind = sorted(
-        pod.name for pod in look.window.expected_pods() if pod.problem and not (pod.is_down or pod.terminating)
-    )
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
+    blind = sorted(pod.name for pod in facts.window.expected if pod.problem and not (pod.is_down or pod.terminating))
     if not blind:
         return "samples arrive, and each target that answers has its series"
     limit = phrases.duration(settings.gap_seconds)
-    return Standing("pending", f"there is nothing to judge {phrases.listed(blind)} by; after {limit} that is a gap")
+    return RuleState("pending", f"there is nothing to judge {phrases.listed(blind)} by; after {limit} that is a gap")
 
 
 RULE = Rule(
@@ -204,6 +221,8 @@ RULE = Rule(
     noun="telemetry gap",
     defaults=Settings(),
     assess=assess,
+    is_worth_asking=_is_worth_asking,
+    stands_alone=True,
     readout=Readout(_figures),
     charts=Charts(
         (panels.ANSWERS, panels.SIZE), {"unscraped_ranks": (panels.panel_of("unscraped_ranks"), panels.ANSWERS)}

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from detectors import phrases
+from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Measure, Panel
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings
 from detectors.signals import Histogram
-from detectors.verdicts import FINE, Advice, Bad, Severity, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Severity, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.histograms import observed_between, quantile
 from detectors.window.pod import PodHistory
@@ -48,9 +49,10 @@ class Threshold(RuleSettings):
         return f"{self.metric} per {self.per}" if self.per else self.metric
 
 
-def assess(window: Window, threshold: Threshold, context: Context) -> Verdicts:
+def assess(facts: Facts, threshold: Threshold, context: Context) -> Assessment:
+    window = facts.window
     verdicts: Verdicts = {}
-    for pod in window.expected_pods():
+    for pod in window.expected:
         if (value := _value(window, pod, threshold)) is None:
             continue
         if value <= threshold.limit if threshold.is_upper_limit else value >= threshold.limit:
@@ -65,7 +67,7 @@ def assess(window: Window, threshold: Threshold, context: Context) -> Verdicts:
             f"{threshold.limit:g}{unit} for at least {phrases.duration(threshold.for_seconds)}"
         )
         numbers = evidence(value=value, limit=threshold.limit)
-        verdicts[pod.subject] = Bad(side, summary, numbers, threshold.advice, window.now_ms, threshold.severity)
+        verdicts[pod.subject] = Bad(side, summary, numbers, threshold.advice, window.now_ms, threshold.severity, harm=0)
     return verdicts
 
 
@@ -98,10 +100,10 @@ def _rate(readings: list[tuple[int, float]]) -> float:
     return increase * 1000 / (readings[-1][0] - readings[0][0])
 
 
-def _figures(look: Look, settings: Threshold) -> str | Standing:
-    values = [value for pod in look.window.expected_pods() if (value := _value(look.window, pod, settings)) is not None]
+def _figures(facts: Facts, settings: Threshold) -> str | RuleState:
+    values = [value for pod in facts.window.expected if (value := _value(facts.window, pod, settings)) is not None]
     if not values:
-        return Standing("no_data", f"no target has given a value of {settings.subject}")
+        return RuleState("no_data", f"no target has given a value of {settings.subject}")
     word, value = ("highest", max(values)) if settings.is_upper_limit else ("lowest", min(values))
     what = "rate" if settings.is_rate and not settings.per else "value"
     return f"its {word} {what} is {value:.4g}, and the limit {settings.limit:g}"
@@ -123,6 +125,7 @@ def create_rule(threshold: Threshold) -> Rule[Threshold]:
         defaults=threshold,
         assess=assess,
         readout=Readout(_figures),
+        stands_alone=True,
         charts=Charts((panel.against("limit", "limit"),)),
         fire_after_ms=round(threshold.for_seconds * 1000),
         resolve_after_ms=30_000,

@@ -1,23 +1,35 @@
 """An engine has work and still steps, but yields a small fraction of its usual tokens."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Annotated
 
 from annotated_types import Gt, Le
 
 from detectors import panels, readouts
-from detectors.analysis.new_normal import ending
-from detectors.analysis.waiting import is_running_dry
-from detectors.baselines.levels import Level
-from detectors.baselines.named import SHORT_MEMORY, Baseline, Learned, of_period
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.queue import is_running_dry, longest_queue
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Seconds, Yield
-from detectors.verdicts import FINE, Advice, Bad, Verdict, Verdicts, evidence
-from detectors.window.group import Window
-from detectors.window.periods import Period, combined
+from detectors.stats.baselines import SHORT_MEMORY, Baseline, Learned
+from detectors.stats.models import FadingNormal
+from detectors.stats.noise import FEW_EVENTS
+from detectors.stats.trends import MIN_READINGS
+from detectors.verdicts import (
+    FINE,
+    SHARE_TO_STAY,
+    Advice,
+    Assessment,
+    Bad,
+    Comparison,
+    Verdict,
+    Within,
+    evidence,
+)
+from detectors.window.periods import JUDGED_PERIODS, SHORT_PERIODS, Period, combined
 from detectors.window.pod import PodHistory
 from detectors.window.series import known
 
@@ -28,15 +40,11 @@ class Settings(LearnedSettings):
     critical_seconds: Seconds = 150.0
 
 
-_MIN_LEARNED_PERIODS = 3  # The margin is so wide that a rough mean will do.
-_SPAN_PERIODS = 2  # One long prompt can take up a single period.
-_BUSY_SHARE = 0.5  # Of a period, with requests in flight. An idler pod's rate says nothing of what it can do.
 _FEW_REQUESTS = 4  # With fewer in flight, the gauges are mostly chance.
-_TIME_OVER_GAPS = 2  # Leaves room for the time to the first token.
-_FRACTION_TO_STAY = 2  # As a multiple, so that a rate near the limit does not flap.
-_MOST_FRACTION = 0.8  # However sensitive, a usual dip is no collapse.
-_MIN_PREEMPTIONS = 5  # Healthy servers preempt now and then.
+_MOST_FRACTION = 0.8  # However sensitive the rule is, a usual dip is no collapse.
 _PREFILL_CACHE_RISE = 1.25  # Decoding alone fills the cache more slowly.
+_REPLACED_WITHIN_MS = 900_000
+_SEEN_AT = "seen_at_ms"
 _ADVICE = {
     "deferred": Advice(
         ("Most requests are deferred, and the scheduler spends its time on them: a KV transfer path is failing.",),
@@ -53,107 +61,112 @@ _ADVICE = {
 }
 
 
-def _while_busy(name: str, rate: Callable[[Period], float]) -> Baseline[Level]:
+def _while_busy(name: str, rate: Callable[[Period], float]) -> Baseline[FadingNormal]:
+    """A pod that is mostly idle does not show what it can do."""
+
     def measure(period: Period) -> float | None:
-        is_busy = period.work["generation_tokens"] and _in_flight_seconds(period) >= _BUSY_SHARE * period.seconds
-        return rate(period) if is_busy else None
+        return rate(period) if period["generation_tokens"] and period.in_flight >= 1 / 2 else None
 
-    return Baseline(name, Level, of_period(measure, min_requests=0), SHORT_MEMORY, is_per_pod=True)
-
-
-def _in_flight_seconds(period: Period) -> float:
-    return period.running_seconds + period.waiting_seconds
+    return Baseline(name, FadingNormal, measure, "pod", SHORT_MEMORY, min_requests=0)
 
 
-_TOKENS = _while_busy("pod_tokens_per_second", lambda period: period.work["generation_tokens"] / period.seconds)
-_PROMPTS = _while_busy("pod_prompt_tokens_per_second", lambda period: period.work["prompt_tokens"] / period.seconds)
+def _tokens_per_second(period: Period) -> float:
+    return period["generation_tokens"] / period.seconds
+
+
+_TOKENS = _while_busy("pod_tokens_per_second", _tokens_per_second)
+_PROMPTS = _while_busy("pod_prompt_tokens_per_second", lambda period: period["prompt_tokens"] / period.seconds)
 _TOKENS_PER_REQUEST = _while_busy(
-    "pod_tokens_per_request_second", lambda period: period.work["generation_tokens"] / _in_flight_seconds(period)
+    "pod_tokens_per_request_second", lambda each: _tokens_per_second(each) / each.in_flight
 )
+_OF_PODS = (_TOKENS, _PROMPTS, _TOKENS_PER_REQUEST)
+_OF_MEAN_POD = tuple(replace(each, source="group") for each in _OF_PODS)
 
 
-def assess(window: Window, settings: Settings, context: Context) -> Verdicts:
-    found = ((pod, _assess_pod(window, pod, settings, context)) for pod in window.answering_pods())
-    return {pod.subject: verdict for pod, verdict in found if verdict}
+def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
+    window, verdicts = facts.window, {}
+    if context.open_now:
+        context.remember(window, _SEEN_AT, [window.now_ms])
+    # A pod that replaces one with this fault must not learn the fault as its own normal.
+    is_under_way = any(window.now_ms - at_ms <= _REPLACED_WITHIN_MS for at_ms in context.recall(window, _SEEN_AT))
+    for pod in window.answering:
+        usual = facts.baselines.of_pod(pod.name)
+        # The margin is so wide that a rough mean will do.
+        if usual[_TOKENS].samples < JUDGED_PERIODS:
+            usual = facts.baselines.group if is_under_way else usual
+        if usual[_TOKENS].samples >= JUDGED_PERIODS and (periods := pod.periods.last(SHORT_PERIODS, window.now_ms)):
+            verdicts[pod.subject] = _assess_pod(facts, pod, periods, usual, settings, context.open_now.get(pod.subject))
+    return verdicts
 
 
-def _assess_pod(window: Window, pod: PodHistory, settings: Settings, context: Context) -> Verdict | None:
-    periods, usual = pod.periods.last(_SPAN_PERIODS, window.now_ms), context.baselines.of_pod(pod.name)
-    if not periods or usual[_TOKENS].samples < _MIN_LEARNED_PERIODS or "generation_tokens" not in periods[-1].work:
+def _assess_pod(
+    facts: Facts, pod: PodHistory, periods: list[Period], usual: Learned, settings: Settings, open_as: Bad | None
+) -> Verdict | None:
+    usual_rate, latest = usual[_TOKENS].mean, _tokens_per_second(periods[-1])
+    if "generation_tokens" not in periods[-1]:
         return None
-    announced = context.open_now.get(pod.subject)
-    fraction = min(
-        settings.fraction ** (1 / settings.sensitivity) * (_FRACTION_TO_STAY if announced else 1), _MOST_FRACTION
-    )
-    if not all(_is_crawling(usual, period, fraction) for period in periods):
-        now = periods[-1].work["generation_tokens"] / periods[-1].seconds
-        return ending(announced, "tokens_per_second", now, usual[_TOKENS].mean, "its output", "{:.1f} tokens/s".format)
-    both = combined(periods)
-    if not all(period.work["generation_tokens"] for period in periods):
-        return None  # A stall or a lone prefill, which engine_stall tells apart.
-    if announced is None and _is_busy_with_prompts(pod, usual, both):
+    if latest > _MOST_FRACTION * usual_rate and open_as is None:
         return FINE
-    since_ms = announced.since_ms if announced else window.now_ms - round(both.seconds * 1000)
-    rate, running, waiting = (
-        both.work["generation_tokens"] / both.seconds,
-        both.running_seconds / both.seconds,
-        both.waiting_seconds / both.seconds,
-    )
-    deferred = sum(engine.series.at("deferred", -1) or 0 for _, engine in window.working_engines(pod))
-    cause = "deferred" if deferred > waiting / 2 else "slow_steps"
-    if both.work["preemptions"] > max(both.work["finished"], _MIN_PREEMPTIONS):
-        cause = "preemptions"
-    if announced is None and cause == "deferred" and is_running_dry(pod.series):
+    # One long prompt can take up a single period, so both must be slow.
+    shares = [_share_of_usual(usual, period) for period in periods]
+    share, fraction = max(known(shares), default=0.0), settings.fraction ** (1 / settings.sensitivity)
+    if share > min(fraction / SHARE_TO_STAY, _MOST_FRACTION):
+        return Within(Comparison(latest, usual_rate), "its output", "tokens_per_second", "{:.1f} tokens/s".format)
+    # A lull shows no recovery. No tokens at all are a stall or a lone prefill, which engine_stall tells apart.
+    if None in shares or not all(period["generation_tokens"] for period in periods):
         return None
+    both, now_ms = combined(periods), facts.window.now_ms
+    since_ms = open_as.since_ms if open_as else now_ms - round(both.seconds * 1000)
+    rate, running, waiting = _tokens_per_second(both), both["running"] / both.seconds, both["waiting"] / both.seconds
+    queue = longest_queue(facts, [pod])
+    cause = "deferred" if queue and queue.admission.bottleneck == "deferred" else "slow_steps"
+    if both["preemptions"] > max(both["finished"], FEW_EVENTS):
+        cause = "preemptions"
     return Bad(
         cause,
-        f"{pod.name} yields {rate:.1f} tokens/s against its usual {usual[_TOKENS].mean:.0f}, "
+        f"{pod.name} yields {rate:.1f} tokens/s against its usual {usual_rate:.0f}, "
         f"with about {running:.0f} requests running and {waiting:.0f} waiting",
-        evidence(
-            tokens_per_second=rate,
-            usual_tokens_per_second=usual[_TOKENS].mean,
-            running=running,
-            waiting=waiting,
-        ),
+        evidence(tokens_per_second=rate, usual_tokens_per_second=usual_rate, running=running, waiting=waiting),
         _ADVICE[cause].worded(pod.speaks.words),
         since_ms,
-        "critical" if window.now_ms - since_ms >= settings.critical_seconds * 1000 else "warning",
+        "critical" if now_ms - since_ms >= settings.critical_seconds * 1000 else "warning",
+        bottleneck="kv_cache" if cause == "preemptions" else None,
+        comparison=Comparison(rate, usual_rate),
+        excess=fraction / share,
+        may_open=not (_is_busy_with_prompts(pod, usual, both) or (cause == "deferred" and is_running_dry(pod.series))),
     )
 
 
-def _is_crawling(usual: Learned, period: Period, fraction: float) -> bool:
-    """Few tokens for each request too, or it would only be little traffic."""
-    in_flight_seconds, generated = _in_flight_seconds(period), period.work["generation_tokens"]
-    if (
-        period.work["token_gap_seconds_count"]
-        and not period.waiting_seconds
-        and in_flight_seconds < _FEW_REQUESTS * period.seconds
-    ):
-        # A scrape can catch one short request by chance. The gaps between tokens add up to the true time.
-        in_flight_seconds = min(in_flight_seconds, _TIME_OVER_GAPS * period.work["token_gap_seconds_sum"])
-    return (
-        in_flight_seconds >= period.seconds
-        and generated / period.seconds <= fraction * usual[_TOKENS].mean
-        and generated / in_flight_seconds <= fraction * usual[_TOKENS_PER_REQUEST].mean
-    )
+def _share_of_usual(usual: Learned, period: Period) -> float | None:
+    """Returns the output as a share of the usual, in all or for each request, whichever is more.
+
+    Few tokens in all are only little traffic. Returns None if there was too little work to show a collapse.
+    """
+    in_flight, rate = period.in_flight, _tokens_per_second(period)
+    if period["token_gap_seconds_count"] and not period["waiting"] and in_flight < _FEW_REQUESTS:
+        # A scrape can catch one short request by chance. The gaps between tokens add up to about half the true time.
+        in_flight = min(in_flight, 2 * period["token_gap_seconds_sum"] / period.seconds)
+    for_each = rate / in_flight / usual[_TOKENS_PER_REQUEST].mean if in_flight else math.inf if rate else 0.0
+    share = max(rate / usual[_TOKENS].mean, for_each)
+    return share if in_flight >= 1 or share > _MOST_FRACTION else None
 
 
 def _is_busy_with_prompts(pod: PodHistory, usual: Learned, period: Period) -> bool:
-    if period.work["prompt_tokens"] / period.seconds > usual[_PROMPTS].mean:
+    if period["prompt_tokens"] / period.seconds > usual[_PROMPTS].mean:
         return True
     # A long prompt is counted only at its end. Until then the cache rises with no more requests running.
     series = pod.series
-    start = series.start_of_last(round(period.seconds * 1000), at_least=3)
-    usage = known(series["kv_usage"], start)
-    has_risen = len(usage) > 2 and all(after > before for before, after in pairwise(usage))
+    start = series.start_of_last(round(period.seconds * 1000), MIN_READINGS)
+    usage = known(series.since("kv_usage", start))
+    has_risen = len(usage) >= MIN_READINGS and all(after > before for before, after in pairwise(usage))
     return has_risen and series.running[-1] <= series.running[start] and usage[-1] > _PREFILL_CACHE_RISE * usage[0]
 
 
-def _figures(look: Look, settings: Settings) -> str:
-    usual = sum(look.usual(_TOKENS, name).mean for name in look.lately)
-    now = sum(period.work["generation_tokens"] / period.seconds for period in look.lately.values())
+def _figures(facts: Facts, settings: Settings) -> str:
+    usual = sum(facts.baselines.of_pod(name)[_TOKENS].mean for name in readouts.lately(facts))
+    now = sum(map(_tokens_per_second, readouts.lately(facts).values()))
     return (
-        f"{now:.0f} tokens/s {look.span}, against a usual {usual:.0f} when busy; "
+        f"{now:.0f} tokens/s {readouts.span(facts)}, against a usual {usual:.0f} when busy; "
         f"it takes a busy pod under {settings.fraction:.0%} of its own"
     )
 
@@ -169,8 +182,8 @@ RULE = Rule(
         _figures,
         (
             readouts.series("generation_tokens"),
-            readouts.periods(_SPAN_PERIODS),
-            readouts.learned(_TOKENS, _MIN_LEARNED_PERIODS),
+            readouts.periods(SHORT_PERIODS),
+            readouts.learned(_TOKENS, JUDGED_PERIODS),
         ),
     ),
     charts=Charts(
@@ -182,7 +195,8 @@ RULE = Rule(
     ),
     resolve_after_ms=30_000,
     is_periodic=True,
-    baselines=(_TOKENS, _PROMPTS, _TOKENS_PER_REQUEST),
+    baselines=(*_OF_PODS, *_OF_MEAN_POD),
+    about_queues=("deferred",),
     pauses_learning=True,
     shows=(Condition.SERVES_LESS, Condition.DELAYS),
     yields=(Yield((Condition.STALLED,), "supersede", ("deferred",)),),

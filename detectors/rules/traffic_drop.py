@@ -1,19 +1,32 @@
 """A group's traffic has fallen abruptly while its pods are fine."""
 
-import math
 from collections.abc import Sequence
-from functools import partial
 from statistics import fmean, median
+from typing import NamedTuple
 
 from detectors import panels, readouts
-from detectors.analysis.new_normal import ending
-from detectors.analysis.statuses import is_failing
-from detectors.baselines.levels import SPREADS, Floor, Level
-from detectors.baselines.named import SHORT_MEMORY, Baseline, Learned, Lesson, is_warm
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.failures import is_failing
+from detectors.diagnosis.workload import Workload
 from detectors.panels import Charts
-from detectors.readouts import Look, Readout, Standing
+from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Yield
-from detectors.verdicts import GROUP, Advice, Bad, Verdicts, evidence
+from detectors.stats.baselines import SHORT_MEMORY, Baseline, Learned, is_warm
+from detectors.stats.departure import Reference, departure
+from detectors.stats.models import FadingNormal, Floor
+from detectors.stats.noise import RARE, relative_error
+from detectors.verdicts import (
+    GROUP,
+    SHARE_TO_STAY,
+    Advice,
+    Assessment,
+    Bad,
+    Comparison,
+    RuleState,
+    Verdict,
+    Within,
+    evidence,
+)
 from detectors.window.group import Traffic, Window
 from detectors.window.periods import JUDGED_PERIODS
 
@@ -21,8 +34,6 @@ _MIN_FALL_SHARE = 0.55  # One large client that finishes takes up to half.
 _MIN_SHORTENING = 0.7  # The mix of lengths alone moves the tokens for each request by half.
 _MIN_SHARE_BELOW_LOWEST = 0.6  # An hour does not show the very lowest that traffic goes.
 _STEADY_SHARE = 0.2  # Traffic that dips further below its median may also pause.
-_EACH_PERIOD_SHARE = 0.7  # Of the margin, in every period, so that no single pause decides.
-_SHARE_TO_STAY = 0.6
 _MOST_FALL_SHARE = 0.95  # However insensitive, next to no traffic is a drop.
 # Three minutes before, it was this much higher and not yet far below the usual. The evening's decline is slower.
 _ABRUPT_FACTOR, _USUAL_SHARE_BEFORE = 1.5, 0.5
@@ -39,92 +50,103 @@ _ADVICE = {
 }
 
 
-def _mean_rate(lesson: Lesson, learned: Learned, name: str) -> float | None:
-    # Silence before the first request is no traffic to warm up on.
-    has_begun = learned[_REQUESTS].samples or any(each.requests_per_second for each in lesson.traffic)
-    return fmean(getattr(each, name) for each in lesson.traffic) if lesson.traffic and has_begun else None
+class _Rates(NamedTuple):
+    """One of a group's rates, over the judged periods."""
+
+    whole: float
+    periods: Sequence[float]
+    pods: Sequence[float] = ()
 
 
-def _fewest_requests(lesson: Lesson, learned: Learned) -> float | None:
-    is_under_way = learned[_REQUESTS].samples > JUDGED_PERIODS  # Before that, traffic was only beginning.
-    return min(each.requests_per_second for each in lesson.traffic) if lesson.traffic and is_under_way else None
+def _rates(traffic: Sequence[Traffic], what: str) -> _Rates:
+    rates = [each.requests_per_second if what == "requests" else each.tokens_per_second for each in traffic]
+    return _Rates(sum(rates) / len(rates), rates)
 
 
-_REQUESTS = Baseline("requests_per_second", Level, partial(_mean_rate, name="requests_per_second"), SHORT_MEMORY)
-_TOKENS = Baseline("tokens_per_second", Level, partial(_mean_rate, name="tokens_per_second"), SHORT_MEMORY)
-_FEWEST_REQUESTS = Baseline("fewest_requests_per_second", Floor, _fewest_requests)
+def _once_begun(value: float, learned: Learned) -> float | None:
+    """Silence before the first request is no traffic to warm up on."""
+    return value if value or learned[_USUAL["requests"]].samples else None
 
 
-def assess(window: Window, settings: LearnedSettings, context: Context) -> Verdicts:
-    learned, announced, recent = context.baselines.group, context.open_now.get(GROUP), window.traffic[-JUDGED_PERIODS:]
-    usual_requests, usual_tokens = learned[_REQUESTS], learned[_TOKENS]
-    if len(recent) < JUDGED_PERIODS or not is_warm(usual_requests, window.period_ms):
+def _once_under_way(value: float, learned: Learned) -> float | None:
+    return value if learned[_USUAL["requests"]].samples > JUDGED_PERIODS else None
+
+
+def _mean_of(what: str) -> Baseline[FadingNormal]:
+    def measure(traffic: Sequence[Traffic]) -> float:
+        return _rates(traffic, what).whole
+
+    return Baseline(f"{what}_per_second", FadingNormal, measure, "traffic", SHORT_MEMORY, vet=_once_begun)
+
+
+_USUAL: dict[str, Baseline[FadingNormal]] = {what: _mean_of(what) for what in _ADVICE}
+_FEWEST_REQUESTS = Baseline(
+    "fewest_requests_per_second",
+    Floor,
+    lambda each: min(_rates(each, "requests").periods),
+    "traffic",
+    vet=_once_under_way,
+)
+
+
+def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessment:
+    window, learned = facts.window, facts.baselines.group
+    usual, floor, recent = learned[_USUAL["requests"]], learned[_FEWEST_REQUESTS], window.traffic[-JUDGED_PERIODS:]
+    if len(recent) < JUDGED_PERIODS or not is_warm(usual, window.period_ms):
         return {}
-    seconds, share = (
-        JUDGED_PERIODS * window.period_ms / 1000,
-        settings.margin_share(announced is not None, _SHARE_TO_STAY),
-    )
-    chance_share = _chance_share(usual_requests.mean * seconds)
-    requests, tokens = [each.requests_per_second for each in recent], [each.tokens_per_second for each in recent]
-    is_below_all = _is_below_all(requests, learned[_FEWEST_REQUESTS], seconds, share)
-    if is_below_all or _has_fallen(requests, usual_requests, chance_share, share):
-        cause, now, usual = "requests", fmean(requests), usual_requests.mean
-    elif _has_fallen(tokens, usual_tokens, chance_share, share) and _end_early(
-        recent, usual_tokens.mean / usual_requests.mean, share
-    ):
-        cause, now, usual = "tokens", fmean(tokens), usual_tokens.mean
-    else:
-        cause = announced.cause if announced else "requests"
-        now, usual = (fmean(tokens), usual_tokens.mean) if cause == "tokens" else (fmean(requests), usual_requests.mean)
-        return {
-            GROUP: ending(announced, f"{cause}_per_second", now, usual, "its traffic", f"{{:.3g}} {cause}/s".format)
-        }
-    earlier = [getattr(each, f"{cause}_per_second") for each in window.traffic[:-JUDGED_PERIODS]]
-    is_abrupt = max(earlier, default=0) > max(_ABRUPT_FACTOR * now, _USUAL_SHARE_BEFORE * usual)
-    if announced is None and (window.ends_batch_job or not (is_abrupt and _pods_are_fine(window))):
-        return {}
-    return {
-        GROUP: Bad(
-            announced.cause if announced else cause,
-            f"{window.group} is down to {now:.3g} {cause}/s from {usual:,.{0 if usual >= 100 else 1}f} "
-            "while its pods are fine",
-            evidence(**{f"{cause}_per_second": now, f"usual_{cause}_per_second": usual}),
-            _ADVICE[announced.cause if announced else cause],
-            window.now_ms - JUDGED_PERIODS * window.period_ms,
+    seconds, sensitivity = JUDGED_PERIODS * window.period_ms / 1000, settings.sensitivity
+
+    def fall(what: str, reference: Reference, least_share: float, requests_per_second: float) -> float:
+        # Few requests fall short of their mean by chance, however steady they were while it was learned.
+        share = max(
+            min(least_share, _MOST_FALL_SHARE * sensitivity), RARE * relative_error(requests_per_second * seconds)
         )
-    }
+        if reference.value <= 0:
+            return 0.0
+        return departure(_rates(recent, what), lambda rate: reference.fall(rate, share * reference.value), sensitivity)
+
+    excesses = {what: fall(what, learned[each].reference, _MIN_FALL_SHARE, usual.mean) for what, each in _USUAL.items()}
+    # Traffic that varies much has a wide spread. If it never pauses, it is compared with its lowest instead.
+    below_lowest = fall("requests", Reference(floor.lowest), _MIN_SHARE_BELOW_LOWEST, floor.lowest)
+    if below_lowest > max(excesses["requests"], SHARE_TO_STAY) and floor.lowest >= _STEADY_SHARE * median(floor.values):
+        excesses["requests"] = below_lowest
+    if excesses["tokens"] >= SHARE_TO_STAY:
+        shortening = _shortening(recent, learned[_USUAL["tokens"]].mean / usual.mean) if usual.mean else 0.0
+        excesses["tokens"] = min(excesses["tokens"], shortening / min(_MIN_SHORTENING / sensitivity, _MOST_FALL_SHARE))
+    return {GROUP: {what: _verdict(window, what, learned[_USUAL[what]].mean, each) for what, each in excesses.items()}}
 
 
-def _chance_share(expected_requests: float) -> float:
-    """Few requests fall short of their mean by chance, however steady they were while it was learned."""
-    return SPREADS / math.sqrt(max(expected_requests, 1))
+def _shortening(recent: Sequence[Traffic], usual_tokens_per_request: float) -> float:
+    """Returns by what share the answers were shorter than usual in every period."""
+    if any(each.tokens_per_second and not each.requests_per_second for each in recent):
+        return 0.0
+    lengths = (each.tokens_per_second / each.requests_per_second for each in recent if each.requests_per_second)
+    return 1 - max(lengths, default=0.0) / usual_tokens_per_request
 
 
-def _has_fallen(rates: Sequence[float], usual: Level, chance_share: float, share: float) -> bool:
-    if usual.mean <= 0:
-        return False
-    margin = max(min(_MIN_FALL_SHARE, _MOST_FALL_SHARE / share), chance_share) * usual.mean
-    return (
-        usual.score(fmean(rates), margin) <= -share and usual.score(max(rates), margin) <= -_EACH_PERIOD_SHARE * share
+def _verdict(window: Window, what: str, usual: float, excess: float) -> Verdict:
+    now = _rates(window.traffic[-JUDGED_PERIODS:], what).whole
+    if excess < SHARE_TO_STAY:
+        return Within(Comparison(now, usual), "its traffic", f"{what}_per_second", f"{{:.3g}} {what}/s".format)
+    before = max(_rates(window.traffic, what).periods[:-JUDGED_PERIODS], default=0)
+    return Bad(
+        what,
+        f"{window.group} is down to {now:.3g} {what}/s from {usual:,.{0 if usual >= 100 else 1}f} "
+        "while its pods are fine",
+        evidence(**{f"{what}_per_second": now, f"usual_{what}_per_second": usual}),
+        _ADVICE[what],
+        window.now_ms - JUDGED_PERIODS * window.period_ms,
+        comparison=Comparison(now, usual),
+        excess=excess,
+        may_open=before > max(_ABRUPT_FACTOR * now, _USUAL_SHARE_BEFORE * usual) and _pods_are_fine(window),
     )
-
-
-def _is_below_all(rates: Sequence[float], usual: Floor, seconds: float, share: float) -> bool:
-    is_steady = usual.lowest >= _STEADY_SHARE * median(usual.values or [0.0])
-    fall = share * max(_MIN_SHARE_BELOW_LOWEST, _chance_share(usual.lowest * seconds))
-    return is_steady and usual.score(max(rates)) < 1 - fall
-
-
-def _end_early(recent: Sequence[Traffic], usual_tokens_per_request: float, share: float) -> bool:
-    most = (1 - min(share * _MIN_SHORTENING, _MOST_FALL_SHARE)) * usual_tokens_per_request
-    return all(each.tokens_per_second <= most * each.requests_per_second for each in recent)
 
 
 def _pods_are_fine(window: Window) -> bool:
     """Pods that are down, frozen, queueing or failing serve less without being sent less."""
     pods = [
         pod
-        for pod in window.expected_pods()
+        for pod in window.expected
         if pod.has_answered
         and not pod.terminating
         and window.now_ms - (pod.failing_since_ms or window.now_ms) < _LONG_DOWN_MS
@@ -139,13 +161,11 @@ _ALL_REQUESTS = panels.FINISHED.for_whole_group().against("usual_requests_per_se
 _ALL_TOKENS = panels.TOKENS.for_whole_group()
 
 
-def _figures(look: Look, settings: LearnedSettings) -> str | Standing:
-    if len(recent := look.window.traffic[-JUDGED_PERIODS:]) < JUDGED_PERIODS:
-        return Standing("warming_up", "its count of requests has had a gap")
+def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
+    if len(recent := facts.window.traffic[-JUDGED_PERIODS:]) < JUDGED_PERIODS:
+        return RuleState("warming_up", "its count of requests has had a gap")
     now = fmean(each.requests_per_second for each in recent)
-    return (
-        f"{now:.3g} requests/s {look.span}, against a usual {look.usual(_REQUESTS).mean:.3g}; it takes an abrupt fall"
-    )
+    return f"{now:.3g} requests/s {readouts.span(facts)}, against a usual {facts.baselines.group[_USUAL['requests']].mean:.3g}; it takes an abrupt fall"
 
 
 RULE = Rule(
@@ -154,11 +174,15 @@ RULE = Rule(
     noun="fall in traffic",
     defaults=LearnedSettings(),
     assess=assess,
-    readout=Readout(_figures, (readouts.series("finished", "first_token_seconds"), readouts.learned(_REQUESTS))),
+    keeps_cause=True,
+    expected_under={Workload.BATCH_JOB_FINISHING: ()},
+    readout=Readout(
+        _figures, (readouts.series("finished", "first_token_seconds"), readouts.learned(_USUAL["requests"]))
+    ),
     charts=Charts((_ALL_REQUESTS, _ALL_TOKENS, panels.RUNNING, panels.SIZE), {"tokens": (_ALL_TOKENS, _ALL_REQUESTS)}),
     resolve_after_ms=30_000,
     is_periodic=True,
-    baselines=(_REQUESTS, _TOKENS, _FEWEST_REQUESTS),
+    baselines=(*_USUAL.values(), _FEWEST_REQUESTS),
     pauses_learning=True,
     yields=(Yield((Condition.SERVES_LESS,)),),
 )

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from detectors.window.periods import PERIOD_MS
+
 BUSY_QUEUE = 2  # A busy engine often has a request or two waiting for its next step.
-_FILLING_MS = 30_000  # The clients that were held up reach the scheduler over a few scrapes.
 # A queue that grows this far past what was left is an overload of its own.
 _REGROWN_FACTOR, _REGROWN_REQUESTS = 1.2, 10
 _STUCK_MS = 300_000  # Without a new low for this long, there is no end to it in sight.
@@ -18,7 +19,8 @@ class Backlog:
     lowest_at_ms: int = 0
 
     def goes_on(self, now_ms: int, waiting: float) -> bool:
-        if now_ms - self.since_ms <= _FILLING_MS or not self.lowest_at_ms:
+        # The clients that were held up reach the scheduler over a few scrapes.
+        if now_ms - self.since_ms <= PERIOD_MS or not self.lowest_at_ms:
             self.peak, self.lowest, self.lowest_at_ms = max(self.peak, waiting), waiting, now_ms
             return True
         if waiting < self.lowest:

@@ -5,8 +5,6 @@ from typing import Literal, NamedTuple
 
 Signal = Literal["first_token", "token_gap", "queue", "request", "errors"]
 
-KEPT_MS = 3_600_000
-
 
 @dataclass(frozen=True, slots=True)
 class Objective:

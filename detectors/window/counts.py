@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 SIZE_SETTLES_MS = 25_000  # A rolling deploy's extra pod comes and goes faster.
-SIZE_CHANGES_SPAN_MS = 7_200_000  # Holds several slow autoscaler cycles, yet keeps the list short.
-_HOUR_MS = 3_600_000
+HOUR_MS = 3_600_000
+SIZE_CHANGES_SPAN_MS = 2 * HOUR_MS  # Holds several slow autoscaler cycles, yet keeps the list short.
 _QUEUED_HOURS = 7 * 24  # Less than a week would miss a queue that forms on one weekday.
 
 
@@ -34,7 +34,7 @@ class QueuedTime:
     ms_by_hour: dict[int, int] = field(default_factory=dict)
 
     def observe(self, time_ms: int, queued_ms: int) -> None:
-        hour = time_ms // _HOUR_MS
+        hour = time_ms // HOUR_MS
         if hour not in self.ms_by_hour:
             self.ms_by_hour = {h: ms for h, ms in self.ms_by_hour.items() if 0 <= hour - h < _QUEUED_HOURS}
         self.ms_by_hour[hour] = self.ms_by_hour.get(hour, 0) + queued_ms

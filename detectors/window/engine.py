@@ -1,46 +1,58 @@
 """What is remembered of one engine: its series, and the few facts that outlast them."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from statistics import median
 
 from detectors.samples import EngineSample
+from detectors.window.periods import PERIOD_MS
 from detectors.window.probing import Probing
 from detectors.window.series import OF_ENGINE, Series, known
 
-CACHE_NEARLY_FULL = 0.95
-# One dip, as a large request ends, must not restart the count of minutes spent nearly full.
-_CACHE_SMOOTHING_MS = 30_000
+# A cache-bound engine swings between about 0.73 and 1.0, so a cache that is about full has a mean well below 1.
+ABOUT_FULL, CACHE_NEARLY_FULL = 0.8, 0.95
 _PREEMPTION_LULL_MS = 25_000  # A cache-bound engine preempts more often than this, and a healthy one less.
-_CACHE_HAS_ROOM = 0.8  # Above this the cache, and not a cap, may be what holds requests back.
-_NEAR_PEAK = 0.9  # Requests end between steps, so a capped engine often reads a little less.
 _PROGRESS_COUNTERS = ("generation_tokens", "prompt_tokens", "steps")
+_read_row = attrgetter(*OF_ENGINE)
+
+
+def row_of(sample: EngineSample) -> tuple[float | None, ...]:
+    """Where finished requests are not counted, those whose queue time was observed stand in for them."""
+    row: tuple[float | None, ...] = _read_row(sample)
+    if sample.finished is None and sample.queue_seconds:
+        place = OF_ENGINE["finished"]
+        return (*row[:place], sample.queue_seconds.count, *row[place + 1 :])
+    return row
 
 
 @dataclass(slots=True)
 class EngineHistory:
     seen_at_ms: int
-    series: Series = field(default_factory=Series)
+    series: Series = field(default_factory=lambda: Series(OF_ENGINE))
     awake: bool = True
-    # The progress counters as last seen, which may be longer ago than the series reach.
+    # These are as last given, which may be longer ago than the series reach.
     counters: dict[str, float] = field(default_factory=dict)
-    # Whether a progress counter moved since the reading before. None if that cannot be told.
+    kv_usage: float | None = None
+    preemptions: float | None = None
+    # Whether a progress counter has moved since the reading before. None if that cannot be told.
     progressed: bool | None = None
     progressed_at_ms: int | None = None
     # The last round in which it held requests or slept.
     busy_at_ms: int = 0
-    # Since when work has been present without progress, and the readings that confirmed it.
+    # Since when it has had work without progress, and how many readings have confirmed that.
     flat_since_ms: int | None = None
     flat_readings: int = 0
+    # When each of its recent freezes began and ended.
+    freezes: list[tuple[int, int]] = field(default_factory=list)
+    # Since when, until when and how many clients gathered while it read idle, which may turn out to be a freeze.
+    gathered: tuple[int, int, float] | None = None
     cache_moved_at_ms: int | None = None
     cache_nearly_full_since_ms: int | None = None
     # The current run of preemptions, from its first reading to its last.
     preempting_since_ms: int | None = None
     preempted_at_ms: int = 0
-    # The most requests ever seen running, which the concurrency cap cannot be below.
+    # The most requests ever seen running. The concurrency cap cannot be lower.
     peak_running: float = 0.0
-    # The readings since then in which requests waited although the cache had room. At the peak, they show the cap.
-    queued_at_peak: int = 0
-    queued_below_peak: int = 0
     max_running: float | None = None
     # The last round in which it was stalled or asleep, or had just come back.
     disturbed_at_ms: int | None = None
@@ -49,12 +61,12 @@ class EngineHistory:
 
     @property
     def has_answered_probe(self) -> bool:
-        """And nothing has happened since that would put the answer in doubt."""
+        """Whether it has answered a probe, and nothing has since put that answer in doubt."""
         return self.probing is not None and self.probing.proof == "answered"
 
     @property
     def has_ignored_probe(self) -> bool:
-        """And has shown no sign of life since it was sent."""
+        """Whether it has left a probe unanswered, and has shown no sign of life since."""
         return self.probing is not None and self.probing.proof == "unanswered"
 
     @property
@@ -62,85 +74,70 @@ class EngineHistory:
         return self.series.running[-1] + self.series.waiting[-1]
 
     def counters_fell(self, sample: EngineSample) -> bool:
-        """All of them, as in a restart. One alone falls when a body is cut off within its number."""
+        """Whether all the counters fell, as in a restart. One alone falls when a body is cut off within its number."""
         for name, before in self.counters.items():
             if before and ((now := getattr(sample, name)) is None or now >= before):
                 return False
         return any(self.counters.values())
 
     def observe(self, now_ms: int, sample: EngineSample) -> None:
-        running, waiting = sample.running, sample.waiting
-        assert running is not None
-        assert waiting is not None
-        self._track_progress(sample)
-        self._track_preemptions(now_ms, sample)
-        cache_before = self.series.last_known("kv_usage")
-        self.series.append(now_ms, running, waiting, OF_ENGINE, OF_ENGINE.row_of(sample))
-        self.seen_at_ms = now_ms
-        self.awake = sample.awake is not False
-        self.max_running = sample.max_running
-        self._track_peak(running, waiting, (sample.kv_usage or 0) < _CACHE_HAS_ROOM)
+        running, waiting = sample.running or 0.0, sample.waiting or 0.0
+        self.series.append(now_ms, running, waiting, row_of(sample))
+        self.seen_at_ms, self.awake, self.max_running = now_ms, sample.awake is not False, sample.max_running
+        self.progressed = self._has_progressed(sample)
         if self.progressed:
             self.progressed_at_ms = now_ms
+        if running > self.peak_running:
+            self.peak_running = running
         if not self.awake:
-            self.disturbed_at_ms = now_ms
-        if running or waiting or not self.awake:
+            self.disturbed_at_ms = self.busy_at_ms = now_ms
+        if self.awake and (running or waiting):
             self.busy_at_ms = now_ms
-        self._track_flatness(now_ms)
-        if sample.kv_usage is not None:
-            if cache_before is not None and sample.kv_usage != cache_before and sample.running:
+            if self.progressed or self.flat_since_ms is None:
+                self.flat_since_ms, self.flat_readings = now_ms, 0
+            elif self.progressed is False:
+                self.flat_readings += 1
+        else:
+            self.flat_since_ms, self.flat_readings = None, 0
+        if sample.preemptions != self.preemptions or self.preempting_since_ms is not None:
+            self._track_preemptions(now_ms, sample.preemptions)
+        if (usage := sample.kv_usage) is not None:
+            if running and usage != self.kv_usage and self.kv_usage is not None:
                 self.cache_moved_at_ms = now_ms
-            self._track_full_cache(now_ms, sample.kv_usage)
+            self.kv_usage = usage
+            if (usage > CACHE_NEARLY_FULL) != (self.cache_nearly_full_since_ms is not None):
+                self._track_full_cache(now_ms)
 
-    def _track_progress(self, sample: EngineSample) -> None:
-        counters, changes, has_fallen = self.counters, {}, False
+    def _has_progressed(self, sample: EngineSample) -> bool | None:
+        counters, rises, has_fallen = self.counters, {}, False
         for name in _PROGRESS_COUNTERS:
             if (now := getattr(sample, name)) is None:
                 continue
-            if (before := counters.get(name)) is None or now >= before:
-                counters[name] = now
-                if before is not None:
-                    changes[name] = now - before
-            else:
-                # One that alone has fallen was cut off, and its return to the true count is no progress.
+            before, counters[name] = counters.get(name), now
+            if before is None:
+                continue
+            if now < before:
+                # A counter that alone has fallen was cut off, and its return to the true count is no progress.
                 del counters[name]
                 has_fallen = True
-        if has_fallen or not changes:
-            self.progressed = None
-        elif "generation_tokens" in changes:  # Old releases count steps while idle, so tokens decide where they exist.
-            self.progressed = bool(changes["generation_tokens"] or changes.get("prompt_tokens"))
-        else:
-            self.progressed = changes["steps"] > 0 if "steps" in changes else None
+            rises[name] = now > before
+        if has_fallen:
+            return None
+        if "generation_tokens" in rises:  # Old releases count steps while idle, so tokens decide where they exist.
+            return rises["generation_tokens"] or rises.get("prompt_tokens", False)
+        return rises.get("steps")
 
-    def _track_peak(self, running: float, waiting: float, has_room: bool) -> None:
-        if running > self.peak_running:
-            self.peak_running, self.queued_at_peak, self.queued_below_peak = running, 0, 0
-        if waiting and has_room and self.progressed:
-            # One request may wait by chance, so several count double.
-            self.queued_at_peak += (running == self.peak_running) * (1 + (waiting > 1))
-            self.queued_below_peak += running < _NEAR_PEAK * self.peak_running - 1
-
-    def _track_flatness(self, now_ms: int) -> None:
-        if not self.in_flight or not self.awake:
-            self.flat_since_ms, self.flat_readings = None, 0
-        elif self.progressed or self.flat_since_ms is None:
-            self.flat_since_ms, self.flat_readings = now_ms, 0
-        elif self.progressed is False:
-            self.flat_readings += 1
-
-    def _track_preemptions(self, now_ms: int, sample: EngineSample) -> None:
-        if sample.preemptions is not None and self.series.last_known("preemptions") not in (None, sample.preemptions):
-            if self.preempting_since_ms is None:
-                self.preempting_since_ms = now_ms
-            self.preempted_at_ms = now_ms
+    def _track_preemptions(self, now_ms: int, count: float | None) -> None:
+        if count is not None and self.preemptions not in (None, count):
+            self.preempting_since_ms, self.preempted_at_ms = self.preempting_since_ms or now_ms, now_ms
         elif now_ms - self.preempted_at_ms >= _PREEMPTION_LULL_MS:
             self.preempting_since_ms = None
+        if count is not None:
+            self.preemptions = count
 
-    def _track_full_cache(self, now_ms: int, kv_usage: float) -> None:
+    def _track_full_cache(self, now_ms: int) -> None:
+        """One dip, as a large request ends, must not restart the count of minutes spent nearly full."""
         if self.cache_nearly_full_since_ms is None:
-            if kv_usage > CACHE_NEARLY_FULL:
-                self.cache_nearly_full_since_ms = now_ms
-        elif kv_usage <= CACHE_NEARLY_FULL:
-            recent = known(self.series["kv_usage"], self.series.start_of_last(_CACHE_SMOOTHING_MS, at_least=3))
-            if median(recent) <= CACHE_NEARLY_FULL:
-                self.cache_nearly_full_since_ms = None
+            self.cache_nearly_full_since_ms = now_ms
+        elif median(known(self.series.since("kv_usage", self.series.start_of_last(PERIOD_MS, 3)))) <= CACHE_NEARLY_FULL:
+            self.cache_nearly_full_since_ms = None

@@ -1,69 +1,56 @@
-"""Arithmetic on histograms, and the form in which periods keep them."""
+"""Arithmetic on histograms, and the packed form in which periods keep them."""
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
-from struct import pack
-from typing import NamedTuple
 
 from detectors.signals import Histogram
 
-
-class _Place(NamedTuple):
-    start: int
-    bounds: list[float]
+# Each histogram's name and bounds.
+Shapes = tuple[tuple[str, tuple[float, ...]], ...]
 
 
 @lru_cache(maxsize=256)
-def _places_of(shapes: tuple[tuple[str, tuple[float, ...]], ...]) -> dict[str, _Place]:
-    """Shared by all servers that have these bounds."""
-    places, start = {}, 0
-    for name, bounds in shapes:
-        places[name] = _Place(start, list(bounds))
-        start += 2 + len(bounds)
-    return places
+def _shared(shapes: Shapes) -> Shapes:
+    """Most servers have the same bounds, which are then held only once."""
+    return shapes
 
 
-class Histograms(Mapping[str, Histogram]):
-    """Packed, since they are most of a period's size and are seldom asked for. Each has a bucket for every bound."""
+@dataclass(slots=True)
+class Snapshot:
+    """A pod's cumulative histograms at one time."""
 
-    __slots__ = ("_numbers", "_places")
+    shapes: Shapes
+    # For one histogram after another: its sum, its count and its buckets.
+    numbers: "array[float]"
 
-    def __init__(self, histograms: Mapping[str, Histogram]) -> None:
-        self._places = _places_of(tuple([(name, tuple(each.bounds)) for name, each in histograms.items()]))
-        numbers: list[float] = []
-        for each in histograms.values():
-            numbers += each.sum, each.count, *each.buckets
-        self._numbers = array("d", pack(f"{len(numbers)}d", *numbers))
+    def __post_init__(self) -> None:
+        self.shapes = _shared(self.shapes)
 
-    def __getitem__(self, name: str) -> Histogram:
-        start, bounds = self._places[name]
-        total, count, *buckets = self._numbers[start : start + 2 + len(bounds)].tolist()
-        return Histogram(total, count, bounds, buckets)
+    @classmethod
+    def of(cls, histograms: Iterable[tuple[str, Histogram | None]]) -> "Snapshot":
+        shapes, numbers = [], []
+        for name, each in histograms:
+            if each:
+                shapes.append((name, tuple(each.bounds)))
+                numbers += each.sum, each.count, *each.buckets
+        return cls(tuple(shapes), array("d", numbers))
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def since(self, before: "Histograms") -> "Histograms":
-        """What has been observed between the two, as far as their bounds agree."""
-        if self._places is not before._places:
-            pairs = ((name, observed_between(before.get(name), now)) for name, now in self.items())
-            return Histograms({name: between for name, between in pairs if between})
-        rises = [b - a if b > a else 0.0 for a, b in zip(before._numbers, self._numbers, strict=True)]
-        observed = Histograms.__new__(Histograms)
-        observed._places, observed._numbers = self._places, array("d", pack(f"{len(rises)}d", *rises))
-        return observed
-
-
-NO_HISTOGRAMS = Histograms({})
+    def get(self, wanted: str) -> Histogram | None:
+        start = 0
+        for name, bounds in self.shapes:
+            end = start + 2 + len(bounds)
+            if name == wanted:
+                total, count, *buckets = self.numbers[start:end]
+                return Histogram(total, count, list(bounds), buckets)
+            start = end
+        return None
 
 
 def summed(histograms: Iterable[Histogram | None]) -> Histogram | None:
-    """None unless all are there, with the same buckets."""
+    """Returns None unless all the histograms are there, with the same buckets."""
     first, *rest = histograms
     if first is None or not first.bounds or len(first.bounds) != len(first.buckets):
         return None
@@ -83,7 +70,7 @@ def observed_between(before: Histogram | None, after: Histogram | None) -> Histo
 
 
 def quantile(share: float, histogram: Histogram | None) -> float | None:
-    """As Prometheus's histogram_quantile: linear within a bucket, and never above the highest bound."""
+    """Works as Prometheus's histogram_quantile does: linear within a bucket, and never above the highest bound."""
     if histogram is None or not histogram.count:
         return None
     rank, lower, below = share * histogram.count, 0.0, 0.0

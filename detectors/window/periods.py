@@ -1,117 +1,165 @@
-"""What a pod did in each half minute: the grain at which latencies, rates and baselines are judged."""
+"""What a pod did in each half minute. Latencies, rates and baselines are judged by these periods."""
 
-import math
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from math import isnan, nan
 from operator import attrgetter
 
 from detectors.samples import EngineSample, PodSample
-from detectors.signals import COLUMNS, ENGINE_SIGNALS, POD_SIGNALS
-from detectors.window.histograms import NO_HISTOGRAMS, Histograms, summed
-from detectors.window.series import OF_ENGINE, OF_POD, WHOLE, Series, known, mean
-from detectors.window.table import Table
-from detectors.window.work import AddedWork, Work
+from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, SIGNALS, Histogram, Signal
+from detectors.window.histograms import Snapshot, observed_between, summed
+from detectors.window.series import OF_ENGINE, OF_POD, Series
 
 PERIOD_MS = 30_000
-# The last three are judged. The three before are learned from, once it is known that nothing followed them.
-JUDGED_PERIODS = 3
+# One period can be a burst, so the quickest rules judge two. Most judge three.
+SHORT_PERIODS, JUDGED_PERIODS = 2, 3
+# The periods before the judged ones are learned from, once it is known that no incident followed them.
 KEPT_PERIODS = 2 * JUDGED_PERIODS
-PERIODS_WITH_BUCKETS = 2  # Buckets are most of a period's size, and percentiles are asked of the last minute only.
 MIN_REQUESTS = 15  # The mean of fewer is decided by one long prompt.
-# Under cache pressure some releases count a waiting prompt's queries over and over.
-_MOST_QUERIES_PER_PROMPT_TOKEN = 1.5
-_MOST_HITS_PER_QUERY = 1.01  # A scrape can fall between the updates of the two counters.
+# The two counters of a hit rate can be out of step. Beyond this factor one of them is wrong.
+_OUT_OF_STEP = 1.5
 _MOST_AT_FIRST_SIGHT = 200  # A counter that appears with more was there before, and an upgrade has begun to read it.
 _LEAST_PREFILL_SHARE = 0.1  # Where the queue takes more of the time, what is left is the error of its estimate.
 
-_ENGINE_COUNTERS = Table({name: signal for name, signal in ENGINE_SIGNALS.items() if signal.kind != "gauge"})
-_POD_COUNTERS = Table({name: signal for name, signal in POD_SIGNALS.items() if signal.kind != "gauge"})
-_GAUGES = [name for name in OF_ENGINE.names if COLUMNS[name].signal.kind == "gauge"]
-_POD_GAUGES = [name for name in OF_POD.names if COLUMNS[name].signal.kind == "gauge"]
-_START_ABSENT = [name for name, column in COLUMNS.items() if column.signal.starts_absent]
-_WITH_BUCKETS = [name for name, signal in ENGINE_SIGNALS.items() if signal.has_buckets]
+
+def _names(signals: Mapping[str, Signal], kind: str) -> list[str]:
+    return [name for name, signal in signals.items() if signal.kind == kind]
+
+
+_HISTOGRAMS, _ENGINE_COUNTERS, _POD_COUNTERS = (
+    _names(ENGINE_SIGNALS, "histogram"),
+    _names(ENGINE_SIGNALS, "counter"),
+    _names(POD_SIGNALS, "counter"),
+)
+_ENGINE_GAUGES, _POD_GAUGES = ([name for name in each if SIGNALS[name].kind == "gauge"] for each in (OF_ENGINE, OF_POD))
+_WITH_BUCKETS = [name for name in _HISTOGRAMS if SIGNALS[name].has_buckets]
+_read_histograms, _read_engine, _read_pod = (attrgetter(*n) for n in (_HISTOGRAMS, _ENGINE_COUNTERS, _POD_COUNTERS))
+
+COUNTERS = (*_ENGINE_COUNTERS, *(f"{name}_{part}" for name in _HISTOGRAMS for part in ("sum", "count")), *_POD_COUNTERS)
+COLUMNS = (*COUNTERS, "running", "waiting", *_ENGINE_GAUGES, *_POD_GAUGES, "seconds", "engine_seconds")
+PLACES = {name: place for place, name in enumerate(COLUMNS)}
+_START_ABSENT = [PLACES[name] for name in _POD_COUNTERS if SIGNALS[name].starts_absent]
 
 
 @dataclass(slots=True)
 class Period:
-    """One pod's half minute, or several added up."""
+    """The totals of one pod's half minute, or of several added up, by column.
 
-    work: Work
-    seconds: float
-    engine_seconds: float
-    fewest_waiting: float
-    # Of its fullest engine.
-    kv_usage: float | None
+    A counter's column holds its increase, and a gauge's its mean times the seconds, both summed over the engines.
+    A column that the pod does not export is not `in` the period, and reads as 0.
+    """
+
+    row: "array[float]"
+    # A bit for each column that was given.
+    given: int
+    fewest_waiting: float = 0.0
+    # The mean use of the fullest engine's cache.
+    kv_usage: float | None = None
     # False if the pod was new, stalled, asleep or just back in that time.
-    is_calm: bool
-    histograms: Histograms = field(default_factory=lambda: NO_HISTOGRAMS)
+    is_calm: bool = True
+
+    def __getitem__(self, column: str) -> float:
+        return self.row[PLACES[column]]
+
+    def __contains__(self, column: str) -> bool:
+        return bool(self.given >> PLACES[column] & 1)
 
     def ratio(self, column: str, per: str) -> float | None:
-        return self.work[column] / total if (total := self.work[per]) else None
+        return self.row[PLACES[column]] / total if (total := self.row[PLACES[per]]) else None
 
     @property
-    def running_seconds(self) -> float:
-        return self.work["running"]
+    def seconds(self) -> float:
+        return self.row[-2]
 
     @property
-    def waiting_seconds(self) -> float:
-        return self.work["waiting"]
+    def engine_seconds(self) -> float:
+        return self.row[-1]
 
     @property
-    def gap(self) -> float | None:
+    def in_flight(self) -> float:
+        """The mean number of requests that ran or waited on a pod."""
+        return (self["running"] + self["waiting"]) / self.row[-2]
+
+    @property
+    def requests(self) -> float:
+        return self.row[PLACES["first_token_seconds_count"]] or self.row[PLACES["finished"]]
+
+    @property
+    def counts_requests(self) -> bool:
+        return "first_token_seconds_count" in self or "finished" in self
+
+    @property
+    def token_gap(self) -> float | None:
+        """The mean inter-token latency."""
         return self.ratio("token_gap_seconds_sum", "token_gap_seconds_count")
 
     @property
     def first_token(self) -> float | None:
+        """The mean time to first token."""
         return self.ratio("first_token_seconds_sum", "first_token_seconds_count")
 
     @property
     def queue_seconds(self) -> float:
         """Queue time is observed only when a request ends, so the queue's length may tell of more, by Little's law."""
-        observed = self.ratio("queue_seconds_sum", "queue_seconds_count")
-        return max(observed or 0.0, self.waiting_seconds / max(self.requests, 1))
+        observed, waiting = self.ratio("queue_seconds_sum", "queue_seconds_count") or 0.0, self["waiting"]
+        return max(observed, waiting / max(self.requests, 1)) if waiting else observed
 
     @property
     def prefill_seconds(self) -> float | None:
-        """The time to the first token, outside the queue."""
+        """The time to first token that was not spent in the queue."""
         first_token = self.first_token
         return max(first_token - self.queue_seconds, _LEAST_PREFILL_SHARE * first_token) if first_token else None
 
     @property
     def hit_rate(self) -> float | None:
-        return hit_rate_of(self.work["prefix_hits"], self.work["prefix_queries"], self.work["prompt_tokens"])
-
-    @property
-    def requests(self) -> float:
-        return self.work["first_token_seconds_count"] or self.work["finished"]
-
-    @property
-    def counts_requests(self) -> bool:
-        return "first_token_seconds_count" in self.work or "finished" in self.work
+        """Under cache pressure, some releases count a waiting prompt's queries over and over."""
+        hits, queries = self["prefix_hits"], self["prefix_queries"]
+        is_sound = 0 < queries <= _OUT_OF_STEP * self["prompt_tokens"] and hits <= _OUT_OF_STEP * queries
+        return min(1.0, hits / queries) if is_sound else None
 
     @property
     def computed_prompt_tokens(self) -> float:
-        return max(0.0, self.work["prompt_tokens"] - self.work["prefix_hits"])
+        return max(0.0, self["prompt_tokens"] - self["prefix_hits"])
+
+    @property
+    def tokens_per_second(self) -> float:
+        """The tokens that one engine computed, for prompts and answers."""
+        return (self["generation_tokens"] + self.computed_prompt_tokens) / self.row[-1]
 
     @property
     def tokens_per_step(self) -> float:
-        """From the time between tokens, since several API servers each count the steps."""
-        return (self.work["generation_tokens"] + self.computed_prompt_tokens) / self.engine_seconds * (self.gap or 0)
+        """This comes from the inter-token latency, since several API servers each count the steps."""
+        return self.tokens_per_second * (self.token_gap or 0)
 
 
-def hit_rate_of(hits: float, queries: float, prompted: float) -> float | None:
-    # More hits than queries means that one of the two counters was missing or frozen for a part of the time.
-    is_sound = 0 < queries <= _MOST_QUERIES_PER_PROMPT_TOKEN * prompted and hits <= _MOST_HITS_PER_QUERY * queries
-    return min(1.0, hits / queries) if is_sound else None
+def period_of(amounts: Mapping[str, float]) -> Period:
+    """Returns a period that has these columns."""
+    return Period(array("d", [amounts.get(name, 0.0) for name in COLUMNS]), bits_of(amounts))
 
 
-_addable_fields = attrgetter("work", "seconds", "engine_seconds", "fewest_waiting", "kv_usage", "is_calm")
+def bits_of(columns: Iterable[str]) -> int:
+    return sum(1 << PLACES[name] for name in columns if name in PLACES)
 
 
-def combined(periods: Sequence[Period]) -> Period:
-    """Periods of one pod after another, or of several pods. Percentiles are not carried over."""
-    work, seconds, engine_seconds, fewest_waiting, kv_usage, is_calm = zip(*map(_addable_fields, periods), strict=True)
-    return Period(AddedWork(work), sum(seconds), sum(engine_seconds), min(fewest_waiting), mean(kv_usage), all(is_calm))
+def combined(periods: Sequence[Period], weights: Sequence[float] | None = None) -> Period:
+    """Adds up the periods of one pod after another, or of several pods."""
+    import numpy as np  # A scraper closes no periods, and need not load it.
+
+    rows, given, fewest_waiting, usages, is_calm = [], 0, periods[0].fewest_waiting, [], True
+    for period in periods:
+        rows.append(period.row)
+        given |= period.given
+        is_calm &= period.is_calm
+        if period.fewest_waiting < fewest_waiting:
+            fewest_waiting = period.fewest_waiting
+        if period.kv_usage is not None:
+            usages.append(period.kv_usage)
+    table = np.frombuffer(b"".join(rows)).reshape(len(rows), -1)
+    totals = np.add.reduce(table if weights is None else table * np.array(weights)[:, None])
+    usage = sum(usages) / len(usages) if usages else None
+    return Period(array("d", totals.tobytes()), given, fewest_waiting, usage, is_calm)
 
 
 @dataclass(slots=True)
@@ -119,11 +167,12 @@ class Periods:
     """A pod's last periods without a break between them, the newest last."""
 
     kept: list[Period] = field(default_factory=list)
-    # How things stood as the last period closed.
+    # The time, the number of engines and the counters as the last period closed. A missing counter is NaN.
     closed_at_ms: int = 0
     engines: int = 0
-    counters: Work = field(default_factory=lambda: Work({}))
-    histograms: Histograms = field(default_factory=lambda: NO_HISTOGRAMS)
+    counters: "array[float]" = field(default_factory=lambda: array("d"))
+    # The histograms at the last few closes. They are large, and percentiles are asked of the last minute only.
+    snapshots: list[Snapshot] = field(default_factory=list)
 
     def close(
         self,
@@ -136,62 +185,70 @@ class Periods:
         is_calm: bool,
     ) -> None:
         counters = _counters(pod, engines)
-        totals = ((name, summed(map(attrgetter(name), engines))) for name in _WITH_BUCKETS)
-        histograms = Histograms({name: total for name, total in totals if total})
         if self.engines == len(engines):
-            length_ms, before = now_ms - self.closed_at_ms, _appeared(counters) | dict(self.counters)
-            seconds, engine_seconds = (WHOLE.get(n, n) for n in (length_ms / 1000, length_ms / 1000 * len(engines)))
-            work = {
-                name: count - earlier if count > earlier else 0.0
-                for name, count in counters.items()
-                if (earlier := before.get(name)) is not None
-            }
-            kv_usage = _add_gauges(work, of_engines, length_ms)
-            for name in _POD_GAUGES:
-                if (level := mean(server.since(name, server.start_of_last(length_ms)))) is not None:
-                    work[name] = level * seconds
-            observed = histograms.since(self.histograms)
+            length_ms, before = now_ms - self.closed_at_ms, self.counters
+            for place in _START_ABSENT:
+                if isnan(before[place]) and counters[place] <= _MOST_AT_FIRST_SIGHT:
+                    before[place] = 0.0
+            gauges, kv_usage = _gauges(of_engines, server, length_ms)
+            amounts = [now - earlier for now, earlier in zip(counters, before, strict=True)] + gauges
+            amounts += length_ms / 1000, length_ms / 1000 * len(engines)
+            row = array("d", [amount if amount > 0 else 0.0 for amount in amounts])
             fewest_waiting = min(of_pod.waiting[of_pod.start_of_last(length_ms) :])
-            period = Period(Work(work), seconds, engine_seconds, fewest_waiting, kv_usage, is_calm, observed)
+            period = Period(row, _given(bytes(map(isnan, amounts))), fewest_waiting, kv_usage, is_calm)
             self.kept = [*self.kept[1 - KEPT_PERIODS :], period]
-            for older in self.kept[:-PERIODS_WITH_BUCKETS]:
-                older.histograms = NO_HISTOGRAMS
         else:
-            self.kept = []
-        self.closed_at_ms, self.engines = now_ms, len(engines)
-        self.counters, self.histograms = Work(counters), histograms
+            self.kept, self.snapshots = [], []
+        self.closed_at_ms, self.engines, self.counters = now_ms, len(engines), array("d", counters)
+        totals = [(name, summed([getattr(engine, name) for engine in engines])) for name in _WITH_BUCKETS]
+        self.snapshots = [*self.snapshots[-SHORT_PERIODS:], Snapshot.of(totals)]
 
     def last(self, count: int, now_ms: int) -> list[Period]:
-        """That many calm periods up to now, or none."""
+        """Returns that many calm periods up to now, or none."""
         periods = self.kept[-count:]
-        is_whole = self.closed_at_ms == now_ms and len(periods) == count
-        return periods if is_whole and all(period.is_calm for period in periods) else []
+        if self.closed_at_ms != now_ms or len(periods) != count:
+            return []
+        for period in periods:
+            if not period.is_calm:
+                return []
+        return periods
+
+    def observed(self, histogram: str, count: int) -> Histogram | None:
+        """Returns what a histogram has observed in the last one or two periods."""
+        if len(self.snapshots) <= count:
+            return None
+        return observed_between(self.snapshots[-1 - count].get(histogram), self.snapshots[-1].get(histogram))
 
 
-def _counters(pod: PodSample, engines: Sequence[EngineSample]) -> dict[str, float]:
-    """Those that the pod has, or all of its engines."""
-    of_engines = _ENGINE_COUNTERS.row_of(engines[0])
-    for engine in engines[1:]:
-        pairs = zip(of_engines, _ENGINE_COUNTERS.row_of(engine), strict=True)
-        of_engines = [None if total is None or count is None else total + count for total, count in pairs]
-    counts = zip(_ENGINE_COUNTERS.names + _POD_COUNTERS.names, (*of_engines, *_POD_COUNTERS.row_of(pod)), strict=True)
-    return {name: count for name, count in counts if count is not None}
+@lru_cache(maxsize=256)
+def _given(is_missing: bytes) -> int:
+    return sum(1 << place for place, missing in enumerate(is_missing) if not missing)
 
 
-def _appeared(counters: dict[str, float]) -> dict[str, float]:
-    """What stood before, for the counters that have no series until their first event."""
-    return {name: 0.0 for name in _START_ABSENT if counters.get(name, math.inf) <= _MOST_AT_FIRST_SIGHT}
+def _counters(pod: PodSample, engines: Sequence[EngineSample]) -> list[float]:
+    """A counter is known if the pod gives it, or all of its engines do."""
+    rows = []
+    for engine in engines:
+        row = [nan if count is None else count for count in _read_engine(engine)]
+        for histogram in _read_histograms(engine):
+            row += (nan, nan) if histogram is None else (histogram.sum, histogram.count)
+        rows.append(row)
+    totals = rows[0] if len(rows) == 1 else list(map(sum, zip(*rows, strict=True)))
+    return totals + [nan if count is None else count for count in _read_pod(pod)]
 
 
-def _add_gauges(work: dict[str, float], engines: Sequence[Series], length_ms: int) -> float | None:
-    """Returns the fullest engine's mean cache use."""
-    usages = []
+def _gauges(engines: Sequence[Series], server: Series, length_ms: int) -> tuple[list[float], float | None]:
+    """Returns the gauges' columns, and the mean use of the fullest engine's cache."""
+    seconds, totals, fullest = length_ms / 1000, [nan] * (2 + len(_ENGINE_GAUGES)), None
     for series in engines:
         start = series.start_of_last(length_ms)
-        means = {"running": mean(series.running, start), "waiting": mean(series.waiting, start)}
-        means |= {name: mean(series.since(name, start)) for name in _GAUGES}
-        for name, level in means.items():
+        count = len(series) - start
+        means: list[float | None] = [sum(series.running[start:]) / count, sum(series.waiting[start:]) / count]
+        means += [series.mean(name, start) for name in _ENGINE_GAUGES]
+        for place, level in enumerate(means):
             if level is not None:
-                work[name] = work.get(name, 0.0) + level * length_ms / 1000
-        usages.append(means["kv_usage"])
-    return max(known(usages), default=None)
+                totals[place] = level * seconds if isnan(totals[place]) else totals[place] + level * seconds
+        if (usage := means[2 + _ENGINE_GAUGES.index("kv_usage")]) is not None and usage >= (fullest or 0):
+            fullest = usage
+    start = server.start_of_last(length_ms)
+    return totals + [nan if (level := server.mean(n, start)) is None else level * seconds for n in _POD_GAUGES], fullest

@@ -1,6 +1,7 @@
 """What is remembered of one pod: its engines, whether it answers, and its clients."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TypeVar
 
 from detectors.dialects import Dialect, dialect_named
@@ -14,41 +15,37 @@ from detectors.samples import (
     TargetKind,
     pod_gauge,
 )
-from detectors.signals import ENGINE_COLUMNS, Histogram
+from detectors.signals import ENGINE_SIGNALS, Histogram
 from detectors.verdicts import GROUP, Subject
 from detectors.window.backlog import BUSY_QUEUE, Backlog
-from detectors.window.engine import EngineHistory
+from detectors.window.engine import EngineHistory, row_of
 from detectors.window.own_traffic import OwnStatuses
-from detectors.window.periods import PERIOD_MS, Periods
+from detectors.window.periods import PERIOD_MS, SHORT_PERIODS, Periods
 from detectors.window.pod_life import MAX_RESTARTS_KEPT, PodLife
 from detectors.window.probing import Probing, Signs
 from detectors.window.processes import START_TIME_JITTER_SECONDS, Processes
-from detectors.window.series import OF_ENGINE, OF_POD, Readings, Series, increase, known
+from detectors.window.series import OF_ENGINE, OF_POD, Readings, Series, known
 
+HARMLESS_LOST_SCRAPES = 2  # After more in a row, the pod may be down, and routers may have steered around it.
 _NO_GAUGES = Problem("invalid_metrics", "no engine has valid counts of running and waiting requests")
-_HARMLESS_LOST_SCRAPES = 2  # After more, routers may have steered around the pod.
 _SEVERAL_PROCESSES = Problem("several_processes", "two or more processes answer in turn behind its URL")
-_MISSED_REQUESTS = 3  # A lull in which more were to be expected is no chance: the traffic had ended.
-# Thin traffic may have ended in any lull, so only work in the last two usual intervals shows that it goes on.
-_LATELY_MS = 7_500
-_BUSY_READINGS = 2  # One alone may have caught a burst.
 # The last reading with progress may be from after a hang began, and a burst inflates any single one.
 _BEFORE_A_HANG = slice(-5, -2)
-_COUNTED_MS = 60_000  # A share or a quantile needs more events than a rate.
+_read_server_row = attrgetter(*OF_POD)
 
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class PodHistory:
     name: str
     first_seen_ms: int
     seen_at_ms: int
     engines: dict[str, EngineHistory] = field(default_factory=dict)
     # Pod-level values. Left empty for a single engine, whose own series says the same.
-    combined: Series = field(default_factory=Series)
+    combined: Series = field(default_factory=lambda: Series(OF_ENGINE))
     # The pod's own signals, which go on moving when an engine hangs, beside the requests in all of its engines.
-    server: Series = field(default_factory=Series)
+    server: Series = field(default_factory=lambda: Series(OF_POD))
     # The spare files just before progress stopped. A stall can outlast the series.
     usual_spare_files: float | None = None
     node: str | None = None
@@ -70,8 +67,9 @@ class PodHistory:
     watched: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     watched_counts: dict[str, list[tuple[int, Histogram]]] = field(default_factory=dict)
     life: PodLife | None = None
-    # Whether it had traffic when it last stopped answering.
-    was_serving: bool = True
+    # How many of its ranks are not scraped, if that is known, and since when it has had such ranks.
+    unscraped_ranks: float | None = None
+    unscraped_since_ms: int | None = None
     backlog: Backlog | None = None
     processes: Processes = field(default_factory=Processes)
     # The discovery setting that found it.
@@ -88,7 +86,7 @@ class PodHistory:
     own_statuses: OwnStatuses | None = None
     # What rules keep of this pod (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
-    # Not stored. Most rules name every pod in every round.
+    # Not stored.
     subject: Subject = field(default=GROUP, init=False)
 
     def __post_init__(self) -> None:
@@ -103,8 +101,14 @@ class PodHistory:
         return self.life is not None and not self.life.state.ready
 
     @property
+    def has_served(self) -> bool:
+        """Whether it has ever been fit to serve. A pod in a crash loop can answer for a moment without being ready."""
+        is_used = any(engine.progressed_at_ms for engine in self.engines.values())
+        return self.has_answered and (self.life is None or self.life.has_been_ready or is_used)
+
+    @property
     def is_warming_up(self) -> bool:
-        """Whether it has come up before our eyes and is not yet meant to get traffic."""
+        """Whether it has started while we watched, and is not yet meant to get traffic."""
         return self.life is not None and self.disturbed_at_ms is not None and self.life.is_warming_up(self.seen_at_ms)
 
     @property
@@ -127,7 +131,7 @@ class PodHistory:
         if sample.watched:
             self.watched = _with(self.watched, now_ms, sample.watched, PERIOD_MS)
         if sample.watched_counts:
-            self.watched_counts = _with(self.watched_counts, now_ms, sample.watched_counts, _COUNTED_MS)
+            self.watched_counts = _with(self.watched_counts, now_ms, sample.watched_counts, SHORT_PERIODS * PERIOD_MS)
         usable = {e.engine: e for e in sample.engines if e.running is not None and e.waiting is not None}
         problem = sample.problem or (None if usable or sample.kind != "model" else _NO_GAUGES)
         # A recording may leave the labels off a failed scrape.
@@ -138,13 +142,17 @@ class PodHistory:
         if problem:
             self._record_failure(now_ms, problem)
             return
-        was_away = self.is_down
-        if self.failed_scrapes > _HARMLESS_LOST_SCRAPES:
+        was_away = self.problem is not None and self.is_down
+        if self.failed_scrapes > HARMLESS_LOST_SCRAPES:
             self.disturbed_at_ms, self.backlog = now_ms, Backlog(now_ms) if was_away and self.engines else None
         self.problem, self.failing_since_ms, self.failed_scrapes = None, None, 0
-        self.has_answered, self.dialect = True, sample.dialect
+        self.has_answered, self.dialect, self.unscraped_ranks = True, sample.dialect, sample.unscraped_ranks
         if not usable:
             return
+        if not sample.unscraped_ranks:
+            self.unscraped_since_ms = None
+        elif self.unscraped_since_ms is None or self.is_warming_up:  # A starting pod's ranks come up one by one.
+            self.unscraped_since_ms = now_ms
         self._forget_restarted(now_ms, sample, usable, was_away)
         self.gets_probes = sample.probes is not None
         if sample.probes or self.own_statuses:
@@ -153,24 +161,24 @@ class PodHistory:
             self._observe_engine(now_ms, name, reading)
         if self.own_statuses:
             self._weigh_probes(now_ms, sample)
-        engines = list(usable.values())
         if len(self.engines) > 1:
+            engines = list(usable.values())
             running, waiting = pod_gauge("running", engines) or 0.0, pod_gauge("waiting", engines) or 0.0
-            self.combined.append(now_ms, running, waiting, OF_ENGINE, _row_of_all(engines))
+            self.combined.append(now_ms, running, waiting, _row_of_all(engines))
         self._observe_server(now_ms, sample)
         if self.backlog:
             self._observe_backlog(now_ms, self.backlog)
-        if self.processes.are_several(now_ms):
+        if self.restarted_at_ms and self.processes.are_several(now_ms):
             # Its counters are those of one process after another, so nothing can be judged by them.
             self.problem, self.failing_since_ms = _SEVERAL_PROCESSES, self.processes.several_since_ms
-            self.failed_scrapes, self.restarts_ms = _HARMLESS_LOST_SCRAPES + 1, []
+            self.failed_scrapes, self.restarts_ms = HARMLESS_LOST_SCRAPES + 1, []
         if closes_period:
             is_calm = self.disturbed_at_ms is None or self.disturbed_at_ms < self.periods.closed_at_ms
             series = [self.engines[name].series for name in usable]
-            self.periods.close(now_ms, sample, engines, series, self.series, self.server, is_calm)
+            self.periods.close(now_ms, sample, list(usable.values()), series, self.series, self.server, is_calm)
 
     def spare_files(self, readings: slice) -> Readings:
-        """Open files beyond one for each request that the engines report."""
+        """Returns the open files beyond one for each request that the engines report."""
         server = self.server
         columns = server["open_files"][readings], server.running[readings], server.waiting[readings]
         return [
@@ -179,8 +187,6 @@ class PodHistory:
         ]
 
     def drop_before(self, time_ms: int) -> None:
-        if self.server.times_ms and self.server.times_ms[-1] < time_ms:
-            self._note_serving()  # A pod that is down after a gap was not therefore idle.
         for engine in self.engines.values():
             engine.series.drop_before(time_ms)
         if self.combined.times_ms:
@@ -202,13 +208,7 @@ class PodHistory:
             self.disturbed_at_ms = now_ms  # Only now do routers learn of it.
         self.life.observe(now_ms, state)
 
-    def _note_serving(self) -> None:
-        if self.problem is None:
-            self.was_serving = any(map(_is_serving, self.engines.values()))
-
     def _record_failure(self, now_ms: int, problem: Problem) -> None:
-        if self.server or not self.engines:
-            self._note_serving()
         was_down, self.problem = self.is_down, problem
         if self.failing_since_ms is None or was_down != self.is_down:
             self.failing_since_ms, self.failed_scrapes = now_ms, 0
@@ -236,7 +236,8 @@ class PodHistory:
             self.engines = {
                 name: each for name, each in self.engines.items() if name in usable and name not in restarted
             }
-            self.combined, self.server, self.periods, self.usual_spare_files = Series(), Series(), Periods(), None
+            self.combined, self.server = Series(OF_ENGINE), Series(OF_POD)
+            self.periods, self.usual_spare_files = Periods(), None
             self.restarts_ms = [*self.restarts_ms[1 - MAX_RESTARTS_KEPT :], now_ms]
             if not self.engines:
                 self.own_statuses = None
@@ -297,7 +298,7 @@ class PodHistory:
                 running += engine.series.running[-1]
                 waiting += engine.series.waiting[-1]
                 all_progressed &= engine.progressed is True
-        self.server.append(now_ms, running, waiting, OF_POD, OF_POD.row_of(sample))
+        self.server.append(now_ms, running, waiting, _read_server_row(sample))
         if all_progressed:
             self.usual_spare_files = None
         elif self.usual_spare_files is None:
@@ -305,27 +306,10 @@ class PodHistory:
             self.usual_spare_files = min(earlier) if earlier else None
 
 
-def _is_serving(engine: EngineHistory) -> bool:
-    series = engine.series
-    if not series or engine.in_flight:
-        return bool(series)
-    if engine.progressed_at_ms is None or engine.progressed_at_ms < series.times_ms[0]:
-        return False
-    lull_ms, active_ms = series.times_ms[-1] - engine.progressed_at_ms, engine.progressed_at_ms - series.times_ms[0]
-    if lull_ms > _LATELY_MS:
-        return False
-    # Progress within a long interval may be old. An engine that always held several requests and now has none says so.
-    if len(series) > 1 and series.times_ms[-1] - series.times_ms[-2] > _LATELY_MS:
-        before = series.running[-1 - _BUSY_READINGS : -1]
-        if min(before) > _MISSED_REQUESTS:
-            return False
-    return (increase(series["finished"], 0) or 0) * lull_ms <= _MISSED_REQUESTS * active_ms
-
-
 def _with(
     kept: dict[str, list[tuple[int, T]]], now_ms: int, values: dict[str, T], span_ms: int
 ) -> dict[str, list[tuple[int, T]]]:
-    """Enough readings for an increase over that span."""
+    """Adds the values, and keeps enough readings for an increase over that span."""
     before = {name: kept.get(name, []) for name in values}
     return {
         name: [*([each for each in readings if now_ms - each[0] <= span_ms] or readings[-1:]), (now_ms, values[name])]
@@ -336,8 +320,8 @@ def _with(
 def _row_of_all(engines: list[EngineSample]) -> Readings:
     """A pod's counters are means for one engine, so that pods of any size compare."""
     row: list[float | None] = []
-    for name, values in zip(OF_ENGINE.names, zip(*map(OF_ENGINE.row_of, engines), strict=True), strict=True):
-        if ENGINE_COLUMNS[name].signal.kind == "gauge":
+    for name, values in zip(OF_ENGINE, zip(*map(row_of, engines), strict=True), strict=True):
+        if ENGINE_SIGNALS[name].kind == "gauge":
             row.append(pod_gauge(name, engines))
         else:
             row.append(None if None in values else sum(values) / len(values))

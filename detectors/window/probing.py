@@ -9,8 +9,8 @@ from detectors.window.own_traffic import OwnWork
 
 ANSWER_HOLDS_MS = 600_000  # The scraper asks again within half of this while the suspicion lasts.
 _GAUGE_LAG_MS = max(dialect.stale_gauges_ms for dialect in DIALECTS)  # They can show a probe that is over.
-_GAVE_UP = 3  # So many clients that leave unserved put an answer in doubt. One or two have reasons of their own.
-_WAITING = 3  # So many more clients than when an engine stopped. The count of open files is off by a few.
+# One or two clients come or leave for reasons of their own, and the count of open files is off by as many.
+SEVERAL_CLIENTS = 3
 _BYPASSED = "only the health route answered, which does not ask the scheduler, and clients are not served"
 
 
@@ -86,7 +86,7 @@ class Probing:
 
     def _is_in_doubt(self, now_ms: int, signs: Signs) -> bool:
         has_new_work, self.in_flight = signs.in_flight > self.in_flight, min(self.in_flight, signs.in_flight)
-        return has_new_work or self.gave_up >= _GAVE_UP or now_ms - self.proved_at_ms > ANSWER_HOLDS_MS
+        return has_new_work or self.gave_up >= SEVERAL_CLIENTS or now_ms - self.proved_at_ms > ANSWER_HOLDS_MS
 
     def _is_belied(self, probe: Probe | None, signs: Signs) -> bool:
         """A health route goes on answering while the scheduler, or the way to it, is stuck."""
@@ -94,8 +94,8 @@ class Probing:
             return False
         last = self.result
         have_left_since = last is not None and last.bypassed_scheduler and last.outcome != "unanswered"
-        return (have_left_since and self.gave_up >= _GAVE_UP) or (
-            signs.in_flight > 0 and signs.more_clients >= _WAITING
+        return (have_left_since and self.gave_up >= SEVERAL_CLIENTS) or (
+            signs.in_flight > 0 and signs.more_clients >= SEVERAL_CLIENTS
         )
 
     def _take(self, now_ms: int, probe: Probe, signs: Signs, has_siblings: bool) -> None:

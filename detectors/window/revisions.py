@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from detectors.window.histograms import NO_HISTOGRAMS
 from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
-from detectors.window.work import Work
 
 MAX_REVISIONS = 6  # With more at once, the label names pods or their owners, and no rollout.
 COLD_START_MS = 180_000  # Of traffic. Kernels are compiled and caches filled in this time.
@@ -17,21 +15,6 @@ _PERIODS_KEPT = 20
 _SETTLED_MS = 900_000
 # Of revisions that are there at first sight, one is new only if its processes are this young, and this much younger.
 _YOUNG_MS, _YOUNGER_MS = 3_600_000, 300_000
-_COLUMNS = (
-    *("token_gap_seconds_sum", "token_gap_seconds_count", "first_token_seconds_sum", "first_token_seconds_count"),
-    *(
-        "generation_tokens",
-        "prompt_tokens",
-        "prefix_hits",
-        "waiting",
-        "running",
-        "kv_usage",
-        "draft_tokens",
-        "accepted_draft_tokens",
-    ),
-    *("finished", "failed", "cut_off", "empty_answers", "corrupted", "accepted_length"),
-    *("http_requests", "http_client_errors", "http_server_errors", "rejected"),
-)
 _SIGNS_OF_TRAFFIC = ("generation_tokens", "prompt_tokens", "finished", "http_client_errors", "http_server_errors")
 
 
@@ -166,16 +149,11 @@ def _warm_periods(revision: Revision, pods: list[PodHistory], now_ms: int, perio
     warm = []
     for pod in pods:
         for period in pod.periods.last(1, now_ms):
-            if not any(period.work[name] for name in _SIGNS_OF_TRAFFIC):
+            if not any(period[name] for name in _SIGNS_OF_TRAFFIC):
                 continue
             was_running = pod.disturbed_at_ms is None and revision.baseline is None
             # A pod that drains takes no new requests, and is unlike one that serves.
             if (was_running or pod.served_ms >= COLD_START_MS) and not pod.terminating:
                 warm.append((pod.revision_since_ms, pod.name, period))
             pod.served_ms += period_ms
-    return {name: _trimmed(period) for _, name, period in sorted(warm, key=lambda entry: entry[:2])[:_PODS_KEPT]}
-
-
-def _trimmed(period: Period) -> Period:
-    work = Work({name: period.work[name] for name in _COLUMNS if period.work[name]})
-    return replace(period, work=work, histograms=NO_HISTOGRAMS)
+    return {name: replace(period) for _, name, period in sorted(warm, key=lambda entry: entry[:2])[:_PODS_KEPT]}

@@ -30,10 +30,16 @@ class RouterHistory:
     current: RouterPeriod | None = None
     periods: list[RouterPeriod] = field(default_factory=list)
 
+    @property
+    def is_asked(self) -> bool:
+        """Whether requests came to the routers in the last period."""
+        return any(period.requests or period.errors for period in self.periods[-1:])
+
     def observe(self, samples: list[RouterSample]) -> None:
-        before, self.latest = {sample.router: sample for sample in self.latest}, samples
+        earlier_samples, self.latest = self.latest, samples
         if not samples:
             return
+        before = {sample.router: sample for sample in earlier_samples}
         period = self.current = self.current or RouterPeriod()
         if queues := [sample.queue_size for sample in samples if sample.queue_size is not None]:
             period.queue_sizes.append(sum(queues))

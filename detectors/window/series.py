@@ -1,85 +1,36 @@
-"""The recent readings of one engine or pod, a row of numbers for each."""
+"""The recent readings of one engine or pod, as packed columns."""
 
-import struct
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
 from math import isnan, nan
-from operator import itemgetter
-from typing import Any
 
 from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, Signal
-from detectors.window.table import Table, picker
 
 Readings = Sequence[float | None]
+# By a column's name, its place in a row.
+Layout = Mapping[str, int]
 
 
-def _table(signals: Mapping[str, Signal]) -> Table:
-    return Table({name: each for name, each in signals.items() if each.each_round and name not in _ALWAYS_GIVEN})
+def _layout_of(signals: Mapping[str, Signal]) -> Layout:
+    names = [name for name, signal in signals.items() if signal.each_round and name not in ("running", "waiting")]
+    return {name: place for place, name in enumerate(names)}
 
 
-_ALWAYS_GIVEN = ("running", "waiting")
-OF_ENGINE, OF_POD, OF_NOTHING = _table(ENGINE_SIGNALS), _table(POD_SIGNALS), _table({})
-_KEPT = frozenset({*OF_ENGINE.names, *OF_POD.names})
-# Most counts of requests and lengths of periods are among these, so that pods can share the float objects.
-WHOLE = {number: number for number in map(float, range(4096))}
-
-
-class _Layout:
-    """Which columns a series keeps. The others have been `fixed` all along: not given, or 0."""
-
-    def __init__(self, table: Table, fixed: tuple[tuple[str, float | None], ...]) -> None:
-        self.table, self.fixed = table, dict.fromkeys(_KEPT - set(table.names)) | dict(fixed)
-        self.places = {name: place for place, name in enumerate(n for n in table.names if n not in self.fixed)}
-        self.width, self.pack = len(self.places), struct.Struct(f"{len(self.places)}d").pack
-        self.kept_of = picker(itemgetter, [table.places[name] for name in self.places])
-        self.fixed_of = picker(itemgetter, [table.places[name] for name, _ in fixed])
-        self.fixed_values = tuple(value for _, value in fixed)
-
-
-_layout_of = lru_cache(maxsize=1024)(_Layout)
+OF_ENGINE, OF_POD = _layout_of(ENGINE_SIGNALS), _layout_of(POD_SIGNALS)
 
 
 class Series:
-    """Counters are raw: a restart starts a new series, so they never fall within one."""
+    """Every reading has a time and the running and waiting requests. Its other values form a row, with NaN for gaps.
 
-    __slots__ = ("_layout", "_numbers", "running", "times_ms", "waiting")
+    Counters are raw. A restart starts a new series, so they never fall within one.
+    """
 
-    def __init__(
-        self,
-        times_ms: Sequence[int] = (),
-        running: Sequence[float] = (),
-        waiting: Sequence[float] = (),
-        columns: Mapping[str, Readings] | None = None,
-    ) -> None:
-        self.times_ms = list(times_ms)
-        # Without these two there is no reading.
-        self.running, self.waiting = [*map(WHOLE.get, running, running)], [*map(WHOLE.get, waiting, waiting)]
-        columns = columns or {}
-        # An engine's and a pod's columns have no name in common.
-        table = next((each for each in (OF_ENGINE, OF_POD) if each.places.keys() & columns), OF_NOTHING)
-        self._lay_out(table, columns)
+    __slots__ = ("layout", "rows", "running", "times_ms", "waiting")
 
-    def _lay_out(self, table: Table, columns: Mapping[str, Readings]) -> None:
-        """Row after row, with NaN for a reading that is missing. Lists of floats would take four times the room."""
-        distinct = {name: set(columns.get(name) or [None]) for name in table.names}
-        fixed = tuple((name, value) for name in table.names for value in (None, 0.0) if distinct[name] == {value})
-        self._layout = _layout_of(table, fixed)
-        rows = zip(*(columns[name] for name in self._layout.places), strict=True)
-        self._numbers = array("d", [nan if value is None else value for row in rows for value in row])
-
-    @property
-    def columns(self) -> dict[str, Readings]:
-        """Only of the signals that the server has given."""
-        fixed = self._layout.fixed
-        return {name: self.since(name, 0) for name in self._layout.table.names if fixed.get(name, 0) is not None}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Series) and self._contents() == other._contents()
-
-    def _contents(self) -> list[Readings]:
-        return [self.times_ms, self.running, self.waiting, *(self[name] for name in _KEPT)]
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.times_ms, self.running, self.waiting, self.rows = array("q"), array("d"), array("d"), array("d")
 
     def __len__(self) -> int:
         return len(self.times_ms)
@@ -88,46 +39,30 @@ class Series:
         return self.since(name, 0)
 
     def since(self, name: str, start: int) -> Readings:
-        """A column from the reading with the index `start` on."""
-        layout, start = self._layout, max(start, -len(self.times_ms))
-        if (place := layout.places.get(name)) is None:
-            return [layout.fixed[name]] * len(self.times_ms[start:])
-        column = self._numbers[start * layout.width + place :: layout.width].tolist()
+        """Returns a column from the reading with the index `start` on."""
+        width = len(self.layout)
+        column = self.rows[max(start, -len(self.times_ms)) * width + self.layout[name] :: width].tolist()
         return [None if isnan(value) else value for value in column] if isnan(sum(column)) else column
 
     def at(self, name: str, index: int) -> float | None:
-        """Of a reading that there is."""
-        layout = self._layout
-        if (place := layout.places.get(name)) is None:
-            return layout.fixed[name]
-        value = self._numbers[index * layout.width + place]
+        value = self.rows[index * len(self.layout) + self.layout[name]]
         return None if isnan(value) else value
 
     def last_known(self, name: str) -> float | None:
-        if self.times_ms and (value := self.at(name, -1)) is not None:
-            return value
         return next(reversed(known(self[name])), None)
 
-    def append(self, time_ms: int, running: float, waiting: float, table: Table, row: Readings) -> None:
-        layout = self._layout
-        if table is layout.table and layout.fixed_of(row) == layout.fixed_values:
-            try:
-                self._numbers.frombytes(layout.pack(*layout.kept_of(row)))
-            except struct.error:
-                self._numbers.extend(nan if value is None else value for value in layout.kept_of(row))
-        else:
-            self._lay_out(table, {name: [*self[name], value] for name, value in zip(table.names, row, strict=True)})
+    def append(self, time_ms: int, running: float, waiting: float, row: Iterable[float | None] = ()) -> None:
         self.times_ms.append(time_ms)
-        self.running.append(WHOLE.get(running, running))
-        self.waiting.append(WHOLE.get(waiting, waiting))
+        self.running.append(running)
+        self.waiting.append(waiting)
+        self.rows.fromlist([nan if value is None else value for value in row])
 
     def drop_before(self, time_ms: int) -> None:
         if count := bisect_left(self.times_ms, time_ms):
-            del self.times_ms[:count], self.running[:count], self.waiting[:count]
-            del self._numbers[: count * self._layout.width]
+            del self.times_ms[:count], self.running[:count], self.waiting[:count], self.rows[: count * len(self.layout)]
 
     def start_of_last(self, span_ms: int, at_least: int = 1) -> int:
-        """The index of the first reading within the last `span_ms`, the instant they begin left out."""
+        """Returns the index of the first reading within the last `span_ms`, not counting the instant they begin."""
         times_ms = self.times_ms
         latest = len(times_ms) - at_least
         return bisect_right(times_ms, times_ms[-1] - span_ms, 0, latest) if latest > 0 else 0
@@ -135,29 +70,28 @@ class Series:
     def seconds_since(self, start: int) -> float:
         return (self.times_ms[-1] - self.times_ms[start]) / 1000
 
+    def increase(self, counter: str, start: int) -> float | None:
+        """Returns how much a counter has risen from the reading at `start` to the last, if it was given twice."""
+        first, last = self.at(counter, start), self.at(counter, -1)
+        if first is None or last is None:
+            values = known(self.since(counter, start))
+            if len(values) < 2:
+                return None
+            first, last = values[0], values[-1]
+        return max(0.0, last - first)
+
     def rate(self, counter: str, start: int) -> float | None:
-        """A counter's increase per second, from the reading at `start` to the last."""
-        grown, seconds = increase(self[counter], start), self.seconds_since(start)
+        grown, seconds = self.increase(counter, start), self.seconds_since(start)
         return grown / seconds if grown is not None and seconds else None
 
-
-def known(column: Readings, start: int = 0) -> list[float]:
-    return [value for value in column[start:] if value is not None]
-
-
-def mean(column: Readings, start: int = 0) -> float | None:
-    values: Sequence[Any] = column[start:] if start else column
-    try:
-        return sum(values) / len(values) if values else None
-    except TypeError:  # A missing value is rare, and looking for one would take longer than the sum.
-        return mean(known(values))
+    def mean(self, gauge: str, start: int, end: int | None = None) -> float | None:
+        width = len(self.layout)
+        column = self.rows[start * width + self.layout[gauge] : None if end is None else end * width : width]
+        if isnan(total := sum(column)):
+            column = array("d", [value for value in column if not isnan(value)])
+            total = sum(column)
+        return total / len(column) if column else None
 
 
-def increase(counter: Readings, start: int) -> float | None:
-    first, last = counter[start], counter[-1]
-    if first is None or last is None:
-        values = known(counter, start)
-        if len(values) < 2:
-            return None
-        first, last = values[0], values[-1]
-    return max(0.0, last - first)
+def known(column: Iterable[float | None]) -> list[float]:
+    return [value for value in column if value is not None]

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from detectors.samples import Round
-from detectors.window.pod import PodHistory
+from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
 
 MAX_UNWATCHED_PODS = 200  # A standby with a huge fleet must not bloat the state.
-_FORGET_ROUNDS = 4  # A lost round or two must not restart the time for which a pod has gone unwatched.
 
 
 @dataclass(slots=True)
@@ -24,7 +23,8 @@ class Split:
     pods: dict[str, Unwatched] = field(default_factory=dict)
 
     def note_standby(self, now_ms: int, interval_ms: int, round_: Round, watched: Mapping[str, PodHistory]) -> None:
-        forget_at_ms = now_ms + _FORGET_ROUNDS * max(interval_ms, round_.interval_ms)
+        # A lost round or two must not restart the time for which a pod has gone unwatched.
+        forget_at_ms = now_ms + 2 * HARMLESS_LOST_SCRAPES * max(interval_ms, round_.interval_ms)
         for sample in round_.pods:
             if sample.terminating or _is_watched(watched.get(sample.pod), now_ms):
                 continue

@@ -6,55 +6,61 @@ from dataclasses import dataclass
 from detectors.window.engine import EngineHistory
 from detectors.window.pod import PodHistory
 
-# A lull of a minute or two is not idleness.
-_IDLE_MS = 150_000
+_BUSY_MS = 15_000
 # A crash comes in a lull only by chance, but an autoscaler removes pods because of one, and some wait only this long.
 _SCALED_TO_ZERO_MS = 60_000
-_BUSY_MS = 15_000
-_INVISIBLE_MS = 600_000
+_IDLE_MS = 150_000  # A lull of a minute or two is not idleness.
+INVISIBLE_MS = 600_000
 
 
 @dataclass(slots=True)
 class Use:
-    # For how long pods that could have had a request have had none. None if no request is known of.
+    # For how long pods that could have had a new request have had none. None if no request is known of.
     lull_ms: int | None = None
-    # The last round in which any pod gave its engines' metrics, and the last in which the group had any pod.
+    # Whether those pods were still working on requests when they were last seen.
+    had_requests: bool = False
+    # The last round in which a pod that is fit to serve gave its metrics, and the last in which the group had any pod.
     seen_at_ms: int = 0
     listed_at_ms: int = 0
-    # The last pod to be removed, until another one answers.
+    # The last pod to be removed, until another one serves.
     last_removed: str | None = None
-    # Whether that removal ended a critical incident, which an outage must carry on.
-    was_critical: bool = False
 
     @property
     def is_in_use(self) -> bool:
-        return self.lull_ms is not None and self.lull_ms <= _IDLE_MS
+        return self._has_had_request_within(_IDLE_MS)
 
     @property
     def should_have_pods(self) -> bool:
-        return self.lull_ms is not None and self.lull_ms < _SCALED_TO_ZERO_MS
+        return self._has_had_request_within(_SCALED_TO_ZERO_MS - 1)
 
     @property
     def was_busy(self) -> bool:
-        """Whether requests kept coming until the group was last seen."""
-        return self.lull_ms is not None and self.lull_ms <= _BUSY_MS
+        """Whether the group had requests until it was last seen."""
+        return self._has_had_request_within(_BUSY_MS)
 
     def has_long_been_invisible(self, now_ms: int) -> bool:
-        """True if the model was in use, and nothing has been known of it for so long that someone must look."""
-        return self.is_in_use and now_ms - self.seen_at_ms >= _INVISIBLE_MS
+        """Whether the model was in use, and nothing has been known of it for so long that someone must look."""
+        return self.is_in_use and now_ms - self.seen_at_ms >= INVISIBLE_MS
 
     def observe(self, now_ms: int, interval_ms: int, answering: Sequence[PodHistory], is_routed_to: bool) -> None:
-        if answering:
+        if any(pod.has_served for pod in answering):
             self.seen_at_ms = now_ms
-        if any(not pod.terminating for pod in answering):
-            self.last_removed, self.was_critical = None, False
-        if is_routed_to or any(_is_asked(engine, now_ms) for pod in answering for engine in pod.engines.values()):
-            self.lull_ms = 0
-        elif self.lull_ms is not None and any(not (pod.terminating or pod.is_unready) for pod in answering):
-            self.lull_ms += interval_ms
+        if self.last_removed and any(pod.has_served and not pod.terminating for pod in answering):
+            self.last_removed = None
+        is_asked = is_routed_to or any(_is_asked(each, now_ms) for pod in answering for each in pod.engines.values())
+        if is_asked:
+            # With nothing in flight, the traffic may have ended early in a long interval.
+            is_under_way = is_routed_to or any(pod.server.running[-1] or pod.server.waiting[-1] for pod in answering)
+            self.lull_ms, self.had_requests = 0 if is_under_way else min(interval_ms, 2 * _BUSY_MS), False
+        elif ready := [pod for pod in answering if not (pod.terminating or pod.is_unready)]:
+            self.had_requests = any(pod.server.running[-1] for pod in ready)
+            self.lull_ms = None if self.lull_ms is None else self.lull_ms + interval_ms
 
     def forget(self) -> None:
-        self.lull_ms, self.last_removed, self.was_critical = None, None, False
+        self.lull_ms, self.had_requests, self.last_removed = None, False, None
+
+    def _has_had_request_within(self, span_ms: int) -> bool:
+        return self.had_requests or (self.lull_ms is not None and self.lull_ms <= span_ms)
 
 
 def _is_asked(engine: EngineHistory, now_ms: int) -> bool:
@@ -64,5 +70,5 @@ def _is_asked(engine: EngineHistory, now_ms: int) -> bool:
         return False
     if series.waiting[-1] or (series.running[-1] and not engine.progressed):
         return True
-    before, now = (series.at("prompt_tokens", index) for index in (-2, -1)) if len(series) > 1 else (None, None)
-    return bool(engine.progressed) if before is None or now is None else now > before
+    prompted = series.increase("prompt_tokens", -2) if len(series) > 1 else None
+    return bool(engine.progressed if prompted is None else prompted)

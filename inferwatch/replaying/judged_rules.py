@@ -67,14 +67,14 @@ class JudgedRules:
             self._lacks[key] |= {track.rule: None for track, _ in group.incidents.announced()}
         if (is_known and not group.window.closes_period) or (not is_known and len(self._lacks) >= _MAX_GROUPS):
             return
-        if key.role != INFRASTRUCTURE and not is_known and not group.window.answering_pods():
+        if key.role != INFRASTRUCTURE and not is_known and not group.window.answering:
             return
         lacks = self._lacks.setdefault(key, {})
         asked = [name for name in self._settings.all_rules if lacks.get(name, "") is not None]
-        pods, now_ms = group.window.expected_pods(), group.window.now_ms
+        pods, now_ms = group.window.expected, group.window.now_ms
         is_short = all(now_ms - pod.first_seen_ms + group.window.interval_ms < _LEAST_MS for pod in pods)
         self._unshown = [
-            part for part in self._unshown if not any(map(part.is_shown_by, group.window.answering_pods()))
+            part for part in self._unshown if not any(map(part.is_shown_by, group.window.answering))
         ]
         for name, status in rule_statuses(group, self._settings, asked).items():
             if name in self._blind_rules and status.state != "firing":

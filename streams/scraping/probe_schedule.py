@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from detectors.analysis.suspicion import suspected_engines
+from detectors.diagnosis.suspicion import suspected_engines
 from detectors.rules import engine_stall
 from detectors.samples import MAX_PROBES_PER_POD, PodSample, Probe, Round
 from detectors.settings import Settings

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from detectors import phrases
-from detectors.analysis import probes
+from detectors.diagnosis import probes
 from detectors.errors import describe_failures
 from detectors.fleet import Fleet
 from detectors.incidents.findings import Finding
@@ -86,7 +86,7 @@ def _verdict(fleet: Fleet, findings: list[Finding], watched: str, is_complete: b
 
 
 def _pods(fleet: Fleet) -> list[PodHistory]:
-    return [pod for group in fleet.groups.values() for pod in group.window.expected_pods() if not pod.terminating]
+    return [pod for group in fleet.groups.values() for pod in group.window.expected if not pod.terminating]
 
 
 def _blind_spots(fleet: Fleet) -> Iterator[str]:

@@ -1,1 +1,0 @@
-"""Statistics over series that rules build their verdicts on."""

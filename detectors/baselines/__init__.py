@@ -1,1 +1,0 @@
-"""What is normal: the models, and when they learn."""

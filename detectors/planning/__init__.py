@@ -1,0 +1,1 @@
+"""Capacity, objectives and rollouts."""

@@ -1,0 +1,172 @@
+"""What `engine_stall` tells the reader of each kind of stall."""
+
+from collections.abc import Sequence
+
+from detectors import phrases
+from detectors.diagnosis import probes
+from detectors.diagnosis.freezes import Freeze
+from detectors.diagnosis.stalls import IdleHang, Stall
+from detectors.dialects import SGLANG, VLLM
+from detectors.verdicts import Advice, Bad, Bottleneck, Confidence, evidence
+from detectors.window.pod import PodHistory
+
+_RESTART = "If it does not resume, take the pod out of rotation and restart it; /health stays 200 during a hang."
+_ADVICE = {
+    "no_progress": Advice(
+        (
+            "The engine process is hung: a deadlocked collective, an accelerator fault or a stuck worker.",
+            "Kernel compilation or a deliberate pause, if it resumes within about a minute.",
+        ),
+        (
+            _RESTART,
+            "Before the restart, save {stack_dump} of the engine process and the node's device errors.",
+        ),
+    ),
+    "stale_gauges": Advice(
+        (
+            "Every request was aborted and this release left its gauges frozen, so routers avoid the pod.",
+            "The engine is hung and its clients have given up.",
+        ),
+        ("Send the pod one request. If it answers, the gauges were stale; if not, restart it.",),
+    ),
+    "not_admitting": Advice(
+        (
+            "The request at the head of the queue can never be scheduled and blocks the rest.",
+            "The scheduler is paused, or has leaked its cache blocks.",
+        ),
+        ("Read the scheduler's log for the oldest waiting request. More replicas will not help.", _RESTART),
+    ),
+    "deferred": Advice(
+        ("Waiting requests are deferred, most likely for a KV transfer that does not complete.",),
+        (
+            "Check the KV transfer path: the prefill pods, the connector's log and the network between them.",
+            _RESTART,
+        ),
+    ),
+    "intermittent": Advice(
+        (
+            "Something keeps stopping the engine: CPU throttling, swapping, garbage collection or a faulty link.",
+            "Kernel compilation for new shapes, if the pod is young and the freezes grow rare.",
+        ),
+        (
+            "Take the pod out of rotation, since each freeze holds up all of its requests.",
+            "Check its CPU throttling, its host's memory and its card's errors, and catch a freeze with {stack_dump}.",
+        ),
+    ),
+    "idle_with_clients": Advice(
+        (
+            "The engine hung while idle: the API server accepts requests that never reach the scheduler.",
+            "A gateway's pool of idle connections is growing, if no client gives up.",
+        ),
+        ("Send the pod one request to confirm. Routers see it as empty and will favour it.", _RESTART),
+    ),
+    "idle_hang": Advice(
+        ("The engine hung while idle: the API server accepts requests that never reach the scheduler.",),
+        (
+            f"{_RESTART} Routers see it as empty and will favour it.",
+            "Before the restart, save {stack_dump} of the engine process and the node's device errors.",
+        ),
+    ),
+    "growing_pool": Advice(
+        (
+            "A gateway's pool of idle connections is growing: they open at an even pace, and no client gives up.",
+            "Less likely, the engine has stopped while idle, and its clients are patient.",
+        ),
+        ("Send the pod one request. If it answers, nothing is wrong.",),
+    ),
+    "api_server_busy": Advice(
+        ("The API server is out of CPU, as from tokenizing, templates or media, so requests do not reach the engine.",),
+        (
+            "Give the API server more CPU or more processes, or shed load. Routers see the pod as empty and favour it.",
+            "Look for clients that send very large prompts, images or schemas.",
+        ),
+    ),
+}
+
+
+def describe_stall(pod: PodHistory, name: str, stall: Stall) -> Bad:
+    engine, who = pod.engines[name], phrases.engine_name(pod, name)
+    series, seconds, extra = engine.series, (pod.seen_at_ms - stall.since_ms) / 1000, stall.extra_clients
+    running, waiting, deferred = series.running[-1], series.waiting[-1], series.at("deferred", -1)
+    lasted, unanswered_seconds = phrases.duration(seconds), probes.ignored_seconds([engine])
+    bottleneck: Bottleneck | None = None
+    if running:
+        cause = advice = "no_progress"
+        summary = f"{who} has made no progress for {lasted} with {phrases.counted(running, 'request')} running"
+    else:
+        cause, advice = "not_admitting", "deferred" if deferred else "not_admitting"
+        bottleneck = "deferred" if deferred else "unknown"
+        summary = f"{who} has admitted nothing for {lasted} with {phrases.counted(waiting, 'request')} waiting"
+        summary += f", {'all' if deferred >= waiting else f'{deferred:.0f}'} deferred" if deferred else ""
+    if stall.may_be_stale_gauges:
+        summary, advice = f"{summary}, but its clients have gone, so the gauges may be stale", "stale_gauges"
+    elif extra is not None and extra > 1:  # One may be the scraper.
+        summary += f"; about {extra:.0f} more clients are waiting on it"
+    numbers = evidence(
+        running=running,
+        waiting=waiting,
+        deferred=deferred,
+        kv_usage=series.at("kv_usage", -1),
+        flat_seconds=seconds,
+        stuck_clients=None if extra is None else max(0, extra),
+        unanswered_probe_seconds=unanswered_seconds,
+    )
+    summary += _confirmation(unanswered_seconds)
+    confidence: Confidence = "low" if stall.may_be_stale_gauges else "high"
+    return Bad(
+        cause, summary, numbers, _advice(advice, pod), stall.since_ms, confidence=confidence, bottleneck=bottleneck
+    )
+
+
+def describe_freezes(pod: PodHistory, name: str, pattern: Sequence[Freeze], is_deferred: bool) -> Bad:
+    lengths = [(ended_ms - began_ms) / 1000 for began_ms, ended_ms in pattern]
+    summary = (
+        f"{phrases.engine_name(pod, name)} has frozen {phrases.counted(len(pattern), 'time')} in "
+        f"{phrases.duration((pod.seen_at_ms - pattern[0][0]) / 1000)}, "
+        f"the longest for at least {phrases.duration(max(lengths))}"
+    )
+    return Bad(
+        "intermittent",
+        summary + (", while requests were deferred" if is_deferred else ""),
+        evidence(freezes=len(pattern), longest_freeze_seconds=max(lengths), frozen_seconds=sum(lengths)),
+        _advice("deferred" if is_deferred else "intermittent", pod),
+        pattern[0][0],
+        bottleneck="deferred" if is_deferred else None,
+    )
+
+
+def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Bad:
+    pile, seconds, is_confirmed = hang.clients, (pod.seen_at_ms - hang.since_ms) / 1000, hang.is_confirmed
+    summary = f"{pod.name} reads idle but has served nothing for {phrases.duration(seconds)}"
+    if (clients := pile.connected + pile.gave_up) or not is_confirmed:
+        summary += f" while about {phrases.counted(clients, 'client')} connected"
+    summary += f", of which {pile.gave_up:.0f} gave up" if pile.gave_up else ""
+    summary += f"; its API server uses {hang.cpu_share:.0%} of a core" if hang.cpu_share else ""
+    numbers = evidence(
+        running=0,
+        waiting=0,
+        flat_seconds=seconds,
+        stuck_clients=pile.connected if clients or not is_confirmed else None,
+        gave_up=pile.gave_up,
+        api_server_cpu_share=hang.cpu_share,
+        unanswered_probe_seconds=hang.unanswered_probe_seconds,
+    )
+    cause = "api_server_busy" if hang.cpu_share else "idle_with_clients"
+    return Bad(
+        cause,
+        summary + _confirmation(hang.unanswered_probe_seconds),
+        numbers,
+        _advice("idle_hang" if is_confirmed else "growing_pool" if hang.looks_like_pool else cause, pod),
+        hang.since_ms,
+        "info" if hang.looks_like_pool else "warning",
+        "high" if is_confirmed else "medium",
+    )
+
+
+def _confirmation(seconds: float | None) -> str:
+    return "" if seconds is None else f"; a probe confirmed it, with no answer in {phrases.duration(seconds)}"
+
+
+def _advice(kind: str, pod: PodHistory) -> Advice:
+    is_python = pod.speaks in (VLLM, SGLANG)
+    return _ADVICE[kind].worded({"stack_dump": "`py-spy dump`" if is_python else "a stack dump"})

@@ -1,0 +1,1 @@
+"""Statistics that know nothing of faults: noise, trends, the departure test and the baselines."""
