@@ -57,13 +57,9 @@ def keys_of(partition: int, keys: Iterable[bytes]) -> dict[bytes, Position]:
     return {m[0]: Position(int(m[2]), int(m[3])) for m in matches if m and int(m[1]) == partition}
 
 
-def outdated_keys(partition: int, table: Mapping[bytes, bytes], now: Position) -> list[bytes]:
-    """Those before `now`, but for each older version's last checkpoint, from which a rolled-back worker goes on."""
-    keys = keys_of(partition, table)
-    manifests = sorted((key for key in keys if key.endswith(b"manifest")), key=keys.__getitem__)
-    last = {_version_of(table[key]): key.removesuffix(b"manifest") for key in manifests}
-    kept = tuple(stem for version, stem in last.items() if 0 < version < VERSION)
-    return [key for key, position in keys.items() if position < now and not key.startswith(kept)]
+def outdated_keys(partition: int, keys: Iterable[bytes], now: Position) -> list[bytes]:
+    """The keys of the partition's checkpoints from before `now`."""
+    return [key for key, position in keys_of(partition, keys).items() if position < now]
 
 
 def load_newest(

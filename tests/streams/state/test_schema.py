@@ -1,4 +1,4 @@
-"""The stored state loses nothing to a rename, and a release that is rolled back finds its own."""
+"""The stored state loses nothing to a rename."""
 
 import dataclasses
 import inspect
@@ -117,11 +117,11 @@ def written_later(table, offsets):
     return saved.position, checkpoints.to_entries(0, saved)
 
 
-def test_the_last_checkpoint_of_an_older_version_is_kept_for_a_rollback():
+def test_a_new_checkpoint_outdates_those_of_every_version():
     old = table_in(VERSION_1)
     _, first = written_later(old, 10)
     position, second = written_later(old, 20)
-    assert set(checkpoints.outdated_keys(0, old | first | second, position)) == first.keys()
+    assert set(checkpoints.outdated_keys(0, old | first | second, position)) == old.keys() | first.keys()
 
 
 def test_a_later_version_is_passed_over_for_the_last_that_is_known(caplog):
