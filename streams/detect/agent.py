@@ -70,7 +70,6 @@ class DetectAgent:
         self._owned: dict[int, _Owned] = {}
         # By topic. A write to one of these would wait, and hold up the other partitions.
         self.leaderless: dict[str, frozenset[int]] = {}
-        self.has_status_topic = self._has_written_status = False
         # Those whose last write has failed.
         self._failing_topics: set[str] = set()
         kafka = context.kafka
@@ -87,10 +86,7 @@ class DetectAgent:
 
     @property
     def write_problem(self) -> str | None:
-        """A user who has never been allowed to write the status goes on without it."""
-        spared = set() if self._has_written_status else {self._context.kafka.status_topic}
-        topics = sorted(self._failing_topics - spared)
-        return f"cannot write to {phrases.listed(topics)}" if topics else None
+        return f"cannot write to {phrases.listed(sorted(self._failing_topics))}" if self._failing_topics else None
 
     def refill(self) -> None:
         """Writes all that the compacted topics should hold, after one of them was recreated."""
@@ -218,7 +214,6 @@ class DetectAgent:
             self._failing_topics |= topics
             raise
         self._failing_topics -= topics
-        self._has_written_status |= self._context.kafka.status_topic in topics
 
     async def _produce(self, records: Sequence[Record], partition: int | None) -> None:
         """`send` returns before delivery, and on its own would only log the broker's error."""
@@ -299,7 +294,7 @@ class DetectAgent:
         topic = self._context.kafka.status_topic
         was_failing = topic in self._failing_topics
         for number in self.assigned_partitions() or ():
-            if self.has_status_topic and (owned := self._owned.get(number)):
+            if owned := self._owned.get(number):
                 try:
                     await self._send(owned.dispatch.take_status_records(_now_ms()))
                 except Exception as error:

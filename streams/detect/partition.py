@@ -93,7 +93,8 @@ class Partition:
         self.skip_to(stored.offset)
         arrivals: list[Arrival] = []
         try:
-            arrivals.extend(self._judge(wire.decode(stored.value)))
+            is_rehearsal = bool(stored.freshness and stored.freshness.is_rehearsal)
+            arrivals.extend(self._judge(wire.decode(stored.value), is_rehearsal))
         except wire.BadRecordError as error:
             self._reject(stored, str(error))
         except Exception as error:
@@ -115,11 +116,11 @@ class Partition:
             self.open.events,
         )
 
-    def _judge(self, record: wire.Record) -> Iterator[Arrival]:
+    def _judge(self, record: wire.Record, is_rehearsal: bool) -> Iterator[Arrival]:
         """One record can complete several rounds, and an error in one must not lose the findings of another."""
         whole = self._assembler.add(record) if isinstance(record, wire.RoundPart) else [record]
         for each in whole:
-            stamp = Stamp(each.time_ms, each.scraper.id if isinstance(each, Round) else None)
+            stamp = Stamp(each.time_ms, each.scraper.id if isinstance(each, Round) else None, is_rehearsal)
             judged = judge_record(self.fleet, each, self._context.telemetry)
             for finding in judged.findings:
                 self._announce(finding, stamp)

@@ -20,6 +20,8 @@ class Stamp(NamedTuple):
     time_ms: int
     # None for a worker's clock.
     scraper: str | None = None
+    # Whether the time is that of a recording's round.
+    is_rehearsal: bool = False
 
 
 class Arrival(NamedTuple):
@@ -54,7 +56,8 @@ class Timeliness:
                 self.is_catching_up, self._backlog_ms = False, 0
 
     def freshness(self, stamp: Stamp, now_ms: int) -> Freshness:
-        return Freshness(max(0, now_ms - stamp.time_ms + self._clocks.skew_ms(stamp.scraper)), self._is_rehearsal)
+        age_ms = max(0, now_ms - stamp.time_ms + self._clocks.skew_ms(stamp.scraper))
+        return Freshness(age_ms, stamp.is_rehearsal or self._is_rehearsal)
 
     def freshness_of(self, group: GroupDetector, now_ms: int) -> Freshness:
         """The freshness of the group's newest round."""

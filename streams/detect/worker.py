@@ -18,10 +18,10 @@ from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
 from streams.detect.partition import Context
 from streams.errors import InputError
-from streams.kafka.clients import cannot_join, explaining_read_errors
+from streams.kafka.clients import cannot_join
 from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, TopicLayout, describe_leaderless, describe_topics, ensure_topics
+from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics, ensure_topics
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread
 
@@ -61,14 +61,13 @@ class Worker:
     def __init__(self, kafka: KafkaSettings, settings: Settings, telemetry: Telemetry) -> None:
         self._kafka, self._settings, self._telemetry = kafka, settings, telemetry
         self._trouble: str | None = None
-        # As they were last seen. The status topic is among them once it has been seen.
+        # As they were last seen.
         self._topics: Layout = {}
         self._clocks = ScraperClocks()
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
         self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
-        self._topics |= await in_daemon_thread(self._ensure_status_topic)
         layout: Layout | None = self._topics
         while True:
             if layout:
@@ -78,23 +77,9 @@ class Worker:
             await asyncio.sleep(_RETRY_SECONDS)
             layout = await self._check_topics()
 
-    def _ensure_status_topic(self) -> Layout:
-        try:
-            return ensure_topics(self._kafka, [self._kafka.status_topic])
-        except NotAllowedError as error:
-            log.warning("%s. Going on without it, so `inferwatch status` has nothing to show", error)
-            return {}
-
-    def _keep_topics(self) -> Layout:
-        found = keep_topics(self._kafka, self._topics)
-        if self._kafka.status_topic not in found:
-            with explaining_read_errors(self._kafka.status_topic):  # Somebody may have created it since.
-                found |= describe_topics(self._kafka, [self._kafka.status_topic])
-        return found
-
     async def _check_topics(self) -> Layout | None:
         try:
-            layout = self._topics = await in_daemon_thread(self._keep_topics)
+            layout = self._topics = await in_daemon_thread(lambda: keep_topics(self._kafka, self._topics))
         except InputError as error:
             if str(error) != self._trouble:
                 log.warning("%s; will keep trying", error)
@@ -112,7 +97,6 @@ class Worker:
         app = create_app(self._kafka, samples.partitions, data_folder)
         context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
         agent = DetectAgent(app, context, samples.partitions)
-        agent.has_status_topic = self._kafka.status_topic in layout
         app.finalize()
         watchers = [
             asyncio.create_task(self._until_failure(app)),
@@ -180,7 +164,6 @@ class Worker:
             await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
             now = await self._check_topics() or layout
             agent.leaderless = {name: topic.leaderless for name, topic in now.items()}
-            agent.has_status_topic = kafka.status_topic in now
             new = recreated(layout, now)
             if kafka.checkpoints_topic in new:
                 await _save_state(agent)

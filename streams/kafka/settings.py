@@ -156,8 +156,9 @@ class KafkaSettings(TlsFiles):
 
     @property
     def topics(self) -> list[str]:
-        """Those that a worker cannot do without."""
-        return [self.samples_topic, self.checkpoints_topic, self.alerts_topic, self.open_topic, self.dead_letters_topic]
+        """The topics that a worker uses."""
+        read = [self.samples_topic, self.checkpoints_topic]
+        return [*read, self.alerts_topic, self.open_topic, self.dead_letters_topic, self.status_topic]
 
     def sasl_password(self) -> str | None:
         return read_secret(self.password, self.password_file)

@@ -1,25 +1,20 @@
 """Reads the alerts topic for one receiver, and tells a backlog from a rehearsal and from a slow clock."""
 
-import logging
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
 from streams.kafka.bad_records import BadRecords
-from streams.kafka.clients import REQUEST_TIMEOUT_MS, BrokerError, connect_reader
+from streams.kafka.clients import BrokerError, connect_reader
 from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import LogReader, Stored
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless
 from streams.notify.ledger import Place
 from streams.notify.notice import Notice
-
-log = logging.getLogger(__name__)
 
 # A finding made this long after its round comes from a worker that is catching up.
 _LATE_SECONDS = 300
@@ -38,7 +33,7 @@ class Arrival(NamedTuple):
 class Feed:
     def __init__(self, settings: KafkaSettings, bad: BadRecords) -> None:
         self._settings, self._bad, self._consumer = settings, bad, connect_reader(settings)
-        self._topic, self._topic_id, self._live_since_seconds = settings.alerts_topic, "", math.inf
+        self._topic, self._topic_id = settings.alerts_topic, ""
         # The next offset to read in each partition.
         self.positions: dict[int, int] = {}
 
@@ -92,25 +87,7 @@ class Feed:
                 found.append(_arrival(partition, record))
             except ValueError:
                 self._bad.note(self._topic, partition, record.offset)
-        if any(each.is_late and not self._was_live(each.notice) for each in found):
-            self._find_oldest_sample()
-        return [each._replace(is_late=each.is_late and self._was_live(each.notice)) for each in found]
-
-    def _was_live(self, notice: Notice) -> bool:
-        """Recognizes a rehearsal that no header marks: its rounds are older than any record of its samples topic."""
-        return notice.decided_at_seconds > self._live_since_seconds - _LATE_SECONDS
-
-    def _find_oldest_sample(self) -> None:
-        """Never fails: in doubt, a finding is sent."""
-        topic = self._settings.samples_topic
-        try:
-            wanted = {TopicPartition(topic, n): 0 for n in self._consumer.partitions_for_topic(topic) or ()}
-            found = self._consumer.offsets_for_times(wanted, REQUEST_TIMEOUT_MS).values() if wanted else ()
-        except KafkaError as error:
-            log.debug("cannot see how old %s is: %r", topic, error)
-            return
-        times_seconds = [each.timestamp / 1000 for each in found if each and each.offset >= 0]
-        self._live_since_seconds = min([self._live_since_seconds, *times_seconds])
+        return found
 
 
 def _stored(record: Any) -> Stored:
@@ -118,7 +95,7 @@ def _stored(record: Any) -> Stored:
 
 
 def _arrival(partition: int, record: Stored) -> Arrival:
-    """A worker of an earlier release states no age, and then the scraper's clock has to be believed."""
+    """If the record's headers state no age, the finding's own time is believed."""
     notice, freshness = Notice(record.value or b"", record.time_ms / 1000), record.freshness
     if freshness:
         notice = notice.with_age(freshness.age_ms / 1000)

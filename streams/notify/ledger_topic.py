@@ -23,7 +23,6 @@ from streams.notify.shown_hashes import decode_hashes, encode_hashes, hash_of
 
 log = logging.getLogger(__name__)
 
-WITHOUT_LEDGER = "every incident is paged by itself, with no folding and no labels to group by"
 # Outlasts the election of a new leader. After that, paging matters more than folding.
 PATIENCE_SECONDS = 60.0
 # Far within the retention of the topic.
@@ -32,17 +31,16 @@ _POINTER = re.compile(r"2:(?P<writer>\w+):(?P<offset>\d{1,19})")
 
 
 class LedgerTopic:
-    def __init__(self, settings: KafkaSettings, name: str, producer: KafkaProducer | None, bad: BadRecords) -> None:
-        """There is no producer where the topic may not be made."""
+    def __init__(self, settings: KafkaSettings, name: str, producer: KafkaProducer, bad: BadRecords) -> None:
         self._settings, self._name, self._producer, self._bad = settings, name, producer, bad
         self._writer = ""
         self._failing_since: float | None = None
         self._written_at = -math.inf
-        self.is_kept = producer is not None
+        self.is_kept = True
         self._has_leader = True
         self._topic_id: str | None = None
 
-    def follow_topic(self, topic_id: str | None, has_leader: bool) -> None:
+    def follow_topic(self, topic_id: str, has_leader: bool) -> None:
         """A topic that was made again is empty, so the ledger is due at once."""
         if topic_id != self._topic_id:
             self._written_at, self._failing_since = -math.inf, None
@@ -52,7 +50,7 @@ class LedgerTopic:
     def is_due(self) -> bool:
         """Whether to store a ledger that has not changed."""
         pause_seconds = _REWRITE_SECONDS if self.is_kept else PATIENCE_SECONDS
-        return bool(self._producer) and self._has_leader and time.monotonic() - self._written_at > pause_seconds
+        return self._has_leader and time.monotonic() - self._written_at > pause_seconds
 
     def load(self, note: str | None) -> Ledger:
         """Begins a term of this process."""
@@ -79,7 +77,7 @@ class LedgerTopic:
         if not self._has_leader:
             self._give_up(f"{self._settings.deliveries_topic} has no leader")
         # Each try that fails holds up a page.
-        elif self._producer and (self.is_kept or self.is_due):
+        elif self.is_kept or self.is_due:
             try:
                 topic, key = self._settings.deliveries_topic, self._key(self._writer)
                 offset = self._producer.send(topic, encode_ledger(ledger), key, partition=0).get().offset
@@ -120,24 +118,23 @@ class LedgerTopic:
         """Raises the error while it may yet pass."""
         topic = self._settings.deliveries_topic
         if isinstance(error, AuthorizationError):
-            self._producer, why = None, f"this user may not read and write {topic}"
+            why = f"this user may not read and write {topic}"
         elif isinstance(error, MessageSizeTooLargeError):
             why = f"its ledger is too large for a record of {topic}"
         else:
             self._failing_since = self._failing_since or time.monotonic()
-            if (
-                self._producer
-                and self._has_leader
-                and self.is_kept
-                and time.monotonic() - self._failing_since < PATIENCE_SECONDS
-            ):
+            if self._has_leader and self.is_kept and time.monotonic() - self._failing_since < PATIENCE_SECONDS:
                 raise error
             why = f"{topic} cannot be used"
         self._give_up(why)
 
     def _give_up(self, why: str) -> None:
         if self.is_kept:
-            log.warning("%s: %s, so %s", self._name, why, WITHOUT_LEDGER)
+            log.warning(
+                "%s: %s, so every incident is paged by itself, with no folding and no labels to group by",
+                self._name,
+                why,
+            )
         self.is_kept = False
 
     def _key(self, writer: str) -> bytes:

@@ -1,14 +1,13 @@
 """`inferwatch notify`: a loop for each receiver, over what they share."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import connect_producer
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, TopicLayout, ensure_topics
-from streams.notify.ledger_topic import WITHOUT_LEDGER, LedgerTopic
+from streams.kafka.topics import ensure_topics
+from streams.notify.ledger_topic import LedgerTopic
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.receiver import Receiver
 from streams.notify.receiver_loop import ReceiverLoop
@@ -16,8 +15,6 @@ from streams.notify.silence_topic import TopicSilences
 from streams.notify.survey import Surveyor
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread
-
-log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
 # A post that is cut off may have arrived, and would be sent twice. So it gets a moment to finish.
@@ -27,9 +24,9 @@ _STOP_SECONDS = 6
 async def notify_from_kafka(settings: KafkaSettings, receivers: Sequence[Receiver], telemetry: Telemetry) -> None:
     """Runs until it is cancelled."""
     metrics, bad = NotifierMetrics(telemetry, receivers), BadRecords(telemetry)
-    layouts = await in_daemon_thread(lambda: _set_up_topics(settings))
-    has_ledgers = settings.deliveries_topic in layouts
-    producer = await in_daemon_thread(lambda: connect_producer(settings)) if has_ledgers else None
+    topics = [settings.alerts_topic, settings.open_topic, settings.deliveries_topic]
+    layouts = await in_daemon_thread(lambda: ensure_topics(settings, topics))
+    producer = await in_daemon_thread(lambda: connect_producer(settings))
     surveyor, silences = Surveyor(settings, layouts, bad), await in_daemon_thread(lambda: TopicSilences(settings, bad))
     loops = [
         ReceiverLoop(
@@ -53,14 +50,4 @@ async def notify_from_kafka(settings: KafkaSettings, receivers: Sequence[Receive
         for task in (await asyncio.wait(delivering, timeout=_STOP_SECONDS))[1]:
             task.cancel()
         await asyncio.gather(surveying, *delivering, return_exceptions=True)
-        if producer:
-            producer.close(timeout=0)
-
-
-def _set_up_topics(settings: KafkaSettings) -> dict[str, TopicLayout]:
-    layouts = ensure_topics(settings, [settings.alerts_topic, settings.open_topic])
-    try:
-        return layouts | ensure_topics(settings, [settings.deliveries_topic])
-    except NotAllowedError as error:
-        log.warning("%s. Without it, %s", error, WITHOUT_LEDGER)
-        return layouts
+        producer.close(timeout=0)

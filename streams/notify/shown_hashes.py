@@ -1,6 +1,6 @@
 """Which incidents a receiver shows, small enough to be committed with its offset.
 
-It is all that the first release kept, and all that is kept where the ledger cannot be.
+The hashes stand in for the ledger while the deliveries topic is down, so that a takeover loses and repeats no page.
 """
 
 import base64

@@ -16,7 +16,7 @@ from streams.kafka.following import Follower
 from streams.kafka.log_reader import read_latest
 from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, TopicLayout, describe_topics, ensure_topics
+from streams.kafka.topics import TopicLayout, describe_topics, ensure_topics
 from streams.notify.silence import Silence, decode_silence
 from streams.notify.silences import Silences
 
@@ -39,12 +39,8 @@ class TopicSilences(Silences):
         if not may_be_first:
             self._check_prefix()
         self._is_closed = threading.Event()
-        try:
-            layouts = ensure_topics(settings, [self._topic])
-        except NotAllowedError as error:
-            log.warning("%s. Until that changes, nothing can be silenced", error)
-        else:
-            threading.Thread(target=self._keep_topic, args=(layouts,), name=f"keep {self._topic}", daemon=True).start()
+        layouts = ensure_topics(settings, [self._topic])
+        threading.Thread(target=self._keep_topic, args=(layouts,), name=f"keep {self._topic}", daemon=True).start()
         self._follower = Follower(settings, self._topic, self._take_records)
         self._follower.has_settled.wait(_SETTLE_SECONDS)
 

@@ -48,10 +48,10 @@ class Surveyor:
         return self._layouts[self._settings.alerts_topic]
 
     def has_leader(self, topic: str) -> bool:
-        return topic in self._layouts and not self._layouts[topic].leaderless
+        return not self._layouts[topic].leaderless
 
-    def id_of(self, topic: str) -> str | None:
-        return self._layouts[topic].topic_id if topic in self._layouts else None
+    def id_of(self, topic: str) -> str:
+        return self._layouts[topic].topic_id
 
     def hurry(self) -> None:
         self._is_wanted.set()

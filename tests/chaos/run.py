@@ -109,7 +109,7 @@ class Chaos:
     def _feed(self):
         plan, count = self._plan, 0
         intervals = recorded_intervals(plan.groups, plan.large_group_pods, random.Random(plan.seed))
-        publisher = Publisher(self._stage.kafka, 2**30, Telemetry(), {})
+        publisher = Publisher(self._stage.kafka, 2**30, Telemetry(), {}, is_rehearsal=True)
         for _, rounds in zip(self._paced(range(plan.recorded_intervals)), intervals, strict=False):
             publisher.publish(rounds)
             count += len(rounds)

@@ -57,7 +57,7 @@ def test_kcat_reads_every_topic_as_the_asyncapi_document_has_it(kafka, processes
     assert added.returncode == 0, added.stderr
     channels = yaml.safe_load((DOCS / "schemas" / "asyncapi.yaml").read_text())["channels"].values()
     topics = {channel["address"].replace("inferwatch", kafka.topic_prefix): channel for channel in channels}
-    assert set(topics) == {*kafka.topics, kafka.status_topic, kafka.silences_topic} - {kafka.checkpoints_topic}
+    assert set(topics) == {*kafka.topics, kafka.silences_topic} - {kafka.checkpoints_topic}
     eventually(lambda: read_topic(kafka, kafka.status_topic))
     for topic, channel in topics.items():
         (message,) = channel["messages"].values()

@@ -50,7 +50,7 @@ def delete(kafka, topics):
 def test_the_services_make_their_topics_again_and_go_on(kafka: KafkaSettings, processes, tmp_path):
     config, port, console_port, tokens = tmp_path / "inferwatch.toml", free_port(), free_port(), [repeat(0)]
     config.write_text("[rules.engine_stall]\nwarning_seconds = 1\ncritical_seconds = 2\n")
-    topics = [*kafka.topics, kafka.status_topic]
+    topics = kafka.topics
     layouts = ensure_topics(kafka, topics)
     with serving(lambda _: vllm_body(tokens=next(tokens[0]))) as address:
         worker = processes.start_on(kafka, "detect", "--config", config, "--listen", port)
@@ -78,7 +78,7 @@ def test_the_services_make_their_topics_again_and_go_on(kafka: KafkaSettings, pr
 
 def test_a_worker_that_may_not_make_the_status_topic_again_is_not_ready(secured, files, processes, tmp_path):
     kafka, port = KafkaSettings(brokers=[secured.address], topic_prefix="made-lost", partitions=1), free_port()
-    ensure_topics(kafka, [*kafka.topics, kafka.status_topic])
+    ensure_topics(kafka, kafka.topics)
     publish(kafka, rounds_of([pod()], 20))
     (config := tmp_path / "inferwatch.toml").write_text(
         f'[kafka]\nbrokers = "127.0.0.1:{secured.ports["MUTUAL"]}"\ntopic_prefix = "{kafka.topic_prefix}"\n'

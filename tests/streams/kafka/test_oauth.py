@@ -26,7 +26,7 @@ def test_the_services_outlast_their_tokens_and_an_endpoint_that_is_away(
     secured, keys, processes, monkeypatch, tmp_path
 ):
     kafka = KafkaSettings(brokers=[secured.address], topic_prefix="made-oauth", partitions=1)
-    ensure_topics(kafka, [*kafka.topics, kafka.status_topic, kafka.deliveries_topic, kafka.silences_topic])
+    ensure_topics(kafka, [*kafka.topics, kafka.deliveries_topic, kafka.silences_topic])
     monkeypatch.setenv("INFERWATCH_KAFKA_PASSWORD", CLIENT_SECRET)
     pod = {"running": 1}
     with (

@@ -48,50 +48,56 @@ def allow(admin, operation, kind, name, pattern=ACLResourcePatternType.LITERAL):
     admin.create_acls([ACL("User:notifier", "*", operation, ACLPermissionType.ALLOW, resource)])
 
 
-def test_the_first_releases_rights_are_enough_and_folding_takes_the_documented_ones(
-    own_broker, processes, tmp_path, webhook, pagerduty
-):
+def test_a_missing_right_is_named_and_the_documented_ones_are_enough(own_broker, processes, tmp_path, pagerduty):
     kafka = KafkaSettings(brokers=[own_broker.address], topic_prefix="rights")
     brokers = ("--brokers", f"127.0.0.1:{own_broker.ports['SASL']}")
+    config = write_config(tmp_path / "inferwatch.toml", AS_NOTIFIER, pd=pagerduty.table())
+
+    def refusal():
+        refused = run("notify", *brokers, "--topic-prefix", "rights", "--config", config)
+        assert refused.returncode == 2
+        return refused.stderr
+
     with (
         closing(Site(kafka, processes, tmp_path)) as site,
         closing(KafkaAdminClient(bootstrap_servers=kafka.brokers)) as admin,
     ):
+        ensure_topics(kafka, [kafka.deliveries_topic, kafka.silences_topic])
         allow(admin, ACLOperation.READ, ResourceType.TOPIC, kafka.alerts_topic)
         allow(admin, ACLOperation.READ, ResourceType.TOPIC, kafka.open_topic)
-        allow(admin, ACLOperation.DESCRIBE, ResourceType.TOPIC, kafka.samples_topic)
-        config = write_config(tmp_path / "inferwatch.toml", AS_NOTIFIER, it=webhook.table())
-        refused = run("notify", *brokers, "--topic-prefix", "rights", "--config", config)
-        assert (refused.returncode, "group rights.notify.it; check its ACLs" in refused.stderr) == (2, True)
+        eventually(lambda: "the topic rights.deliveries; check its ACLs" in refusal())
+        allow(admin, ACLOperation.READ, ResourceType.TOPIC, kafka.deliveries_topic)
+        allow(admin, ACLOperation.WRITE, ResourceType.TOPIC, kafka.deliveries_topic)
+        eventually(lambda: "the topic rights.silences; check its ACLs" in refusal())
+        allow(admin, ACLOperation.READ, ResourceType.TOPIC, kafka.silences_topic)
+        eventually(lambda: "group rights.notify.pd; check its ACLs" in refusal())
 
         allow(admin, ACLOperation.READ, ResourceType.GROUP, "rights.notify.", ACLResourcePatternType.PREFIXED)
-        site.write(b"{}", topic=kafka.samples_topic, age_seconds=80_000)
-        tables = {"preamble": AS_NOTIFIER, "it": webhook.table(), "pd": pagerduty.table(rules=["target_down"])}
-        notify = site.notify(*brokers, **tables)
-        site.write(finding("over", age_seconds=7000), finding("over", 1, "resolved", age_seconds=6000), finding("a"))
-        webhook.wait_for(1)
-        assert webhook.ids == ["a-0"]
+        site.write(*(finding(name, rule="target_down", node="gpu-1") for name in "ab"))
+        site.notify(*brokers, preamble=AS_NOTIFIER, pd=pagerduty.table())
+        pagerduty.wait_for(1)
+    assert pagerduty.pages[0][0]["custom_details"]["incident_ids"] == ["a", "b"]
 
-        site.write(*(finding(name, rule="target_down", node="gpu-1") for name in "bc"))
-        pagerduty.wait_for(2)
-        assert "rights.deliveries; check its ACLs. Without it, every incident is paged by itself" in notify.log
-        assert notify.stop() == 0
 
-        ensure_topics(kafka, [kafka.deliveries_topic])
-        allow(admin, ACLOperation.READ, ResourceType.TOPIC, kafka.deliveries_topic)
-        notify = site.notify(*brokers, **tables)
-        notify.wait_for_log("pd: this user may not read and write rights.deliveries")
-        site.write(finding("b", 1, "resolved", "info", rule="target_down"))
-        pagerduty.wait_for(3)
-        assert notify.stop() == 0
+def test_pages_go_out_while_the_deliveries_topic_takes_no_writes_and_a_takeover_repeats_none(
+    own_broker, site_on_own_broker, pagerduty
+):
+    site, kafka = site_on_own_broker, site_on_own_broker.kafka
+    ensure_topics(kafka, [kafka.deliveries_topic, kafka.silences_topic])
+    flags, tables = ("--brokers", f"127.0.0.1:{own_broker.ports['SASL']}"), {"pd": pagerduty.table()}
+    with closing(KafkaAdminClient(bootstrap_servers=kafka.brokers)) as admin:
+        for kind in (ResourceType.TOPIC, ResourceType.GROUP):
+            allow(admin, ACLOperation.READ, kind, kafka.topic_prefix, ACLResourcePatternType.PREFIXED)
+    notify = site.notify(*flags, preamble=AS_NOTIFIER, **tables)
+    site.write(*(finding(name, rule="target_down", node="gpu-1") for name in "ab"))
+    pagerduty.wait_for(2)
+    assert f"may not read and write {kafka.deliveries_topic}, so every incident is paged by itself" in notify.log
+    assert notify.stop() == 0
 
-        allow(admin, ACLOperation.WRITE, ResourceType.TOPIC, kafka.deliveries_topic)
-        site.write(*(finding(name, rule="target_down", node="gpu-2") for name in "de"))
-        site.write(finding("c", 1, "resolved", rule="target_down"))
-        site.notify(*brokers, **tables)
-        pagerduty.wait_for(5)
-    assert pagerduty.actions == ["trigger b", "trigger c", "resolve b", "resolve c", "trigger d"]
-    assert pagerduty.pages[2][0]["custom_details"]["incident_ids"] == ["d", "e"]
+    site.write(finding("a", 1, "resolved", "info", rule="target_down"), finding("c"))
+    site.notify(*flags, preamble=AS_NOTIFIER, **tables)
+    eventually(lambda: "trigger c" in pagerduty.actions)
+    assert pagerduty.actions == ["trigger a", "trigger b", "resolve a", "trigger c"]
 
 
 def test_a_topic_that_grows_or_is_made_again_is_followed(site_on_own_broker, webhook):

@@ -3,9 +3,10 @@
 import signal
 from datetime import UTC, datetime
 
+from streams.publish.rehearsal import publish_rounds
 from tests.processes import eventually, http_get, metric
 from tests.streams.notify.stand_ins import ROOT, SECRETS, URL_SECRET, finding
-from tests.topics import publish, rounds_in
+from tests.topics import rounds_in
 
 
 def test_a_replayed_stall_stays_active_in_alertmanager_until_it_recovers(site, processes, alertmanager, pagerduty):
@@ -16,7 +17,7 @@ def test_a_replayed_stall_stays_active_in_alertmanager_until_it_recovers(site, p
     def stalls():
         return alertmanager.alerts(alertname="engine_stall", pod="chat-0")
 
-    publish(site.kafka, stalled)
+    publish_rounds(stalled, site.kafka)
     notify = site.notify(**tables)
     processes.start_on(site.kafka, "detect")
     eventually(lambda: [alert["labels"]["severity"] for alert in stalls()] == ["critical"] and pagerduty.taken)
@@ -29,7 +30,7 @@ def test_a_replayed_stall_stays_active_in_alertmanager_until_it_recovers(site, p
     site.notify(**tables)
     eventually(lambda: stalls()[0]["endsAt"] > before["endsAt"])
     assert [(alert["labels"], alert["startsAt"]) for alert in stalls()] == [(before["labels"], before["startsAt"])]
-    publish(site.kafka, rounds[len(stalled) :])
+    publish_rounds(rounds[len(stalled) :], site.kafka)
     eventually(lambda: not stalls() and len(pagerduty.taken) == 2)
     assert [action.split()[0] for action in pagerduty.actions] == ["trigger", "resolve"]
 
@@ -63,7 +64,6 @@ def test_a_first_start_pages_for_what_is_open_and_a_restart_repeats_nothing(site
 
 
 def test_a_worker_that_races_through_old_samples_pages_only_for_what_lasts(site, webhook):
-    site.write(b"{}", topic=site.kafka.samples_topic, age_seconds=80_000)
     site.notify(it=webhook.table())
     site.write(
         finding("over", age_seconds=70_000),
@@ -85,7 +85,6 @@ def test_a_finding_is_as_old_as_the_worker_says_whatever_the_scrapers_clock(site
         )
         site.write_aged(*events, **freshness)
 
-    site.write(b"{}", topic=site.kafka.samples_topic, age_seconds=80_000)
     site.notify(pd=pagerduty.table(max_pages=3))
     came_and_went("backlog", 3600, age_ms=3_600_000)
     came_and_went("backlog-of-a-fast-clock", 0, age_ms=360_000)

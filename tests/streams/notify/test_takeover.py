@@ -14,8 +14,8 @@ from streams.notify.transport import Post, create_session, send
 from tests.processes import eventually, metric
 from tests.streams.notify.stand_ins import finding
 
-# What the first release commits once it has delivered the incidents "paged" and "calmed".
-RELEASED_NOTE = "1:all:ZrRHDmn7l21SoA=="
+# The note of a commit without a ledger, once the incidents "paged" and "calmed" have been delivered.
+NOTE_WITHOUT_LEDGER = "1:all:ZrRHDmn7l21SoA=="
 
 
 def commit(kafka, receiver, offset, note):
@@ -80,17 +80,17 @@ def test_a_folded_page_outlasts_its_first_incident_and_a_kill(site, pagerduty, a
     assert ("gpu-1" in pagerduty.pages[0][0]["summary"], len(pagerduty.pages)) == (True, 2)
 
 
-def test_the_first_release_hands_over_without_a_second_page(site, pagerduty, alertmanager):
+def test_a_takeover_without_a_ledger_sends_what_was_missed_and_no_second_page(site, pagerduty, alertmanager):
     calmed = finding("calmed", 1, severity="warning")
     site.write(finding("paged", node="gpu-1"), finding("calmed"), calmed, finding("missed", node="gpu-1"))
     site.keep_open(calmed)
     for receiver in ("pd", "am"):
-        commit(site.kafka, receiver, 4, RELEASED_NOTE)
+        commit(site.kafka, receiver, 4, NOTE_WITHOUT_LEDGER)
     site.write(finding("calmed", 2, "resolved", "warning"))
 
     site.notify(pd=pagerduty.table(), am={"kind": "alertmanager", "url": alertmanager.url})
     eventually(lambda: len(pagerduty.taken) == len(alertmanager.alerts()) == 2)
-    # With a label that the first release did not give, it would be a new alert.
+    # With a label that the predecessor did not give, it would be a new alert.
     assert {each["labels"]["incident_id"]: each["labels"].get("node") for each in alertmanager.alerts()} == {
         "paged": None,
         "missed": "gpu-1",
