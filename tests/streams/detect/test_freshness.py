@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from detectors.samples import GroupKey
 from detectors.settings import Settings
 from inferwatch.config import load_config
 from inferwatch.console.board import Board
@@ -145,6 +146,16 @@ def test_old_rounds_that_end_in_a_stall_are_announced_at_the_next_tick(is_rehear
     assert [record.value for record in alerts] == list(map(encode_finding, judge(HUNG)))
     assert {record.freshness.is_rehearsal for record in alerts} == {is_rehearsal}
     assert (is_safe(last_open(worker)), has_expired(last_open(worker), now_ms)) == (is_rehearsal, False)
+
+
+def test_a_held_finding_of_a_rehearsal_stays_marked_when_a_live_round_follows_it():
+    worker, now_ms = Worker(), HUNG[-1].time_ms + 60 * MINUTE_MS
+    for round_ in HUNG:
+        worker.read(*wire.encode_round(round_), now_ms, sent=Freshness(0, is_rehearsal=True))
+    written = len(worker.records(KAFKA.alerts_topic))
+    live = replace(HUNG[0], group=GroupKey("live"), time_ms=now_ms + 5000)
+    worker.read(*wire.encode_round(live), live.time_ms, sent=Freshness(0))
+    assert {record.freshness.is_rehearsal for record in worker.records(KAFKA.alerts_topic)[written:]} == {True}
 
 
 def test_a_worker_that_never_catches_up_holds_findings_for_no_longer_than_they_are_late():

@@ -59,3 +59,10 @@ def test_an_untrusted_broker_and_missing_rights_are_named(config, tmp_path):
     assert "certificate was refused" in run("alerts", "--config", config("certificate", ca_file=stranger)).stderr
     assert "is missing, and this user may not create it" in run("alerts", "--config", config("certificate")).stderr
     assert "check its ACLs" in run("alerts", "--config", config("certificate", prefix="other")).stderr
+
+
+def test_a_worker_does_not_start_without_the_status_topic(secured, config):
+    kafka = KafkaSettings(brokers=[secured.address], topic_prefix="made-in-part", partitions=1)
+    ensure_topics(kafka, [name for name in kafka.topics if name != kafka.status_topic])
+    result = run("detect", "--config", config("certificate", kafka.topic_prefix))
+    assert (result.returncode, f"{kafka.status_topic} is missing" in result.stderr) == (2, True)

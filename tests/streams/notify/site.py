@@ -28,7 +28,7 @@ main()
 class Site:
     def __init__(self, kafka, processes, folder):
         self.kafka, self._processes, self._folder = kafka, processes, folder
-        ensure_topics(kafka, [kafka.alerts_topic, kafka.open_topic])
+        ensure_topics(kafka, [kafka.alerts_topic, kafka.open_topic, kafka.samples_topic])
         self._producer = None
 
     def close(self):
