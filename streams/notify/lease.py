@@ -17,6 +17,8 @@ _SESSION_TIMEOUT_MS = 10_000
 _HOLDS_SECONDS = 7
 # Outlasts a rebalance that waits for a dead member.
 _JOIN_MS = _SESSION_TIMEOUT_MS + 5_000
+# A poll waits this out even after it has joined.
+_POLL_MS = 250
 _CLOSE_MS = 1_000
 
 
@@ -32,7 +34,7 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         self.group, self._topic = f"{settings.topic_prefix}.notify.{receiver_name}", settings.alerts_topic
         # Rises with each rebalance, during which another process may have had the lease.
         self.generation = 0
-        self.is_assigned = False
+        self.is_assigned, self._is_joining = False, True
         # By two clocks: the monotonic one stands still in a suspended machine, and the other can be set back.
         self._proven_at: tuple[float, float] | None = None
         self._consumer = connect(
@@ -52,11 +54,16 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.close(autocommit=False, timeout_ms=_CLOSE_MS)
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        self._proven_at = None
+        self._proven_at, self._is_joining = None, True
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self.is_assigned, self._proven_at = any(place.partition == 0 for place in assigned), None
         self.generation += 1
+        self._is_joining = False
+        # The feed reads the records, so this consumer needs neither them nor a true position.
+        for place in assigned:
+            self._consumer.pause(place)
+            self._consumer.seek(place, 0)
 
     @property
     def holds(self) -> bool:
@@ -69,10 +76,13 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
     def join(self) -> bool:
         """Whether this process is in the group. It waits only while it has to join.
 
-        kafka-python throws away a join that ends between two polls, so one poll has to span it. The
-        consumer's own poll would go on to wait out its whole timeout for records.
+        kafka-python throws away a join that ends between two polls, so the polls follow each other without a pause.
         """
-        return bool(self._consumer._coordinator.poll(timeout_ms=_JOIN_MS))
+        deadline = time.monotonic() + _JOIN_MS / 1000
+        self._consumer.poll(timeout_ms=0)
+        while self._is_joining and time.monotonic() < deadline:
+            self._consumer.poll(timeout_ms=_POLL_MS)
+        return not self._is_joining
 
     def read(self, partitions: int) -> Position | None:
         """None for a receiver that is new."""
