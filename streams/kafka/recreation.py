@@ -1,19 +1,27 @@
 """Keeps the topics of a running service in being, with their settings."""
 
+import asyncio
 import logging
+import threading
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import KafkaError
 
+from streams.errors import InputError
 from streams.kafka.clients import connect_admin
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topic_settings import offers_for, spelled
-from streams.kafka.topics import TopicLayout, ensure_topics
+from streams.kafka.topics import TopicLayout, describe_with, ensure_topics
+from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)
+
+# A kept connection may lead to a broker that has died, and its request would take 10 s to time out.
+_PROMPT_ANSWER_SECONDS = 2
 
 
 def keep_topics(settings: KafkaSettings, known: Mapping[str, TopicLayout]) -> dict[str, TopicLayout]:
@@ -33,6 +41,24 @@ def keep_topics(settings: KafkaSettings, known: Mapping[str, TopicLayout]) -> di
                 "cannot check or change the settings of the recreated topic %s; it should have %s", name, wanted
             )
     return found
+
+
+async def until_topics_may_differ(
+    settings: KafkaSettings, known: Mapping[str, TopicLayout], every_seconds: float
+) -> None:
+    """Returns once a topic is not as it was known, or Kafka does not answer promptly.
+
+    One connection serves every check, because a new one costs several times as much CPU as the check itself.
+    """
+    await asyncio.sleep(every_seconds)
+    with suppress(InputError, KafkaError, TimeoutError):
+        admin = await in_daemon_thread(lambda: connect_admin(settings))
+        describe = partial(describe_with, admin, known)
+        try:
+            while await asyncio.wait_for(in_daemon_thread(describe), _PROMPT_ANSWER_SECONDS) == known:  # noqa: ASYNC110
+                await asyncio.sleep(every_seconds)
+        finally:
+            threading.Thread(target=admin.close, daemon=True).start()
 
 
 def recreated(before: Mapping[str, TopicLayout], now: Mapping[str, TopicLayout]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import cache
 from typing import NamedTuple
@@ -64,7 +64,12 @@ def ensure_topics(settings: KafkaSettings, names: Sequence[str]) -> dict[str, To
 def describe_topics(settings: KafkaSettings, names: Sequence[str]) -> dict[str, TopicLayout]:
     """Those that exist."""
     with closing(connect_admin(settings)) as admin:
-        return _describe(admin, set(names), required=())
+        return describe_with(admin, names)
+
+
+def describe_with(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, TopicLayout]:
+    """The layouts of the named topics that exist, from a client that is already connected."""
+    return _describe(admin, set(names), required=())
 
 
 def _ensure(admin: KafkaAdminClient, settings: KafkaSettings, names: Sequence[str]) -> dict[str, TopicLayout]:
