@@ -23,10 +23,10 @@ from detectors.fleet import TICK_INTERVAL_MS
 from detectors.samples import GroupKey
 from streams import wire
 from streams.detect import checkpoints
+from streams.detect.batching import Batch, BatchSchema
 from streams.detect.dispatch import Dispatch, Record
 from streams.detect.partition import Context, Partition
 from streams.kafka import statuses
-from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import LogReader, Stored
 from streams.threads import in_daemon_thread
 
@@ -79,7 +79,8 @@ class DetectAgent:
             changelog_topic=app.topic(kafka.checkpoints_topic, acks=False, internal=True, allow_empty=True, **raw),
             **raw,
         )
-        app.agent(app.topic(kafka.samples_topic, acks=False, allow_empty=True, **raw), name="detect")(self._consume)
+        samples = app.topic(kafka.samples_topic, acks=False, schema=BatchSchema(), partitions=partitions)
+        app.agent(samples, name="detect")(self._consume)
         app.timer(TICK_INTERVAL_MS / 1000, name="tick")(self._tick)
         # On a timer of its own, as a write that waits must hold up no tick.
         app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
@@ -103,24 +104,26 @@ class DetectAgent:
             await asyncio.sleep(_RETRY_SECONDS)
         await self._save(owned)
 
-    async def _consume(self, stream: StreamT[bytes]) -> None:
+    async def _consume(self, stream: StreamT[Batch]) -> None:
         async for event in stream.events():
-            message = event.message
-            owned = self._resume(message.partition)
+            owned, batch = self._resume(event.message.partition), cast(Batch, event.value)
             partition = owned.partition
-            if message.offset < partition.position.next_offset:
+            if batch[-1].offset < partition.position.next_offset:
                 await self._seek_forward(owned)
-            if message.offset > partition.position.next_offset:
-                await self._fill_gap(owned, message.offset)
-            if message.offset == partition.position.next_offset:
-                freshness = freshness_in(dict(message.headers or ()).items())
-                await self._process(owned, Stored(message.offset, message.key, message.value, freshness=freshness))
+            for stored in batch:
+                if stored.offset > partition.position.next_offset:
+                    await self._fill_gap(owned, stored.offset)
+                if stored.offset == partition.position.next_offset:
+                    await self._process(owned, stored, ends_batch=stored is batch[-1])
 
-    async def _process(self, owned: _Owned, stored: Stored) -> None:
-        owned.dispatch.apply(stored, stored.offset + 1 == self._end_of(owned.partition.number), _now_ms())
-        if not owned.dispatch.should_hold(_now_ms()):
-            await self._deliver_and_save(owned)
-        self._context.telemetry.beat()
+    async def _process(self, owned: _Owned, stored: Stored, ends_batch: bool) -> None:
+        """Findings are delivered at once. What is due only by time waits for the end of the batch."""
+        is_at_end = ends_batch and stored.offset + 1 == self._end_of(owned.partition.number)
+        owned.dispatch.apply(stored, is_at_end, _now_ms())
+        if ends_batch or owned.partition.outbox:
+            if not owned.dispatch.should_hold(_now_ms()):
+                await self._deliver_and_save(owned)
+            self._context.telemetry.beat()
 
     def _end_of(self, number: int) -> int:
         """The partition's end as of the last fetch, or 0 if that is not known."""
@@ -182,7 +185,7 @@ class DetectAgent:
         while partition.position.next_offset < until_offset:
             records = await self._read(refetch)
             for stored in records:
-                await self._process(owned, stored)
+                await self._process(owned, stored, ends_batch=stored is records[-1])
             if not records:
                 partition.skip_to(until_offset)
 
@@ -291,16 +294,17 @@ class DetectAgent:
                 del self._owned[number]
 
     async def _write_statuses(self) -> None:
-        topic = self._context.kafka.status_topic
-        was_failing = topic in self._failing_topics
+        topic, records = self._context.kafka.status_topic, list[Record]()
         for number in self.assigned_partitions() or ():
             if owned := self._owned.get(number):
-                try:
-                    await self._send(owned.dispatch.take_status_records(_now_ms()))
-                except Exception as error:
-                    if not was_failing:
-                        log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
-                    return
+                records += owned.dispatch.take_status_records(_now_ms())
+                await asyncio.sleep(0)  # In a large fleet, samples must not wait for every partition's statuses.
+        was_failing = topic in self._failing_topics
+        try:
+            await self._send(records)
+        except Exception as error:
+            if not was_failing:
+                log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
 
     def assigned_partitions(self) -> list[int] | None:
         """None until a rebalance has ended and the table is recovered."""

@@ -2,19 +2,20 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import aiokafka.client
 import faust
+import mode.loop
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
+from faust.app import BootStrategy
 from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
-from faust.transport.drivers import aiokafka as driver
 from faust.types.auth import CredentialsT
 from mode import CrashingSupervisor
 from mode.utils.queues import FlowControlEvent
 
+from streams.detect.batching import scheduler_that_batches
 from streams.errors import InputError
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.tokens import tokens_for
@@ -22,7 +23,7 @@ from streams.threads import in_daemon_thread
 
 _SESSION_SECONDS = 10  # How long a killed worker's partitions wait for a survivor.
 _REQUEST_SECONDS = 20
-_FETCHER_LOOKS_EVERY_SECONDS = 2
+_COMMIT_SECONDS = 3600  # No offset is committed, so the timers that would do that need not run.
 
 # Or a broker would create a deleted topic with its own defaults, one partition and one replica among them, as soon
 # as the worker asks for it. aiokafka has no setting for this.
@@ -37,19 +38,6 @@ class _FlowControl(FlowControlEvent):
         """
         if not self.is_active():
             super().resume()
-
-
-class _ConsumerThread(driver.AIOKafkaConsumerThread):
-    def _create_worker_consumer(self, transport: driver.Transport) -> Any:
-        """Events wake the fetcher. By default it also looks five times a second, which a small fleet pays for."""
-        consumer = super()._create_worker_consumer(transport)
-        consumer._consumer_timeout = _FETCHER_LOOKS_EVERY_SECONDS  # Faust has no setting for `consumer_timeout_ms`.
-        return consumer
-
-
-class _Consumer(driver.Consumer):
-    def _new_consumer_thread(self) -> _ConsumerThread:
-        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -68,6 +56,8 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
 
 def create_app(settings: KafkaSettings, partitions: int, data_folder: Path) -> faust.App:
+    # Faust's consumer has a thread with an event loop of its own, which wakes about ten times a second.
+    mode.loop.use("uvloop")
     app = faust.App(
         f"{settings.topic_prefix}.detect",
         broker=[f"kafka://{address}" for address in settings.brokers],
@@ -77,6 +67,8 @@ def create_app(settings: KafkaSettings, partitions: int, data_folder: Path) -> f
         broker_heartbeat_interval=2,
         broker_rebalance_timeout=_SESSION_SECONDS,
         broker_request_timeout=_REQUEST_SECONDS,
+        broker_commit_interval=_COMMIT_SECONDS,
+        ConsumerScheduler=scheduler_that_batches(settings.samples_topic),
         # Records hold up to 50 pods each, so behind a backlog Faust's defaults would unpack gigabytes at once.
         stream_buffer_maxsize=64,
         broker_max_poll_records=64,
@@ -100,7 +92,8 @@ def create_app(settings: KafkaSettings, partitions: int, data_folder: Path) -> f
         agent_supervisor=CrashingSupervisor,
     )
     app.flow_control = _FlowControl(loop=app.loop)
-    app.transport.Consumer = _Consumer  # type: ignore[misc]
+    # Faust's monitor would wake every second to work out statistics that nothing here reads.
+    app.boot_strategy = BootStrategy(app, enable_sensors=False)
     return app
 
 

@@ -19,7 +19,7 @@ from streams.detect.faust_app import create_app
 from streams.detect.partition import Context
 from streams.errors import InputError
 from streams.kafka.clients import cannot_join
-from streams.kafka.recreation import keep_topics, recreated
+from streams.kafka.recreation import keep_topics, recreated, until_topics_may_differ
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics, ensure_topics
 from streams.telemetry import Telemetry
@@ -33,7 +33,7 @@ _LONGEST_REBALANCE_SECONDS = 120
 _SLOW_JOIN_SECONDS = 30
 # Faust may never finish a rebalance that an outage cut into, and meanwhile its partitions go to nobody else.
 _LONGEST_JOIN_SECONDS = 45
-_POLL_SECONDS = 1
+_POLL_SECONDS, _POLL_WHILE_READY_SECONDS = 1, 5
 _RETRY_SECONDS = 2
 _STOP_SECONDS = 5
 
@@ -116,16 +116,21 @@ class Worker:
     async def _until_failure(self, app: faust.App) -> str:
         try:
             await app.start()
-            while not app.should_stop:  # noqa: ASYNC110 - mode has no public event for a crash.
-                await asyncio.sleep(_POLL_SECONDS)
+            await app.wait_until_stopped()
         except Exception as error:
             return f"the consumer could not start: {error!r}"
         return f"the consumer failed: {app.crash_reason!r}"
 
     async def _until_stuck(self, app: faust.App, agent: DetectAgent) -> str:
         ready_at, logged, waiting = time.monotonic(), None, None
-        busy_at = ready_at
+        busy_at, is_rebalancing = ready_at, asyncio.Event()
+
+        async def note_rebalance(*_: object, **__: object) -> None:
+            is_rebalancing.set()
+
+        app.on_partitions_revoked.connect(note_rebalance)
         while time.monotonic() - ready_at < _LONGEST_REBALANCE_SECONDS:
+            is_rebalancing.clear()
             partitions = agent.assigned_partitions()
             if partitions is not None or _is_recovering(app):
                 busy_at = time.monotonic()
@@ -141,7 +146,12 @@ class Worker:
             elif waiting != (reason := self._why_waiting(app)):
                 log.warning("%s; will keep trying", waiting := reason)
             self._telemetry.not_ready = self._trouble or waiting or agent.write_problem
-            await asyncio.sleep(_POLL_SECONDS)
+            if self._telemetry.not_ready:
+                await asyncio.sleep(_POLL_SECONDS)
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(is_rebalancing.wait(), _POLL_WHILE_READY_SECONDS)
+                ready_at = busy_at = time.monotonic()
         return f"a rebalance has not ended in {_LONGEST_REBALANCE_SECONDS} s"
 
     def _why_waiting(self, app: faust.App) -> str:
@@ -161,7 +171,10 @@ class Worker:
     async def _until_topics_change(self, layout: Layout, agent: DetectAgent) -> str:
         kafka = self._kafka
         while True:
-            await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            if self._trouble:
+                await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            else:
+                await until_topics_may_differ(kafka, layout, _CHECK_TOPICS_EVERY_SECONDS)
             now = await self._check_topics() or layout
             agent.leaderless = {name: topic.leaderless for name, topic in now.items()}
             new = recreated(layout, now)

@@ -26,7 +26,7 @@ async def _send(self, records, partition=None):
     await _real_send(self, records, partition)
 
 
-async def _process_in_the_wrong_order(self, owned, stored):
+async def _process_in_the_wrong_order(self, owned, stored, ends_batch):
     owned.partition.apply(stored)
     if owned.partition.outbox:
         await self._save(owned)
