@@ -5,7 +5,6 @@ from pathlib import Path
 
 import aiokafka.client
 import faust
-import mode.loop
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
@@ -25,8 +24,9 @@ _SESSION_SECONDS = 10  # How long a killed worker's partitions wait for a surviv
 _REQUEST_SECONDS = 20
 _COMMIT_SECONDS = 3600  # No offset is committed, so the timers that would do that need not run.
 
-# Or a broker would create a deleted topic with its own defaults, one partition and one replica among them, as soon
-# as the worker asks for it. aiokafka has no setting for this.
+# Otherwise a broker would create a deleted topic with its own defaults as soon as the worker asks for it. With one
+# partition, groups would move and page again before any repair, and adding replicas takes rights on the whole cluster.
+# aiokafka has no setting for this.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
@@ -56,8 +56,6 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
 
 def create_app(settings: KafkaSettings, partitions: int, data_folder: Path) -> faust.App:
-    # Faust's consumer has a thread with an event loop of its own, which wakes about ten times a second.
-    mode.loop.use("uvloop")
     app = faust.App(
         f"{settings.topic_prefix}.detect",
         broker=[f"kafka://{address}" for address in settings.brokers],

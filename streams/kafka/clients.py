@@ -119,7 +119,10 @@ def _what_makes_the_login(settings: KafkaSettings) -> str:
 
 
 def _client_that_creates_no_topics(**options: Any) -> KafkaNetClient:
-    """kafka-python 3.0 takes `allow_auto_create_topics`, but does not pass it on to its requests for metadata."""
+    """A factory for the `kafka_client` option.
+
+    kafka-python 3.0 takes `allow_auto_create_topics`, but does not pass it on to its requests for metadata.
+    """
     client = KafkaNetClient(**options)
     client.cluster.config["allow_auto_create_topics"] = False
     return client

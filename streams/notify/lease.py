@@ -42,7 +42,6 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
             settings,
             group_id=self.group,
             enable_auto_commit=False,
-            allow_auto_create_topics=False,
             metrics_enabled=False,
             session_timeout_ms=_SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=1_000,

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -26,6 +27,17 @@ def stall(**options):
 
 
 EXPECTED = [encode_finding(finding) for finding in judge(stall())]
+# The command itself, with an error in place of its first delivery.
+FAILS_ONCE = """
+from inferwatch.cli import main
+from streams.detect.agent import DetectAgent
+deliver = DetectAgent._deliver
+async def fail(*_):
+    DetectAgent._deliver = deliver
+    raise RuntimeError("planted")
+DetectAgent._deliver = fail
+main()
+"""
 
 
 def admin_of(kafka):
@@ -57,6 +69,13 @@ def test_an_incident_survives_kill_9_and_nothing_is_sent_twice(kafka, processes)
     processes.start_on(kafka, "detect")
     assert wait_for_alerts(kafka, 3) == EXPECTED
     assert [record.value for record in read_topic(kafka, kafka.alerts_topic)].count(EXPECTED[0]) == 1
+
+
+def test_a_worker_whose_agent_fails_starts_again_and_loses_nothing(kafka, processes):
+    publish(kafka, stall())
+    worker = processes.start_on(kafka, "detect", program=[sys.executable, "-c", FAILS_ONCE])
+    assert wait_for_alerts(kafka, 3) == EXPECTED
+    assert "the consumer failed: RuntimeError('planted'); starting again" in worker.log
 
 
 def test_retention_past_the_checkpoint(kafka, processes):
