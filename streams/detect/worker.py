@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import cast
 
 import faust
-import mode.loop
 from faust.tables import TableManager
 from kafka.errors import KafkaError
 
@@ -68,8 +67,6 @@ class Worker:
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
-        # Faust's consumer has a thread with an event loop of its own, which wakes about ten times a second.
-        mode.loop.use("uvloop")
         self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
         layout: Layout | None = self._topics
         while True:
