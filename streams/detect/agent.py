@@ -72,6 +72,8 @@ class DetectAgent:
         self.leaderless: dict[str, frozenset[int]] = {}
         # Those whose last write has failed.
         self._failing_topics: set[str] = set()
+        # How many times in a row Kafka has taken ticks while the agent was waiting for a record.
+        self.unread_ticks, self._is_waiting = 0, True
         kafka = context.kafka
         raw: dict[str, Any] = {"key_type": bytes, "value_type": bytes, "partitions": partitions}
         self._table = app.Table(
@@ -106,6 +108,7 @@ class DetectAgent:
 
     async def _consume(self, stream: StreamT[Batch]) -> None:
         async for event in stream.events():
+            self.unread_ticks, self._is_waiting = 0, False
             owned, batch = self._resume(event.message.partition), cast(Batch, event.value)
             partition = owned.partition
             if batch[-1].offset < partition.position.next_offset:
@@ -115,6 +118,7 @@ class DetectAgent:
                     await self._fill_gap(owned, stored.offset)
                 if stored.offset == partition.position.next_offset:
                     await self._process(owned, stored, ends_batch=stored is batch[-1])
+            self._is_waiting = True
 
     async def _process(self, owned: _Owned, stored: Stored, ends_batch: bool) -> None:
         """Findings are delivered at once. What is due only by time waits for the end of the batch."""
@@ -276,15 +280,19 @@ class DetectAgent:
         telemetry.lag_records.rows = {(str(number),): max(0, lag) for number, lag in lags.items()}
         if all(lag <= 0 for lag in lags.values()):
             telemetry.beat()
+        has_ticked = False
         try:
             for number in sorted(set(assigned).difference(self.leaderless.get(topic, ()))):
                 owned = self._owned.get(number)
                 if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
                     await self._send([Record(topic, wire.TICK_KEY, wire.encode_tick(_now_ms()))], number)
+                    has_ticked = True
         except Exception as error:
             log.debug("could not write a tick: %r", error)
         else:
             self._failing_topics.discard(topic)  # Also when no tick was needed.
+            if has_ticked and self._is_waiting:
+                self.unread_ticks += 1
 
     def _forget_lost_partitions(self, assigned: list[int]) -> None:
         for number, owned in list(self._owned.items()):

@@ -34,6 +34,8 @@ _SLOW_JOIN_SECONDS = 30
 # Faust may never finish a rebalance that an outage cut into, and meanwhile its partitions go to nobody else.
 _LONGEST_JOIN_SECONDS = 45
 _POLL_SECONDS, _POLL_WHILE_READY_SECONDS = 1, 5
+# Faust does not notice when aiokafka's fetcher has died. This many ticks take longer than a request's timeout.
+_MOST_UNREAD_TICKS = 6
 _RETRY_SECONDS = 2
 _STOP_SECONDS = 5
 
@@ -131,6 +133,8 @@ class Worker:
         app.on_partitions_revoked.connect(note_rebalance)
         while time.monotonic() - ready_at < _LONGEST_REBALANCE_SECONDS:
             is_rebalancing.clear()
+            if agent.unread_ticks >= _MOST_UNREAD_TICKS:
+                return "the consumer no longer reads the ticks that this worker writes"
             partitions = agent.assigned_partitions()
             if partitions is not None or _is_recovering(app):
                 busy_at = time.monotonic()

@@ -38,6 +38,21 @@ async def fail(*_):
 DetectAgent._deliver = fail
 main()
 """
+# The command itself, with a first consumer that fetches nothing after its first record.
+STOPS_FETCHING = """
+import sys
+from inferwatch.cli import main
+from streams.detect import agent, worker
+agent.TICK_INTERVAL_MS, worker._POLL_WHILE_READY_SECONDS = 500, 1
+process = agent.DetectAgent._process
+async def pause(self, *arguments, **options):
+    agent.DetectAgent._process = process
+    self._app.consumer.pause_partitions(self._app.consumer.assignment())
+    print("planted", file=sys.stderr, flush=True)
+    await process(self, *arguments, **options)
+agent.DetectAgent._process = pause
+main()
+"""
 
 
 def admin_of(kafka):
@@ -76,6 +91,15 @@ def test_a_worker_whose_agent_fails_starts_again_and_loses_nothing(kafka, proces
     worker = processes.start_on(kafka, "detect", program=[sys.executable, "-c", FAILS_ONCE])
     assert wait_for_alerts(kafka, 3) == EXPECTED
     assert "the consumer failed: RuntimeError('planted'); starting again" in worker.log
+
+
+def test_a_worker_whose_consumer_stops_fetching_starts_again_and_loses_nothing(kafka, processes):
+    worker = processes.start_on(kafka, "detect", program=[sys.executable, "-c", STOPS_FETCHING])
+    publish(kafka, stall()[:1])
+    worker.wait_for_log("planted")
+    publish(kafka, stall()[1:])
+    assert wait_for_alerts(kafka, 3) == EXPECTED
+    assert "no longer reads the ticks that this worker writes; starting again" in worker.log
 
 
 def test_retention_past_the_checkpoint(kafka, processes):
