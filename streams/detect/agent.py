@@ -23,10 +23,10 @@ from detectors.fleet import TICK_INTERVAL_MS
 from detectors.samples import GroupKey
 from streams import wire
 from streams.detect import checkpoints
+from streams.detect.batching import Batch, BatchSchema
 from streams.detect.dispatch import Dispatch, Record
 from streams.detect.partition import Context, Partition
 from streams.kafka import statuses
-from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import LogReader, Stored
 from streams.threads import in_daemon_thread
 
@@ -70,9 +70,10 @@ class DetectAgent:
         self._owned: dict[int, _Owned] = {}
         # By topic. A write to one of these would wait, and hold up the other partitions.
         self.leaderless: dict[str, frozenset[int]] = {}
-        self.has_status_topic = self._has_written_status = False
         # Those whose last write has failed.
         self._failing_topics: set[str] = set()
+        # How many times in a row Kafka has taken ticks while the agent was waiting for a record.
+        self.unread_ticks, self._is_waiting = 0, True
         kafka = context.kafka
         raw: dict[str, Any] = {"key_type": bytes, "value_type": bytes, "partitions": partitions}
         self._table = app.Table(
@@ -80,17 +81,15 @@ class DetectAgent:
             changelog_topic=app.topic(kafka.checkpoints_topic, acks=False, internal=True, allow_empty=True, **raw),
             **raw,
         )
-        app.agent(app.topic(kafka.samples_topic, acks=False, allow_empty=True, **raw), name="detect")(self._consume)
+        samples = app.topic(kafka.samples_topic, acks=False, schema=BatchSchema(), partitions=partitions)
+        app.agent(samples, name="detect")(self._consume)
         app.timer(TICK_INTERVAL_MS / 1000, name="tick")(self._tick)
         # On a timer of its own, as a write that waits must hold up no tick.
         app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
 
     @property
     def write_problem(self) -> str | None:
-        """A user who has never been allowed to write the status goes on without it."""
-        spared = set() if self._has_written_status else {self._context.kafka.status_topic}
-        topics = sorted(self._failing_topics - spared)
-        return f"cannot write to {phrases.listed(topics)}" if topics else None
+        return f"cannot write to {phrases.listed(sorted(self._failing_topics))}" if self._failing_topics else None
 
     def refill(self) -> None:
         """Writes all that the compacted topics should hold, after one of them was recreated."""
@@ -107,24 +106,28 @@ class DetectAgent:
             await asyncio.sleep(_RETRY_SECONDS)
         await self._save(owned)
 
-    async def _consume(self, stream: StreamT[bytes]) -> None:
+    async def _consume(self, stream: StreamT[Batch]) -> None:
         async for event in stream.events():
-            message = event.message
-            owned = self._resume(message.partition)
+            self.unread_ticks, self._is_waiting = 0, False
+            owned, batch = self._resume(event.message.partition), cast(Batch, event.value)
             partition = owned.partition
-            if message.offset < partition.position.next_offset:
+            if batch[-1].offset < partition.position.next_offset:
                 await self._seek_forward(owned)
-            if message.offset > partition.position.next_offset:
-                await self._fill_gap(owned, message.offset)
-            if message.offset == partition.position.next_offset:
-                freshness = freshness_in(dict(message.headers or ()).items())
-                await self._process(owned, Stored(message.offset, message.key, message.value, freshness=freshness))
+            for stored in batch:
+                if stored.offset > partition.position.next_offset:
+                    await self._fill_gap(owned, stored.offset)
+                if stored.offset == partition.position.next_offset:
+                    await self._process(owned, stored, ends_batch=stored is batch[-1])
+            self._is_waiting = True
 
-    async def _process(self, owned: _Owned, stored: Stored) -> None:
-        owned.dispatch.apply(stored, stored.offset + 1 == self._end_of(owned.partition.number), _now_ms())
-        if not owned.dispatch.should_hold(_now_ms()):
-            await self._deliver_and_save(owned)
-        self._context.telemetry.beat()
+    async def _process(self, owned: _Owned, stored: Stored, ends_batch: bool) -> None:
+        """Findings are delivered at once. What is due only by time waits for the end of the batch."""
+        is_at_end = ends_batch and stored.offset + 1 == self._end_of(owned.partition.number)
+        owned.dispatch.apply(stored, is_at_end, _now_ms())
+        if ends_batch or owned.partition.outbox:
+            if not owned.dispatch.should_hold(_now_ms()):
+                await self._deliver_and_save(owned)
+            self._context.telemetry.beat()
 
     def _end_of(self, number: int) -> int:
         """The partition's end as of the last fetch, or 0 if that is not known."""
@@ -186,7 +189,7 @@ class DetectAgent:
         while partition.position.next_offset < until_offset:
             records = await self._read(refetch)
             for stored in records:
-                await self._process(owned, stored)
+                await self._process(owned, stored, ends_batch=stored is records[-1])
             if not records:
                 partition.skip_to(until_offset)
 
@@ -218,7 +221,6 @@ class DetectAgent:
             self._failing_topics |= topics
             raise
         self._failing_topics -= topics
-        self._has_written_status |= self._context.kafka.status_topic in topics
 
     async def _produce(self, records: Sequence[Record], partition: int | None) -> None:
         """`send` returns before delivery, and on its own would only log the broker's error."""
@@ -278,15 +280,19 @@ class DetectAgent:
         telemetry.lag_records.rows = {(str(number),): max(0, lag) for number, lag in lags.items()}
         if all(lag <= 0 for lag in lags.values()):
             telemetry.beat()
+        has_ticked = False
         try:
             for number in sorted(set(assigned).difference(self.leaderless.get(topic, ()))):
                 owned = self._owned.get(number)
                 if owned.has_silent_group() if owned else checkpoints.keys_of(number, self._table.data):
                     await self._send([Record(topic, wire.TICK_KEY, wire.encode_tick(_now_ms()))], number)
+                    has_ticked = True
         except Exception as error:
             log.debug("could not write a tick: %r", error)
         else:
             self._failing_topics.discard(topic)  # Also when no tick was needed.
+            if has_ticked and self._is_waiting:
+                self.unread_ticks += 1
 
     def _forget_lost_partitions(self, assigned: list[int]) -> None:
         for number, owned in list(self._owned.items()):
@@ -296,16 +302,17 @@ class DetectAgent:
                 del self._owned[number]
 
     async def _write_statuses(self) -> None:
-        topic = self._context.kafka.status_topic
-        was_failing = topic in self._failing_topics
+        topic, records = self._context.kafka.status_topic, list[Record]()
         for number in self.assigned_partitions() or ():
-            if self.has_status_topic and (owned := self._owned.get(number)):
-                try:
-                    await self._send(owned.dispatch.take_status_records(_now_ms()))
-                except Exception as error:
-                    if not was_failing:
-                        log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
-                    return
+            if owned := self._owned.get(number):
+                records += owned.dispatch.take_status_records(_now_ms())
+                await asyncio.sleep(0)  # In a large fleet, samples must not wait for every partition's statuses.
+        was_failing = topic in self._failing_topics
+        try:
+            await self._send(records)
+        except Exception as error:
+            if not was_failing:
+                log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
 
     def assigned_partitions(self) -> list[int] | None:
         """None until a rebalance has ended and the table is recovered."""

@@ -18,10 +18,10 @@ from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
 from streams.detect.partition import Context
 from streams.errors import InputError
-from streams.kafka.clients import cannot_join, explaining_read_errors
-from streams.kafka.recreation import keep_topics, recreated
+from streams.kafka.clients import cannot_join
+from streams.kafka.recreation import keep_topics, recreated, until_topics_may_differ
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topics import NotAllowedError, TopicLayout, describe_leaderless, describe_topics, ensure_topics
+from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics, ensure_topics
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread
 
@@ -33,7 +33,9 @@ _LONGEST_REBALANCE_SECONDS = 120
 _SLOW_JOIN_SECONDS = 30
 # Faust may never finish a rebalance that an outage cut into, and meanwhile its partitions go to nobody else.
 _LONGEST_JOIN_SECONDS = 45
-_POLL_SECONDS = 1
+_POLL_SECONDS, _POLL_WHILE_READY_SECONDS = 1, 5
+# Faust does not notice when aiokafka's fetcher has died. This many ticks take longer than a request's timeout.
+_MOST_UNREAD_TICKS = 6
 _RETRY_SECONDS = 2
 _STOP_SECONDS = 5
 
@@ -61,14 +63,13 @@ class Worker:
     def __init__(self, kafka: KafkaSettings, settings: Settings, telemetry: Telemetry) -> None:
         self._kafka, self._settings, self._telemetry = kafka, settings, telemetry
         self._trouble: str | None = None
-        # As they were last seen. The status topic is among them once it has been seen.
+        # As they were last seen.
         self._topics: Layout = {}
         self._clocks = ScraperClocks()
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
         self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
-        self._topics |= await in_daemon_thread(self._ensure_status_topic)
         layout: Layout | None = self._topics
         while True:
             if layout:
@@ -78,23 +79,9 @@ class Worker:
             await asyncio.sleep(_RETRY_SECONDS)
             layout = await self._check_topics()
 
-    def _ensure_status_topic(self) -> Layout:
-        try:
-            return ensure_topics(self._kafka, [self._kafka.status_topic])
-        except NotAllowedError as error:
-            log.warning("%s. Going on without it, so `inferwatch status` has nothing to show", error)
-            return {}
-
-    def _keep_topics(self) -> Layout:
-        found = keep_topics(self._kafka, self._topics)
-        if self._kafka.status_topic not in found:
-            with explaining_read_errors(self._kafka.status_topic):  # Somebody may have created it since.
-                found |= describe_topics(self._kafka, [self._kafka.status_topic])
-        return found
-
     async def _check_topics(self) -> Layout | None:
         try:
-            layout = self._topics = await in_daemon_thread(self._keep_topics)
+            layout = self._topics = await in_daemon_thread(lambda: keep_topics(self._kafka, self._topics))
         except InputError as error:
             if str(error) != self._trouble:
                 log.warning("%s; will keep trying", error)
@@ -112,7 +99,6 @@ class Worker:
         app = create_app(self._kafka, samples.partitions, data_folder)
         context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
         agent = DetectAgent(app, context, samples.partitions)
-        agent.has_status_topic = self._kafka.status_topic in layout
         app.finalize()
         watchers = [
             asyncio.create_task(self._until_failure(app)),
@@ -132,16 +118,23 @@ class Worker:
     async def _until_failure(self, app: faust.App) -> str:
         try:
             await app.start()
-            while not app.should_stop:  # noqa: ASYNC110 - mode has no public event for a crash.
-                await asyncio.sleep(_POLL_SECONDS)
+            await app.wait_until_stopped()
         except Exception as error:
             return f"the consumer could not start: {error!r}"
         return f"the consumer failed: {app.crash_reason!r}"
 
     async def _until_stuck(self, app: faust.App, agent: DetectAgent) -> str:
         ready_at, logged, waiting = time.monotonic(), None, None
-        busy_at = ready_at
+        busy_at, is_rebalancing = ready_at, asyncio.Event()
+
+        async def note_rebalance(*_: object, **__: object) -> None:
+            is_rebalancing.set()
+
+        app.on_partitions_revoked.connect(note_rebalance)
         while time.monotonic() - ready_at < _LONGEST_REBALANCE_SECONDS:
+            is_rebalancing.clear()
+            if agent.unread_ticks >= _MOST_UNREAD_TICKS:
+                return "the consumer no longer reads the ticks that this worker writes"
             partitions = agent.assigned_partitions()
             if partitions is not None or _is_recovering(app):
                 busy_at = time.monotonic()
@@ -157,7 +150,12 @@ class Worker:
             elif waiting != (reason := self._why_waiting(app)):
                 log.warning("%s; will keep trying", waiting := reason)
             self._telemetry.not_ready = self._trouble or waiting or agent.write_problem
-            await asyncio.sleep(_POLL_SECONDS)
+            if self._telemetry.not_ready:
+                await asyncio.sleep(_POLL_SECONDS)
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(is_rebalancing.wait(), _POLL_WHILE_READY_SECONDS)
+                ready_at = busy_at = time.monotonic()
         return f"a rebalance has not ended in {_LONGEST_REBALANCE_SECONDS} s"
 
     def _why_waiting(self, app: faust.App) -> str:
@@ -177,10 +175,12 @@ class Worker:
     async def _until_topics_change(self, layout: Layout, agent: DetectAgent) -> str:
         kafka = self._kafka
         while True:
-            await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            if self._trouble:
+                await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
+            else:
+                await until_topics_may_differ(kafka, layout, _CHECK_TOPICS_EVERY_SECONDS)
             now = await self._check_topics() or layout
             agent.leaderless = {name: topic.leaderless for name, topic in now.items()}
-            agent.has_status_topic = kafka.status_topic in now
             new = recreated(layout, now)
             if kafka.checkpoints_topic in new:
                 await _save_state(agent)
