@@ -16,9 +16,13 @@ _SETTING = re.compile("cache|caching|block|kv_|gpu_memory|offload|swap|window|ma
 
 def read_cache_config(body: str) -> dict[str, str] | None:
     """Of the first engine. The result is shared between bodies, and is not to be changed."""
-    if (found := body.find(_METRIC + "{")) < 0:
+    # vLLM writes it near the end, with the lines of all engines together.
+    if (found := body.rfind(_METRIC + "{")) < 0:
         return None
-    start, end = body.rfind("\n", 0, found) + 1, body.find("\n", found)
+    start = body.rfind("\n", 0, found) + 1
+    while start and body.find(_METRIC + "{", previous := body.rfind("\n", 0, start - 1) + 1, start) >= 0:
+        start = previous
+    end = body.find("\n", start)
     line = body[start:end] if end >= 0 else body[start:]
     return _settings_in(line) if len(line) <= MAX_LINE_CHARS else None
 

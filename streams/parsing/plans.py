@@ -39,7 +39,7 @@ class _Fields:
                     continue
                 bounds = [bound for bound, index in zip(bounds, buckets, strict=True) if values[index] is not None]
                 buckets = [index for index in buckets if values[index] is not None]
-            found[name] = Histogram(values[total], values[count], bounds, list(map(values.__getitem__, buckets)))
+            found[name] = Histogram(values[total], values[count], bounds, [values[index] for index in buckets])
         return found
 
 

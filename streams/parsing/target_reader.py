@@ -43,17 +43,21 @@ class TargetReader:
                 reading = self._read_kind(body, kind)
             if isinstance(reading, Reading) and reading.kind == "model":
                 reading.cache_config = read_cache_config(body)
-            series = list(select_series(body, self._lines)) if self._thresholds else []
-            values, counts = read_watched(self._thresholds, partial(matching, series))
-            if values or counts:
-                # A model server with its metrics off is not to pass for healthy because it has some other series.
-                if isinstance(reading, Problem) and reading.kind == "no_engine_series" and kind == "other":
-                    reading = Reading(kind="other")
-                if isinstance(reading, Reading):
-                    reading.watched, reading.watched_counts = values or None, counts or None
+            if self._thresholds:
+                reading = self._with_watched(reading, body, kind)
         except ExpositionError as error:
             return Problem("invalid_metrics", str(error))
         return for_kind(reading, kind or "model") if isinstance(reading, Problem) else reading
+
+    def _with_watched(self, reading: Reading | Problem, body: str, kind: TargetKind | None) -> Reading | Problem:
+        values, counts = read_watched(self._thresholds, partial(matching, list(select_series(body, self._lines))))
+        if values or counts:
+            # A model server with its metrics off is not to pass for healthy because it has some other series.
+            if isinstance(reading, Problem) and reading.kind == "no_engine_series" and kind == "other":
+                reading = Reading(kind="other")
+            if isinstance(reading, Reading):
+                reading.watched, reading.watched_counts = values or None, counts or None
+        return reading
 
     def _read_kind(self, body: str, kind: TargetKind | None) -> Reading | Problem:
         # The hundreds of thousands of lines of kube-state-metrics are kept from the engines' parser.
