@@ -6,14 +6,18 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import console, detection, live, offline, worker
+from benchmarks.speed import console, detection, live, offline, week, worker
 
-PARTS: dict[str, Callable[[Path], Iterator[str]]] = {
+# These take a share of their usual size too.
+SCALED_PARTS: dict[str, Callable[[Path, float], Iterator[str]]] = {
     "cost": live.cost_beside_prometheus,
+    "worker": worker.beside_release,
+    "week": week.replay_with_report,
+}
+OTHER_PARTS: dict[str, Callable[[Path], Iterator[str]]] = {
     "scale": live.cost_at_scale,
     "latency": live.latency,
     "console": console.with_viewers,
-    "worker": worker.throughput,
     "replay": offline.replay_speed,
     "churn": offline.churn,
     "detection": detection.beside_promql,
@@ -22,9 +26,12 @@ PARTS: dict[str, Callable[[Path], Iterator[str]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
-    parser.add_argument("--only", default=",".join(PARTS), help="default: %(default)s")
-    names = parser.parse_args().only.split(",")
-    if unknown := set(names) - set(PARTS):
+    parser.add_argument("--only", default=",".join([*SCALED_PARTS, *OTHER_PARTS]), help="default: %(default)s")
+    scaled = ", ".join(SCALED_PARTS)
+    parser.add_argument("--scale", type=float, default=1.0, help=f"multiplies the fleets of {scaled}, for a trial run")
+    options = parser.parse_args()
+    names = options.only.split(",")
+    if unknown := set(names) - {*SCALED_PARTS, *OTHER_PARTS}:
         parser.error(f"there is no part {min(unknown)}")
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = len(os.sched_getaffinity(0))
@@ -32,7 +39,8 @@ def main() -> None:
     for name in names:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="inferwatch-bench-") as folder:
-            for line in PARTS[name](Path(folder)):
+            path = Path(folder)
+            for line in SCALED_PARTS[name](path, options.scale) if name in SCALED_PARTS else OTHER_PARTS[name](path):
                 print(line, flush=True)
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from statistics import median, quantiles
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer
 
@@ -22,10 +22,16 @@ from tests.prometheus_server import Prometheus
 
 _FILL_SECONDS = 200  # A window holds three minutes.
 _MEASURE_SECONDS = 60  # Whole periods, and whole rounds of checkpoints.
-_GROUP_PODS = 10
+_COST_PODS, _GROUP_PODS = 200, 10
 _HEADING = "| Process | CPU µs per scrape | Peak MB | Missed rounds |\n|---|---|---|---|"
 # Each process's id, and the port of its own metrics if it scrapes.
 Watched = Mapping[str, tuple[int, int | None]]
+
+
+class _Cost(NamedTuple):
+    micros: float
+    peak_megabytes: float
+    missed_rounds: str
 
 
 def start_targets(processes: Any, *arguments: int) -> list[str]:
@@ -58,16 +64,23 @@ def _start_prometheus(folder: Path, addresses: list[str]) -> Any:
     return Prometheus(folder, config=config)
 
 
-def _measure(pods: int, watched: Watched) -> Iterator[str]:
+def _measure(pods: int, watched: Watched) -> dict[str, _Cost]:
     time.sleep(_FILL_SECONDS + (INTERVAL_SECONDS - 0.5 - time.time()) % INTERVAL_SECONDS)
     before = {name: cpu_seconds(pid) for name, (pid, _) in watched.items()}
     time.sleep(_MEASURE_SECONDS)
     used = {name: cpu_seconds(pid) - before[name] for name, (pid, _) in watched.items()}
+    costs = {}
     for name, (pid, port) in watched.items():
         assert not port or metric(port, "inferwatch_target_up{") == pods, f"{name} does not reach every pod"
         micros = 1e6 * used[name] / (pods * _MEASURE_SECONDS / INTERVAL_SECONDS)
         missed = f"{metric(port, 'inferwatch_missed_rounds_total'):.0f}" if port else ""
-        yield f"| {name} | {micros:.0f} | {memory_megabytes(pid):.0f} | {missed} |"
+        costs[name] = _Cost(micros, memory_megabytes(pid), missed)
+    return costs
+
+
+def _rows(costs: dict[str, _Cost]) -> Iterator[str]:
+    for name, (micros, megabytes, missed) in costs.items():
+        yield f"| {name} | {micros:.0f} | {megabytes:.0f} | {missed} |"
 
 
 def _watch(processes: Any, config: Path) -> tuple[int, int]:
@@ -75,32 +88,28 @@ def _watch(processes: Any, config: Path) -> tuple[int, int]:
     return processes.start("watch", "--config", config, "--listen", port).popen.pid, port
 
 
-def cost_beside_prometheus(folder: Path) -> Iterator[str]:
-    """Prometheus runs beside each in turn, as a shared machine's speed changes from minute to minute."""
-    yield f"200 pods in groups of {_GROUP_PODS}.\n\n{_HEADING}"
-    for measure in (_measure_watch, _measure_kafka_path):
-        (own := folder / measure.__name__).mkdir()
-        with Processes(own) as processes:
-            addresses = start_targets(processes, 200)
-            with _start_prometheus(own, addresses) as prometheus:
-                yield from measure(
-                    processes, config_of(own, addresses, _GROUP_PODS), {"Prometheus": (prometheus.pid, None)}
-                )
-
-
-def _measure_watch(processes: Any, config: Path, others: Watched) -> Iterator[str]:
-    yield from _measure(200, {"`watch`": _watch(processes, config), **others})
-
-
-def _measure_kafka_path(processes: Any, config: Path, others: Watched) -> Iterator[str]:
-    with Broker(config.parent) as broker:
-        kafka, port = KafkaSettings(brokers=[broker.address]), free_port()
-        scraper = processes.start_on(kafka, "scrape", "--config", config, "--listen", port)
-        ours = {
-            "`scrape`": (scraper.popen.pid, port),
-            "`detect`": (processes.start_on(kafka, "detect").popen.pid, None),
-        }
-        yield from _measure(200, {**ours, "Kafka": (broker.pid, None), **others})
+def cost_beside_prometheus(folder: Path, scale: float) -> Iterator[str]:
+    """All of them run at the same time, as a shared machine's speed changes from minute to minute."""
+    pods, port = max(1, round(_COST_PODS * scale)), free_port()
+    with Processes(folder) as processes, Broker(folder) as broker:
+        addresses, kafka = start_targets(processes, pods), KafkaSettings(brokers=[broker.address])
+        config = config_of(folder, addresses, _GROUP_PODS)
+        with _start_prometheus(folder, addresses) as prometheus:
+            watched: Watched = {
+                "`watch`": _watch(processes, config),
+                "`scrape`": (processes.start_on(kafka, "scrape", "--config", config, "--listen", port).popen.pid, port),
+                "`detect`": (processes.start_on(kafka, "detect").popen.pid, None),
+                "Kafka": (broker.pid, None),
+                "Prometheus": (prometheus.pid, None),
+            }
+            costs = _measure(pods, watched)
+    yield f"{pods} pods in groups of {_GROUP_PODS}.\n\n{_HEADING}"
+    yield from _rows(costs)
+    yield ""
+    for names in (["`watch`"], ["`scrape`", "`detect`"]):
+        cpu = sum(costs[name].micros for name in names) / costs["Prometheus"].micros
+        memory = sum(costs[name].peak_megabytes for name in names) / costs["Prometheus"].peak_megabytes
+        yield f"{' plus '.join(names)}, as ratios to Prometheus's: CPU {cpu:.2f}, peak memory {memory:.2f}."
 
 
 def cost_at_scale(folder: Path) -> Iterator[str]:
@@ -109,7 +118,7 @@ def cost_at_scale(folder: Path) -> Iterator[str]:
     for pods in (200, 2000, 200, 2000):
         with Processes(folder) as processes:
             config = config_of(folder, start_targets(processes, pods), pods)
-            yield from _measure(pods, {f"{pods:,} pods": _watch(processes, config)})
+            yield from _rows(_measure(pods, {f"{pods:,} pods": _watch(processes, config)}))
 
 
 def latency(folder: Path) -> Iterator[str]:

@@ -1,9 +1,6 @@
 """What needs no network: the speed of a replay, and growth over a day."""
 
-import compileall
 import os
-import resource
-import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +10,9 @@ from statistics import fmean
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-import detectors
-import inferwatch
-import streams
+from benchmarks.speed.release import this_tree
 from benchmarks.speed.targets import INTERVAL_SECONDS, recorded_bodies
-from benchmarks.speed.usage import memory_megabytes
+from benchmarks.speed.usage import memory_megabytes, usage_of_run
 from detectors.samples import PodSample, Scraper
 from detectors.settings import Settings
 from streams import wire
@@ -28,14 +23,13 @@ from streams.kafka.settings import KafkaSettings
 from streams.parsing.reading import Reading, read_body
 from streams.scraping.grouping import GroupLabels, RoundBuilder, Scrape
 from streams.telemetry import Telemetry
-from tests.processes import INFERWATCH
 from tests.truth import entries_of, recording_of
 
 _CHURN_PODS, _CHURN_GROUP_PODS = 30, 6
 _REPLAY_TURNS, _TURNS_PER_PARSE = 30, 10
 
 
-def recorded_samples() -> list[list[PodSample]]:
+def _recorded_samples() -> list[list[PodSample]]:
     def sample(body: str) -> PodSample:
         reading = read_body(body)
         assert isinstance(reading, Reading)
@@ -48,10 +42,7 @@ def replay_speed(_: Path) -> Iterator[str]:
     """The two take turns of about equal length, so that a machine's drift slows both alike."""
 
     def replayed() -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([*INFERWATCH, "replay", recording_of(name)], check=True, capture_output=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return usage_of_run([*program, "replay", str(recording_of(name))]).cpu_seconds
 
     def parsed(turn: int) -> float:
         started = time.process_time()
@@ -59,9 +50,7 @@ def replay_speed(_: Path) -> Iterator[str]:
             list(text_string_to_metric_families(body))
         return time.process_time() - started
 
-    for package in (detectors, streams, inferwatch):  # As pip does, and has done for prometheus_client.
-        compileall.compile_dir(package.__path__[0], quiet=1)
-    name = "recordings/long-healthy-a"
+    program, name = this_tree(), "recordings/long-healthy-a"
     bodies = [entry["body"] for entry in entries_of(name)]
     replays, parses = zip(*((replayed(), parsed(turn)) for turn in range(_REPLAY_TURNS)), strict=True)
     ours, theirs = fmean(replays), fmean(parses) * _TURNS_PER_PARSE
@@ -73,7 +62,7 @@ def replay_speed(_: Path) -> Iterator[str]:
 
 def churn(_: Path) -> Iterator[str]:
     """A pod lives for half an hour, and a group for two hours."""
-    samples, telemetry, interval_ms = recorded_samples(), Telemetry(), INTERVAL_SECONDS * 1000
+    samples, telemetry, interval_ms = _recorded_samples(), Telemetry(), INTERVAL_SECONDS * 1000
     builder = RoundBuilder(GroupLabels(), Scraper("bench", "0"), interval_ms)
     partition = Partition(0, Context(KafkaSettings(), Settings(), telemetry, ""), None)
     yield "| Simulated hour | Pods so far | Resident MB | Checkpoint kB | Own series |\n|---|---|---|---|---|"

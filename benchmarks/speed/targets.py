@@ -1,5 +1,6 @@
 """Plays a real recording's bodies, on a port for each pod: python -m benchmarks.speed.targets PODS [HANG_EVERY]
 
+Pods start at different places in the recording, so that no two give the same body at one time (up to 900 pods).
 It prints the ports. With HANG_EVERY, each such pod hangs for half of every minute.
 """
 
@@ -14,6 +15,8 @@ from tests.truth import entries_of
 INTERVAL_SECONDS = 5
 _IDLE_SECONDS = 5  # After which vLLM closes a connection.
 _FIRST_ROUND = 40
+# The rest of the recording outlasts every benchmark. The step shares no factor with this number.
+_STARTS, _START_STEP = 300, 7
 
 
 def recorded_bodies() -> list[list[str]]:
@@ -58,7 +61,8 @@ async def _serve(pods: int, hang_every: int = 0) -> None:
     started, servers = (time.time() // INTERVAL_SECONDS - 0.5) * INTERVAL_SECONDS, []
     for number in range(pods):
         hang_phase = number // hang_every if hang_every and number % hang_every == 0 else None
-        pod = partial(_Pod, responses[number % len(responses)], started, hang_phase)
+        copy, recorded = divmod(number, len(responses))
+        pod = partial(_Pod, responses[recorded][copy * _START_STEP % _STARTS :], started, hang_phase)
         servers.append(await asyncio.get_running_loop().create_server(pod, "127.0.0.1", 0))
     print(*(server.sockets[0].getsockname()[1] for server in servers), flush=True)
     await asyncio.Event().wait()

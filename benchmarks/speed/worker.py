@@ -1,91 +1,123 @@
-"""`detect` alone beside that of the first release, each on a topic that its own scraper's code has filled."""
+"""`detect` beside that of the last release, on the same records, in large groups and in small ones."""
 
-import io
-import subprocess
-import sys
-import tarfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed.offline import recorded_samples
+from benchmarks.speed.fleets import healthy_fleet
+from benchmarks.speed.release import RELEASE, THIS_TREE, programs
 from benchmarks.speed.targets import INTERVAL_SECONDS
 from benchmarks.speed.usage import cpu_seconds, memory_megabytes
-from detectors.samples import GroupKey, PodSample, Round, Scraper
+from inferwatch.simulator.scenario import START_SECONDS
 from streams.kafka.settings import KafkaSettings
-from streams.publish.rehearsal import publish_rounds
+from streams.kafka.topics import ensure_topics
+from streams.publish.publisher import Publisher
+from streams.telemetry import Telemetry
 from tests.broker import Broker, free_port
-from tests.processes import Processes, eventually, metric
+from tests.processes import PATIENCE_SECONDS, Processes, metric
 
-__all__ = ["KafkaSettings", "publish_rounds", "recorded_samples"]  # For `_FILL_TOPIC`.
-
-_ROOT, _FIRST_RELEASE = Path(__file__).parents[2], "6c385f6"
-_GROUPS, _GROUP_PODS = 400, 50
-_FILL_ROUNDS, _MEASURED_ROUNDS = 42, 24
-_PATIENCE_SECONDS = 900
-_MOST_ROUNDS_PER_SECOND = 500
-# This module has the same names in the first release.
-_FILL_TOPIC = f"""
-import sys, time
-from benchmarks.speed.worker import KafkaSettings, _rounds, publish_rounds, recorded_samples
-rounds = _rounds(recorded_samples(), range({_FILL_ROUNDS + _MEASURED_ROUNDS}), round(time.time()) * 1000)
-publish_rounds(rounds, KafkaSettings(brokers=[sys.argv[1]], topic_prefix=sys.argv[2]))
-"""
+# For each fleet, the sizes that its groups take in turn, and the number of groups.
+_FLEETS = {"30 to 50": ((30, 40, 50), 75), "1 to 3": ((1, 2, 3), 450)}
+_WARM_UP_ROUNDS = 192  # In 16 minutes the windows fill and the baselines are learned.
+_MEASURED_ROUNDS = 12  # A minute holds whole periods, and whole turns of statuses and checkpoints.
+# The warm-up goes in steps that every worker must finish. One that ran ahead would find its groups silent.
+_STEP_ROUNDS = 6
+_ASK_EVERY_SECONDS = 0.5  # Each answer costs a worker thousands of series.
+_BUFFER_BYTES = 2**30
 
 
-def _rounds(samples: list[list[PodSample]], numbers: range, start_ms: int) -> Iterator[Round]:
-    interval_ms, scraper = INTERVAL_SECONDS * 1000, Scraper("bench", "0")
-    for number in numbers:
-        pods = [replace(samples[n % len(samples)][number], pod=f"pod-{n}") for n in range(_GROUP_PODS)]
-        for group in range(_GROUPS):
-            yield Round(GroupKey(f"model-{group}"), start_ms + number * interval_ms, interval_ms, scraper, number, pods)
+class _Worker:
+    """A `detect` with topics of its own."""
+
+    def __init__(self, processes: Any, broker: str, program: list[str]) -> None:
+        self._port = free_port()
+        kafka = KafkaSettings(brokers=[broker], topic_prefix=f"worker-{self._port}")
+        ensure_topics(kafka, [kafka.samples_topic])
+        self.process = processes.start_on(kafka, "detect", "--listen", self._port, program=program)
+        self.pid: int = self.process.popen.pid
+        self.publisher = Publisher(kafka, _BUFFER_BYTES, Telemetry(), {})
+
+    def count(self, name: str) -> float:
+        return float(metric(self._port, f"inferwatch_{name}_total"))
+
+    def wait_for(self, rounds: int) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.count("rounds") < rounds:
+            assert time.monotonic() < deadline, self.process.log
+            time.sleep(_ASK_EVERY_SECONDS)
 
 
-def _first_release(folder: Path) -> Path:
-    archive = subprocess.run(["git", "archive", _FIRST_RELEASE], cwd=_ROOT, check=True, capture_output=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(tree := folder / "release", filter="data")
-    return tree
+class _Fleet:
+    """A simulated fleet, and a worker of each program that judges it."""
+
+    def __init__(self, sizes: Sequence[int], workers: dict[str, _Worker]) -> None:
+        self.sizes, self.workers = sizes, workers
+        self._intervals = healthy_fleet(sizes, INTERVAL_SECONDS)
+        self._shift_ms = (round(time.time()) - _WARM_UP_ROUNDS * INTERVAL_SECONDS - START_SECONDS) * 1000
+
+    def publish_interval(self) -> None:
+        rounds = [replace(round_, time_ms=round_.time_ms + self._shift_ms) for round_ in next(self._intervals)]
+        for worker in self.workers.values():
+            worker.publisher.publish(rounds)
+
+    def wait_for(self, intervals: int) -> None:
+        for worker in self.workers.values():
+            worker.wait_for(intervals * len(self.sizes))
 
 
-def _fill(tree: Path, kafka: KafkaSettings) -> None:
-    subprocess.run([sys.executable, "-c", _FILL_TOPIC, *kafka.brokers, kafka.topic_prefix], cwd=tree, check=True)
+def beside_release(folder: Path, scale: float) -> Iterator[str]:
+    """All the workers run at the same time, so that a machine's drift slows them alike."""
+    commands, fleets = programs(), {}
+    with Processes(folder) as processes, Broker(folder) as broker, ExitStack() as stack:
+        for name, (sizes, groups) in _FLEETS.items():
+            workers = {program: _Worker(processes, broker.address, command) for program, command in commands.items()}
+            fleets[name] = _Fleet(list(islice(cycle(sizes), max(1, round(groups * scale)))), workers)
+            for worker in workers.values():
+                stack.callback(worker.publisher.close, 0)
+                worker.process.wait_for_log("detecting")
+        _warm_up(list(fleets.values()))
+        seconds = _measure(list(fleets.values()))
+        yield "| Pods in a group | Pods | Worker | CPU µs per pod's sample | Peak MB | Findings |"
+        yield "|---|---|---|---|---|---|"
+        ratios = []
+        for name, fleet in fleets.items():
+            pods = sum(fleet.sizes)
+            for program, worker in fleet.workers.items():
+                assert not worker.count("rule_failures"), worker.process.log
+                micros, megabytes = 1e6 * seconds[worker] / (pods * _MEASURED_ROUNDS), memory_megabytes(worker.pid)
+                cells = f"{micros:.0f} | {megabytes:.0f} | {worker.count('findings'):.0f}"
+                yield f"| {name} | {pods:,} | {program} | {cells} |"
+            ours, theirs = fleet.workers[THIS_TREE], fleet.workers[RELEASE]
+            cpu, memory = seconds[ours] / seconds[theirs], memory_megabytes(ours.pid) / memory_megabytes(theirs.pid)
+            ratios.append(f"In groups of {name}, as ratios to the release's: CPU {cpu:.2f}, peak memory {memory:.2f}.")
+        yield "\n" + "\n".join(ratios)
 
 
-def _measure(worker: Any, port: int) -> tuple[float, float]:
-    """CPU µs for each pod's sample once the windows are full, and peak MB."""
-
-    def after(rounds: int) -> tuple[float, float]:
-        def has_reached() -> bool:
-            """Asks seldom while much is left, since each answer costs the worker thousands of series."""
-            left = max(0, rounds * _GROUPS - metric(port, "inferwatch_rounds_total"))
-            time.sleep(left / _MOST_ROUNDS_PER_SECOND)
-            return not left
-
-        eventually(has_reached, "the worker", _PATIENCE_SECONDS)
-        return metric(port, "inferwatch_rounds_total"), cpu_seconds(worker.popen.pid)
-
-    first_round, first_seconds = after(_FILL_ROUNDS)
-    last_round, last_seconds = after(_FILL_ROUNDS + _MEASURED_ROUNDS)
-    samples = (last_round - first_round) * _GROUP_PODS
-    return 1e6 * (last_seconds - first_seconds) / samples, memory_megabytes(worker.popen.pid)
+def _warm_up(fleets: list[_Fleet]) -> None:
+    for published in range(0, _WARM_UP_ROUNDS, _STEP_ROUNDS):
+        for fleet in fleets * _STEP_ROUNDS:
+            fleet.publish_interval()
+        for fleet in fleets:
+            fleet.wait_for(published)
+    for fleet in fleets:
+        fleet.wait_for(_WARM_UP_ROUNDS)
 
 
-def throughput(folder: Path) -> Iterator[str]:
-    """The two run at the same time, so that a machine's drift slows both alike."""
-    yield f"{_GROUPS * _GROUP_PODS:,} pods in groups of {_GROUP_PODS}, with full windows.\n"
-    yield "| Worker | CPU µs per pod's sample | Pods a core at 5 s | Peak MB |\n|---|---|---|---|"
-    trees = {"now": _ROOT, _FIRST_RELEASE: _first_release(folder)}
-    with Processes(folder) as processes, Broker(folder) as broker, ThreadPoolExecutor() as pool:
-        topics = [KafkaSettings(brokers=[broker.address], topic_prefix=name) for name in trees]
-        list(pool.map(_fill, trees.values(), topics))
-        ports = [free_port() for _ in trees]
-        workers = [
-            processes.start_on(kafka, "detect", "--listen", port, cwd=tree)
-            for tree, kafka, port in zip(trees.values(), topics, ports, strict=True)
-        ]
-        for name, (micros, megabytes) in zip(trees, pool.map(_measure, workers, ports), strict=True):
-            yield f"| {name} | {micros:.0f} | {round(1e6 * INTERVAL_SECONDS / micros, -2):,.0f} | {megabytes:.0f} |"
+def _measure(fleets: list[_Fleet]) -> dict[_Worker, float]:
+    """Each worker's CPU seconds. Rounds come in real time, because statuses and checkpoints follow the clock."""
+    workers = [worker for fleet in fleets for worker in fleet.workers.values()]
+    started, before = time.monotonic(), {worker: cpu_seconds(worker.pid) for worker in workers}
+    for number in range(1, _MEASURED_ROUNDS + 1):
+        for fleet in fleets:
+            fleet.publish_interval()
+        time.sleep(max(0, started + number * INTERVAL_SECONDS - time.monotonic()))
+    seconds = {worker: cpu_seconds(worker.pid) - before[worker] for worker in workers}
+    for fleet in fleets:
+        for worker in fleet.workers.values():
+            judged = worker.count("rounds") / len(fleet.sizes)
+            assert judged == _WARM_UP_ROUNDS + _MEASURED_ROUNDS, "a worker has not kept up"
+    return seconds
