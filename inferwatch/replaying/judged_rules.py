@@ -15,6 +15,9 @@ _JUDGING = ("ok", "pending", "firing")
 # Where one of these is blind, so is the replay to the commonest faults.
 _BASIC_RULES = ("engine_stall", "queue_growth", "queue_delay")
 _MAX_GROUPS = 200
+# A rule that cannot judge after an hour mostly lacks a series for good, and asking it in every period of a week would
+# be a good part of the replay's cost. One that could judge only between two askings is safely reported as unable.
+_EARLY_PERIODS, _LATER_EVERY_PERIODS = 120, 10
 # A rule finds nothing wrong with its first readings, though no fault could have lasted long enough yet.
 _LEAST_MS = 60_000
 _TOO_SHORT = "there is too little data, as most faults must last a minute"
@@ -53,6 +56,7 @@ class JudgedRules:
         self._settings, self._blind_rules = settings, blind_rules
         # By group and rule: why it could not judge when it was last asked, or None once it could.
         self._lacks: dict[GroupKey, dict[str, str | None]] = {}
+        self._periods: dict[GroupKey, int] = {}
         self._unshown = list(_PARTS)
         # By rule, the first error that has kept it from judging. It may have missed a fault, whatever it did besides.
         self.failures: dict[str, str] = {}
@@ -62,14 +66,18 @@ class JudgedRules:
             if failure := failure_of(rule, group):
                 self.failures.setdefault(name, failure)
         key = group.window.group
-        is_known = key in self._lacks
-        if is_known:  # An incident can open after the last period has closed.
-            self._lacks[key] |= {track.rule: None for track, _ in group.incidents.announced()}
-        if (is_known and not group.window.closes_period) or (not is_known and len(self._lacks) >= _MAX_GROUPS):
-            return
-        if key.role != INFRASTRUCTURE and not is_known and not group.window.answering_pods():
-            return
-        lacks = self._lacks.setdefault(key, {})
+        if (lacks := self._lacks.get(key)) is not None:
+            for track, _ in group.incidents.announced():  # An incident can open and end between two askings.
+                lacks[track.rule] = None
+            if group.window.closes_period:
+                self._periods[key] = periods = self._periods.get(key, 0) + 1
+                if periods <= _EARLY_PERIODS or periods % _LATER_EVERY_PERIODS == 0:
+                    self._ask(group, lacks)
+        elif len(self._lacks) < _MAX_GROUPS and (key.role == INFRASTRUCTURE or group.window.answering_pods()):
+            self._ask(group, self._lacks.setdefault(key, {}))
+
+    def _ask(self, group: GroupDetector, lacks: dict[str, str | None]) -> None:
+        """Asks the rules that have not yet been able to judge this group whether they can now."""
         asked = [name for name in self._settings.all_rules if lacks.get(name, "") is not None]
         pods, now_ms = group.window.expected_pods(), group.window.now_ms
         is_short = all(now_ms - pod.first_seen_ms + group.window.interval_ms < _LEAST_MS for pod in pods)

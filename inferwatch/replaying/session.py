@@ -163,8 +163,9 @@ class Replay:
         self.first_ms = round_.time_ms if self.first_ms is None else self.first_ms
         self.last_ms = round_.time_ms
         self.scrapes += len(round_.pods)
-        self.usable_scrapes += sum(pod.problem is None for pod in round_.pods)
-        for name in (name for pod in round_.pods for name in pod.watched_names) if self._unseen else ():
-            self._unseen.pop(name, None)
+        for pod in round_.pods:
+            self.usable_scrapes += pod.problem is None
+            for name in pod.watched_names if self._unseen else ():
+                self._unseen.pop(name, None)
         if self._on_round:
             self._on_round(round_, fleet.groups.get(round_.group))

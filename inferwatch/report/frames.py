@@ -4,18 +4,39 @@ from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 from math import nan
+from operator import attrgetter
 
 from detectors.samples import ClusterSample, PodSample, Round, RouterSample
-from detectors.signals import ENGINE_COLUMNS, POD_COLUMNS, Column, Histogram
+from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, Histogram, Signal
 from detectors.window.processes import START_TIME_JITTER_SECONDS
 from detectors.window.router import ready_endpoints, shed
 
-# Beside the pods' signals, two that are worked out here.
-_POD_COLUMNS = ("usable", "restarts", *POD_COLUMNS)
-_ENGINE_COLUMNS = tuple(ENGINE_COLUMNS)
-
 # A pod, or with the second name one of its engines.
 Member = tuple[str, str | None]
+
+
+class _Columns:
+    """The numbers of a sample in a fixed order: its gauges and counters, then each histogram's sum and count."""
+
+    def __init__(self, signals: dict[str, Signal]) -> None:
+        plain = [name for name, signal in signals.items() if signal.kind != "histogram"]
+        self._read_plain = attrgetter(*plain)
+        self._histograms = [name for name in signals if name not in plain]
+        self.names = [*plain, *(f"{name}_{part}" for name in self._histograms for part in ("sum", "count"))]
+
+    def read(self, sample: object) -> list[float]:
+        numbers = [nan if value is None else value for value in self._read_plain(sample)]
+        for name in self._histograms:
+            histogram = getattr(sample, name)
+            numbers += (nan, nan) if histogram is None else (histogram.sum, histogram.count)
+        return numbers
+
+
+_OF_POD, _OF_ENGINE = _Columns(POD_SIGNALS), _Columns(ENGINE_SIGNALS)
+# After the pods' signals come two that are worked out here.
+_POD_PLACES = {name: place for place, name in enumerate([*_OF_POD.names, "usable", "restarts"])}
+_ENGINE_PLACES = {name: place for place, name in enumerate(_OF_ENGINE.names)}
+_STATUS_COUNTS = [(name, _POD_PLACES[name]) for name, signal in POD_SIGNALS.items() if signal.starts_absent]
 
 
 class Layout:
@@ -47,9 +68,9 @@ class Frame:
     derived: dict[tuple[object, ...], "array[float]"] = field(default_factory=dict)
 
     def column(self, name: str) -> "array[float]":
-        if name in ENGINE_COLUMNS:
-            return self.engine_numbers[_ENGINE_COLUMNS.index(name) :: len(_ENGINE_COLUMNS)]
-        return self.pod_numbers[_POD_COLUMNS.index(name) :: len(_POD_COLUMNS)]
+        if name in _ENGINE_PLACES:
+            return self.engine_numbers[_ENGINE_PLACES[name] :: len(_ENGINE_PLACES)]
+        return self.pod_numbers[_POD_PLACES[name] :: len(_POD_PLACES)]
 
 
 def is_usable(pod: PodSample) -> bool:
@@ -74,26 +95,33 @@ class Packer:
     def pack(self, round_: Round, stretch: int) -> Frame:
         pods: list[Member] = []
         engines: list[Member] = []
-        of_pods: list[float | None] = []
-        of_engines: list[float | None] = []
-        self._lives = {pod.pod: self._life_of(pod) for pod in round_.pods}
+        of_pods: list[float] = []
+        of_engines: list[float] = []
+        lives, watched, watched_counts = {}, {}, {}
         for pod in round_.pods:
             pods.append((pod.pod, None))
-            of_pods += (is_usable(pod), self._lives[pod.pod][0], *(_of_pod(each, pod) for each in POD_COLUMNS.values()))
+            lives[pod.pod] = life = self._life_of(pod)
+            of_pods += _pod_numbers(pod)
+            of_pods += (is_usable(pod), life[0])
             for engine in pod.engines:
                 engines.append((pod.pod, engine.engine))
-                of_engines += [column.read(engine) for column in ENGINE_COLUMNS.values()]
+                of_engines += _OF_ENGINE.read(engine)
+            if pod.watched or pod.watched_counts:
+                watched[pod.pod] = _watched(pod)
+            if pod.watched_counts:
+                watched_counts[pod.pod] = pod.watched_counts
+        self._lives = lives
         if pods != self._layout.pods or engines != self._layout.engines:
             self._layout = Layout(pods, engines)
         return Frame(
             round_.time_ms,
             stretch,
             self._layout,
-            _numbers(of_pods),
-            _numbers(of_engines),
-            {pod.pod: _watched(pod) for pod in round_.pods if pod.watched or pod.watched_counts},
-            {pod.pod: pod.watched_counts for pod in round_.pods if pod.watched_counts},
-            self._router_numbers(round_.routers),
+            array("d", of_pods),
+            array("d", of_engines),
+            watched,
+            watched_counts,
+            self._router_numbers(round_.routers) if round_.routers or self._routers else {},
             round_.cluster,
         )
 
@@ -133,10 +161,13 @@ def _watched(pod: PodSample) -> dict[str, float]:
     )
 
 
-def _of_pod(column: Column, pod: PodSample) -> float | None:
-    value = column.read(pod)
+def _pod_numbers(pod: PodSample) -> list[float]:
+    numbers = _OF_POD.read(pod)
     # A count of statuses appears with its first request, and until then is 0 wherever statuses are counted.
-    return 0.0 if value is None and column.signal.starts_absent and pod.http_requests is not None else value
+    if pod.http_requests is not None:
+        for name, place in _STATUS_COUNTS:
+            numbers[place] = getattr(pod, name) or 0.0
+    return numbers
 
 
 def _counters(router: RouterSample) -> dict[str, float]:
@@ -146,7 +177,3 @@ def _counters(router: RouterSample) -> dict[str, float]:
     if picks := router.scheduling_seconds:
         counters |= {"router_pick_seconds": picks.sum, "router_picks": picks.count}
     return counters
-
-
-def _numbers(values: list[float | None]) -> "array[float]":
-    return array("d", [nan if value is None else value for value in values])

@@ -48,9 +48,10 @@ class Outlook:
     def observe(self, time_ms: int, window: Window, figures: Figures) -> None:
         """Takes each group as a period closes."""
         key, (capacity, objectives, rollout) = window.group, figures
-        if key.role == INFRASTRUCTURE or (key not in self.groups and len(self.groups) >= MAX_GROUPS):
-            return
-        group = self.groups.setdefault(key, GroupOutlook(capacity, time_ms))
+        if (group := self.groups.get(key)) is None:
+            if key.role == INFRASTRUCTURE or len(self.groups) >= MAX_GROUPS:
+                return
+            group = self.groups[key] = GroupOutlook(capacity, time_ms)
         if (most := used_share(group.tightest)) is None or (used_share(capacity) or 0) > most:
             group.tightest, group.tightest_ms = capacity, time_ms
         for each in objectives:

@@ -19,16 +19,15 @@ class Recorder:
         self._histories: dict[GroupKey, History] = {}
         self._following: dict[GroupKey, list[ReportedIncident]] = {}
         self._traced: list[ReportedIncident] = []
+        self._pruned_at_ms: int | None = None
         self.overviews: dict[GroupKey, Trace] = {}
 
     def observe(self, round_: Round, of_status: dict[str, float]) -> None:
         group = round_.group
-        if group not in self._histories:
-            self._meet(group, round_.time_ms)
-        moment = self._histories[group].observe(round_)
+        moment = (self._histories.get(group) or self._meet(group, round_.time_ms)).observe(round_)
         moment.now.group_numbers |= of_status
-        if group in self.overviews:
-            self.overviews[group].follow(moment)
+        if overview := self.overviews.get(group):
+            overview.follow(moment)
         for incident in self._following.get(group, [])[:]:
             if _is_long_over(incident, round_.time_ms):
                 self._unfollow(incident)
@@ -54,11 +53,15 @@ class Recorder:
             earlier = named[: MAX_NAMED - 1] if is_new_culprit else []
             _start(incident, Focus(data, incident.charts.affected_for, earlier), history)
 
-    def _meet(self, group: GroupKey, now_ms: int) -> None:
-        self._histories = {key: each for key, each in self._histories.items() if now_ms - each.last_ms < KEPT_MS}
-        self._histories[group] = History()
+    def _meet(self, group: GroupKey, now_ms: int) -> History:
+        # Once for all the groups that are new in an interval, or the cost would grow with the square of their number.
+        if now_ms != self._pruned_at_ms:
+            self._histories = {key: each for key, each in self._histories.items() if now_ms - each.last_ms < KEPT_MS}
+            self._pruned_at_ms = now_ms
+        history = self._histories[group] = History()
         if group.role != INFRASTRUCTURE and len(self.overviews) < _MAX_OVERVIEWS:
             self.overviews.setdefault(group, Trace(OVERVIEW, None, Focus(None)))
+        return history
 
     def _make_room(self, incident: ReportedIncident) -> bool:
         """How serious an incident is shows only later, so more are traced than will be drawn."""

@@ -24,6 +24,7 @@ from streams.parsing.reading import MAX_BODY_BYTES
 log = logging.getLogger(__name__)
 
 _MAX_LINE_CHARS = 2 * MAX_BODY_BYTES
+_PROGRESS_CHARS = 2**16  # Asking a file for its position is a system call.
 _ZSTD_STEP_BYTES = 256  # Unpacks to 8 MiB at most, and damage loses no more than its own step.
 _DAMAGE = (lzma.LZMAError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, zipfile.BadZipFile, EOFError)
 
@@ -82,17 +83,21 @@ def read_lines(
     path: Path | str, on_progress: Callable[[int], None] | None = None, opener: Opener | None = None
 ) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, with its number. `on_progress` is called with the bytes of the file read so far."""
-    number = 0
+    number = unreported_chars = 0
     with open_text(path, opener) as (text, file):
         try:
             while line := text.readline(_MAX_LINE_CHARS):
                 number += 1
                 if len(line) == _MAX_LINE_CHARS:
                     raise InputError(f"{path}, line {number}: longer than {_MAX_LINE_CHARS >> 20} MiB")
-                if on_progress:
+                unreported_chars += len(line)
+                if on_progress and unreported_chars >= _PROGRESS_CHARS:
                     on_progress(file.tell())
+                    unreported_chars = 0
                 if not line.isspace():
                     yield number, line
+            if on_progress:
+                on_progress(file.tell())
         except EOFError:
             log.warning("%s is cut off after line %d; reading what is there", path, number)
         except _DAMAGE as error:

@@ -28,6 +28,15 @@ class Entry(NamedTuple):
     partition: int | None = None
 
 
+class _Placement(msgspec.Struct):
+    """The key that a recording adds to a record of the samples topic."""
+
+    partition: int | None = None
+
+
+_PLACEMENT = msgspec.json.Decoder(_Placement)
+
+
 def is_header(line: str) -> bool:
     header = orjson.loads(line) if FORMAT in line[:200] and _is_json(line) else None
     return isinstance(header, dict) and header.get("format") == FORMAT
@@ -62,13 +71,14 @@ def read_entries(name: str, lines: Iterator[tuple[int, str]]) -> Iterator[Entry]
                 raise InputError(f"{name}: unknown schema version {shown}; this release reads {SCHEMA_VERSION}")
             continue
         try:
-            record = wire.decode(line.encode())
+            record = wire.decode(encoded := line.encode())
         except wire.BadRecordError as error:
             if next(lines, None) or _is_json(line):
                 raise InputError(f"{name}, line {number}: {error}") from None
             log.warning("%s, line %d is cut off; reading what is before it", name, number)
             return
-        partition = orjson.loads(line).get("partition") if '"partition"' in line else None
-        if not isinstance(partition, int | None):
-            raise InputError(f'{name}, line {number}: "partition" must be a whole number')
+        try:
+            partition = _PLACEMENT.decode(encoded).partition if '"partition"' in line else None
+        except msgspec.ValidationError:
+            raise InputError(f'{name}, line {number}: "partition" must be a whole number') from None
         yield from entries_of(record, partition, assemblers[partition])

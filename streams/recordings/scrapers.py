@@ -7,7 +7,7 @@ ticks, and each may hold other pods of the same group.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from detectors.samples import GroupKey, Round
+from detectors.samples import GroupKey, Round, Scraper
 from streams.recordings.native import Entry
 
 
@@ -53,18 +53,32 @@ def _union(first: Round, second: Round) -> Round:
     )
 
 
+@dataclass(slots=True)
+class _Numbering:
+    """Where the rounds of one group have got to."""
+
+    scraper: Scraper
+    sequence: int
+    time_ms: int
+    is_rewritten: bool = False
+
+    def next(self, round_: Round) -> Round:
+        self.is_rewritten = self.is_rewritten or round_.scraper != self.scraper or round_.sequence <= self.sequence
+        if self.is_rewritten:
+            steps = max(1, round((round_.time_ms - self.time_ms) / round_.interval_ms))
+            round_ = replace(round_, scraper=self.scraper, sequence=self.sequence + steps)
+        self.sequence, self.time_ms = round_.sequence, round_.time_ms
+        return round_
+
+
 def from_one_scraper(entries: Iterable[Entry]) -> Iterator[Entry]:
     """A recording that one scraper made passes unchanged."""
-    latest: dict[GroupKey, Round] = {}
-    renumbered: set[GroupKey] = set()
+    numberings: dict[GroupKey, _Numbering] = {}
     for entry in entries:
         round_ = entry.record
         if entry.partition is None and isinstance(round_, Round):
-            last = latest.get(round_.group)
-            if last and (round_.scraper != last.scraper or round_.sequence <= last.sequence):
-                renumbered.add(round_.group)
-            if last and round_.group in renumbered:
-                steps = max(1, round((round_.time_ms - last.time_ms) / round_.interval_ms))
-                round_ = replace(round_, scraper=last.scraper, sequence=last.sequence + steps)
-            latest[round_.group], entry = round_, Entry(round_)
+            if numbering := numberings.get(round_.group):
+                entry = Entry(numbering.next(round_))
+            else:
+                numberings[round_.group] = _Numbering(round_.scraper, round_.sequence, round_.time_ms)
         yield entry
