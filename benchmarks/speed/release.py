@@ -40,8 +40,8 @@ def _release() -> list[str]:
             files.extractall(tree, filter="data")
             uv = [find_uv_bin(), "--quiet"]
             subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, environment], check=True)
-            install = ["pip", "install", "--python", environment, "--compile-bytecode", "-c", "constraints.txt", "."]
-            subprocess.run([*uv, *install], cwd=tree, check=True)
+            install = ["pip", "install", "--compile-bytecode", "--constraint", "constraints.txt", "."]
+            subprocess.run([*uv, *install, "--python", environment], cwd=tree, check=True)
         installed.touch()
     # Not `python -m`, which would import the tree that it is started in.
     return [str(environment / "bin" / "inferwatch")]

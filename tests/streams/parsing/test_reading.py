@@ -148,6 +148,13 @@ _LINES = st.sampled_from(
         "vllm:num_requests_waiting NaN",
         "vllm:num_requests_waiting x",
         "vllm:num_requests_waiting_too 7",
+        "vllm:num_requests_waiting 1,2",
+        "vllm:num_requests_waiting 1\x002",
+        "vllm:num_requests_waiting 8\r",
+        "vllm:num_requests_waiting ",
+        *(f"vllm:num_requests_waiting {'9' * digits}.5" for digits in (29, 30, 31)),
+        # These differ only far into the line, after characters of several bytes.
+        *(f'vllm:num_requests_running{{model_name="{"模" * 20}",engine="{engine}"}} 5' for engine in "12"),
     ]
 )
 
@@ -163,3 +170,16 @@ def test_a_remembered_layout_reads_as_a_fresh_one(bodies):
     used = LayoutCache(SelectiveParser(NAMES, slots_of), list)
     for body in bodies + bodies:
         assert read(used, body) == read(LayoutCache(SelectiveParser(NAMES, slots_of), list), body)
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+@pytest.mark.parametrize("value", ["0", "12345.0", "1.7981801826187859e+09", "NaN", "+Inf"])
+def test_a_body_with_a_known_layout_is_not_parsed_again(value, ending):
+    def body(value):
+        return f'# HELP é\n\nother {value}\nvllm:num_requests_running{{model_name="模型"}} {value}{ending}'
+
+    cache = LayoutCache(SelectiveParser(NAMES, slots_of), list)
+    first_plan, _ = cache.read(body(1))
+    plan, values = cache.read(body(value))
+    assert plan is first_plan
+    assert repr(values) == repr([float(value)])

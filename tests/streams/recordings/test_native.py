@@ -82,6 +82,11 @@ def test_ticks_speak_only_for_their_own_partition(tmp_path):
     [
         ('{"format": "inferwatch-recording", "schema": 2}\n', "unknown schema version 2"),
         ('{"format": "inferwatch-recording", "schema": 1}\n{"schema": 1}\n', "line 2"),
+        (
+            '{"format": "inferwatch-recording", "schema": 1}\n'
+            '{"schema": 1, "kind": "tick", "time_ms": 1, "partition": "0"}\n',
+            'line 2: "partition" must be a whole number',
+        ),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, content, message):

@@ -40,6 +40,12 @@ def test_what_is_no_cache_config_is_passed_over(body):
     assert read_cache_config(body) is None
 
 
+@pytest.mark.parametrize("before", ["", "# TYPE vllm:cache_config_info gauge\n"])
+def test_the_cache_config_is_the_first_engines(before):
+    engines = "".join(f'vllm:cache_config_info{{num_gpu_blocks="{100 + n}",engine="{n}"}} 1.0\n' for n in range(3))
+    assert read_cache_config(f"{before}{engines}other 1\n") == {"num_gpu_blocks": "100"}
+
+
 def test_a_cache_config_is_bounded():
     labels = ",".join(f'block_{n}="{"x" * 100}"' for n in range(200))
     config = read_cache_config(f"vllm:cache_config_info{{{labels}}} 1")
