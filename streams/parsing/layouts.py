@@ -66,7 +66,7 @@ class _Layout:
         self._masks = _MASKS[np.minimum(sizes[self._lines] - self._offsets, _BLOCK_BYTES)]
         self._prefixes = self._prefixes_of(lines)
         self._wanted = np.array(wanted, np.intp)
-        self._value_offsets = sizes[self._wanted]
+        self._after_wanted, self._value_offsets = self._wanted + 1, sizes[self._wanted]
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -76,14 +76,14 @@ class _Layout:
         try:
             if self._prefixes_of(lines) != self._prefixes:
                 return None
-            positions = lines.starts.take(self._wanted) + self._value_offsets
-            sizes = lines.starts[1:].take(self._wanted) - positions - 1
+            positions = lines.starts[self._wanted] + self._value_offsets
+            sizes = lines.starts[self._after_wanted] - positions - 1
             texts = lines.blocks_at(positions)
             texts &= _MASKS.take(sizes, axis=0)
             texts |= _COMMAS.take(sizes, axis=0)
         except IndexError:  # A prefix would end after the body, or a value is longer than a block.
             return None
-        values = _numbers(texts.tobytes().rstrip(b" ")[:-1])
+        values = _numbers(texts.tobytes().rpartition(b",")[0])
         return values if len(values) == len(self._wanted) else None  # "1,2" is not one value.
 
     def _prefixes_of(self, lines: _Lines) -> bytes:

@@ -115,7 +115,10 @@ class Plan:
     def samples(self, values: list[float]) -> dict[str | None, PodSample]:
         """A sample for each model that has valid counts, as yet without the pod's name."""
         for shares in self._sums:
-            values.append(sum([values[each[0]] if len(each) == 1 else _highest(values, each) for each in shares], 0.0))
+            total = 0.0
+            for places in shares:
+                total += values[places[0]] if len(places) == 1 else _highest(values, places)
+            values.append(total)
         for place, count in self._parts:
             values.append(values[place] / count)
         # NaN fails these comparisons too.
