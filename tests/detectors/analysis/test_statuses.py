@@ -40,4 +40,4 @@ def test_it_is_unlike_its_peers_by_twenty_points(errors, unlike):
 )
 def test_answers_that_end_at_once_count_as_failures(empty, finished, unlike):
     rounds = counting(rounds_of([pod(), pod()], 130, 10), empty_answers=empty, finished=finished)
-    assert bool(failing_unlike_peers(window_after(rounds).answering_pods())) is unlike
+    assert bool(failing_unlike_peers(window_after(rounds).answering)) is unlike

@@ -21,10 +21,10 @@ def test_without_a_count_of_finished_requests_those_that_left_the_queue_will_do(
 @pytest.mark.parametrize(("per_call", "expected"), [(0.5, 1), (1.4, 1), (2, 5), (8, 29), (1000, 61)])
 def test_work_varies_more_the_more_requests_a_call_brings(per_call, expected):
     rounds = counting(rounds_of([pod()], 100), finished=8, http_requests=8 / per_call)
-    assert dispersion(window_after(rounds).answering_pods()) == pytest.approx(expected)
+    assert dispersion(window_after(rounds).answering) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("tokens_per_second", "expected"), [(0, 9), (100, 1)])
 def test_without_a_count_of_calls_an_embedding_server_is_taken_to_get_several(tokens_per_second, expected):
     rounds = counting(rounds_of([pod(http_requests=0)], 100), generation_tokens=tokens_per_second)
-    assert dispersion(window_after(rounds).answering_pods()) == expected
+    assert dispersion(window_after(rounds).answering) == expected

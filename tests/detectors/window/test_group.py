@@ -54,7 +54,7 @@ def test_whether_a_second_pod_counts_in_the_size(before, after, size):
 @pytest.mark.parametrize(("missed", "counts"), [(0, (2, 2)), (3, (1, 2)), (4, (1, 1))])
 def test_a_pod_is_present_for_three_rounds_that_leave_it_out(missed, counts):
     window = window_of([up("a"), up("b")], *[[up("a")]] * missed)
-    assert (len(window.expected_pods()), len(window.present_pods())) == counts
+    assert (len(window.expected), len(window.present)) == counts
 
 
 @pytest.mark.parametrize(("minutes", "keep", "left"), [(60, [], "ab"), (61, [], "a"), (61, ["b"], "ab")])
