@@ -5,9 +5,7 @@ text before a value is parsed once, and from then on only looked up.
 """
 
 import re
-from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
-from os.path import commonprefix
 from typing import Generic, NamedTuple, TypeVar
 
 from detectors.samples import MAX_TEXT_LENGTH
@@ -49,7 +47,7 @@ class SelectiveParser(Generic[T]):
 
     def __init__(self, names: frozenset[str], classify: Callable[[str, dict[str, str]], T | None]) -> None:
         self._names, self._classify = names, classify
-        self._sorted_names = sorted(names)
+        self._name_starts = {name[:size] for name in names for size in range(1, len(name) + 1)}
         self._known: dict[str, T | None] = {}
         self._known_chars = 0
 
@@ -87,13 +85,10 @@ class SelectiveParser(Generic[T]):
         if not head or not head[1] or head[1] in self._names:
             return f"{series} "
         # No more of an unwanted name than it takes to tell it from every wanted one.
-        shared = max((len(commonprefix([head[1], name])) for name in self._neighbours(head[1])), default=0)
-        return line[: head.start(1) + shared + 1]
-
-    def _neighbours(self, name: str) -> list[str]:
-        """The wanted names that sort next to this one, and so have the longest start in common with it."""
-        place = bisect(self._sorted_names, name)
-        return self._sorted_names[max(0, place - 1) : place + 1]
+        size = 1
+        while size <= len(head[1]) and head[1][:size] in self._name_starts:
+            size += 1
+        return line[: head.start(1) + size]
 
     def _parse_new(self, line: str, index: int) -> list[tuple[int, T, float]]:
         head = _NAME.match(line)
