@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, Protocol
 from river import anomaly, drift, stats
 
 from benchmarks.simulated_runs import ROUTINGS, Run
-from detectors.baselines.levels import SPREADS, Level, RollingMedian
-from detectors.baselines.named import LONG_MEMORY, SHORT_MEMORY
+from detectors.stats.baselines import HOUR_MEMORY, SHORT_MEMORY
+from detectors.stats.models import FadingNormal, RollingMedian
+from detectors.stats.noise import RARE
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS
 from inferwatch.simulator.counters import Latencies
 from inferwatch.simulator.faults.fault import LEARNED_SECONDS
@@ -38,18 +39,18 @@ class Candidate(Protocol):
 
 
 def _is_high(value: float, usual: float, spread: float) -> bool:
-    return value - usual >= max(_LEAST_MARGIN, SPREADS * spread)
+    return value - usual >= max(_LEAST_MARGIN, RARE * spread)
 
 
 class Ours:
-    def __init__(self, model: type[Level | RollingMedian], memory: int) -> None:
+    def __init__(self, model: type[FadingNormal | RollingMedian], memory: int) -> None:
         self._level, self._memory = model(), memory
 
     def learn(self, value: float) -> None:
         self._level.learn(value, self._memory)
 
     def is_high(self, value: float) -> bool:
-        return self._level.score(value, _LEAST_MARGIN) >= 1
+        return self._level.reference.rise(value, _LEAST_MARGIN) >= 1
 
 
 class Fading:
@@ -98,10 +99,10 @@ def _page_hinkley(threshold: float) -> Drift:
 
 
 MODELS: dict[str, Callable[[], Candidate]] = {
-    **{f"Rolling median and IQR, window {n}": partial(Ours, RollingMedian, n) for n in (SHORT_MEMORY, LONG_MEMORY)},
-    f"Fading mean and variance, memory {LONG_MEMORY}": partial(Ours, Level, LONG_MEMORY),
-    **{f"`EWMean` and `EWVar`, memory {n}": partial(Fading, n) for n in (LONG_MEMORY, 30)},
-    **{f"`GaussianScorer`, window {n}": partial(Gaussian, n) for n in (LONG_MEMORY, 30)},
+    **{f"Rolling median and IQR, window {n}": partial(Ours, RollingMedian, n) for n in (SHORT_MEMORY, HOUR_MEMORY)},
+    f"Fading mean and variance, memory {HOUR_MEMORY}": partial(Ours, FadingNormal, HOUR_MEMORY),
+    **{f"`EWMean` and `EWVar`, memory {n}": partial(Fading, n) for n in (HOUR_MEMORY, 30)},
+    **{f"`GaussianScorer`, window {n}": partial(Gaussian, n) for n in (HOUR_MEMORY, 30)},
     **{f"`PageHinkley`, threshold {n}": partial(_page_hinkley, n) for n in (1, 3)},
     "`ADWIN`": partial(Drift, partial(drift.ADWIN, clock=1)),
 }

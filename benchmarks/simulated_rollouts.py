@@ -98,6 +98,6 @@ def score_rollout(run: RolloutRun) -> RolloutScore:
             elif worse_after_seconds is None:
                 worse_after_seconds = finding.time_ms / 1000 - START_SECONDS - serves_at
     for group in fleet.groups.values():
-        verdict = found.verdict if (found := rollout_of(group.window, group.incidents, fleet.settings)) else None
+        verdict = found.verdict if (found := rollout_of(group.facts, group.incidents, fleet.settings)) else None
     about = f"{pods} pods, {interval_seconds} s, {routing}{f', weight {weight}' * is_canary}"
     return RolloutScore(run, f"{about}, {run.trace.stem}" if run.trace else about, worse_after_seconds, verdict, others)

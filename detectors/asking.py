@@ -35,7 +35,7 @@ def verdicts_from(assessment: Assessment, rule: Rule[Any], facts: Facts, context
             continue
         open_as = context.open_now.get(subject)
         if open_as is None and _causes_in(said):
-            said = _without_expected(said, subject, rule, facts)  # noqa: PLW2901
+            said = _without_expected(said, subject, rule, facts)
         verdict = decide(said, open_as, rule.keeps_cause)
         if isinstance(verdict, Bad) and verdict.cause in rule.about_queues and verdict.bottleneck is None:
             verdict = _with_bottleneck(verdict, subject, facts, open_as)
@@ -64,6 +64,7 @@ def _without_expected(
 
 
 def _with_bottleneck(verdict: Bad, subject: Subject, facts: Facts, open_as: Bad | None) -> Bad:
-    pod, earlier = facts.window.pods.get((verdict.culprit or subject).pod or ""), open_as and open_as.bottleneck
+    pod = facts.window.pods.get((verdict.culprit or subject).pod or "")
+    earlier = open_as.bottleneck if open_as else None
     queue = longest_queue(facts, [pod] if pod else facts.window.answering)
     return replace(verdict, bottleneck=queue.bottleneck_after(earlier) if queue else earlier or "unknown")

@@ -36,7 +36,7 @@ def advise_replicas(facts: Facts, incidents: Incidents, settings: Settings, has_
         if is_whole
         else pods
     )
-    if has_failed or has_incident or not pods or is_starting(window) or any([_is_unseen(window, p) for p in doubtful]):
+    if has_failed or has_incident or not pods or is_starting(window) or any(_is_unseen(window, p) for p in doubtful):
         # The demand is a mean of this many periods, and is too low until the trouble has left them all.
         sizing.held_until_ms = window.now_ms + LEVEL_PERIODS * window.period_ms
     sizing.size, sizing.had_incident = _size(window, sizing, pods, has_incident), has_incident
@@ -45,7 +45,7 @@ def advise_replicas(facts: Facts, incidents: Incidents, settings: Settings, has_
         sizing.floor = max(before, sizing.size, warned)
     else:
         # This may be the start of trouble, or only the pods of a scale-down going away.
-        is_unsure = bool(incidents.tracks) or any([_has_paused(window, pod) for pod in doubtful])
+        is_unsure = bool(incidents.tracks) or any(_has_paused(window, pod) for pod in doubtful)
         sizing.floor = before if is_unsure else 0
     if window.closes_period:
         room, utilization = headroom_of(facts, False), settings.of(forecast, window.group.model).utilization

@@ -33,7 +33,7 @@ def held_clients(period: Period, usual_spare: FadingNormal) -> float:
 
 
 def surely_held_clients(pod: PodHistory, period: Period, usual_spare: FadingNormal) -> float:
-    """This needs no baseline. If the server was behind from the start, Little's law tells, as far as the files allow."""
+    """If the server was behind from the start, there is no baseline, and Little's law tells instead."""
     if not usual_spare.samples:
         counts = [spare for each in pod.periods.kept if (spare := spare_files(each)) is not None]
         usual_spare = FadingNormal(len(counts), min(counts, default=0.0))

@@ -85,7 +85,7 @@ def may_be_apart(peers: Sequence[Series], settings: Thresholds) -> bool:
     if len(peers) < 2:
         return False
     start = min(0, peers[0].start_of_last(SPANS_MS[0] // MIN_READINGS) - len(peers[0]))
-    if any([any(series.waiting[start:]) for series in peers]):
+    if any(any(series.waiting[start:]) for series in peers):
         return True
     running = [sum(lately := series.running[start:]) / len(lately) for series in peers]
     if _is_spread(max(running), min(running), settings, SHARE_TO_STAY):
@@ -149,7 +149,7 @@ def _newly_apart(peers: list[Peer], settings: Thresholds) -> tuple[Peer, Peer] |
     limit = noise_limit(len(peers))
     usages = [usage for peer in peers if (usage := peer.series.at("kv_usage", -1)) is not None]
     has_cache_gap = bool(usages) and max(usages) - min(usages) >= SHARE_TO_STAY**2 * settings.cache_gap
-    has_queue = any([peer.series.waiting[-1] for peer in peers])
+    has_queue = any(peer.series.waiting[-1] for peer in peers)
     for starts in zip(*_span_starts(peers), strict=True):
         spans = [(peer.series, start) for peer, start in zip(peers, starts, strict=True)]
         running = [sum(lately := series.running[start:]) / len(lately) for series, start in spans]

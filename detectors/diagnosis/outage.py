@@ -34,5 +34,5 @@ def find_replacement(window: Window) -> Replacement | None:
 
 
 def blind_kinds(window: Window) -> set[bool]:
-    """Returns, for the pods that give no engines, whether they are down. Both values mean that they fail differently."""
+    """Returns whether the pods that give no engines are down. Both values mean that they fail differently."""
     return {pod.is_down for pod in window.expected if pod.problem and not pod.terminating}

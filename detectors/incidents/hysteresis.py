@@ -1,4 +1,4 @@
-"""A rule says how far past its threshold a subject is. Whether that opens, pages or ends an incident is decided here."""
+"""A rule says how far past its threshold a subject is. This decides if an incident opens, pages or ends."""
 
 from dataclasses import replace
 
@@ -25,9 +25,9 @@ def _choose_cause(said: ByCause, open_as: Bad | None, keeps_cause: bool) -> Verd
     """Each cause has a hysteresis of its own. If none holds, only the open cause's verdict can end the incident."""
     open_cause = open_as.cause if open_as else None
     own = said.get(open_cause) if open_cause else FINE
-    if keeps_cause and open_cause and own is not None:
-        if own.holds(True) if isinstance(own, Bad) else isinstance(own, Within) and _ending(own, open_as) is None:
-            return own
+    lasts = own.holds(True) if isinstance(own, Bad) else isinstance(own, Within) and _ending(own, open_as) is None
+    if keeps_cause and lasts:
+        return own
     holding = (each for cause, each in said.items() if isinstance(each, Bad) and each.holds(cause == open_cause))
     return next(holding, own)
 

@@ -96,7 +96,7 @@ def _beyond(observed: Histogram, limit_seconds: float) -> tuple[float, float, tu
 
 
 def _proven_by_sum(observed: Histogram, bucket: int, limit_seconds: float) -> float:
-    """Returns the fewest in the limit's bucket that can have made up the sum, if all others took as long as they could."""
+    """Returns the fewest in the limit's bucket that can make up the sum, if all others took as long as possible."""
     if bucket == len(observed.bounds) or observed.count > observed.buckets[-1]:
         return 0.0
     longest = [limit_seconds if index == bucket else bound for index, bound in enumerate(observed.bounds)]

@@ -100,7 +100,7 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
         return None
     if window.closes_period:
         span, usual = recent_spans(facts).get(pod), facts.baselines.of_pod(pod.name)[CACHE_PER_TOKEN]
-        if (unheld := unheld_cache(pod, span and span.whole, usual, window.period_ms)) is None:
+        if (unheld := unheld_cache(pod, span.whole if span else None, usual, window.period_ms)) is None:
             return None if floors else FINE
         if not floors and unheld.floor < IDLE_USAGE:
             return FINE

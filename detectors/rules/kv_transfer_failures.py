@@ -71,7 +71,8 @@ _TRANSFERS, _NOTIFICATIONS = panels.panel_of("kv_transfers_failed"), panels.pane
 
 def _figures(facts: Facts, settings: RuleSettings) -> str:
     failed = readouts.whole(facts)["kv_transfers_failed"] + readouts.whole(facts)["kv_notifications_failed"]
-    return f"{phrases.counted(failed, 'failure')} {readouts.span(facts)}; it takes {_MIN_FAILURES} on one pod, and not all at once"
+    seen = f"{phrases.counted(failed, 'failure')} {readouts.span(facts)}"
+    return f"{seen}; it takes {_MIN_FAILURES} on one pod, and not all at once"
 
 
 RULE = Rule(

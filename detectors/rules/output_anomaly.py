@@ -215,8 +215,8 @@ _EMPTY = panels.share_of("Share of answers that end at once", "empty_answers", "
 def _figures(facts: Facts, settings: LearnedSettings) -> str:
     work = readouts.whole(facts)
     return (
-        f"of {phrases.counted(work['finished'], 'answer')} {readouts.span(facts)}, {work['cut_off']:.0f} ran to their limit and "
-        f"{work['empty_answers']:.0f} ended at once; no pod is far from its own usual share"
+        f"of {phrases.counted(work['finished'], 'answer')} {readouts.span(facts)}, {work['cut_off']:.0f} ran to their "
+        f"limit and {work['empty_answers']:.0f} ended at once; no pod is far from its own usual share"
     )
 
 

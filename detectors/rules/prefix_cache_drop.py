@@ -115,9 +115,10 @@ def _cause(usual_usage: FadingNormal, whole: Period) -> str:
 
 
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
-    if readouts.whole(facts).hit_rate is None or readouts.whole(facts).requests < MIN_REQUESTS:
+    whole, usual = readouts.whole(facts), facts.baselines.group[_HIT_RATE].mean
+    if whole.hit_rate is None or whole.requests < MIN_REQUESTS:
         return RuleState("no_data", f"it takes {MIN_REQUESTS} requests that look up the cache {readouts.span(facts)}")
-    return f"the hit rate {readouts.span(facts)} is {readouts.whole(facts).hit_rate:.0%}, against a usual {facts.baselines.group[_HIT_RATE].mean:.0%}"
+    return f"the hit rate {readouts.span(facts)} is {whole.hit_rate:.0%}, against a usual {usual:.0%}"
 
 
 RULE = Rule(

@@ -145,7 +145,7 @@ def _assess_queue(facts: Facts, pod: PodHistory, queue: Queue, settings: Setting
     open_as, now_ms, limit_seconds = context.open_now.get(pod.subject), pod.seen_at_ms, settings.critical_wait_seconds
     if open_as and queue.since_ms == now_ms:
         return UNCHANGED  # One reading gives no figures.
-    cause = queue.bottleneck_after(open_as and open_as.bottleneck)
+    cause = queue.bottleneck_after(open_as.bottleneck if open_as else None)
     since_ms = min(queue.since_ms, open_as.since_ms) if open_as else queue.since_ms
     lasted_seconds, wait_seconds = (now_ms - since_ms) / 1000, queue.wait_seconds
     if lasted_seconds < UNPROVEN_WAIT_FACTOR * limit_seconds:

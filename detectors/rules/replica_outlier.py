@@ -24,8 +24,10 @@ from detectors.verdicts import (
     Advice,
     Assessment,
     Bad,
+    ByCause,
     Comparison,
     RuleState,
+    Subject,
     Verdict,
     evidence,
 )
@@ -108,7 +110,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
     spans = {pod: span for pod, span in judged_spans(facts).items() if span.periods[-1]["token_gap_seconds_sum"]}
     if len(spans) < 2:
         return {pod.subject: FINE for pod in spans if len(window.pods) == 1}
-    verdicts, of_all, starting = {}, _Peers(spans), starting_pods(window, JUDGED_PERIODS)
+    verdicts, of_all, starting = dict[Subject, ByCause](), _Peers(spans), starting_pods(window, JUDGED_PERIODS)
     # Where another revision is slower, the revision is to blame and not the pod's node.
     for cohort in cohorts(facts):
         alike = {pod: spans[pod] for pod in cohort if pod in spans and pod.name not in starting}

@@ -114,7 +114,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
 def _is_worth_asking(facts: Facts) -> bool:
     window = facts.window
     has_blind_spot = len(window.answering) < len(window.expected) or bool(window.split.pods)
-    return has_blind_spot or any([pod.unscraped_ranks for pod in window.answering])
+    return has_blind_spot or any(pod.unscraped_ranks for pod in window.answering)
 
 
 def _of_mixed_group(window: Window) -> Bad | None:

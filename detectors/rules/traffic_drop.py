@@ -1,7 +1,7 @@
 """A group's traffic has fallen abruptly while its pods are fine."""
 
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import median
 from typing import NamedTuple
 
 from detectors import panels, readouts
@@ -164,8 +164,8 @@ _ALL_TOKENS = panels.TOKENS.for_whole_group()
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     if len(recent := facts.window.traffic[-JUDGED_PERIODS:]) < JUDGED_PERIODS:
         return RuleState("warming_up", "its count of requests has had a gap")
-    now = fmean(each.requests_per_second for each in recent)
-    return f"{now:.3g} requests/s {readouts.span(facts)}, against a usual {facts.baselines.group[_USUAL['requests']].mean:.3g}; it takes an abrupt fall"
+    now, usual = _rates(recent, "requests").whole, facts.baselines.group[_USUAL["requests"]].mean
+    return f"{now:.3g} requests/s {readouts.span(facts)}, against a usual {usual:.3g}; it takes an abrupt fall"
 
 
 RULE = Rule(

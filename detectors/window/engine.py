@@ -109,7 +109,7 @@ class EngineHistory:
                 self._track_full_cache(now_ms)
 
     def _has_progressed(self, sample: EngineSample) -> bool | None:
-        counters, rises, has_fallen = self.counters, {}, False
+        counters, rises, has_fallen = self.counters, dict[str, bool](), False
         for name in _PROGRESS_COUNTERS:
             if (now := getattr(sample, name)) is None:
                 continue

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from detectors.signals import Histogram
+from detectors.window.series import Floats
 
 # Each histogram's name and bounds.
 Shapes = tuple[tuple[str, tuple[float, ...]], ...]
@@ -24,14 +25,14 @@ class Snapshot:
 
     shapes: Shapes
     # For one histogram after another: its sum, its count and its buckets.
-    numbers: "array[float]"
+    numbers: Floats
 
     def __post_init__(self) -> None:
         self.shapes = _shared(self.shapes)
 
     @classmethod
     def of(cls, histograms: Iterable[tuple[str, Histogram | None]]) -> "Snapshot":
-        shapes, numbers = [], []
+        shapes, numbers = [], list[float]()
         for name, each in histograms:
             if each:
                 shapes.append((name, tuple(each.bounds)))

@@ -10,7 +10,7 @@ from operator import attrgetter
 from detectors.samples import EngineSample, PodSample
 from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, SIGNALS, Histogram, Signal
 from detectors.window.histograms import Snapshot, observed_between, summed
-from detectors.window.series import OF_ENGINE, OF_POD, Series
+from detectors.window.series import OF_ENGINE, OF_POD, Floats, Series
 
 PERIOD_MS = 30_000
 # One period can be a burst, so the quickest rules judge two. Most judge three.
@@ -51,7 +51,7 @@ class Period:
     A column that the pod does not export is not `in` the period, and reads as 0.
     """
 
-    row: "array[float]"
+    row: Floats
     # A bit for each column that was given.
     given: int
     fewest_waiting: float = 0.0
@@ -170,7 +170,7 @@ class Periods:
     # The time, the number of engines and the counters as the last period closed. A missing counter is NaN.
     closed_at_ms: int = 0
     engines: int = 0
-    counters: "array[float]" = field(default_factory=lambda: array("d"))
+    counters: Floats = field(default_factory=lambda: array("d"))
     # The histograms at the last few closes. They are large, and percentiles are asked of the last minute only.
     snapshots: list[Snapshot] = field(default_factory=list)
 

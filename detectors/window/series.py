@@ -4,9 +4,14 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from math import isnan, nan
+from typing import TYPE_CHECKING
 
 from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, Signal
 
+if TYPE_CHECKING:
+    Floats = array[float]
+else:  # Python 3.11 cannot subscript it.
+    Floats = array
 Readings = Sequence[float | None]
 # By a column's name, its place in a row.
 Layout = Mapping[str, int]
@@ -28,9 +33,11 @@ class Series:
 
     __slots__ = ("layout", "rows", "running", "times_ms", "waiting")
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.times_ms, self.running, self.waiting, self.rows = array("q"), array("d"), array("d"), array("d")
+    def __init__(
+        self, layout: Layout, times_ms: bytes = b"", running: bytes = b"", waiting: bytes = b"", rows: bytes = b""
+    ) -> None:
+        self.layout, self.times_ms = layout, array("q", times_ms)
+        self.running, self.waiting, self.rows = array("d", running), array("d", waiting), array("d", rows)
 
     def __len__(self) -> int:
         return len(self.times_ms)

@@ -5,7 +5,6 @@ a crash left half written, or that a worker wrote after losing the partition, sp
 """
 
 import hashlib
-import io
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -14,12 +13,13 @@ from contextlib import suppress
 import orjson
 import zstandard
 
-from streams.state.checkpoint import Checkpoint, Position, decode, encode_in_pieces
+from streams.state.checkpoint import Checkpoint, Position, decode, encode
 from streams.state.schema import VERSION
 
 log = logging.getLogger(__name__)
 
 CHUNK_BYTES = 500_000  # A table value over 1,000,000 bytes kills a Faust worker.
+_FAST_LEVEL = -1
 _EVERY_SECONDS = 30
 _MOST_TIME_SHARE = 0.1
 _KEY = re.compile(rb"(\d{1,19})/(\d{1,19})/(\d{1,19})/(\w+)/(manifest|\d+)")
@@ -33,23 +33,13 @@ def is_due(age_seconds: float, has_unsaved_findings: bool, save_seconds: Iterabl
 
 def to_entries(partition: int, checkpoint: Checkpoint) -> dict[bytes, bytes]:
     """The table entries in the order to write them, the manifest last."""
-    packed = _compressed(encode_in_pieces(checkpoint))
+    packed = zstandard.compress(encode(checkpoint), _FAST_LEVEL)
     digest = hashlib.sha256(packed).hexdigest()
     stem = f"{partition}/{checkpoint.position.epoch}/{checkpoint.position.next_offset}/{digest[:8]}"
     starts = range(0, len(packed), CHUNK_BYTES)
     entries = {f"{stem}/{n}".encode(): packed[start : start + CHUNK_BYTES] for n, start in enumerate(starts)}
     manifest = {"schema": VERSION, "chunks": len(entries), "sha256": digest}
     return entries | {f"{stem}/manifest".encode(): orjson.dumps(manifest)}
-
-
-def _compressed(pieces: Iterable[bytes]) -> bytes:
-    """The frame must begin with their size. Until that is known they wait compressed, being up to 50 MB."""
-    waiting, frame = io.BytesIO(), io.BytesIO()
-    with zstandard.ZstdCompressor(-1).stream_writer(waiting, closefd=False) as writer:
-        size = sum(map(writer.write, pieces))
-    whole = zstandard.ZstdDecompressor().stream_reader(waiting.getvalue())
-    zstandard.ZstdCompressor(1).copy_stream(whole, frame, size=size)
-    return frame.getvalue()
 
 
 def keys_of(partition: int, keys: Iterable[bytes]) -> dict[bytes, Position]:

@@ -12,8 +12,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from detectors.incidents.findings import MAX_LISTED
 from detectors.samples import MAX_LABELS, MAX_TEXT_LENGTH
+from detectors.verdicts import MAX_LISTED
 from streams.errors import InputError
 from streams.notify.notice import Data
 

@@ -1,29 +1,34 @@
 """The detectors' state, to bytes of the present version and from those of any released one."""
 
-from collections.abc import Iterator
+from array import array
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from detectors.baselines.levels import Floor, Level, RollingMedian
-from detectors.baselines.step_time import StepCost
 from detectors.group import GroupDetector
-from detectors.window.series import Series
+from detectors.stats.models import FadingNormal, Floor, LongMemory, RollingMedian
+from detectors.stats.step_time import StepCost
+from detectors.window.series import OF_ENGINE, OF_POD, Series
 from streams.assembler import Assembler
-from streams.state import schema
+from streams.state import columns, schema
 from streams.state.migrations import MIGRATIONS
 
 T = TypeVar("T")
 
 # These hold river's objects or packed numbers, and are made anew from their stored numbers.
-MODELS: dict[type, type] = {
-    schema.Level: Level,
+MODELS: dict[type, Any] = {
+    schema.FadingNormal: FadingNormal,
     schema.RollingMedian: RollingMedian,
     schema.Floor: Floor,
+    schema.LongMemory: LongMemory,
     schema.StepCost: StepCost,
-    schema.Series: Series,
+    schema.Series: partial(Series, {}),
+    schema.EngineSeries: partial(Series, OF_ENGINE),
+    schema.PodSeries: partial(Series, OF_POD),
 }
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=memoryview)
 
 
 class Position(NamedTuple):
@@ -46,35 +51,40 @@ class Checkpoint:
 
 
 class _InParts(schema.Checkpoint, kw_only=True):
+    """The groups are converted one at a time, since as records they take several times the room."""
+
     groups: list[msgspec.Raw]  # type: ignore[assignment]
 
 
-def encode(checkpoint: Checkpoint) -> bytes:
-    """As MessagePack, since most of it is floats, which JSON takes several times as long to write."""
-    return b"".join(encode_in_pieces(checkpoint))
-
-
-def encode_in_pieces(checkpoint: Checkpoint) -> Iterator[bytes]:
-    """One group at a time, here and in `decode`: as a record it takes several times the room."""
+def encode(checkpoint: Checkpoint) -> bytearray:
     head: Any = msgspec.convert(replace(checkpoint, groups=[]), schema.Checkpoint, from_attributes=True)
-    head.groups = [msgspec.Raw(b"")] * len(checkpoint.groups)  # Writes only their number. They follow.
-    yield msgspec.msgpack.encode(head)
+    head.columns = columns.PRESENT
+    head.groups = [msgspec.Raw(b"")] * len(checkpoint.groups)  # This writes only their number. They follow.
+    stored = bytearray(_ENCODER.encode(head))
     for group in checkpoint.groups:
-        yield msgspec.msgpack.encode(msgspec.convert(group, schema.Group, from_attributes=True))
+        _ENCODER.encode_into(msgspec.convert(group, schema.Group, from_attributes=True), stored, -1)
+    return stored
 
 
-def decode(stored: bytes, version: int) -> Checkpoint:
+def decode(stored: bytes | bytearray, version: int) -> Checkpoint:
     """Raises ValueError for what is not a checkpoint of that version."""
     try:
         if version != schema.VERSION:
             document = msgspec.json.decode(stored) if version == 1 else msgspec.msgpack.decode(stored)
             for step in range(version, schema.VERSION):
                 document = MIGRATIONS[step](document)
-            return _live(msgspec.convert(document, schema.Checkpoint, str_keys=True), Checkpoint)
-        parts = msgspec.msgpack.decode(stored, type=_InParts)
-        groups = [_live(msgspec.msgpack.decode(each, type=schema.Group), GroupDetector) for each in parts.groups]
-        parts.groups = []
-        return replace(_live(parts, Checkpoint), groups=groups)
+            head = msgspec.convert(document, schema.Checkpoint, str_keys=True)
+            records = iter(head.groups)
+        else:
+            head = parts = msgspec.msgpack.decode(stored, type=_InParts)
+            records = (msgspec.msgpack.decode(each, type=schema.Group) for each in parts.groups)
+        groups = []
+        for record in records:
+            if head.columns != columns.PRESENT:
+                columns.rearrange(record, head.columns)
+            groups.append(_live(record, GroupDetector))
+        head.groups = []
+        return replace(_live(head, Checkpoint), groups=groups)
     except (msgspec.MsgspecError, LookupError, TypeError) as error:
         raise ValueError(f"it does not fit version {version}: {error!r}") from None
 
@@ -84,4 +94,4 @@ def _live(record: object, kind: type[T]) -> T:
 
 
 def _restore(wanted: type, stored: Any) -> object:
-    return MODELS[type(stored)](**msgspec.structs.asdict(stored)) if type(stored) in MODELS else wanted(stored)
+    return array("d", stored) if wanted is array else MODELS[type(stored)](**msgspec.structs.asdict(stored))

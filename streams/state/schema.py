@@ -1,14 +1,14 @@
 """Version 3 of the stored state. docs/schemas/state-v3.json is made from it.
 
 Each record is filled from the attributes of the same names, and fills them again. If a class renames one, rename it
-here too and keep what is stored with `field(name="old")`. A new field needs a default, and an older release ignores
-it. Any other change is a new version, with a step in `migrations`. The types from `detectors.samples` and
+here too and keep what is stored with `field(name="old")`. A new field needs a default.
+Any other change is a new version, with a step in `migrations`. The types from `detectors.samples` and
 `streams.wire` are the samples' format, which has a version of its own.
 """
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Struct, field, json
+from msgspec import Meta, Struct, field, json
 
 from detectors.samples import (
     ClusterSample,
@@ -27,6 +27,17 @@ from streams.wire import RoundPart
 VERSION = 3
 
 Memory = dict[str, list[float]]
+# An array as it lies in memory, which is `bytes` once it has been read.
+Packed = Annotated[Any, Meta(description="Binary: little-endian 64-bit numbers. Times are integers, the rest floats.")]
+
+
+class Columns(Struct, frozen=True):
+    """The names of the values in each kind of packed row."""
+
+    engine: tuple[str, ...] = ()
+    pod: tuple[str, ...] = ()
+    period: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
 
 
 class Subject(NamedTuple):
@@ -37,10 +48,18 @@ class Subject(NamedTuple):
 
 
 class Series(Struct):
-    times_ms: list[int]
-    running: list[float]
-    waiting: list[float]
-    columns: dict[str, list[float | None]]
+    times_ms: Packed
+    running: Packed
+    waiting: Packed
+    rows: Packed
+
+
+class EngineSeries(Series):
+    """Its rows have the `engine` columns, with NaN for gaps."""
+
+
+class PodSeries(Series):
+    """Its rows have the `pod` columns, with NaN for gaps."""
 
 
 class OwnWork(Struct):
@@ -73,7 +92,7 @@ class Probing(Struct):
 
 class Engine(Struct):
     seen_at_ms: int
-    series: Series
+    series: EngineSeries
     awake: bool
     counters: dict[str, float]
     progressed: bool | None
@@ -88,36 +107,34 @@ class Engine(Struct):
     peak_running: float
     max_running: float | None
     disturbed_at_ms: int | None
-    queued_at_peak: int = 0
-    queued_below_peak: int = 0
+    kv_usage: float | None
+    preemptions: float | None
+    freezes: list[tuple[int, int]]
+    gathered: tuple[int, int, float] | None
     probing: Probing | None = None
 
 
-class Buckets(Struct):
-    """A histogram without the samples' limits, which a sum over engines may pass."""
-
-    sum: float
-    count: float
-    bounds: list[float] = []
-    buckets: list[float] = []
+class Snapshot(Struct):
+    # Each histogram's name and bounds. The numbers are its sum, its count and its buckets.
+    shapes: Annotated[Any, Meta(description="Pairs of a name and a list of bounds.")]
+    numbers: Packed
 
 
 class Period(Struct):
-    work: dict[str, float]
-    seconds: float
-    engine_seconds: float
+    row: Packed
+    # A bit for each of the `period` columns that was given.
+    given: int
     fewest_waiting: float
     kv_usage: float | None
     is_calm: bool
-    histograms: dict[str, Buckets]
 
 
 class Periods(Struct):
     kept: list[Period]
     closed_at_ms: int
     engines: int
-    counters: dict[str, float]
-    histograms: dict[str, Buckets]
+    counters: Packed
+    snapshots: list[Snapshot]
 
 
 class PodLife(Struct):
@@ -146,8 +163,8 @@ class Pod(Struct):
     first_seen_ms: int
     seen_at_ms: int
     engines: dict[str, Engine]
-    combined: Series
-    server: Series
+    combined: EngineSeries
+    server: PodSeries
     usual_spare_files: float | None
     node: str | None
     dialect: str | None
@@ -167,7 +184,8 @@ class Pod(Struct):
     watched: dict[str, list[tuple[int, float]]]
     life: PodLife | None
     memory: Memory
-    was_serving: bool = True
+    unscraped_ranks: float | None = None
+    unscraped_since_ms: int | None = None
     backlog: Backlog | None = None
     processes: Processes = field(default_factory=Processes)
     origin: str | None = None
@@ -229,10 +247,11 @@ class Split(Struct):
     pods: dict[str, Unwatched]
 
 
-class BatchJob(Struct):
+class ClosedLoop(Struct):
     level: float = 0.0
     since_ms: int = 0
     seen_at_ms: int = 0
+    possible_level: float | None = None
 
 
 class Served(Struct):
@@ -280,7 +299,7 @@ class Use(Struct):
     seen_at_ms: int = 0
     listed_at_ms: int = 0
     last_removed: str | None = None
-    was_critical: bool = False
+    had_requests: bool = False
 
 
 class Window(Struct):
@@ -288,7 +307,7 @@ class Window(Struct):
     now_ms: int
     interval_ms: int
     pods: dict[str, Pod]
-    typical: Series
+    totals: Series
     period_closed_at_ms: int | None
     traffic: list[Traffic]
     router: Routers
@@ -297,7 +316,7 @@ class Window(Struct):
     queued: QueuedTime
     split: Split
     memory: Memory
-    batch: BatchJob = field(default_factory=BatchJob)
+    closed_loop: ClosedLoop
     isolation: Isolation | None = None
     revisions: Revisions = field(default_factory=Revisions)
     budgets: dict[str, Budget] = {}
@@ -322,7 +341,7 @@ class Admission(Struct):
     jumped: bool
 
 
-class Level(Struct, tag_field="kind", tag="level"):
+class FadingNormal(Struct, tag_field="kind", tag="level"):
     samples: int
     mean: float
     variance: float
@@ -336,6 +355,12 @@ class RollingMedian(Struct, tag_field="kind", tag="rolling_median"):
 class Floor(Struct, tag_field="kind", tag="floor"):
     values: list[float]
     memory: int
+
+
+class LongMemory(Struct, tag_field="kind", tag="long_memory"):
+    older: list[float]
+    newer: list[float]
+    seen: int
 
 
 class StepCost(Struct):
@@ -353,7 +378,7 @@ class StepTime(Struct):
 
 
 class Learned(Struct):
-    models: dict[str, Level | RollingMedian | Floor]
+    models: dict[str, FadingNormal | RollingMedian | Floor | LongMemory]
     paused_at_ms: int
 
 
@@ -411,10 +436,15 @@ class Diagnosis(Struct):
     linger_ms: int = 0
     common_cause: str | None = None
     explained_by: str | None = None
+    bottleneck: str | None = None
+    variant: str = ""
+    # A value, and what it was compared with.
+    comparison: tuple[float, float] | None = None
 
 
 class Announcement(Struct):
     id: str
+    fault_id: str
     sequence: int
     since_ms: int
     node: str | None
@@ -502,7 +532,8 @@ class Checkpoint(Struct, kw_only=True):
     ticked_at_ms: int | None
     assembler: Assembler
     open_events: dict[str, str]
-    # Keep it last: `encode_in_pieces` writes the groups after all else.
+    columns: Columns = Columns()
+    # Keep it last: `encode` writes the groups after all else.
     groups: list[Group]
 
 

@@ -41,7 +41,7 @@ class _Stored(_Versions):
 
 def encode(state: WatchState) -> bytes:
     inner = checkpoint.Checkpoint(checkpoint.Position(0, 0), "", "", None, Assembler(), state.groups, state.open_events)
-    stored = _Stored(VERSION, schema.VERSION, checkpoint.encode(inner), state.last_findings, state.inferences)
+    stored = _Stored(VERSION, schema.VERSION, bytes(checkpoint.encode(inner)), state.last_findings, state.inferences)
     return zstandard.compress(msgspec.msgpack.encode(stored), 1)
 
 

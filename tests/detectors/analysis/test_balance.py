@@ -1,10 +1,10 @@
 """Three minutes of peers whose requests are so short that chance explains no gap, unless the case says otherwise."""
 
 import pytest
-
 from detectors.analysis.balance import BalanceSettings, comparable, find_imbalance
 from detectors.analysis.balance_report import judge_balance
 from detectors.analysis.load import Peer
+
 from detectors.verdicts import FINE, NO_ADVICE, Subject
 from tests.detectors.cases import series_of, table
 from tests.scenes import START_MS

@@ -1,8 +1,8 @@
 """Twenty readings 5 s apart, of an engine with a queue of 50. The last 18 are judged."""
 
 import pytest
-
 from detectors.analysis.bottleneck import Bottleneck, find_bottleneck
+
 from detectors.window.engine import EngineHistory
 from tests.detectors.cases import series_of, table
 

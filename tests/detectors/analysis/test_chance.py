@@ -5,9 +5,9 @@ from itertools import accumulate
 from statistics import fmean, pstdev
 
 import pytest
-
 from detectors.analysis.chance import cache_differs, limit_for, queue_differs, running_deviations, running_differs
 from detectors.analysis.load import Peer, load_between
+
 from detectors.verdicts import Subject
 from tests.detectors.cases import series_of, table
 

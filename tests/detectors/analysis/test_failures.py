@@ -3,6 +3,7 @@
 import random
 
 from detectors.analysis.failures import Counts, Excess, judged
+
 from tests.detectors.cases import table
 
 

@@ -1,6 +1,6 @@
 import pytest
-
 from detectors.analysis.freezes import Freeze, are_over, is_frozen_batch, recent, recurring
+
 from detectors.window.engine import EngineHistory
 from tests.detectors.cases import series_of, table
 from tests.scenes import START_MS

@@ -1,10 +1,10 @@
 import math
 
 import pytest
-
 from detectors.analysis.leak import CACHE_PER_TOKEN, has_risen_steadily, unheld_cache
 from detectors.baselines.levels import Level
 from detectors.baselines.named import Learned, Lesson
+
 from tests.detectors.cases import table, window_after
 from tests.scenes import Engine, Pod, cycle, pod, rounds_of
 

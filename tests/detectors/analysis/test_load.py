@@ -1,6 +1,6 @@
 import pytest
-
 from detectors.analysis.load import Peer, load_between, recent_load
+
 from detectors.verdicts import Subject
 from tests.detectors.cases import series_of
 

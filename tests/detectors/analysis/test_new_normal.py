@@ -1,6 +1,6 @@
 import pytest
-
 from detectors.analysis.new_normal import ending, is_near_fault
+
 from detectors.verdicts import FINE, NO_ADVICE, Bad, NewNormal
 
 

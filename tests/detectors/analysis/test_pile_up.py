@@ -1,8 +1,8 @@
 """An idle pod's open files beyond its own, and the requests that it has closed, at each scrape."""
 
 import pytest
-
 from detectors.analysis.pile_up import PileUp, find_pile_up
+
 from tests.detectors.cases import table, window_after
 from tests.scenes import START_MS, pod, rounds_of
 

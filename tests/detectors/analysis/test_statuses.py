@@ -1,6 +1,6 @@
 import pytest
-
 from detectors.analysis.statuses import failing_share, failing_unlike_peers, is_failing
+
 from tests.detectors.cases import counting, then, window_after
 from tests.scenes import pod, rounds_of
 

@@ -3,8 +3,8 @@
 import random
 
 import pytest
-
 from detectors.analysis.trend import has_drained, is_draining, is_rising, queue_start, slope_per_second
+
 from tests.detectors.cases import series_of, table
 from tests.scenes import START_MS
 

@@ -1,6 +1,6 @@
 import pytest
-
 from detectors.analysis.waiting import departures, dispersion
+
 from tests.detectors.cases import counting, series_of, window_after
 from tests.scenes import Engine, Pod, pod, rounds_of
 

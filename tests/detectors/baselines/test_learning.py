@@ -1,10 +1,10 @@
 """Which stretches of the past the baselines take in. Each period's hit rate here is its end, in 10,000 s."""
 
 import pytest
-
 from detectors.baselines.learning import learn
 from detectors.baselines.levels import Floor, Level
 from detectors.baselines.named import Baseline, Baselines, is_warm, of_period
+
 from detectors.window.group import Window
 from tests.detectors.cases import table
 from tests.scenes import CHAT, START_MS, Router, during, pod, rounds_of, second_of

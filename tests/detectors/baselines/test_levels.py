@@ -3,8 +3,8 @@ import random
 from statistics import fmean, stdev
 
 import pytest
-
 from detectors.baselines.levels import Floor, Level, RollingMedian
+
 from tests.detectors.cases import table
 
 

@@ -5,10 +5,10 @@ import random
 from statistics import linear_regression
 
 import pytest
-
 from detectors.baselines.step_time import StepCost, StepTime
-from detectors.window.periods import Period, combined
 from detectors.window.work import Work
+
+from detectors.window.periods import Period, combined
 from tests.detectors.cases import table
 
 

@@ -4,6 +4,7 @@ import random
 from itertools import accumulate
 
 from detectors.window.batch import BatchJob, joined_level
+
 from tests.detectors.cases import series_of, table
 from tests.scenes import START_MS
 

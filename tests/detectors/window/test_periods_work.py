@@ -1,8 +1,8 @@
 import pytest
+from detectors.window.work import Work
 
 from detectors.samples import EngineSample, PodSample
 from detectors.window.periods import Period, combined, hit_rate_of
-from detectors.window.work import Work
 from tests.detectors.cases import table, window_of
 
 

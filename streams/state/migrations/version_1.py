@@ -1,8 +1,5 @@
-"""From each released version of the stored state to the next, on plain JSON: no step may lean on today's classes."""
+"""From version 1 of the stored state to version 2."""
 
-import math
-from collections.abc import Callable
-from statistics import NormalDist
 from typing import Any
 
 Json = dict[str, Any]
@@ -40,11 +37,9 @@ _JUDGES_OF_GROUPS = frozenset(
 )
 _HOLD_OVER = {"holding": dict.fromkeys(_SIGNATURE, "") | {"culprit": None}, "held_ms": 86_400_000}
 _MEMORY_PERIODS = 120
-# Version 2 kept the values of a robust level only until it had this many. Version 3 keeps the latest 30.
-_SETTLING_SAMPLES, _MEDIAN_PERIODS = 14, 30
 
 
-def _from_version_1(checkpoint: Json) -> Json:
+def migrate(checkpoint: Json) -> Json:
     return {"open_events": {}} | checkpoint | {"schema": 2, "groups": [_group(group) for group in checkpoint["groups"]]}
 
 
@@ -203,44 +198,3 @@ def _parts(track: Json, pods: Json) -> list[Json]:
         for name, pod in pods.items()
         for engine in (pod["engines"] if rule == "engine_stall" else [None])
     ]
-
-
-def _from_version_2(checkpoint: Json) -> Json:
-    for group in checkpoint["groups"]:
-        window, models, step_time = (
-            group["window"],
-            group["baselines"]["group"]["models"],
-            group["baselines"]["step_time"],
-        )
-        window["use"] = _use(window)
-        for track in group["incidents"]["tracks"]:
-            sent_at_ms = (track["announcement"] or {}).get("sent_at_ms")
-            track |= {"latest": track["diagnosis"], "latest_at_ms": sent_at_ms or window["now_ms"]}
-        models |= {name: _rolling_median(model) for name, model in models.items() if model["kind"] == "robust_level"}
-        step_time["log_slowness"] = _rolling_median(step_time["log_slowness"])
-    return checkpoint | {"schema": 3}
-
-
-def _use(window: Json) -> Json:
-    """Version 2 knew only whether the last period in which a pod answered had requests."""
-    rates = window["memory"].pop("target_down/requests_per_second", None)
-    had_requests = any(rates or [each["requests_per_second"] for each in window["traffic"][-1:]])
-    seen_ms = [engine["seen_at_ms"] for pod in window["pods"].values() for engine in pod["engines"].values()]
-    return {
-        "lull_ms": 0 if had_requests else None,
-        "seen_at_ms": max(seen_ms, default=window["now_ms"]),
-        "listed_at_ms": window["now_ms"],
-    }
-
-
-def _rolling_median(level: Json) -> Json:
-    """Where only a mean and a variance were kept, a window of values with that middle and spread stands in for them."""
-    latest = level["unsettled"]
-    count = min(level["samples"], _MEDIAN_PERIODS) - len(latest) if level["samples"] >= _SETTLING_SAMPLES else 0
-    # The outermost come first, so that the window stays centered as they leave it.
-    deviations = sorted((NormalDist().inv_cdf((n + 0.5) / count) for n in range(count)), key=abs, reverse=True)
-    earlier = [level["mean"] + each * math.sqrt(level["variance"]) for each in deviations]
-    return {"kind": "rolling_median", "values": [*earlier, *latest], "memory": _MEDIAN_PERIODS}
-
-
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2}
