@@ -15,8 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from river import anomaly, drift, stats
 
 from benchmarks.simulated_runs import ROUTINGS, Run
-from detectors.stats.baselines import HOUR_MEMORY, SHORT_MEMORY
-from detectors.stats.models import FadingNormal, RollingMedian
+from detectors.stats.models import HOUR_MEMORY, SHORT_MEMORY, FadingNormal, RollingMedian
 from detectors.stats.noise import RARE
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS
 from inferwatch.simulator.counters import Latencies

@@ -9,13 +9,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from detectors.samples import Round, Scraper
+from detectors.scales import HARMLESS_LOST_SCRAPES, MINUTE_MS
 
 Dropped = Literal["duplicate", "late", "standby", "unconfirmed_time", "too_many_groups"]
 
-# A step longer than both is a jump. Anything less may be a few lost rounds, which must not void the rates.
-_JUMP_MS = 60_000
 _JUMP_ROUNDS = 4
-_SILENT_ROUNDS = 3  # Scrapers finish a round in any order, so one missing round is not yet silence.
 # A twin that is behind, or sees less, may only be the first to deliver a backlog after an outage.
 _LESSER_TWIN_WAIT_MS = 30_000
 _MAX_SCRAPERS = 8  # Scrapers that come and go would otherwise grow the state without end.
@@ -97,7 +95,7 @@ class Admission:
         ahead_ms = twin.time_ms - self.time_ms
         if twin.pods_reached > self.pods_reached and ahead_ms >= -_jump_ms(round_.interval_ms):
             return True
-        if twin.rounds_alone < _SILENT_ROUNDS:
+        if twin.rounds_alone < (HARMLESS_LOST_SCRAPES + 1):
             return False
         # Pods that it states have departed are none that it fails to reach.
         if ahead_ms > 0 and twin.pods_reached + len(round_.departed) >= self.pods_reached:
@@ -131,4 +129,5 @@ def _follows(round_: Round, before: Heard) -> bool:
 
 
 def _jump_ms(interval_ms: int) -> int:
-    return max(_JUMP_MS, _JUMP_ROUNDS * interval_ms)
+    # A shorter step may be a few lost rounds, which must not void the rates.
+    return max(MINUTE_MS, _JUMP_ROUNDS * interval_ms)

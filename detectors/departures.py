@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from detectors.diagnosis.outage import find_replacement
 from detectors.incidents.announcing import Ending, Instant
 from detectors.incidents.findings import Resolution
-from detectors.incidents.lifecycle import EXPIRY_MS, Track
+from detectors.incidents.lifecycle import Track
 from detectors.incidents.register import Incidents
 from detectors.samples import Round
+from detectors.scales import DAY_MS
 from detectors.settings import Settings
 from detectors.stats.baselines import Baselines
 from detectors.verdicts import GROUP
@@ -46,7 +47,7 @@ def forget_departed(window: Window, baselines: Baselines, round_: Round) -> Depa
     if lost:
         window.use.last_removed = max(lost)
     # A model that is no longer to be watched, or whose name was never known, cannot be missed.
-    has_expired = window.now_ms - window.use.listed_at_ms >= EXPIRY_MS
+    has_expired = window.now_ms - window.use.listed_at_ms >= DAY_MS
     if not pods and ((gone and not lost) or window.group.model is None or has_expired):
         window.use.forget()
     return {each.pod: _RESOLUTIONS[each.reason] for each in gone}

@@ -200,6 +200,7 @@ LLAMA_CPP = Dialect(
 )
 
 DIALECTS = (VLLM, SGLANG, TGI, LLAMA_CPP)
+GAUGE_LAG_MS = max(dialect.stale_gauges_ms for dialect in DIALECTS)
 
 
 def dialect_named(name: str | None) -> Dialect:

@@ -13,20 +13,19 @@ from detectors.incidents import inhibition
 from detectors.incidents.announcing import Ending, Instant, for_programs, revise_actions
 from detectors.incidents.faults import linked
 from detectors.incidents.findings import Finding, Resolution, cause_key
-from detectors.incidents.lifecycle import EXPIRY_MS
 from detectors.incidents.register import Incidents
 from detectors.planning.misses import tally_period
 from detectors.planning.service_learning import learn_service
 from detectors.replicas import advise_replicas
 from detectors.rule import Rule
 from detectors.samples import Round
+from detectors.scales import DAY_MS, HARMLESS_LOST_SCRAPES
 from detectors.settings import Settings
 from detectors.stats.baselines import Baselines
 from detectors.stats.learning import Pause, learn
 from detectors.verdicts import GROUP, Bad, Verdicts
 from detectors.window.group import Window
 from detectors.window.periods import SHORT_PERIODS
-from detectors.window.pod import HARMLESS_LOST_SCRAPES
 from detectors.window.use import INVISIBLE_MS
 
 
@@ -71,7 +70,7 @@ class GroupDetector:
         is_wanted = (
             window.pods or use.should_have_pods or (use.is_in_use and window.now_ms - use.listed_at_ms < INVISIBLE_MS)
         )
-        return not self.incidents.tracks and (not is_wanted or self.silent_ms >= EXPIRY_MS)
+        return not self.incidents.tracks and (not is_wanted or self.silent_ms >= DAY_MS)
 
     @property
     def is_stale(self) -> bool:
@@ -98,7 +97,7 @@ class GroupDetector:
     def on_tick(self, time_ms: int, elapsed_ms: int, settings: Settings, outcome: Outcome) -> None:
         """Lets wall-clock time pass, which matters only when rounds have stopped."""
         self.silent_ms += elapsed_ms
-        if self.silent_ms >= EXPIRY_MS:
+        if self.silent_ms >= DAY_MS:
             self.close_all("expired", time_ms, settings, outcome)
             return
         for rule in settings.all_rules.values():

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from detectors.diagnosis.engine_state import pods_without_progress
 from detectors.diagnosis.facts import Facts
-from detectors.diagnosis.queue import MINUTE_MS
 from detectors.diagnosis.startup import is_starting
 from detectors.incidents.register import Incidents
 from detectors.planning.demand import LEVEL_PERIODS
@@ -13,10 +12,11 @@ from detectors.planning.headroom import headroom_of
 from detectors.planning.rollouts import pair_in
 from detectors.rules import saturation_forecast
 from detectors.samples import INFRASTRUCTURE
+from detectors.scales import HARMLESS_LOST_SCRAPES, MINUTE_MS
 from detectors.settings import Settings
 from detectors.stats.service import Sizing
 from detectors.window.group import Window
-from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
+from detectors.window.pod import PodHistory
 
 
 def advise_replicas(facts: Facts, incidents: Incidents, settings: Settings, has_failed: bool) -> None:

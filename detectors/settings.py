@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from detectors.incidents.links import Links
 from detectors.rule import Rule, RuleSettings, SettingsT
@@ -13,7 +13,7 @@ from detectors.stats.baselines import Baseline, Source
 from detectors.window.budgets import Objective
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Settings:
     rules: Mapping[str, RuleSettings] = field(default_factory=dict)
     models: Mapping[str, Mapping[str, RuleSettings]] = field(default_factory=dict)
@@ -48,8 +48,8 @@ class Settings:
         }
 
     def of(self, rule: Rule[SettingsT], model: str | None) -> SettingsT:
-        for_model = self.models.get(model or "")
-        return cast("SettingsT", (for_model and for_model.get(rule.name)) or self.rules.get(rule.name) or rule.defaults)
+        own = self.models[model].get(rule.name) if model and model in self.models else None
+        return own or self.rules.get(rule.name) or rule.defaults  # type: ignore[return-value]
 
     def objectives_of(self, model: str | None) -> list[Objective]:
         return [each for each, models in self.objectives if model is not None and (models is None or model in models)]

@@ -118,7 +118,19 @@ def status_of(group: GroupDetector, settings: Settings) -> Status:
 
 def rule_statuses(group: GroupDetector, settings: Settings, names: Iterable[str]) -> dict[str, RuleStatus]:
     rules, is_stale = settings.all_rules, group.is_stale
-    return {name: _rule_status(rules[name], group, settings, is_stale) for name in names}
+    is_quiet = not (is_stale or group.incidents.tracks or group.held_back or group.errors.recent)
+    kept, found = _periodic_statuses(group.facts, settings) if is_quiet else {}, {}
+    for name in names:
+        found[name] = kept.get(name) or _rule_status(rules[name], group, settings, is_stale)
+        if rules[name].is_periodic:
+            kept[name] = found[name]
+    return found
+
+
+@once_a_period
+def _periodic_statuses(facts: Facts, settings: Settings) -> dict[str, RuleStatus]:
+    """Keeps what has been said of the rules that judge once a period, while the group is in no trouble."""
+    return {}
 
 
 def rules_by_pod(group: GroupDetector) -> dict[str, dict[str, Severity]]:

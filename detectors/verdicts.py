@@ -13,7 +13,6 @@ Evidence = dict[str, int | float]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 # An incident opens at its threshold and lasts down to this share of it, so that a value near the limit does not flap.
 SHARE_TO_STAY = 0.5
-MAX_LISTED = 200  # Keeps the event for a huge group far below a Kafka record's size.
 
 
 class Subject(NamedTuple):

@@ -18,6 +18,9 @@ class Assembler:
 
     def add(self, part: RoundPart) -> Iterator[Round]:
         stream = [held for held in self.waiting if (held.group, held.scraper) == (part.group, part.scraper)]
+        if not stream and part.parts == 1:
+            yield _joined([part])
+            return
         siblings = [held for held in stream if held.sequence == part.sequence]
         if any(held.part == part.part for held in siblings):
             return
@@ -40,21 +43,16 @@ class Assembler:
             is_part = held.sequence == sequence and held.group == group and held.scraper == scraper
             (parts if is_part else others).append(held)
         self.waiting = others
-        parts.sort(key=lambda held: held.part)
-        pods = [pod for held in parts for pod in held.pods]
-        departed = [departure for held in parts for departure in held.departed]
-        routers = [router for held in parts for router in held.routers]
-        cluster = next((held.cluster for held in parts if held.cluster), None)
-        first = parts[0]
-        return Round(
-            group,
-            first.time_ms,
-            first.interval_ms,
-            scraper,
-            sequence,
-            pods,
-            departed,
-            routers,
-            cluster,
-            first.isolation,
-        )
+        return _joined(sorted(parts, key=lambda held: held.part))
+
+
+def _joined(parts: list[RoundPart]) -> Round:
+    first = parts[0]
+    whole = Round(first.group, first.time_ms, first.interval_ms, first.scraper, first.sequence, [])
+    whole.isolation = first.isolation
+    for part in parts:
+        whole.pods += part.pods
+        whole.departed += part.departed
+        whole.routers += part.routers
+        whole.cluster = whole.cluster or part.cluster
+    return whole

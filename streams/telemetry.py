@@ -189,7 +189,14 @@ class Telemetry:
         """Most figures move only as a period closes, and working them out walks every pod."""
         window, sizing = group.window, group.baselines.service.sizing
         key, is_up = window.group, bool(window.answering)
-        basis = window.period_closed_at_ms, len(group.incidents.tracks), replace(sizing), is_up, is_behind, settings
+        basis = (
+            window.period_closed_at_ms,
+            len(group.incidents.tracks),
+            (sizing.size, sizing.estimate, sizing.floor),
+            is_up,
+            is_behind,
+            settings,
+        )
         if (shown := self._shown.get(key)) and shown.basis == basis and not group.is_stale:
             return shown
         held = [] if key.role == INFRASTRUCTURE else [("group_replicas_needed", (), replicas_to_hold(window, sizing))]

@@ -6,7 +6,6 @@ from statistics import median, median_low
 from typing import Literal, Protocol
 
 from detectors.diagnosis.load import (
-    SETTLE_MS,
     Load,
     Peer,
     cache_differs,
@@ -18,6 +17,7 @@ from detectors.diagnosis.load import (
     running_deviations,
     running_differs,
 )
+from detectors.scales import AFTERMATH_MS, SETTLE_MS, SLIGHT
 from detectors.stats.noise import FEW_EVENTS, LIKELY, counts_apart
 from detectors.stats.trends import MIN_READINGS
 from detectors.verdicts import SHARE_TO_STAY, Bad, Subject
@@ -30,11 +30,10 @@ Cause = Literal["uneven_routing", "starved_replica", "long_contexts", "long_answ
 # A stark gap is beyond noise in the short span, and a mild one only in the long. It must show in each third of the
 # shortest, so that one burst is not reported.
 SPANS_MS = (45_000, 60_000, 75_000, 120_000, 180_000)
-_NEWCOMER_MS = 900_000  # Clients keep old connections this long, which must not be blamed on the busy peer.
 _MIN_RUNNING_GAP = 2.0  # 1/1/1/1/1/0 is as even as five requests can be.
 _MOST_SHARE = 0.6  # Of the noise limit in the latest span, and of the busiest peer's arrivals.
 # One peer must queue in most readings and the other in hardly any, or both are simply near their limit.
-_MOSTLY_QUEUED, _HARDLY_QUEUED = 0.75, 0.1
+_MOSTLY_QUEUED = 0.75
 _MORE = 1.3  # Arrivals and tokens differ if they do by this factor. A slow peer's larger batch yields a few more too.
 _SLOW_RUNNING = 1.5  # A peer that holds only a few more requests than the rest is not to be called slow.
 # A starved peer runs at most this share of what the others do. With no third peer to compare, a hot peer would pass
@@ -84,8 +83,8 @@ def may_be_apart(peers: Sequence[Series], settings: Thresholds) -> bool:
     """Whether any signal has lately shown between any two peers. Without one, no new imbalance can have lasted."""
     if len(peers) < 2:
         return False
-    start = min(0, peers[0].start_of_last(SPANS_MS[0] // MIN_READINGS) - len(peers[0]))
-    if any(any(series.waiting[start:]) for series in peers):
+    start = peers[0].start_of_last(SPANS_MS[0], MIN_READINGS) - len(peers[0])
+    if any(any(series.waiting[start // MIN_READINGS :]) for series in peers):
         return True
     running = [sum(lately := series.running[start:]) / len(lately) for series in peers]
     if _is_spread(max(running), min(running), settings, SHARE_TO_STAY):
@@ -133,11 +132,7 @@ def _signals(high: Load, low: Load, total: float, settings: Thresholds, share: f
     cache_gap = 0.0 if high.kv_usage is None or low.kv_usage is None else high.kv_usage - low.kv_usage
     if round(cache_gap, 6) >= share * settings.cache_gap:
         yield "cache_gap"
-    if (
-        high.queued_share >= _MOSTLY_QUEUED * share
-        and high.waiting >= share
-        and low.queued_share <= _HARDLY_QUEUED / share**2
-    ):
+    if high.queued_share >= _MOSTLY_QUEUED * share and high.waiting >= share and low.queued_share <= SLIGHT / share**2:
         yield "waiting_skew"
 
 
@@ -271,7 +266,8 @@ def _is_sent_more(busiest: Load, others: list[Load], deviations: float) -> bool 
 
 def _is_starved(busiest: Load, emptiest: Load, others: list[Load], now_ms: int) -> bool:
     def is_newcomer(load: Load) -> bool:
-        return load.peer.disturbed_at_ms is not None and now_ms - load.peer.disturbed_at_ms <= _NEWCOMER_MS
+        # Clients keep their old connections for a while, which must not be blamed on the busy peer.
+        return load.peer.disturbed_at_ms is not None and now_ms - load.peer.disturbed_at_ms <= AFTERMATH_MS
 
     if emptiest.peer.is_unready:
         return True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from detectors.scales import MOST
 from detectors.stats.trends import MIN_READINGS, queue_start
 from detectors.verdicts import Bottleneck
 from detectors.window.engine import EngineHistory
@@ -14,7 +15,6 @@ DEFERRED_SHARE = 0.25  # Of the queue. Where KV loads go one at a time, the rest
 # Of the tokens. Ordinary chat has more prompt than output tokens too. Above the second, the token budget alone holds
 # the running requests about level, at one or two.
 _PROMPT_BOUND, _PROMPT_DOMINATED, _PREFILLING_AT_ONCE = 0.8, 0.95, 2
-_USUAL_PACE = 0.8  # Of the window's mean, which the span itself is part of.
 _SECONDS_PER_PREEMPTION = 15  # A stray preemption does not show a full cache.
 # Use dips as requests end, so a full cache does not read full throughout. One peak alone is not full either.
 _FULL_PEAK, _FULL_TYPICAL = 0.9, 0.75
@@ -87,7 +87,7 @@ def is_held_at(cap: float, running: Sequence[float]) -> bool:
 def _keeps_its_pace(series: Series, start: int) -> bool:
     """Whether it yields about as many tokens as it did before that reading, as far as that is known."""
     now, overall = series.rate("generation_tokens", start), series.rate("generation_tokens", 0)
-    return now is None or overall is None or now >= _USUAL_PACE * overall > 0
+    return now is None or overall is None or now >= MOST * overall > 0
 
 
 def _is_cache_full(usage: Sequence[float], running: float, is_preempting: bool) -> bool:
@@ -121,5 +121,5 @@ def _is_level_at(
     if prompt_share < _PROMPT_BOUND:
         return is_batch_full or is_held_at(peak, running)
     # Requests that are still in prefill yield no token.
-    is_batch_near = share >= _SURELY_AT_CAP_SHARE if batch is None else batch >= _USUAL_PACE * peak
+    is_batch_near = share >= _SURELY_AT_CAP_SHARE if batch is None else batch >= MOST * peak
     return (peak > 1 and is_batch_full) or (peak > _PREFILLING_AT_ONCE and is_batch_near and share >= _AT_CAP_SHARE)

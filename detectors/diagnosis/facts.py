@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from detectors.stats.baselines import Baselines
 from detectors.window.group import Window
@@ -37,27 +37,24 @@ class Facts:
             self.forget()
 
 
-def _kept_in(cache: str) -> Callable[[Callable[Concatenate[Facts, P], T]], Callable[Concatenate[Facts, P], T]]:
-    def decorate(work_out: Callable[..., T]) -> Callable[..., T]:
-        @wraps(work_out)
-        def fact(facts: Facts, *arguments: object) -> T:
-            known, key = getattr(facts, cache), (work_out, *arguments) if arguments else work_out
-            if key not in known:
-                known[key] = work_out(facts, *arguments)
-            return cast("T", known[key])
+def _kept(work_out: Callable[..., T], is_of_period: bool) -> Callable[..., T]:
+    @wraps(work_out)
+    def fact(facts: Facts, *arguments: object) -> T:
+        known, key = facts.of_period if is_of_period else facts.of_round, (fact, arguments) if arguments else fact
+        if key not in known:
+            known[key] = work_out(facts, *arguments)
+        return known[key]  # type: ignore[no-any-return]
 
-        return fact
-
-    return decorate
+    return fact
 
 
 def once_a_round(work_out: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate[Facts, P], T]:
-    return _kept_in("of_round")(work_out)
+    return _kept(work_out, is_of_period=False)
 
 
 def once_a_period(work_out: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate[Facts, P], T]:
-    """Is for a fact that follows from the closed periods of the answering pods, and from the baselines."""
-    return _kept_in("of_period")(work_out)
+    """Keeps a fact that follows from the closed periods of the answering pods, and from the baselines."""
+    return _kept(work_out, is_of_period=True)
 
 
 class Span:

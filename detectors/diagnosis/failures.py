@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from detectors.diagnosis.facts import Facts, once_a_round
-from detectors.diagnosis.queue import MINUTE_MS
+from detectors.scales import MINUTE_MS
 from detectors.stats.departure import of_peers
 from detectors.stats.noise import FEW_EVENTS
 from detectors.window.periods import Period

@@ -6,6 +6,7 @@ from itertools import pairwise
 from detectors.diagnosis.api_server import full_cpu_share
 from detectors.diagnosis.idle_clients import PileUp, were_let_in
 from detectors.diagnosis.stalls import extra_clients
+from detectors.scales import AFTERMATH_MS, MAX_LISTED, SETTLE_MS, START_MS
 from detectors.window.engine import EngineHistory
 from detectors.window.pod import PodHistory
 from detectors.window.series import Series
@@ -14,11 +15,6 @@ from detectors.window.series import Series
 Freeze = tuple[int, int]
 
 _SHORTEST_MS = 4_500  # One step can take seconds. This is just under the usual interval, which is never exact.
-# Kernel compilation pauses a new engine once or twice. A pattern is three freezes in the first span, or two stalls in
-# the second.
-_FREEZES_SPAN_MS, _STALLS_SPAN_MS = 600_000, 900_000
-_LEAST_QUIET_MS = 90_000
-_MOST_KEPT = 64
 _MIN_STEPS = 10  # In the two intervals before. An engine whose steps outlast a scrape is slow, and not frozen.
 _DECODING_TOKENS = 4  # For each finished request. Embedding servers and prefill pods yield one at most.
 
@@ -27,7 +23,7 @@ def note_freeze(pod: PodHistory, engine: EngineHistory, is_stall: bool) -> None:
     """Must be called while the engine holds requests without progress. A short time counts only on more evidence."""
     since_ms = engine.flat_since_ms
     if since_ms is not None and (is_stall or _is_short_freeze(pod, engine, since_ms)):
-        earlier = [each for each in engine.freezes[1 - _MOST_KEPT :] if each[0] != since_ms]
+        earlier = [each for each in engine.freezes[1 - MAX_LISTED :] if each[0] != since_ms]
         engine.freezes = [*earlier, (since_ms, engine.seen_at_ms)]
 
 
@@ -49,10 +45,11 @@ def recurring_freezes(pod: PodHistory, engine: EngineHistory, stall_ms: float, i
         (*freeze, clients), engine.gathered = engine.gathered, None
         if engine.progressed and _is_decoding(engine.series, 0) and were_let_in(pod, clients):
             engine.freezes.append((round(freeze[0]), round(freeze[1])))
-    freezes = engine.freezes = [each for each in engine.freezes if now_ms - each[1] < 2 * _STALLS_SPAN_MS]
+    freezes = engine.freezes = [each for each in engine.freezes if now_ms - each[1] < 2 * AFTERMATH_MS]
     if not freezes:
         return []
-    near, wide = ([f for f in freezes if freezes[-1][0] - f[1] <= span] for span in (_FREEZES_SPAN_MS, _STALLS_SPAN_MS))
+    # Kernel compilation pauses a new engine once or twice, so a pattern is three freezes or two stalls.
+    near, wide = ([f for f in freezes if freezes[-1][0] - f[1] <= span] for span in (START_MS, AFTERMATH_MS))
     has_stalled_twice = sum(ended - began >= stall_ms for began, ended in wide) > 1
     pattern = near if len(near) > 2 else wide if is_open or has_stalled_twice else []
     return [] if not pattern or _are_over(pattern, now_ms) else pattern
@@ -60,7 +57,7 @@ def recurring_freezes(pod: PodHistory, engine: EngineHistory, stall_ms: float, i
 
 def _are_over(freezes: Sequence[Freeze], now_ms: int) -> bool:
     pause_ms = max((after[0] - before[1] for before, after in pairwise(freezes)), default=0)
-    return now_ms - freezes[-1][1] >= min(max(2 * pause_ms, _LEAST_QUIET_MS), _STALLS_SPAN_MS)
+    return now_ms - freezes[-1][1] >= min(max(2 * pause_ms, SETTLE_MS), AFTERMATH_MS)
 
 
 def _is_long_enough(pod: PodHistory, since_ms: int) -> bool:

@@ -4,16 +4,15 @@ from bisect import bisect_left
 from itertools import pairwise
 from typing import NamedTuple
 
+from detectors.scales import MOST, SEVERAL
 from detectors.stats.noise import FEW_EVENTS
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
-from detectors.window.probing import SEVERAL_CLIENTS
 from detectors.window.series import known
 
 # Clients pile up over three scrapes, or at a long interval over two. A pool of connections opens in one.
-_RISES, _LONG_INTERVAL_MS = 3, 15_000
+_LONG_INTERVAL_MS = 15_000
 _SPAN_MS = 120_000  # Over a longer time, any pool grows a little.
-_LET_IN_SHARE = 0.7  # Of the clients. The count of open files is off by a few.
 
 
 class PileUp(NamedTuple):
@@ -28,7 +27,7 @@ class PileUp(NamedTuple):
 
     @property
     def has_lost_clients(self) -> bool:
-        return self.gave_up >= SEVERAL_CLIENTS
+        return self.gave_up >= SEVERAL
 
 
 def find_pile_up(window: Window, pod: PodHistory) -> PileUp | None:
@@ -48,10 +47,10 @@ def find_pile_up(window: Window, pod: PodHistory) -> PileUp | None:
     rises, falls = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
     if not rises:
         return None
-    has_lost_clients = gave_up[-1] >= SEVERAL_CLIENTS
-    needed_rises = _RISES - 1 if window.interval_ms >= _LONG_INTERVAL_MS or has_lost_clients else _RISES
+    has_lost_clients = gave_up[-1] >= SEVERAL
+    needed_rises = SEVERAL - 1 if window.interval_ms >= _LONG_INTERVAL_MS or has_lost_clients else SEVERAL
     # Connections that come and go, or have stopped coming, are not waiting for anything.
-    is_growing = arrived[-1] > max(arrived[:-1]) and rises > _RISES * falls
+    is_growing = arrived[-1] > max(arrived[:-1]) and rises > SEVERAL * falls
     # The first and the last step of a rise may cover only a part of their interval.
     last = max(index for index, step in enumerate(steps) if step > 0)
     return PileUp(
@@ -60,19 +59,19 @@ def find_pile_up(window: Window, pod: PodHistory) -> PileUp | None:
         gave_up[-1],
         arrived[-1] >= FEW_EVENTS and rises >= needed_rises and (is_growing or has_lost_clients),
         max(steps) - min(steps[1:last], default=max(steps)) <= 1,
-        connected[-1] >= SEVERAL_CLIENTS and rises > 1 and not falls,
+        connected[-1] >= SEVERAL and rises > 1 and not falls,
     )
 
 
 def were_let_in(pod: PodHistory, clients: float) -> bool:
     """Whether the clients that had gathered went into the engine as it resumed. A pool's connections stay spare."""
     spare = known(pod.spare_files(slice(-2, None)))
-    return bool(spare) and spare[0] - spare[-1] >= _LET_IN_SHARE * clients
+    return bool(spare) and spare[0] - spare[-1] >= MOST * clients
 
 
 def _idle_since_ms(window: Window, pod: PodHistory) -> int:
     """Returns the first time, within the span, after which no engine did or held anything."""
-    since_ms = window.now_ms - max(_SPAN_MS, _RISES * window.interval_ms)
+    since_ms = window.now_ms - max(_SPAN_MS, SEVERAL * window.interval_ms)
     for engine in pod.engines.values():
         since_ms = max(since_ms, engine.progressed_at_ms or 0, engine.busy_at_ms + 1)
     if all(engine.has_answered_probe for engine in pod.engines.values()):

@@ -10,14 +10,13 @@ from itertools import pairwise
 from statistics import pstdev
 from typing import NamedTuple
 
+from detectors.scales import SETTLE_MS
 from detectors.stats.noise import CLEAR, counts_apart
 from detectors.stats.trends import MIN_READINGS
 from detectors.verdicts import Subject
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.series import Series, known
 
-# A peer that has just joined or come back has yet to be registered, warmed up or rid of its backlog.
-SETTLE_MS = 90_000
 # In standard deviations. The more peers, the further apart their extremes lie by chance. Beyond ten peers the limit
 # rises faster, since so far out real counts have a heavier tail than Poisson's.
 _BASE_LIMIT, _LIMIT_PER_LOG_PEER, _LIMIT_PER_LOG_BEYOND_TEN = 4.2, 0.35, 0.6

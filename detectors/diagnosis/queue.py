@@ -8,17 +8,16 @@ from itertools import pairwise
 from detectors.diagnosis.bottleneck import DEFERRED_SHARE, Admission, find_bottleneck
 from detectors.diagnosis.facts import Facts, once_a_round
 from detectors.diagnosis.workload import departed_in, is_mostly_abandoned
+from detectors.scales import MINUTE_MS
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import MIN_READINGS, queue_start, slope_per_second
 from detectors.verdicts import Bottleneck
-from detectors.window.periods import PERIOD_MS, SHORT_PERIODS, Period
+from detectors.window.periods import PERIOD_MS, Period
 from detectors.window.pod import PodHistory
 from detectors.window.series import Series, known
 
-MINUTE_MS = SHORT_PERIODS * PERIOD_MS
 # A wait that no request has been seen through must have lasted this many times its limit to have no end in sight.
 UNPROVEN_WAIT_FACTOR = 2.5
-DEFERRED_LINGER_MS = 300_000  # Slow KV loads come in runs, with minutes between them.
 _RUNNING_DRY_SECONDS = 150  # One long answer must not keep a queue from being reported.
 
 

@@ -6,11 +6,10 @@ from detectors.diagnosis import probes
 from detectors.diagnosis.api_server import full_cpu_share
 from detectors.diagnosis.engine_state import stopped_ms
 from detectors.diagnosis.idle_clients import PileUp
+from detectors.scales import MOST
 from detectors.verdicts import Bad
 from detectors.window.engine import EngineHistory
 from detectors.window.pod import PodHistory
-
-_CLIENTS_GONE_SHARE = 0.8  # The count of open files is off by a few.
 
 
 class Stall(NamedTuple):
@@ -31,7 +30,7 @@ def find_stall(pod: PodHistory, engine: EngineHistory, longest_prefill_ms: float
     # hang, and were not aborted before it.
     have_clients_gone = (
         extra is not None
-        and -extra >= _CLIENTS_GONE_SHARE * engine.in_flight
+        and -extra >= MOST * engine.in_flight
         and not any(sibling.progressed for sibling in pod.engines.values())
         and not (open_as and open_as.confidence == "high")
     )

@@ -1,6 +1,6 @@
 """Whether a group has been watched for long enough that finding nothing means something."""
 
-from detectors.diagnosis.queue import MINUTE_MS
+from detectors.scales import MINUTE_MS
 from detectors.stats.trends import MIN_READINGS
 from detectors.window.group import Window
 

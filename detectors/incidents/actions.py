@@ -10,11 +10,11 @@ from detectors.diagnosis.failures import is_failing
 from detectors.diagnosis.idle_clients import find_pile_up
 from detectors.incidents.lifecycle import Track
 from detectors.rule import ActionKind, Condition, Rule
+from detectors.scales import HARMLESS_LOST_SCRAPES, SETTLE_MS
 from detectors.verdicts import Bad
 from detectors.window.group import Window
-from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
+from detectors.window.pod import PodHistory
 
-_LASTING_MS = 90_000  # Longer than a pause for kernel compilation.
 _UNATTENDED = {
     "add_replicas": "more replicas cost money, and there may be no GPUs for them",
     "roll_back": "the loss may be the price of a change that is wanted",
@@ -105,7 +105,7 @@ def _doubt(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: P
         "the pod no longer answers, and may be restarting": pod.failed_scrapes >= HARMLESS_LOST_SCRAPES,
         f"the diagnosis has {said.confidence} confidence": said.confidence != "high",
         "it may yet pass, or nobody is harmed so far": (
-            said.severity != "critical" or window.now_ms - _unbroken_since_ms(track, group, pod) < _LASTING_MS
+            said.severity != "critical" or window.now_ms - _unbroken_since_ms(track, group, pod) < SETTLE_MS
         ),
         f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
         f"{len(alike)} of {peers.total} pods have this fault": len(alike) > 1 and 2 * len(alike) >= peers.total,

@@ -10,11 +10,12 @@ from detectors.incidents.actions import GroupState, Peers, action_for, peers_of
 from detectors.incidents.changes import recent_change
 from detectors.incidents.findings import Finding, Resolution, Starved, Status, Target, incident_id
 from detectors.incidents.inhibition import Rules
-from detectors.incidents.lifecycle import SETTLE_MS, Announcement, Track
+from detectors.incidents.lifecycle import Announcement, Track
 from detectors.planning.rollouts import OF_REVISION
 from detectors.rule import Rule
 from detectors.samples import MAX_LABELS
-from detectors.verdicts import MAX_LISTED, Bad, NewNormal, evidence
+from detectors.scales import MAX_LISTED, WOBBLE_MS
+from detectors.verdicts import Bad, NewNormal, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -131,7 +132,7 @@ def revise_actions(tracks: Collection[Track], instant: Instant) -> None:
         action = action_for(track, said, group, peers := peers or peers_of(group))
         is_safe = action is not None and action.safe
         announcement.safe_since_ms = (announcement.safe_since_ms or instant.clock_ms) if is_safe else None
-        has_settled = instant.clock_ms - (announcement.safe_since_ms or instant.clock_ms) >= SETTLE_MS
+        has_settled = instant.clock_ms - (announcement.safe_since_ms or instant.clock_ms) >= WOBBLE_MS
         if (announcement.was_safe and not is_safe) or (has_settled and not announcement.was_safe):
             _send(track, "updated", _in_context(track, track.as_of(instant.clock_ms), instant.window), instant)
 

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from detectors.incidents.actions import Action, Peers
 from detectors.samples import GroupKey
-from detectors.verdicts import MAX_LISTED, Bad, Subject
+from detectors.scales import MAX_LISTED
+from detectors.verdicts import Bad, Subject
 
 SCHEMA_VERSION = 1
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from detectors.incidents.lifecycle import MOST_LINGER_MS, Track, linger_after
+from detectors.incidents.lifecycle import Track, linger_after
+from detectors.scales import AFTERMATH_MS, MAX_LISTED
 from detectors.verdicts import Bad, Subject
 from detectors.window.group import HORIZON_MS
-
-_MAX_KEPT = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +26,7 @@ class History:
         if diagnosis := track.diagnosis:
             ended = Ended(track.rule, diagnosis.culprit or track.subject, diagnosis.cause, now_ms, incident_id)
             self.ended = [
-                *(each for each in self.ended[1 - _MAX_KEPT :] if now_ms - each.at_ms <= MOST_LINGER_MS),
+                *(each for each in self.ended[1 - MAX_LISTED :] if now_ms - each.at_ms <= AFTERMATH_MS),
                 ended,
             ]
 
@@ -41,5 +40,5 @@ class History:
         return [each for each in self.ended if now_ms - each.at_ms <= HORIZON_MS]
 
     def ids_on(self, pods: set[str | None], now_ms: int) -> list[str]:
-        lately = (each for each in self.ended if each.place.pod in pods and now_ms - each.at_ms <= MOST_LINGER_MS)
+        lately = (each for each in self.ended if each.place.pod in pods and now_ms - each.at_ms <= AFTERMATH_MS)
         return list(dict.fromkeys(each.incident_id for each in lately if each.incident_id))

@@ -4,23 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from detectors import phrases
-from detectors.verdicts import (
-    MAX_LISTED,
-    NEARLY_BAD,
-    SEVERITIES,
-    SUPERSEDED,
-    UNCHANGED,
-    Bad,
-    Subject,
-    Verdict,
-    evidence,
-)
+from detectors.scales import AFTERMATH_MS, DAY_MS, MAX_LISTED, MINUTE_MS, WOBBLE_MS
+from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, UNCHANGED, Bad, Subject, Verdict, evidence
 
-SETTLE_MS = 20_000  # A cause that wobbles for a few rounds must not send an update each time.
-EXPIRY_MS = 86_400_000  # Long enough for someone to have looked, even after a night.
 _PENDING_EXPIRY_MS = 120_000  # What was seen before a longer gap says nothing of now.
-# A fault that comes and goes is over after twice its pause, within these bounds.
-_LEAST_LINGER_MS, MOST_LINGER_MS = 60_000, 900_000
 
 Step = Literal["fire", "update", "resolve", "supersede", "expire", "drop"]
 
@@ -106,7 +93,7 @@ class Track:
     def as_of(self, now_ms: int) -> Bad:
         """The diagnosis with its latest figures. If even those are old, it says how old."""
         assert self.latest is not None
-        if (age_ms := now_ms - self.latest_at_ms) < SETTLE_MS:
+        if (age_ms := now_ms - self.latest_at_ms) < WOBBLE_MS:
             return self.latest
         return replace(
             self.latest,
@@ -140,7 +127,7 @@ class Track:
             return None
         is_worse = SEVERITIES.index(verdict.severity) > SEVERITIES.index(announced.severity)
         # A page must not wait, unless it would name a cause that has yet to settle.
-        return "update" if held_ms >= SETTLE_MS or (is_worse and verdict.cause == announced.cause) else None
+        return "update" if held_ms >= WOBBLE_MS or (is_worse and verdict.cause == announced.cause) else None
 
     @property
     def lingers_ms(self) -> int:
@@ -160,7 +147,7 @@ class Track:
         self.unknown_ms += elapsed_ms
         if self.diagnosis is None:
             return "drop" if self.unknown_ms >= _PENDING_EXPIRY_MS else None
-        return "expire" if self.unknown_ms >= EXPIRY_MS else None
+        return "expire" if self.unknown_ms >= DAY_MS else None
 
     def _hold(self, state: Signature | None, elapsed_ms: int) -> int:
         continues = self.held_ms is not None and state == self.holding
@@ -169,7 +156,8 @@ class Track:
 
 
 def linger_after(pause_ms: int) -> int:
-    return min(max(2 * pause_ms, _LEAST_LINGER_MS), MOST_LINGER_MS)
+    # A fault that comes and goes is over after twice its pause, within these bounds.
+    return min(max(2 * pause_ms, MINUTE_MS), AFTERMATH_MS)
 
 
 def signature(verdict: Bad) -> Signature:

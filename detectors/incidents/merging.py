@@ -7,19 +7,20 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from detectors.incidents.lifecycle import SETTLE_MS, Track
+from detectors.incidents.lifecycle import Track
 from detectors.rule import Merging
+from detectors.scales import SEVERAL, WOBBLE_MS
 from detectors.verdicts import GROUP, SEVERITIES, Advice, Bad, Subject, evidence
 from detectors.window.group import LARGE_GROUP_PODS, Window
 
 _MANY = 10  # Nobody reads more pages than this, however large the group.
-_FEWEST_OF_MOST = 3  # Two of three may be two faults, and are better named.
 # The changes in reach that are worth an update. A fault that recedes is the less urgent news.
 _SPREAD_FACTOR, _RECEDED_FACTOR = 1.25, 0.5
 
 
 def is_widespread(count: int, size: int) -> bool:
-    return count >= _MANY or 1 < size <= count or (count >= _FEWEST_OF_MOST and count > size / 2)
+    # Two of three may be two faults, and are better named.
+    return count >= _MANY or 1 < size <= count or (count >= SEVERAL and count > size / 2)
 
 
 def wholes_of(window: Window, parts: Collection[Subject]) -> set[Subject]:
@@ -53,7 +54,7 @@ def has_new_reach(track: Track, reach_now: int, size: int, elapsed_ms: int, affe
         track.reach_off_ms = 0 if track.reach_off_ms is None else track.reach_off_ms + elapsed_ms
     else:
         track.reach_off_ms = None
-    return (track.reach_off_ms or 0) >= SETTLE_MS
+    return (track.reach_off_ms or 0) >= WOBBLE_MS
 
 
 def has_left_node(window: Window, track: Track, affected: Collection[Subject]) -> bool:

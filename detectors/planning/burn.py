@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from detectors import phrases
+from detectors.scales import HOUR_MS
 from detectors.stats.noise import is_share_above
 from detectors.window.budgets import Budget, Objective, Tally
-from detectors.window.counts import HOUR_MS
 
 MIN_REQUESTS_FOR_OBJECTIVE = 20
 RECENT_MS = 300_000

@@ -6,12 +6,12 @@ from itertools import accumulate, pairwise
 from statistics import fmean, linear_regression
 from typing import NamedTuple
 
+from detectors.scales import SLIGHT
 from detectors.stats.noise import LIKELY
 
 LEVEL_PERIODS = 4
 _SPANS = (24, 48, 120)  # In periods. A steep rise shows in the short one, and a slow one only in the long.
 _RISES = (8, 10, 12, 14, 17, 20, 24, 30, 38, 48, 60, 80, 120)
-_LEAST_RISE_SHARE = 0.1
 _BEND_PERIODS = (4, 6, 10, 16)
 
 
@@ -45,7 +45,7 @@ def rise_of(rates: Sequence[float], period_seconds: float, proof: Proof) -> Rise
     for span in sorted({min(each, len(rates)) for each in _SPANS if len(rates) >= _RISES[0]}):
         seen = rates[-span:]
         gain, rise = max(_ramp(seen, periods) for periods in _RISES if periods <= span)
-        if rise.level - rise.start <= _LEAST_RISE_SHARE * rise.level:
+        if rise.level - rise.start <= SLIGHT * rise.level:
             continue
         # Counts vary by their square root at the least, and real traffic by more.
         scatter = fmean((after - before - rise.per_period) ** 2 for before, after in pairwise(seen)) / 2

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from detectors.diagnosis.workload import Shape
-from detectors.stats.step_time import MOST_LOAD_SHARE
+from detectors.scales import NEARLY_ALL
 from detectors.window.periods import Period
 
 Bound = Literal["concurrency_cap", "kv_cache", "prefill"]
@@ -25,7 +25,7 @@ class StepLine(NamedTuple):
 def line_through(period: Period, seconds_per_token: float) -> StepLine:
     """The period must have tokens."""
     gap, tokens = period.token_gap or 0.0, period.tokens_per_step
-    slope = min(max(seconds_per_token, 0.0), MOST_LOAD_SHARE * gap / tokens) if tokens else 0.0
+    slope = min(max(seconds_per_token, 0.0), NEARLY_ALL * gap / tokens) if tokens else 0.0
     return StepLine(gap - slope * tokens, slope)
 
 

@@ -11,14 +11,14 @@ from detectors.diagnosis import failures
 from detectors.diagnosis.engine_state import stopped_ms
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.failures import failing_unlike_peers
+from detectors.dialects import GAUGE_LAG_MS
+from detectors.scales import HOUR_MS
 from detectors.signals import Histogram
 from detectors.window.budgets import Budget, Objective, Tally
-from detectors.window.counts import HOUR_MS
 from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
 
 _ROUNDING = 1e-6
-_STOPPED_SECONDS = 35  # SGLang refreshes an idle engine's gauges only every 30 s.
 _CLIENTS_FAULTS = ("BadRequest",)
 
 
@@ -108,9 +108,8 @@ def _proven_by_sum(observed: Histogram, bucket: int, limit_seconds: float) -> fl
 def _stopped(pod: PodHistory, for_seconds: float = 0.0) -> list[tuple[float, float]]:
     """Returns, for each engine that holds requests and yields nothing, for how long and how many it runs."""
     flat = ((stopped_ms(engine) / 1000, engine) for engine in pod.engines.values())
-    return [
-        (seconds, each.series.running[-1]) for seconds, each in flat if seconds > max(for_seconds, _STOPPED_SECONDS)
-    ]
+    least_seconds = max(for_seconds, GAUGE_LAG_MS / 1000)
+    return [(seconds, each.series.running[-1]) for seconds, each in flat if seconds > least_seconds]
 
 
 def _late_tokens(pod: PodHistory, period: Period, objective: Objective) -> _Counts:

@@ -10,18 +10,20 @@ from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import queue_of
 from detectors.diagnosis.workload import OTHER_SHAPE, is_mostly_abandoned
 from detectors.planning.demand import level_of
+from detectors.scales import HARMLESS_LOST_SCRAPES
+from detectors.stats.models import HOUR_MEMORY
 from detectors.stats.noise import FEW_EVENTS, LIKELY, relative_error
-from detectors.stats.service import DEMAND_PERIODS, Saturation, Service
+from detectors.stats.service import Saturation, Service
+from detectors.stats.step_time import PODS_FITTED
 from detectors.stats.trends import MIN_READINGS
 from detectors.window.engine import ABOUT_FULL, EngineHistory
 from detectors.window.group import Window
 from detectors.window.periods import JUDGED_PERIODS, Period, combined
-from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
+from detectors.window.pod import PodHistory
 
 # The mean request is taken from at least this many, and from this many periods at the least and at the most.
 _REQUESTS_KEPT, _FEWEST_PERIODS, _MOST_PERIODS = 600, 8, 60
 _SATURATION_KEPT_MS = 7 * 86_400_000
-_PODS_SAMPLED = 16
 
 
 def learn_service(facts: Facts, stated_cap: int | None) -> None:
@@ -79,7 +81,7 @@ def _learn_saturation(facts: Facts, full: Sequence[tuple[PodHistory, Period]]) -
         before = service.saturation = None
     named = [
         (cause, period)
-        for pod, period in full[:: len(full) // _PODS_SAMPLED + 1]
+        for pod, period in full[:: len(full) // PODS_FITTED + 1]
         if (cause := queue_of(facts, pod, min(pod.engines)).admission.bottleneck) != "deferred"
     ]
     if not named:
@@ -128,7 +130,7 @@ def _learn_demand(service: Service, window: Window, pods: Sequence[PodHistory]) 
         demand = counted * (1 + missed / len(rates))
         # A lost pod's share may have moved to the others, so it makes up no more than the demand has fallen by.
         demand = max(demand, min(service.whole_demand, counted * (1 + (missed + lost) / len(rates))))
-        service.demand, service.demand_at_ms = [*service.demand[1 - DEMAND_PERIODS :], demand], window.now_ms
+        service.demand, service.demand_at_ms = [*service.demand[1 - HOUR_MEMORY :], demand], window.now_ms
         if not lost:
             service.whole_demand = level_of(service.demand)
         is_overloaded = min(window.totals.waiting) > 0

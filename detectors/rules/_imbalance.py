@@ -10,7 +10,8 @@ from detectors import panels, phrases
 from detectors.diagnosis.balance import Imbalance, comparable, find_imbalance
 from detectors.diagnosis.load import Load, Peer
 from detectors.rule import RuleSettings
-from detectors.verdicts import FINE, MAX_LISTED, UNCHANGED, Advice, Bad, Confidence, Subject, Verdict, evidence
+from detectors.scales import MAX_LISTED
+from detectors.verdicts import FINE, UNCHANGED, Advice, Bad, Confidence, Subject, Verdict, evidence
 
 
 @dataclass(frozen=True)

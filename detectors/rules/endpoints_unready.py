@@ -2,10 +2,10 @@
 
 from detectors import panels, phrases
 from detectors.diagnosis.facts import Facts
-from detectors.diagnosis.load import SETTLE_MS
 from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
+from detectors.scales import SETTLE_MS
 from detectors.verdicts import (
     FINE,
     GROUP,

@@ -8,12 +8,12 @@ from detectors.diagnosis import freezes, probes
 from detectors.diagnosis.engine_state import EngineState, pods_without_progress, state_of, yields_nothing
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.idle_clients import find_pile_up
-from detectors.diagnosis.queue import DEFERRED_LINGER_MS, MINUTE_MS
 from detectors.diagnosis.stalls import find_idle_hang, find_stall
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.rules._stall_wording import describe_freezes, describe_idle_hang, describe_stall
+from detectors.scales import MINUTE_MS, REACTION_MS
 from detectors.verdicts import FINE, NEARLY_BAD, Assessment, Bad, RuleState, Subject, Verdict, Verdicts
 from detectors.window.engine import EngineHistory
 from detectors.window.group import HORIZON_MS
@@ -68,7 +68,8 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings,
         return NEARLY_BAD
     said, lasted_ms = describe_stall(pod, name, stall), pod.seen_at_ms - stall.since_ms
     if said.bottleneck == "deferred" and lasted_ms < 2 * page_ms:
-        linger_ms = DEFERRED_LINGER_MS
+        # Slow KV loads come in runs, with minutes between them.
+        linger_ms = REACTION_MS
     else:
         linger_ms = min(2 * (lasted_ms + facts.window.interval_ms), _LONGEST_RETURN_MS) if lasted_ms < page_ms else 0
     # Where the clients have left, nobody is known to be waiting.
@@ -96,7 +97,7 @@ def _with_earlier_freezes(
     return replace(
         describe_freezes(pod, name, pattern, is_deferred),
         severity=stall.severity if isinstance(stall, Bad) else "warning",
-        linger_ms=DEFERRED_LINGER_MS if is_deferred else HORIZON_MS,
+        linger_ms=REACTION_MS if is_deferred else HORIZON_MS,
     )
 
 

@@ -14,6 +14,7 @@ from detectors.diagnosis.failures import Counts
 from detectors.panels import Charts, Measure
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings
+from detectors.scales import MOST
 from detectors.stats.departure import of_peers
 from detectors.stats.noise import LIKELY, is_share_above
 from detectors.verdicts import (
@@ -48,7 +49,6 @@ class Settings(RuleSettings):
 # else.
 _FAR_BEYOND_PEERS, _NEARLY_ALWAYS = 0.15, 0.85
 _SERVED_LATELY_MS = 600_000  # A scanner's requests to an idle server fail too, and harm nobody.
-_ONE_PODS_SHARE = 0.8  # Of a group's errors, to name that pod.
 _MAX_CODE_LENGTH = 60
 
 _ADVICE = {
@@ -235,7 +235,7 @@ def _describe_group(window: Window, cause: str, found: _TooMany) -> Bad:
     leading = sorted(counts.errors.items(), key=lambda item: (-item[1], item[0]))[:3]
     by_code = {"errors_" + re.sub(r"\W", "_", code)[:_MAX_CODE_LENGTH]: count for code, count in leading if is_routed}
     where = phrases.listed([f"{name} ({count:.0f})" for name, count in leading])
-    is_one_pods = cause == "http_errors" and leading[0][1] >= _ONE_PODS_SHARE * counts.failed
+    is_one_pods = cause == "http_errors" and leading[0][1] >= MOST * counts.failed
     return Bad(
         cause,
         f"{counts.share:.0%} of the last {counts.requests:.0f} requests to {window.group} failed, "

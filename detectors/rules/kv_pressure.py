@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.facts import Facts, once_a_round, recent_spans
 from detectors.diagnosis.leak import CACHE_PER_TOKEN, IDLE_USAGE, has_risen_steadily, unheld_cache
-from detectors.diagnosis.queue import MINUTE_MS, queue_of
+from detectors.diagnosis.queue import queue_of
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Rule, RuleSettings, Seconds, Yield
+from detectors.scales import MINUTE_MS, NEARLY_ALL
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import is_draining
 from detectors.verdicts import (
@@ -24,7 +25,7 @@ from detectors.verdicts import (
     Verdict,
     evidence,
 )
-from detectors.window.engine import ABOUT_FULL, CACHE_NEARLY_FULL
+from detectors.window.engine import ABOUT_FULL
 from detectors.window.group import HORIZON_MS
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, PERIOD_MS
 from detectors.window.pod import PodHistory
@@ -171,11 +172,11 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings)
         engine.cache_nearly_full_since_ms,
     )
     if since_ms is not None and (seconds := (now_ms - since_ms) / 1000) >= settings.full_seconds:
-        summary = f"{who} has had its KV cache above {CACHE_NEARLY_FULL:.0%} for {phrases.duration(seconds)}"
+        summary = f"{who} has had its KV cache above {NEARLY_ALL:.0%} for {phrases.duration(seconds)}"
         return found("sustained_full", summary, _numbers(series, usage, full_seconds=seconds), since_ms)
     # A lull in preemptions is no relief while the cache still fills up.
     is_lull = now_ms - engine.preempted_at_ms <= MINUTE_MS and usage >= ABOUT_FULL
-    return UNCHANGED if is_lull or usage > CACHE_NEARLY_FULL else FINE
+    return UNCHANGED if is_lull or usage > NEARLY_ALL else FINE
 
 
 def _numbers(series: Series, usage: float | None, **more: float) -> Evidence:

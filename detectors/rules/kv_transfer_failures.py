@@ -5,12 +5,11 @@ from detectors.diagnosis.facts import Facts, recent_total
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
+from detectors.scales import SEVERAL
 from detectors.verdicts import FINE, Advice, Assessment, Bad, Verdicts, evidence
 from detectors.window.periods import PLACES, SHORT_PERIODS, combined
 from detectors.window.pod import PodHistory
 
-# The transfers in flight fail once whenever a prefill pod is replaced, so failures must come again.
-_MIN_FAILURES, _SPAN_PERIODS = 3, 4
 _ADVICE = {
     "transfers": Advice(
         ("A prefill pod has gone or freed its blocks too soon, or the link between the pods is failing.",),
@@ -27,7 +26,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
     window = facts.window
     verdicts: Verdicts = {}
     for pod in window.answering:
-        subject, periods = pod.subject, pod.periods.kept[-_SPAN_PERIODS:]
+        subject, periods = pod.subject, pod.periods.kept[-2 * SHORT_PERIODS :]
         if not periods or pod.periods.closed_at_ms != window.now_ms:
             continue
         whole = combined(periods)
@@ -37,7 +36,8 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
         transfers, notifications = whole["kv_transfers_failed"], whole["kv_notifications_failed"]
         is_least = bool(notifications) and _may_count_notifications_twice(pod)
         transfers -= notifications if is_least else 0
-        is_lasting = sum(failing) > 1 and transfers + notifications >= _MIN_FAILURES
+        # The transfers in flight fail once whenever a prefill pod is replaced, so failures must come again.
+        is_lasting = sum(failing) > 1 and transfers + notifications >= SEVERAL
         if not any(failing[-SHORT_PERIODS:]):  # Sparse transfers leave gaps.
             verdicts[subject] = FINE
             continue
@@ -72,7 +72,7 @@ _TRANSFERS, _NOTIFICATIONS = panels.panel_of("kv_transfers_failed"), panels.pane
 def _figures(facts: Facts, settings: RuleSettings) -> str:
     failed = readouts.whole(facts)["kv_transfers_failed"] + readouts.whole(facts)["kv_notifications_failed"]
     seen = f"{phrases.counted(failed, 'failure')} {readouts.span(facts)}"
-    return f"{seen}; it takes {_MIN_FAILURES} on one pod, and not all at once"
+    return f"{seen}; it takes {SEVERAL} on one pod, and not all at once"
 
 
 RULE = Rule(

@@ -14,6 +14,7 @@ from detectors.planning.regressions import MIN_PERIODS
 from detectors.planning.rollouts import compare, pair_in, starting_pods
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Merging, Rule, Yield
+from detectors.scales import UNNOTICED_SECONDS
 from detectors.stats.baselines import LOG_FIRST_TOKEN, Baseline, Baselines, Learned, is_warm, log_latency
 from detectors.stats.departure import departure
 from detectors.stats.models import FadingNormal
@@ -41,7 +42,6 @@ from detectors.window.series import known
 
 # A change counts when it is both rare and large. The mix of prompt lengths alone moves prefill by half.
 _MIN_LOG_FACTOR, _MIN_LOG_PREFILL_FACTOR = math.log(FELT_FACTOR), math.log(1.6)
-_MIN_ROUTER_EXCESS_SECONDS = 0.05  # A pick takes about a millisecond, and less is lost in the time to first token.
 
 _SPARE_FILES = Baseline("spare_files", FadingNormal, api_server.spare_files, min_requests=0)
 _LOG_GAP = log_latency("log_gap", lambda period: period.token_gap, min_requests=0)
@@ -229,7 +229,7 @@ def _assess_router(facts: Facts, settings: LearnedSettings) -> Verdict | None:
     if len(times) < JUDGED_PERIODS or not is_warm(usual, window.period_ms):
         return None
     compared = Comparison(fmean(times), usual.mean)
-    excess = settings.sensitivity * usual.reference.rise(min(times), max(_MIN_ROUTER_EXCESS_SECONDS, 2 * usual.mean))
+    excess = settings.sensitivity * usual.reference.rise(min(times), max(UNNOTICED_SECONDS, 2 * usual.mean))
     if excess < SHARE_TO_STAY:
         compared = compared._replace(value=times[-1])
         return Within(compared, "the time to pick an endpoint", "router_seconds", phrases.latency, times[-1])

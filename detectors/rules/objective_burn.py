@@ -17,6 +17,7 @@ from detectors.planning.burn import (
 )
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Explanation, Rule, RuleSettings, Yield
+from detectors.scales import AFTERMATH_MS, SLIGHT
 from detectors.stats.noise import CLEAR, FEW_EVENTS
 from detectors.verdicts import (
     FINE,
@@ -55,12 +56,11 @@ _TIERS = (
     _Tier("warning", 3_600_000, 300_000, _SLOW),
 )
 # A loose target's budget cannot burn 14 times too fast. Nearly half of all requests is fast enough for any.
-_LARGE_SHARE, _LEAST_EXCESS = 0.4, 0.1
+_LARGE_SHARE = 0.4
 _LEAST_WATCHED_MS = 600_000  # Of a longer window, just after a start.
 _LATELY_MS = 120_000
 _LASTING_PERIODS = 7
 _LEAST_PER_MINUTE = {"warning": 3, "critical": 6}  # Fewer requests may all be one client's.
-_QUIET_MS = 900_000
 # What an incident leaves behind, such as a backlog, is no new cause for this long.
 _AFTERMATH_MS = 600_000
 
@@ -104,7 +104,7 @@ def _paged_key(signal: str) -> str:
 
 def _least_share(objective: Objective, tier: _Tier) -> float:
     allowed = allowed_share(objective)
-    large = max(_LARGE_SHARE, allowed + _LEAST_EXCESS)
+    large = max(_LARGE_SHARE, allowed + SLIGHT)
     return min(large, (tier.burn_rate or math.inf) * allowed)
 
 
@@ -132,7 +132,7 @@ def _burning(window: Window, budget: Budget, open_as: Bad | None) -> _Tier | Non
 
 
 def _is_too_thin_to_end(window: Window, budget: Budget) -> bool:
-    few, quiet = (spent_in(budget, window.now_ms, span_ms) for span_ms in (RECENT_MS, _QUIET_MS))
+    few, quiet = (spent_in(budget, window.now_ms, span_ms) for span_ms in (RECENT_MS, AFTERMATH_MS))
     return few.requests < FEW_EVENTS and bool(quiet.periods) and bool(_missed_share(quiet.periods[-1]))
 
 

@@ -7,6 +7,7 @@ from detectors import panels, phrases, readouts
 from detectors.diagnosis.facts import Facts, Span, judged_spans, longer_span, once_a_period
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
+from detectors.scales import SEVERAL
 from detectors.stats.baselines import Baseline, Learned, is_warm
 from detectors.stats.departure import Reference, departure, of_peers
 from detectors.stats.models import FadingNormal
@@ -34,7 +35,6 @@ _RARE_SHARE = 0.05  # What has not been seen in a few answers may still be this 
 _FEWER_ORDINARY = 0.75  # A benchmark comes on top of the ordinary answers, and junk in their place.
 # With no peer to tell it from a change of clients, many answers must be affected, and their mean be of another length.
 _MANY, _LENGTH_FACTOR = 0.45, 1.5
-_SEVERAL = 3  # One odd input can give a NaN, and a period with fewer answers says nothing.
 
 _RESTART = "Read a few of its answers. If they are junk, take it out of rotation and restart it: /health stays 200."
 _BROKEN = "Its weights, cache or card are corrupted, or it runs with another chat template, tokenizer or adapter."
@@ -137,7 +137,7 @@ def _assess_nans(pod: PodHistory, span: Span) -> Verdict | None:
         _ADVICE["corrupted"],
         pod.seen_at_ms - round(whole.seconds * 1000),
         "critical" if share >= _RARE_SHARE else "warning",
-        may_open=count >= _SEVERAL and 0 < latest < count,
+        may_open=count >= SEVERAL and 0 < latest < count,
     )
 
 
@@ -151,7 +151,7 @@ def _compare(
 
         def score(period: Period) -> float | None:
             # A share cannot stray far, so more spreads would put the margin out of reach.
-            is_telling = period["finished"] >= _SEVERAL and (
+            is_telling = period["finished"] >= SEVERAL and (
                 period is span.whole or period in span.periods[-JUDGED_PERIODS:]
             )
             return reference.rise(symptom.share(period) or 0.0, margin, LIKELY) if is_telling else None

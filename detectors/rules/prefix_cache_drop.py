@@ -7,6 +7,7 @@ from detectors.diagnosis.facts import Facts, group_span
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
+from detectors.scales import SLIGHT
 from detectors.stats.baselines import LOG_FIRST_TOKEN, Baseline, is_warm
 from detectors.stats.departure import Reference, departure
 from detectors.stats.models import FadingNormal, LongMemory
@@ -29,7 +30,7 @@ _MIN_FALL, _MIN_FALL_SHARE = 0.15, 0.4
 _COSTLY_FACTOR = 1.25  # On the time to the first token. With less, nobody is harmed.
 _PREEMPTED_SHARE = 0.05  # Healthy servers preempt now and then.
 # Prefixes are kept in the blocks that running requests leave free, so it takes a cache that is both full and fuller.
-_FULL_CACHE, _FULLER_CACHE = 0.7, 0.1
+_FULL_CACHE = 0.7
 
 _HIT_RATE = Baseline("hit_rate", FadingNormal, lambda period: period.hit_rate)
 _EARLIER_HIT_RATE = Baseline("earlier_hit_rate", LongMemory, lambda period: period.hit_rate)
@@ -111,7 +112,7 @@ def _cause(usual_usage: FadingNormal, whole: Period) -> str:
     if whole["preemptions"] >= _PREEMPTED_SHARE * whole.requests:
         return "preemptions"
     usage = whole.kv_usage or 0
-    return "evictions" if usage >= max(_FULL_CACHE, usual_usage.mean + _FULLER_CACHE) else "fewer_shared_prefixes"
+    return "evictions" if usage >= max(_FULL_CACHE, usual_usage.mean + SLIGHT) else "fewer_shared_prefixes"
 
 
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.bottleneck import DEFERRED_SHARE
 from detectors.diagnosis.facts import Facts, longer_span, once_a_period
-from detectors.diagnosis.queue import DEFERRED_LINGER_MS, UNPROVEN_WAIT_FACTOR, longest_queue, mean_wait_seconds
+from detectors.diagnosis.queue import UNPROVEN_WAIT_FACTOR, longest_queue, mean_wait_seconds
 from detectors.diagnosis.workload import Workload, departed_in, dispersion, workload_of
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yield
+from detectors.scales import REACTION_MS
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import has_drained, is_draining
 from detectors.verdicts import FINE, SHARE_TO_STAY, Advice, Assessment, Bad, Verdict, evidence
@@ -109,7 +110,7 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
         since_ms,
         "info" if is_harmless else "warning",
         is_aftermath=cause == "backlog",
-        linger_ms=DEFERRED_LINGER_MS if cause == "deferred" else 0,
+        linger_ms=REACTION_MS if cause == "deferred" else 0,
         bottleneck="deferred" if cause == "deferred" else None,
         excess=excess,
         # Without a queue, those that waited are only now finishing.

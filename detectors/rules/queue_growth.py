@@ -11,7 +11,6 @@ from detectors.diagnosis.bottleneck import Admission
 from detectors.diagnosis.engine_state import working_pods
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import (
-    MINUTE_MS,
     UNPROVEN_WAIT_FACTOR,
     Queue,
     is_running_dry,
@@ -23,6 +22,7 @@ from detectors.diagnosis.workload import Workload, dispersion, runs_batch_job
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
+from detectors.scales import MINUTE_MS
 from detectors.stats.departure import of_peers
 from detectors.stats.noise import LIKELY, count_error
 from detectors.stats.trends import MIN_READINGS, has_drained, is_rising, queue_start

@@ -14,6 +14,7 @@ from detectors.panels import Charts
 from detectors.planning.rollouts import cohorts, pair_in, starting_pods
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Yield
+from detectors.scales import MOST, SLIGHT, START_MS, UNNOTICED_SECONDS
 from detectors.stats.departure import Reference, departure, of_peers
 from detectors.stats.noise import margin_of_fall, share_error
 from detectors.stats.step_time import PODS_FITTED, StepCost
@@ -38,12 +39,8 @@ from detectors.window.pod import PodHistory
 _GAP_FACTOR = 1.5  # Equal GPUs differ by a tenth, and the allowance for load errs by as much again.
 _MIN_GAPS = 200  # A few long requests give fewer.
 _PREFILL_FACTOR = 2.0  # Each pod's mix of prompts moves its mean by half.
-_MIN_PREFILL_EXCESS_SECONDS = 0.05  # Less is lost in one step.
 _MIN_QUEUE_SECONDS, _QUEUE_FACTOR = 5.0, 10  # Near its limit, any pod queues for seconds by chance.
-_EQUAL_TRAFFIC = 1.1  # A pod that is sent more than this queues for that reason.
-_EQUAL_BATCH = 0.8  # A pod that runs this share of its peers' requests has no lower cap.
 _MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE = 0.2, 0.5  # Affinity routing gives each pod tenants of its own.
-_COLD_CACHE_MS = 600_000  # A new pod has yet to see the prefixes.
 
 _HARDWARE = (
     "Compare its card's clocks, temperature and errors, its node and its flags with its peers'; move it if they differ."
@@ -144,7 +141,8 @@ def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sen
     usual = Reference(peers.of(_hit_rate, is_high_good=True))
     if usual.value * sensitivity < SHARE_TO_STAY * _MIN_HIT_RATE_GAP or (own := span.whole.hit_rate) is None:
         return FINE
-    is_cold = pod.disturbed_at_ms is not None and facts.window.now_ms - pod.disturbed_at_ms < _COLD_CACHE_MS
+    # A new pod has yet to see the prefixes.
+    is_cold = pod.disturbed_at_ms is not None and facts.window.now_ms - pod.disturbed_at_ms < START_MS
     if own >= usual.value or is_cold or not _has_enough_requests(span):
         return FINE
     # A hit is all or nothing for most of a prompt, so few requests make a rough rate. Two such rates are compared.
@@ -158,11 +156,11 @@ def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sen
 def _slow_prefill(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
     # The peers' queue time is left in, since taking off an estimate could leave a reference that no pod meets.
     usual = peers.of(_first_token)
-    if (span.whole.first_token or 0) <= usual + _MIN_PREFILL_EXCESS_SECONDS or not _has_enough_requests(span):
+    if (span.whole.first_token or 0) <= usual + UNNOTICED_SECONDS or not _has_enough_requests(span):
         return FINE
 
     def beyond_its_prompts(period: Period) -> float:
-        seconds = (period.prefill_seconds or 0) - _MIN_PREFILL_EXCESS_SECONDS
+        seconds = (period.prefill_seconds or 0) - UNNOTICED_SECONDS
         # With a longer queue, what is left after it is mostly the error of its estimate.
         if seconds <= 0 or not usual or (period.prefill_seconds or 0) <= 2 * period.queue_seconds:
             return 0.0
@@ -182,7 +180,7 @@ def _long_queue(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensit
     if (own := span.whole.queue_seconds) * sensitivity < SHARE_TO_STAY * _MIN_QUEUE_SECONDS:
         return FINE
     # Under a batch job all pods run at their cap, and the queue settles anywhere.
-    if runs_batch_job(facts) and _running(span.whole) >= _EQUAL_BATCH * peers.of(_running):
+    if runs_batch_job(facts) and _running(span.whole) >= MOST * peers.of(_running):
         return FINE
     # Near its limit any pod queues for a minute by chance, so this takes the longer span.
     if not (longer := longer_span(facts, pod, KEPT_PERIODS)) or not longer.whole.fewest_waiting:
@@ -191,7 +189,7 @@ def _long_queue(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensit
     excess = sensitivity * min(map(_queue_seconds, longer.periods)) / max(_MIN_QUEUE_SECONDS, _QUEUE_FACTOR * usual)
     words = f"queues requests for {phrases.latency(own)} against {phrases.latency(usual)}"
     said = _describe(pod, span, "queue_time", words, Comparison(own, usual), peers, excess)
-    is_sent_more = _requests(longer.whole) > _EQUAL_TRAFFIC * peers.of(_requests, is_high_good=True)
+    is_sent_more = _requests(longer.whole) > (1 + SLIGHT) * peers.of(_requests, is_high_good=True)
     return replace(said, may_open=not is_sent_more) if isinstance(said, Bad) else said
 
 

@@ -10,8 +10,8 @@ from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
+from detectors.scales import HOUR_MS
 from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
-from detectors.window.counts import HOUR_MS
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.pod_life import MAX_RESTARTS_KEPT

@@ -7,13 +7,11 @@ from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
+from detectors.scales import NEARLY_ALL, SEVERAL
 from detectors.verdicts import GROUP, Advice, Assessment, Bad, ByCause, RuleState, evidence
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.periods import SHORT_PERIODS
 from detectors.window.router import has_no_endpoint, shed
-
-_SATURATED = 0.95  # The gauge wavers just below 1 while the router holds requests back.
-_MIN_SHED = 3  # One or two are lost whenever an endpoint changes.
 
 _SCALE_OUT = "Add replicas. With flow control the queue sits in the router, so the pods can look calm."
 _ADVICE = {
@@ -45,11 +43,11 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
     # For each cause, the periods that show it, and the words for it.
     signs = {
         "rejecting": (
-            [count > 0 and sum(rejected) >= _MIN_SHED for count in rejected],
+            [count > 0 and sum(rejected) >= SEVERAL for count in rejected],
             f"rejected {sum(rejected):.0f} requests in {seconds} s",
         ),
         "evicting": (
-            [count > 0 and sum(evicted) >= _MIN_SHED for count in evicted],
+            [count > 0 and sum(evicted) >= SEVERAL for count in evicted],
             f"evicted {sum(evicted):.0f} waiting requests in {seconds} s",
         ),
         "queueing": (
@@ -57,7 +55,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
             f"holds about {fmean(queues or [0]):.0f} requests in its own queue",
         ),
         "saturated": (
-            [median(period.saturations or [0]) >= _SATURATED for period in periods],
+            [median(period.saturations or [0]) >= NEARLY_ALL for period in periods],
             f"finds the pool {fmean(saturations or [0]):.0%} saturated",
         ),
     }

@@ -6,10 +6,11 @@ from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings
+from detectors.scales import SEVERAL
 from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
 
 # The router reads at another moment, and a queue moves by this much meanwhile.
-_MIN_DIFFERENCE, _MIN_DIFFERENCE_SHARE = 3, 0.4
+_MIN_DIFFERENCE_SHARE = 0.4
 _ADVICE = {
     "engine_zero_only": Advice(
         ("The router reads only the first engine's series, so it takes a busy pod for an idle one.",),
@@ -45,7 +46,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
 
 
 def _agree(seen: float, own: float) -> bool:
-    return abs(seen - own) < max(_MIN_DIFFERENCE, _MIN_DIFFERENCE_SHARE * max(seen, own))
+    return abs(seen - own) < max(SEVERAL, _MIN_DIFFERENCE_SHARE * max(seen, own))
 
 
 _VIEWS = Panel(

@@ -14,6 +14,7 @@ from detectors.planning.demand import Rise
 from detectors.planning.headroom import Headroom, headroom_of
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Yield
+from detectors.scales import MOST, NEARLY_ALL, SLIGHT
 from detectors.verdicts import (
     FINE,
     GROUP,
@@ -36,9 +37,7 @@ class Settings(RuleSettings):
 
 
 # Of the limit. A rise that is further off may be a cycle's, and level off in time.
-_NEAR_SHARE, _NEAR_SHARE_TO_STAY = 0.8, 0.72
-_FULL_SHARE = 0.9  # Demand that levels off above this has left no room.
-_QUEUEING_SHARE = 0.95  # Queues begin a little below the limit.
+_NEAR_SHARE_TO_STAY = (1 - SLIGHT) * MOST
 _HORIZONS_TO_STAY, _HORIZONS_TO_SERVE = 4, 2
 _BINDS = {
     "concurrency_cap": ("the cap on running requests", "Or raise {cap}, if the cache has room."),
@@ -57,13 +56,11 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     if isinstance(limit, Unknown):
         is_lower = open_as and open_as.comparison and demand < _NEAR_SHARE_TO_STAY * open_as.comparison.reference
         return {GROUP: FINE} if is_lower else {}
-    share, horizons = (_NEAR_SHARE_TO_STAY, _HORIZONS_TO_STAY) if open_as else (_NEAR_SHARE, 1)
-    periods = (
-        rise.periods_until(_QUEUEING_SHARE * limit.estimate) if rise and rise.level >= share * limit.estimate else None
-    )
+    share, horizons = (_NEAR_SHARE_TO_STAY, _HORIZONS_TO_STAY) if open_as else (MOST, 1)
+    periods = rise.periods_until(NEARLY_ALL * limit.estimate) if rise and rise.level >= share * limit.estimate else None
     if rise and periods is not None and periods * window.period_ms <= 1000 * horizons * settings.horizon_seconds:
         return {GROUP: _describe(facts, settings, room, limit, rise, context)}
-    return {GROUP: UNCHANGED if demand >= _FULL_SHARE * limit.estimate else FINE}
+    return {GROUP: UNCHANGED if demand >= (1 - SLIGHT) * limit.estimate else FINE}
 
 
 def replicas_named(window: Window) -> int:
@@ -127,7 +124,7 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     if seconds := room.seconds_to_saturation:
         seen += f", and at this pace reaches it in {phrases.duration(seconds)}"
     horizon = phrases.duration(settings.horizon_seconds)
-    return f"{seen}; it must be {_NEAR_SHARE:.0%}, on a steady rise that nears the limit within {horizon}"
+    return f"{seen}; it must be {MOST:.0%}, on a steady rise that nears the limit within {horizon}"
 
 
 RULE = Rule(

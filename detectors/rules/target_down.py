@@ -11,6 +11,7 @@ from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.samples import Isolation, Problem
+from detectors.scales import HARMLESS_LOST_SCRAPES, SEVERAL
 from detectors.verdicts import (
     FINE,
     GROUP,
@@ -24,7 +25,7 @@ from detectors.verdicts import (
     evidence,
 )
 from detectors.window.group import Window
-from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
+from detectors.window.pod import PodHistory
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,6 @@ class Settings(RuleSettings):
     startup_grace_seconds: Seconds = 600.0
 
 
-_CRASHES = 3  # A server that has died this often is not merely slow to start.
 # A pod that answers now and then is judged by the share of its scrapes that fail, over this span and at least that.
 _PATCHY_SPAN_MS, _PATCHY_LEAST_MS = 90_000, 70_000
 _PATCHY_SHARE = 0.6  # A lossy network drops fewer.
@@ -275,7 +275,7 @@ def _is_overdue(window: Window, pod: PodHistory, settings: Settings, nothing_ans
     is_starting = not pod.has_answered and not _is_metrics_failure(pod.problem)
     limit_seconds = settings.startup_grace_seconds if is_starting else settings.down_seconds
     if pod.life and is_starting:
-        if pod.life.state.restarts >= _CRASHES and _is_outage(window, pod, nothing_answers):
+        if pod.life.state.restarts >= SEVERAL and _is_outage(window, pod, nothing_answers):
             limit_seconds = settings.down_seconds
         elif window.now_ms - pod.life.stage_since_ms + window.interval_ms < limit_seconds * 1000:
             return False

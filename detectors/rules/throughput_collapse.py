@@ -14,8 +14,9 @@ from detectors.diagnosis.queue import is_running_dry, longest_queue
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Seconds, Yield
-from detectors.stats.baselines import SHORT_MEMORY, Baseline, Learned
-from detectors.stats.models import FadingNormal
+from detectors.scales import AFTERMATH_MS, MOST
+from detectors.stats.baselines import Baseline, Learned
+from detectors.stats.models import SHORT_MEMORY, FadingNormal
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import MIN_READINGS
 from detectors.verdicts import (
@@ -40,10 +41,7 @@ class Settings(LearnedSettings):
     critical_seconds: Seconds = 150.0
 
 
-_FEW_REQUESTS = 4  # With fewer in flight, the gauges are mostly chance.
-_MOST_FRACTION = 0.8  # However sensitive the rule is, a usual dip is no collapse.
 _PREFILL_CACHE_RISE = 1.25  # Decoding alone fills the cache more slowly.
-_REPLACED_WITHIN_MS = 900_000
 _SEEN_AT = "seen_at_ms"
 _ADVICE = {
     "deferred": Advice(
@@ -88,7 +86,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     if context.open_now:
         context.remember(window, _SEEN_AT, [window.now_ms])
     # A pod that replaces one with this fault must not learn the fault as its own normal.
-    is_under_way = any(window.now_ms - at_ms <= _REPLACED_WITHIN_MS for at_ms in context.recall(window, _SEEN_AT))
+    is_under_way = any(window.now_ms - at_ms <= AFTERMATH_MS for at_ms in context.recall(window, _SEEN_AT))
     for pod in window.answering:
         usual = facts.baselines.of_pod(pod.name)
         # The margin is so wide that a rough mean will do.
@@ -105,12 +103,13 @@ def _assess_pod(
     usual_rate, latest = usual[_TOKENS].mean, _tokens_per_second(periods[-1])
     if "generation_tokens" not in periods[-1]:
         return None
-    if latest > _MOST_FRACTION * usual_rate and open_as is None:
+    # However sensitive the rule is, a usual dip is no collapse.
+    if latest > MOST * usual_rate and open_as is None:
         return FINE
     # One long prompt can take up a single period, so both must be slow.
     shares = [_share_of_usual(usual, period) for period in periods]
     share, fraction = max(known(shares), default=0.0), settings.fraction ** (1 / settings.sensitivity)
-    if share > min(fraction / SHARE_TO_STAY, _MOST_FRACTION):
+    if share > min(fraction / SHARE_TO_STAY, MOST):
         return Within(Comparison(latest, usual_rate), "its output", "tokens_per_second", "{:.1f} tokens/s".format)
     # A lull shows no recovery. No tokens at all are a stall or a lone prefill, which engine_stall tells apart.
     if None in shares or not all(period["generation_tokens"] for period in periods):
@@ -143,12 +142,12 @@ def _share_of_usual(usual: Learned, period: Period) -> float | None:
     Few tokens in all are only little traffic. Returns None if there was too little work to show a collapse.
     """
     in_flight, rate = period.in_flight, _tokens_per_second(period)
-    if period["token_gap_seconds_count"] and not period["waiting"] and in_flight < _FEW_REQUESTS:
+    if period["token_gap_seconds_count"] and not period["waiting"] and in_flight < FEW_EVENTS:
         # A scrape can catch one short request by chance. The gaps between tokens add up to about half the true time.
         in_flight = min(in_flight, 2 * period["token_gap_seconds_sum"] / period.seconds)
     for_each = rate / in_flight / usual[_TOKENS_PER_REQUEST].mean if in_flight else math.inf if rate else 0.0
     share = max(rate / usual[_TOKENS].mean, for_each)
-    return share if in_flight >= 1 or share > _MOST_FRACTION else None
+    return share if in_flight >= 1 or share > MOST else None
 
 
 def _is_busy_with_prompts(pod: PodHistory, usual: Learned, period: Period) -> bool:

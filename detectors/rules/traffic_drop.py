@@ -11,9 +11,10 @@ from detectors.diagnosis.workload import Workload
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Yield
-from detectors.stats.baselines import SHORT_MEMORY, Baseline, Learned, is_warm
+from detectors.scales import NEARLY_ALL, REACTION_MS
+from detectors.stats.baselines import Baseline, Learned, is_warm
 from detectors.stats.departure import Reference, departure
-from detectors.stats.models import FadingNormal, Floor
+from detectors.stats.models import SHORT_MEMORY, FadingNormal, Floor
 from detectors.stats.noise import RARE, relative_error
 from detectors.verdicts import (
     GROUP,
@@ -34,10 +35,8 @@ _MIN_FALL_SHARE = 0.55  # One large client that finishes takes up to half.
 _MIN_SHORTENING = 0.7  # The mix of lengths alone moves the tokens for each request by half.
 _MIN_SHARE_BELOW_LOWEST = 0.6  # An hour does not show the very lowest that traffic goes.
 _STEADY_SHARE = 0.2  # Traffic that dips further below its median may also pause.
-_MOST_FALL_SHARE = 0.95  # However insensitive, next to no traffic is a drop.
 # Three minutes before, it was this much higher and not yet far below the usual. The evening's decline is slower.
 _ABRUPT_FACTOR, _USUAL_SHARE_BEFORE = 1.5, 0.5
-_LONG_DOWN_MS = 300_000  # By then routers have moved a dead pod's share to the others.
 _ADVICE = {
     "requests": Advice(
         ("Requests are lost before they reach the pods: at the gateway, the router, DNS or a large client.",),
@@ -98,9 +97,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
 
     def fall(what: str, reference: Reference, least_share: float, requests_per_second: float) -> float:
         # Few requests fall short of their mean by chance, however steady they were while it was learned.
-        share = max(
-            min(least_share, _MOST_FALL_SHARE * sensitivity), RARE * relative_error(requests_per_second * seconds)
-        )
+        share = max(min(least_share, NEARLY_ALL * sensitivity), RARE * relative_error(requests_per_second * seconds))
         if reference.value <= 0:
             return 0.0
         return departure(_rates(recent, what), lambda rate: reference.fall(rate, share * reference.value), sensitivity)
@@ -112,7 +109,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
         excesses["requests"] = below_lowest
     if excesses["tokens"] >= SHARE_TO_STAY:
         shortening = _shortening(recent, learned[_USUAL["tokens"]].mean / usual.mean) if usual.mean else 0.0
-        excesses["tokens"] = min(excesses["tokens"], shortening / min(_MIN_SHORTENING / sensitivity, _MOST_FALL_SHARE))
+        excesses["tokens"] = min(excesses["tokens"], shortening / min(_MIN_SHORTENING / sensitivity, NEARLY_ALL))
     return {GROUP: {what: _verdict(window, what, learned[_USUAL[what]].mean, each) for what, each in excesses.items()}}
 
 
@@ -149,7 +146,8 @@ def _pods_are_fine(window: Window) -> bool:
         for pod in window.expected
         if pod.has_answered
         and not pod.terminating
-        and window.now_ms - (pod.failing_since_ms or window.now_ms) < _LONG_DOWN_MS
+        # After that, routers have moved a dead pod's share to the others.
+        and window.now_ms - (pod.failing_since_ms or window.now_ms) < REACTION_MS
     ]
     return all(
         pod.problem is None and window.all_engines_work(pod) and not pod.series.waiting[-1] and not is_failing(pod)

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar, cast
+from functools import cache
+from typing import Any, Generic, Literal, TypeVar
 
-from detectors.stats.models import Model, RollingMedian
+from detectors.stats.models import HOUR_MEMORY, SHORT_MEMORY, Model, RollingMedian
 from detectors.stats.service import Service
 from detectors.stats.step_time import StepTime
 from detectors.window.periods import KEPT_PERIODS, MIN_REQUESTS, Period
 
-# In periods. Hit rates and the shape of requests change slowly, while traffic follows the time of day.
-HOUR_MEMORY, SHORT_MEMORY = 120, 30
 _WARM_UP_MS = 420_000  # With less, the spread is a guess.
 NEVER_MS = -(2**53)
 
@@ -59,7 +58,7 @@ class Learned:
 
     def __getitem__(self, baseline: Baseline[ModelT]) -> ModelT:
         """A baseline that has learned nothing is an empty model, which is not kept."""
-        return cast(ModelT, self.models.get(baseline.name) or _empty(baseline))
+        return self.models.get(baseline.name) or _empty(baseline.model)  # type: ignore[return-value]
 
     def learn(self, baselines: Iterable[Baseline[Model]], sample: object) -> None:
         for baseline in baselines:
@@ -73,11 +72,9 @@ class Learned:
             model.learn(value, baseline.memory_periods)
 
 
-_EMPTY: dict[object, Model] = {}
-
-
-def _empty(baseline: Baseline[Any]) -> Model:
-    return _EMPTY.get(baseline.model) or _EMPTY.setdefault(baseline.model, baseline.model())
+@cache
+def _empty(model: Callable[[], Model]) -> Model:
+    return model()
 
 
 _NOTHING = Learned()

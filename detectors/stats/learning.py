@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from detectors.stats.baselines import HOUR_MEMORY, Baseline, Baselines, Learned, Source
-from detectors.stats.models import LongMemory
+from detectors.scales import HOUR_MS
+from detectors.stats.baselines import Baseline, Baselines, Learned, Source
+from detectors.stats.models import HOUR_MEMORY, LongMemory
 from detectors.stats.step_time import PODS_FITTED
-from detectors.window.counts import HOUR_MS
 from detectors.window.group import Window
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, combined
 

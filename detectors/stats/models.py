@@ -15,6 +15,8 @@ from detectors.stats.departure import Reference
 if TYPE_CHECKING:
     from river.stats.base import Univariate
 
+# In periods. Hit rates and the shape of requests change slowly, while traffic follows the time of day.
+HOUR_MEMORY, SHORT_MEMORY = 120, 30
 _IQR_PER_SPREAD = 1.349  # The interquartile range of a normal distribution, in standard deviations.
 # The long memory keeps one value in ten, so one in five minutes, for a day. It uses each only when six hours old.
 _LONG_STEP, _LONG_VALUES, _LONG_DELAY = 10, 288, 72

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 
 from detectors.window.periods import Period
 
-DEMAND_PERIODS = 120  # In thin traffic a slow rise takes an hour to stand out.
-
 
 @dataclass(slots=True)
 class Saturation:

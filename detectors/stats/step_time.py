@@ -4,17 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from detectors.stats.models import FadingMean, RollingMedian
+from detectors.scales import NEARLY_ALL, SLIGHT
+from detectors.stats.models import HOUR_MEMORY, SHORT_MEMORY, FadingMean, RollingMedian
 from detectors.stats.noise import LIKELY
 from detectors.window.periods import KEPT_PERIODS, Period
 
 FELT_FACTOR = 1.4  # A user begins to feel a latency that is longer by this. It must not be learned as load.
 PODS_FITTED = 8  # More would add cost and no knowledge.
-MOST_LOAD_SHARE = 0.95  # Some of a step's time is fixed, whatever the line says.
-# Near saturation, step time rises about as the fourth power of throughput. The margin is for noise.
-_LOAD_POWER, _LOAD_MARGIN = 4, 1.1
-_MOST_INDEPENDENT_SAMPLES = 100  # Neighbouring periods are alike, so more add no certainty.
-_SLOWNESS_PERIODS = 30  # As for the other latencies.
+# Near saturation, step time rises about as the fourth power of throughput.
+_LOAD_POWER = 4
 
 
 class StepCost:
@@ -39,7 +37,8 @@ class StepCost:
     @property
     def slope(self) -> tuple[float, float] | None:
         """The seconds that each token adds, and how far that may be off. It is None while all loads were alike."""
-        freedom = min(self.samples, _MOST_INDEPENDENT_SAMPLES) - 2
+        # Neighbouring periods are alike, so more of them add no certainty.
+        freedom = min(self.samples, HOUR_MEMORY) - 2
         if freedom <= 0 or math.isclose(self.tokens**2 + self.tokens_variance, self.tokens**2):
             return None
         slope = self.covariance / self.tokens_variance
@@ -60,7 +59,7 @@ class StepCost:
 
     def score(self, tokens: float, gap: float) -> float:
         """Returns the gap as a multiple of the longest that this load explains."""
-        most = _LOAD_MARGIN * self.gap * math.prod([max(1.0, self._busier(tokens, gap))] * _LOAD_POWER)
+        most = (1 + SLIGHT) * self.gap * math.prod([max(1.0, self._busier(tokens, gap))] * _LOAD_POWER)
         expected = min(self.expected_gap(tokens), most)
         return gap / expected if expected > 0 else 0.0
 
@@ -79,7 +78,7 @@ class StepCost:
         if (known := self.slope) is None:
             return self.gap * max(1.0, tokens / self.tokens) ** (1 / _LOAD_POWER) if self.tokens > 0 else self.gap
         slope = known[0] + (known[1] if tokens > self.tokens else -known[1])
-        return self.gap + min(max(slope, 0.0), MOST_LOAD_SHARE * self.gap / self.tokens) * (tokens - self.tokens)
+        return self.gap + min(max(slope, 0.0), NEARLY_ALL * self.gap / self.tokens) * (tokens - self.tokens)
 
     def scaled(self, factor: float) -> "StepCost":
         gap, gap_variance, covariance = self.gap * factor, self.gap_variance * factor**2, self.covariance * factor
@@ -111,13 +110,11 @@ class StepTime:
         usual = [point for point, surprise in zip(points, surprises, strict=True) if not surprise]
         self.cost.learn(usual, memory * len(of_pods))
         if slowness := self._slowness(pooled):
-            self.log_slowness.learn(math.log(slowness), _SLOWNESS_PERIODS)
+            self.log_slowness.learn(math.log(slowness), SHORT_MEMORY)
             # The cost learns nothing from surprising steps, so it must be moved when those have become the usual.
             if abs(shift := self.log_slowness.median) > math.log(FELT_FACTOR):
                 self.cost = self.cost.scaled(math.exp(shift))
-                self.log_slowness = RollingMedian(
-                    [each - shift for each in self.log_slowness.values], _SLOWNESS_PERIODS
-                )
+                self.log_slowness = RollingMedian([each - shift for each in self.log_slowness.values], SHORT_MEMORY)
 
     def score(self, period: Period) -> float:
         """At 1, steps are both much and unusually slower than their load explains."""

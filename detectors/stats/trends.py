@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
+from detectors.scales import SLIGHT, WOBBLE_MS
 from detectors.stats.noise import CLEAR, count_error
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.series import Series
@@ -12,8 +13,6 @@ from detectors.window.series import Series
 MIN_READINGS = 3  # Two readings cannot tell a rise from a jump.
 # A steep rise shows in the short span, and a slow one only in the long.
 _SPAN_FACTORS = (1, 1.5, 2, 4)
-_DRAINED_MS = 20_000  # One empty reading between two bursts is no recovery.
-_SLIGHT_SHARE = 0.1  # A change of less than this share is a queue that stands.
 _UNBROKEN_STEPS = 6  # Chance seldom takes this many steps with none down.
 _BURST_DEPTH = 10  # A shallower queue comes and goes by chance.
 _FALLING_STEPS = 0.7  # Of all steps. A standing queue takes as many up as down.
@@ -52,11 +51,11 @@ def _rises(depths: Sequence[float], min_growth: float) -> bool:
     noise = median(abs(step - usual_step) for step in steps)
     return (
         # The medians of the outer thirds span only a part of a rise, so asking for all of it would report late.
-        growth >= max(min_growth / 2, CLEAR * noise, _SLIGHT_SHARE * late)
+        growth >= max(min_growth / 2, CLEAR * noise, SLIGHT * late)
         and (growth >= CLEAR * count_error(early) or (len(steps) >= _UNBROKEN_STEPS and min(steps) >= 0))
         # Both halves must rise, since one jump is a burst.
-        and min(middle - early, late - middle) >= _SLIGHT_SHARE * growth
-        and depths[-1] >= max(late, (1 - _SLIGHT_SHARE) * max(depths))
+        and min(middle - early, late - middle) >= SLIGHT * growth
+        and depths[-1] >= max(late, (1 - SLIGHT) * max(depths))
     )
 
 
@@ -72,11 +71,12 @@ def is_draining(series: Series, span_ms: int) -> bool:
     """Whether a deep queue within the span is gone or is being worked off."""
     depths = series.waiting[series.start_of_last(span_ms + 1, MIN_READINGS) :]
     peak = max(depths)
-    if peak < _BURST_DEPTH or depths[-1] > (1 - _SLIGHT_SHARE) * peak:
+    if peak < _BURST_DEPTH or depths[-1] > (1 - SLIGHT) * peak:
         return False
     steps = [after - before for before, after in pairwise(depths[depths.index(peak) :]) if after != before]
     return depths[-1] <= BUSY_QUEUE or sum(step < 0 for step in steps) >= _FALLING_STEPS * len(steps)
 
 
 def has_drained(series: Series) -> bool:
-    return median(series.waiting[series.start_of_last(_DRAINED_MS) :]) <= BUSY_QUEUE
+    # One empty reading between two bursts is no recovery.
+    return median(series.waiting[series.start_of_last(WOBBLE_MS) :]) <= BUSY_QUEUE

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from detectors.scales import REACTION_MS
 from detectors.window.periods import PERIOD_MS
 
 BUSY_QUEUE = 2  # A busy engine often has a request or two waiting for its next step.
 # A queue that grows this far past what was left is an overload of its own.
 _REGROWN_FACTOR, _REGROWN_REQUESTS = 1.2, 10
-_STUCK_MS = 300_000  # Without a new low for this long, there is no end to it in sight.
 
 
 @dataclass(slots=True)
@@ -26,4 +26,5 @@ class Backlog:
         if waiting < self.lowest:
             self.lowest, self.lowest_at_ms = waiting, now_ms
         has_regrown = waiting > _REGROWN_FACTOR * self.peak + _REGROWN_REQUESTS
-        return waiting > BUSY_QUEUE and not has_regrown and now_ms - self.lowest_at_ms < _STUCK_MS
+        # Without a new low for minutes, there is no end to it in sight.
+        return waiting > BUSY_QUEUE and not has_regrown and now_ms - self.lowest_at_ms < REACTION_MS

@@ -7,11 +7,11 @@ import math
 from dataclasses import dataclass
 from statistics import median
 
+from detectors.scales import SLIGHT
 from detectors.window.series import Series
 
 _MIN_IN_FLIGHT, _MIN_SERVED = 8, 20  # With fewer, independent arrivals look constant too.
 _UNDER_WAY_SHARE = 0.7  # Of the loop's level.
-_SAME_LEVEL = 1.1  # With more in flight, something else adds to the loop.
 _RISE_READINGS = 2  # A job may take this long to send its first requests.
 _SURE_READINGS = 6  # Fewer readings often agree by chance, and a job's first requests still end in waves.
 _WAVE_SHARE = 0.02  # In such a wave, this share of the clients is between two requests.
@@ -50,7 +50,7 @@ class ClosedLoop:
         level = _level_of(totals, start, requests_per_second)
         if level is None and start:  # Its first reading may have caught it on its way up.
             level = _level_of(totals, start + 1, requests_per_second)
-        if level is not None and (start or level <= _SAME_LEVEL * self.level):
+        if level is not None and (start or level <= (1 + SLIGHT) * self.level):
             self.level, self.since_ms, self.seen_at_ms = level, self.since_ms if is_known else now_ms, now_ms
 
     def observe_period(self, totals: Series, requests_per_second: float) -> None:
@@ -62,16 +62,16 @@ class ClosedLoop:
         # A standing queue of independent clients often holds still for a minute, so all its time at that height counts.
         latest = totals.start_of_last(_CONFIRMED_MS // 2 + 1, 2 * _RISE_READINGS)
         height = median(counts[latest:])
-        reached = next(index for index, count in enumerate(counts) if count >= height / _SAME_LEVEL)
+        reached = next(index for index, count in enumerate(counts) if count >= height / (1 + SLIGHT))
         if level := _level_of(totals, min(reached, latest), requests_per_second):
-            if known and level <= _SAME_LEVEL * known:
+            if known and level <= (1 + SLIGHT) * known:
                 self.possible_level = known
             elif min(counts) <= _BEFORE_JOINING_SHARE * level:
                 self.possible_level = level
 
     def is_running(self, now_ms: int, totals: Series) -> bool:
         """Whether a loop is running or finishing."""
-        return self._is_recent(now_ms) and totals.running[-1] <= _SAME_LEVEL * self.level + 1
+        return self._is_recent(now_ms) and totals.running[-1] <= (1 + SLIGHT) * self.level + 1
 
     def has_just_begun(self, totals: Series) -> bool:
         return totals.running[0] < _UNDER_WAY_SHARE * self.level <= totals.running[-1]

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from detectors.scales import HOUR_MS
+
 SIZE_SETTLES_MS = 25_000  # A rolling deploy's extra pod comes and goes faster.
-HOUR_MS = 3_600_000
 SIZE_CHANGES_SPAN_MS = 2 * HOUR_MS  # Holds several slow autoscaler cycles, yet keeps the list short.
 _QUEUED_HOURS = 7 * 24  # Less than a week would miss a queue that forms on one weekday.
 

@@ -5,12 +5,13 @@ from operator import attrgetter
 from statistics import median
 
 from detectors.samples import EngineSample
+from detectors.scales import NEARLY_ALL
 from detectors.window.periods import PERIOD_MS
 from detectors.window.probing import Probing
 from detectors.window.series import OF_ENGINE, Series, known
 
 # A cache-bound engine swings between about 0.73 and 1.0, so a cache that is about full has a mean well below 1.
-ABOUT_FULL, CACHE_NEARLY_FULL = 0.8, 0.95
+ABOUT_FULL = 0.8
 _PREEMPTION_LULL_MS = 25_000  # A cache-bound engine preempts more often than this, and a healthy one less.
 _PROGRESS_COUNTERS = ("generation_tokens", "prompt_tokens", "steps")
 _read_row = attrgetter(*OF_ENGINE)
@@ -105,7 +106,7 @@ class EngineHistory:
             if running and usage != self.kv_usage and self.kv_usage is not None:
                 self.cache_moved_at_ms = now_ms
             self.kv_usage = usage
-            if (usage > CACHE_NEARLY_FULL) != (self.cache_nearly_full_since_ms is not None):
+            if (usage > NEARLY_ALL) != (self.cache_nearly_full_since_ms is not None):
                 self._track_full_cache(now_ms)
 
     def _has_progressed(self, sample: EngineSample) -> bool | None:
@@ -139,5 +140,5 @@ class EngineHistory:
         """One dip, as a large request ends, must not restart the count of minutes spent nearly full."""
         if self.cache_nearly_full_since_ms is None:
             self.cache_nearly_full_since_ms = now_ms
-        elif median(known(self.series.since("kv_usage", self.series.start_of_last(PERIOD_MS, 3)))) <= CACHE_NEARLY_FULL:
+        elif median(known(self.series.since("kv_usage", self.series.start_of_last(PERIOD_MS, 3)))) <= NEARLY_ALL:
             self.cache_nearly_full_since_ms = None

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from statistics import median_low
 
 from detectors.samples import GroupKey, Isolation, Round
+from detectors.scales import HARMLESS_LOST_SCRAPES, HOUR_MS
 from detectors.verdicts import Subject
 from detectors.window.backlog import Backlog
 from detectors.window.budgets import Budget
 from detectors.window.closed_loop import ClosedLoop
 from detectors.window.cluster import ClusterHistory
-from detectors.window.counts import HOUR_MS, QueuedTime, SizeChanges
+from detectors.window.counts import QueuedTime, SizeChanges
 from detectors.window.engine import EngineHistory
 from detectors.window.periods import KEPT_PERIODS, PERIOD_MS, Periods
-from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
+from detectors.window.pod import PodHistory
 from detectors.window.revisions import Revisions
 from detectors.window.router import RouterHistory
 from detectors.window.series import Series

@@ -15,6 +15,7 @@ from detectors.samples import (
     TargetKind,
     pod_gauge,
 )
+from detectors.scales import HARMLESS_LOST_SCRAPES
 from detectors.signals import ENGINE_SIGNALS, Histogram
 from detectors.verdicts import GROUP, Subject
 from detectors.window.backlog import BUSY_QUEUE, Backlog
@@ -26,7 +27,6 @@ from detectors.window.probing import Probing, Signs
 from detectors.window.processes import START_TIME_JITTER_SECONDS, Processes
 from detectors.window.series import OF_ENGINE, OF_POD, Readings, Series, known
 
-HARMLESS_LOST_SCRAPES = 2  # After more in a row, the pod may be down, and routers may have steered around it.
 _NO_GAUGES = Problem("invalid_metrics", "no engine has valid counts of running and waiting requests")
 _SEVERAL_PROCESSES = Problem("several_processes", "two or more processes answer in turn behind its URL")
 # The last reading with progress may be from after a hang began, and a burst inflates any single one.

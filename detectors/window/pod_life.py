@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 from detectors.samples import PodState
+from detectors.scales import START_MS
 
 MAX_RESTARTS_KEPT = 32  # A wild restart count must not bloat the state.
-# How long a new pod may answer before its readiness probe passes, so that loading is not taken for a fault.
-_WARM_UP_MS = 600_000
 
 
 @dataclass(slots=True)
@@ -26,4 +25,4 @@ class PodLife:
             self.restarts_ms = [*self.restarts_ms, *[now_ms] * more][-MAX_RESTARTS_KEPT:]
 
     def is_warming_up(self, now_ms: int) -> bool:
-        return not self.has_been_ready and now_ms - self.stage_since_ms < _WARM_UP_MS
+        return not self.has_been_ready and now_ms - self.stage_since_ms < START_MS

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from detectors.dialects import DIALECTS
+from detectors.dialects import GAUGE_LAG_MS
 from detectors.samples import Probe
+from detectors.scales import SEVERAL
 from detectors.window.own_traffic import OwnWork
 
 ANSWER_HOLDS_MS = 600_000  # The scraper asks again within half of this while the suspicion lasts.
-_GAUGE_LAG_MS = max(dialect.stale_gauges_ms for dialect in DIALECTS)  # They can show a probe that is over.
-# One or two clients come or leave for reasons of their own, and the count of open files is off by as many.
-SEVERAL_CLIENTS = 3
 _BYPASSED = "only the health route answered, which does not ask the scheduler, and clients are not served"
 
 
@@ -67,9 +65,7 @@ class Probing:
         if signs.works_or_sleeps or (signs.is_prefilling and self.proof != "answered" and not self._is_answered):
             # A probe that waits behind real work proves nothing.
             self.is_spent, self.proof, self.result = True, None, None
-        is_out_of_gauges = (
-            self.probe is None and self.proof == "answered" and now_ms - self.proved_at_ms > _GAUGE_LAG_MS
-        )
+        is_out_of_gauges = self.probe is None and self.proof == "answered" and now_ms - self.proved_at_ms > GAUGE_LAG_MS
         if signs.works_or_sleeps or is_out_of_gauges:
             self.own.in_flight = 0.0
         self.gave_up += signs.gave_up
@@ -86,7 +82,7 @@ class Probing:
 
     def _is_in_doubt(self, now_ms: int, signs: Signs) -> bool:
         has_new_work, self.in_flight = signs.in_flight > self.in_flight, min(self.in_flight, signs.in_flight)
-        return has_new_work or self.gave_up >= SEVERAL_CLIENTS or now_ms - self.proved_at_ms > ANSWER_HOLDS_MS
+        return has_new_work or self.gave_up >= SEVERAL or now_ms - self.proved_at_ms > ANSWER_HOLDS_MS
 
     def _is_belied(self, probe: Probe | None, signs: Signs) -> bool:
         """A health route goes on answering while the scheduler, or the way to it, is stuck."""
@@ -94,9 +90,7 @@ class Probing:
             return False
         last = self.result
         have_left_since = last is not None and last.bypassed_scheduler and last.outcome != "unanswered"
-        return (have_left_since and self.gave_up >= SEVERAL_CLIENTS) or (
-            signs.in_flight > 0 and signs.more_clients >= SEVERAL_CLIENTS
-        )
+        return (have_left_since and self.gave_up >= SEVERAL) or (signs.in_flight > 0 and signs.more_clients >= SEVERAL)
 
     def _take(self, now_ms: int, probe: Probe, signs: Signs, has_siblings: bool) -> None:
         if probe.outcome == "pending":

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from detectors.scales import REACTION_MS, SEVERAL
+
 START_TIME_JITTER_SECONDS = 5  # A process's start time is worked out from the host's boot time, which drifts.
 _KEPT = 8
-_RISING_LANDINGS = 3  # Two restarts land in rising order half of the time.
-_ONE_PROCESS_MS = 300_000  # A balancer may stay with one backend for minutes.
 
 
 @dataclass(slots=True)
@@ -19,17 +19,19 @@ class Processes:
 
     def note_change(self, now_ms: int, left: float | None, found: float | None, landing: float | None) -> None:
         """`left` and `found` are start times. A restart never brings an earlier process back."""
-        if now_ms - self.changed_at_ms > _ONE_PROCESS_MS:
+        if now_ms - self.changed_at_ms > REACTION_MS:
             self.landings, self.several_since_ms = [], None
         self.changed_at_ms = now_ms
         if left and found:
             is_back = any(abs(found - each) <= START_TIME_JITTER_SECONDS for each in self.earlier_starts_seconds)
             self.earlier_starts_seconds = [*self.earlier_starts_seconds[1 - _KEPT :], left]
         else:
-            self.landings = [] if landing is None else [*self.landings[1 - _RISING_LANDINGS :], landing]
-            is_back = len(self.landings) == _RISING_LANDINGS and all(a < b for a, b in pairwise(self.landings))
+            self.landings = [] if landing is None else [*self.landings[1 - SEVERAL :], landing]
+            # Two restarts land in rising order half of the time.
+            is_back = len(self.landings) == SEVERAL and all(a < b for a, b in pairwise(self.landings))
         if is_back and self.several_since_ms is None:
             self.several_since_ms = now_ms
 
     def are_several(self, now_ms: int) -> bool:
-        return self.several_since_ms is not None and now_ms - self.changed_at_ms <= _ONE_PROCESS_MS
+        # A balancer may stay with one backend for minutes.
+        return self.several_since_ms is not None and now_ms - self.changed_at_ms <= REACTION_MS

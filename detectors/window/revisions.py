@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from detectors.scales import AFTERMATH_MS, HOUR_MS, REACTION_MS
 from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
 
@@ -11,10 +12,6 @@ MAX_REVISIONS = 6  # With more at once, the label names pods or their owners, an
 COLD_START_MS = 180_000  # Of traffic. Kernels are compiled and caches filled in this time.
 _PODS_KEPT = 6  # Enough for a median pod. More would add to every checkpoint and tell little.
 _PERIODS_KEPT = 20
-# Once the old revision has gone, what changes later than this is not the new one's doing.
-_SETTLED_MS = 900_000
-# Of revisions that are there at first sight, one is new only if its processes are this young, and this much younger.
-_YOUNG_MS, _YOUNGER_MS = 3_600_000, 300_000
 _SIGNS_OF_TRAFFIC = ("generation_tokens", "prompt_tokens", "finished", "http_client_errors", "http_server_errors")
 
 
@@ -105,7 +102,8 @@ class Revisions:
                 revision.alone_ms, revision.settled = 0, []
                 continue
             revision.alone_ms += period_ms
-            if revision.alone_ms >= _SETTLED_MS and not revision.settled:
+            # What changes long after the old revision has gone is not the new one's doing.
+            if revision.alone_ms >= AFTERMATH_MS and not revision.settled:
                 revision.settled = revision.served
 
     def _meet_first(self, now_ms: int, time_ms: int, by_name: dict[str, list[PodHistory]]) -> None:
@@ -115,8 +113,9 @@ class Revisions:
             if starts := [pod.started_at_seconds for pod in pods if pod.started_at_seconds]:
                 ages_ms[name] = round(time_ms - 1000 * min(starts))
         for name, age_ms in ages_ms.items():
-            older = [self.known[other] for other in ages_ms if ages_ms[other] >= age_ms + _YOUNGER_MS]
-            if older and 0 <= age_ms <= _YOUNG_MS:
+            # Of the revisions that are there at first sight, one is new only if it is young, and clearly younger.
+            older = [self.known[other] for other in ages_ms if ages_ms[other] >= age_ms + REACTION_MS]
+            if older and 0 <= age_ms <= HOUR_MS:
                 revision = self.known[name]
                 revision.baseline = max(older, key=_standing).name
                 revision.since_ms = revision.spread_at_ms = now_ms - age_ms

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from detectors.samples import Round
-from detectors.window.pod import HARMLESS_LOST_SCRAPES, PodHistory
-
-MAX_UNWATCHED_PODS = 200  # A standby with a huge fleet must not bloat the state.
+from detectors.scales import HARMLESS_LOST_SCRAPES, MAX_LISTED
+from detectors.window.pod import PodHistory
 
 
 @dataclass(slots=True)
@@ -31,7 +30,7 @@ class Split:
             if sample.pod in self.pods:
                 self.pods[sample.pod].forget_at_ms = forget_at_ms
             # A pod that does not answer may be one that a twin has yet to learn is gone.
-            elif sample.problem is None and len(self.pods) < MAX_UNWATCHED_PODS:
+            elif sample.problem is None and len(self.pods) < MAX_LISTED:
                 self.pods[sample.pod] = Unwatched(round_.scraper.id, now_ms, forget_at_ms)
 
     def note_followed(self, now_ms: int, watched: Mapping[str, PodHistory]) -> None:

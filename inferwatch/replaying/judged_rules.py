@@ -81,9 +81,7 @@ class JudgedRules:
         asked = [name for name in self._settings.all_rules if lacks.get(name, "") is not None]
         pods, now_ms = group.window.expected, group.window.now_ms
         is_short = all(now_ms - pod.first_seen_ms + group.window.interval_ms < _LEAST_MS for pod in pods)
-        self._unshown = [
-            part for part in self._unshown if not any(map(part.is_shown_by, group.window.answering))
-        ]
+        self._unshown = [part for part in self._unshown if not any(map(part.is_shown_by, group.window.answering))]
         for name, status in rule_statuses(group, self._settings, asked).items():
             if name in self._blind_rules and status.state != "firing":
                 lacks[name] = self._blind_rules[name]

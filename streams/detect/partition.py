@@ -90,7 +90,8 @@ class Partition:
 
     def apply(self, stored: Stored) -> list[Arrival]:
         """Returns the rounds that the record has completed."""
-        self.skip_to(stored.offset)
+        if stored.offset != self.position.next_offset:
+            self.skip_to(stored.offset)
         arrivals: list[Arrival] = []
         try:
             is_rehearsal = bool(stored.freshness and stored.freshness.is_rehearsal)
@@ -101,7 +102,7 @@ class Partition:
             # Raising would meet the same record after every restart, and blind the partition's other groups.
             log.exception("partition %d: the record at offset %d could not be judged", self.number, stored.offset)
             self._reject(stored, f"the detectors failed on it: {error!r}"[:500])
-        self.position = self.position._replace(next_offset=stored.offset + 1)
+        self.position = Position(self.position.epoch, stored.offset + 1)
         return arrivals
 
     def checkpoint(self) -> Checkpoint:

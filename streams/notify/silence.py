@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from detectors.samples import MAX_LABELS, MAX_TEXT_LENGTH
-from detectors.verdicts import MAX_LISTED
+from detectors.scales import MAX_LISTED
 from streams.errors import InputError
 from streams.notify.notice import Data
 

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from detectors.incidents.lifecycle import EXPIRY_MS
 from detectors.samples import (
     INFRASTRUCTURE,
     MAX_LABELS,
@@ -21,6 +20,7 @@ from detectors.samples import (
     Scraper,
     TargetKind,
 )
+from detectors.scales import DAY_MS
 from streams.parsing.reading import Reading
 from streams.parsing.target_reader import for_kind
 from streams.scraping.earlier_run import KnownPod
@@ -33,7 +33,7 @@ from streams.validation import Section
 # A detector drops rounds while it changes scrapers, so a departure is stated more than once.
 _DEPARTURE_ROUNDS = 12
 _DEPARTURE_MS = 60_000
-_EMPTY_MS = EXPIRY_MS + 3_600_000  # Long enough for the detector to give the model up first.
+_EMPTY_MS = DAY_MS + 3_600_000  # Long enough for the detector to give the model up first.
 _CAP_DIGITS = 6
 # Marks the target that stands for a source of targets in trouble. Each is a group of its own.
 DISCOVERY_LABEL = "__discovery__"
@@ -178,7 +178,7 @@ class RoundBuilder:
         lost = ((group, time_ms if at_ms is None else at_ms) for group, at_ms in self._lost_at_ms.items())
         self._lost_at_ms = {group: at for group, at in lost if group not in samples and time_ms - at <= _EMPTY_MS}
         if sequence % 1000 == 0:
-            self._forget_before(sequence - EXPIRY_MS // self._interval_ms)
+            self._forget_before(sequence - DAY_MS // self._interval_ms)
         rounds = [
             Round(
                 group,

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from detectors.fleet import Fleet
 from detectors.incidents.announcing import Moment
-from detectors.incidents.lifecycle import EXPIRY_MS
 from detectors.incidents.register import Incidents
 from detectors.rules import RULES
 from detectors.samples import Departure, GroupKey
+from detectors.scales import DAY_MS
 from detectors.settings import Settings
 from detectors.verdicts import FINE, Advice, Bad, Subject
 from detectors.window.group import Window
@@ -86,7 +86,7 @@ def test_an_incident_without_data_expires_after_a_day_and_its_pod_is_forgotten()
     fleet = Fleet(Settings())
     findings = judge(rounds_of(pods, seconds=90_000, interval=60), fleet=fleet)
     assert story(findings)[-1] == "engine_stall expired"
-    assert findings[-1].time_ms == START_MS + 540_000 + EXPIRY_MS
+    assert findings[-1].time_ms == START_MS + 540_000 + DAY_MS
     window = fleet.groups[CHAT].window
     assert list(window.pods) == ["chat-1"]
     assert len(window.pods["chat-1"].series) <= 7

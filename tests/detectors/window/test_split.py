@@ -1,6 +1,7 @@
 from detectors.samples import PodSample, Round, Scraper
+from detectors.scales import MAX_LISTED
 from detectors.window.pod import PodHistory
-from detectors.window.split import MAX_UNWATCHED_PODS, Split
+from detectors.window.split import Split
 from tests.detectors.cases import table
 from tests.scenes import CHAT, REFUSED
 
@@ -45,4 +46,4 @@ def test_a_pod_is_forgotten_once_it_is_watched():
 
 
 def test_the_list_is_bounded():
-    assert len(noted(Split(), *(PodSample(str(n)) for n in range(999))).pods) == MAX_UNWATCHED_PODS
+    assert len(noted(Split(), *(PodSample(str(n)) for n in range(999))).pods) == MAX_LISTED
