@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 CHUNK_BYTES = 500_000  # A table value over 1,000,000 bytes kills a Faust worker.
 _FAST_LEVEL = -1
-_EVERY_SECONDS = 30
+_EVERY_SECONDS = 60
 _MOST_TIME_SHARE = 0.1
 _KEY = re.compile(rb"(\d{1,19})/(\d{1,19})/(\d{1,19})/(\w+)/(manifest|\d+)")
 
