@@ -81,7 +81,7 @@ def decode(stored: bytes | bytearray, version: int) -> Checkpoint:
         groups = []
         for record in records:
             if head.columns != columns.PRESENT:
-                columns.rearrange(record, head.columns)
+                columns.rearrange(record, head.columns, columns.PRESENT)
             groups.append(_live(record, GroupDetector))
         head.groups = []
         return replace(_live(head, Checkpoint), groups=groups)

@@ -11,25 +11,26 @@ from streams.state import schema
 PRESENT = schema.Columns(tuple(OF_ENGINE), tuple(OF_POD), periods.COLUMNS, periods.COUNTERS)
 
 
-def rearrange(group: schema.Group, stored: schema.Columns) -> None:
-    """Gives the group's rows the present columns. A new column has no values, and an unknown one is dropped."""
+def rearrange(group: schema.Group, stored: schema.Columns, wanted: schema.Columns) -> None:
+    """Gives the group's rows the wanted columns. A new column has no values, and an unknown one is dropped."""
     for pod in group.window.pods.values():
         for series in (pod.combined, *(engine.series for engine in pod.engines.values())):
-            series.rows = _moved(series.rows, len(series.times_ms) // 8, stored.engine, PRESENT.engine, nan)
-        pod.server.rows = _moved(pod.server.rows, len(pod.server.times_ms) // 8, stored.pod, PRESENT.pod, nan)
+            series.rows = _moved(series.rows, len(series.times_ms) // 8, stored.engine, wanted.engine, nan)
+        pod.server.rows = _moved(pod.server.rows, len(pod.server.times_ms) // 8, stored.pod, wanted.pod, nan)
         pod.periods.counters = _moved(
-            pod.periods.counters, int(pod.periods.engines > 0), stored.counters, PRESENT.counters, nan
+            pod.periods.counters, int(pod.periods.engines > 0), stored.counters, wanted.counters, nan
         )
     for period in _periods_in(group):
-        period.row = _moved(period.row, 1, stored.period, PRESENT.period, 0.0)
-        period.given = periods.bits_of(name for place, name in enumerate(stored.period) if period.given >> place & 1)
+        period.row = _moved(period.row, 1, stored.period, wanted.period, 0.0)
+        given = {name for place, name in enumerate(stored.period) if period.given >> place & 1}
+        period.given = sum(1 << place for place, name in enumerate(wanted.period) if name in given)
 
 
-def _moved(packed: bytes, rows: int, stored: Sequence[str], present: Sequence[str], missing: float) -> bytes:
-    values, moved = array("d", packed), array("d", [missing]) * (rows * len(present))
-    for place, name in enumerate(present):
+def _moved(packed: bytes, rows: int, stored: Sequence[str], wanted: Sequence[str], missing: float) -> bytes:
+    values, moved = array("d", packed), array("d", [missing]) * (rows * len(wanted))
+    for place, name in enumerate(wanted):
         if name in stored:
-            moved[place :: len(present)] = values[stored.index(name) :: len(stored)]
+            moved[place :: len(wanted)] = values[stored.index(name) :: len(stored)]
     return moved.tobytes()
 
 

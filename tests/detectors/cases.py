@@ -9,7 +9,7 @@ from detectors.rules import RULES
 from detectors.samples import Round
 from detectors.settings import Settings
 from detectors.window.group import Window
-from detectors.window.series import Series
+from detectors.window.series import OF_ENGINE, Series
 from tests.scenes import CHAT, SCRAPER, START_MS, at, judge, rounds_of, second_of
 
 
@@ -23,8 +23,11 @@ def series_of(count=None, every=5, running=0, waiting=0, **columns):
     given = {"running": running, "waiting": waiting, **columns}
     count = count or max(len(column) for column in given.values() if isinstance(column, list))
     filled = {name: column if isinstance(column, list) else [column] * count for name, column in given.items()}
-    times_ms = [START_MS + number * every * 1000 for number in range(count)]
-    return Series(times_ms, filled.pop("running"), filled.pop("waiting"), filled)
+    series = Series(OF_ENGINE)
+    for n in range(count):
+        row = [filled[name][n] if name in filled else None for name in OF_ENGINE]
+        series.append(START_MS + n * every * 1000, filled["running"][n], filled["waiting"][n], row)
+    return series
 
 
 def window_of(*rounds, every=5):

@@ -23,10 +23,10 @@ def broken(*_):
 def break_rule(monkeypatch, name, start=0, end=10**9):
     sound = RULES[name].assess
 
-    def assess(window, *rest):
-        return (broken if start * 1000 <= window.now_ms - START_MS < end * 1000 else sound)(window, *rest)
+    def assess(facts, *rest):
+        return (broken if start * 1000 <= facts.window.now_ms - START_MS < end * 1000 else sound)(facts, *rest)
 
-    monkeypatch.setitem(RULES, name, replace(RULES[name], assess=assess))
+    monkeypatch.setitem(RULES, name, replace(RULES[name], assess=assess, is_worth_asking=bool))
 
 
 def run(rounds, fleet=None):
@@ -52,9 +52,7 @@ def test_a_rule_that_raises_is_reported_and_has_no_data(name, monkeypatch):
         ("learn", "latency_regression"),
         ("learn_service", "saturation_forecast"),
         ("tally_period", "objective_burn"),
-        ("close_orphans", None),
         ("advise_replicas", None),
-        ("linked", None),
     ],
 )
 def test_so_is_any_other_step(step, blinded, monkeypatch):
@@ -62,6 +60,13 @@ def test_so_is_any_other_step(step, blinded, monkeypatch):
     findings, rules = run(rounds_of([pod(), pod()], 900, 15))
     assert (fired(findings), findings[-1].resolution, rules["engine_stall"].state) == ([ERROR], None, "ok")
     assert blinded is None or (rules[blinded].state, "a bug" in rules[blinded].reason) == ("no_data", True)
+
+
+@pytest.mark.parametrize("step", ["close_orphans", "linked", "revise_actions"])
+def test_so_is_a_step_that_runs_only_during_incidents(step, monkeypatch):
+    monkeypatch.setattr(f"detectors.group.{step}", broken)
+    findings, _ = run(rounds_of([pod(error_share=0.7)], 900, 15))
+    assert fired(findings) == [("error_rate", "engine_errors"), ERROR]
 
 
 def test_an_error_in_the_window_blinds_every_rule_and_pages_after_ten_minutes(monkeypatch):
@@ -76,7 +81,7 @@ def test_an_error_in_the_window_blinds_every_rule_and_pages_after_ten_minutes(mo
     assert {rule.state for name, rule in rules.items() if name != "telemetry_gap"} == {"no_data"}
 
 
-@pytest.mark.parametrize("name", ["error_rate", "replica_outlier"], ids=["each round", "each period"])
+@pytest.mark.parametrize("name", ["engine_stall", "replica_outlier"], ids=["each round", "each period"])
 def test_it_is_one_incident_that_ends_when_the_errors_do(name, monkeypatch):
     break_rule(monkeypatch, name, 100, 400)
     findings, rules = run(rounds_of([pod(), pod()], 600))

@@ -25,8 +25,8 @@ def with_hot_pods(rounds):
 
 
 def unlinked(findings):
-    """`related` is there to name the others."""
-    return [replace(finding, related=()) for finding in findings]
+    """`related` and `fault_id` are there to name the others."""
+    return [replace(finding, related=(), fault_id="") for finding in findings]
 
 
 def is_related(rule, other):
@@ -52,12 +52,13 @@ def test_unrelated_rules_change_nothing_even_if_they_always_fire(fault, monkeypa
     alone = judge(rounds_for(fault), only(fault[0]))
     bad = replace(alone[0].diagnosis, culprit=None, affected=(), since_ms=0)
 
-    def always(window, *_):
-        return {alone[0].subject._replace(pod=name, engine=None, node=None): bad for name in (None, *window.pods)}
+    def always(facts, *_):
+        names = (None, *facts.window.pods)
+        return {alone[0].subject._replace(pod=name, engine=None, node=None): bad for name in names}
 
     unrelated = [name for name, rule in RULES.items() if name != fault[0] and not is_related(RULES[fault[0]], rule)]
     for name in (name for name in unrelated if not RULES[name].sidelines):
-        monkeypatch.setitem(RULES, name, replace(RULES[name], assess=always))
+        monkeypatch.setitem(RULES, name, replace(RULES[name], assess=always, is_worth_asking=bool))
     together = judge(rounds_for(fault), only(fault[0], *unrelated))
     assert len({finding.rule for finding in together}) > 3
     assert unlinked(of_its_rule(fault, together)) == unlinked(alone)
@@ -93,12 +94,12 @@ def test_an_error_after_the_rules_loses_no_finding(step, monkeypatch):
 
 
 def test_a_rule_keeps_bounded_state_of_its_own_across_a_checkpoint(monkeypatch):
-    def count_rounds(window, _, context):
-        for holder in (window, *window.pods.values()):
-            context.remember(holder, "seen", [*context.recall(holder, "seen"), window.now_ms])
+    def count_rounds(facts, _, context):
+        for holder in (facts.window, *facts.window.pods.values()):
+            context.remember(holder, "seen", [*context.recall(holder, "seen"), facts.window.now_ms])
         return {}
 
-    monkeypatch.setitem(RULES, "kv_pressure", replace(RULES["kv_pressure"], assess=count_rounds))
+    monkeypatch.setitem(RULES, "kv_pressure", replace(RULES["kv_pressure"], assess=count_rounds, is_worth_asking=bool))
     rounds, fleet = rounds_of([pod(), pod(present=during(0, 15, True, False))], 1000), Fleet(Settings())
     judge(rounds[:2], fleet=fleet)
     fleet = restored(fleet)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detectors.fleet import Fleet
-from detectors.incidents.announcing import Moment
+from detectors.incidents.announcing import Instant
 from detectors.incidents.register import Incidents
 from detectors.rules import RULES
 from detectors.samples import Departure, GroupKey
@@ -30,10 +30,10 @@ def events(verdicts):
     """One letter for each 5 s round, and in the result the first letter of what was sent."""
     incidents, sent = Incidents(), []
     for index, letter in enumerate(verdicts):
-        moment = Moment(Window(CHAT), RULES, index * 5000, index * 5000, 0, [])
+        instant = Instant(Window(CHAT), RULES, index * 5000, index * 5000, 0, [])
         said = {SUBJECT: LETTERS[letter]} if LETTERS[letter] else {}
-        incidents.apply(RULE, said, moment, 5000)
-        sent.append(moment.findings)
+        incidents.apply(RULE, said, instant, 5000)
+        sent.append(instant.findings)
     return "".join(found[0].status[0] if found else " " for found in sent), [f for found in sent for f in found]
 
 

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from detectors.incidents.announcing import Ending, Moment, announce, linked, withdraw
+from detectors.incidents.announcing import Ending, Instant, announce, withdraw
+from detectors.incidents.faults import linked
 from detectors.incidents.findings import rfc3339
 from detectors.incidents.lifecycle import Track
 from detectors.rules import RULES
@@ -16,15 +17,15 @@ BAD = Bad("cause", "summary", {"count": 1}, NO_ADVICE, 0)
 WINDOW = window_of([PodSample("a", node="node-a", accelerator_percent=97)])
 
 
-def moment_at(second):
+def instant_at(second):
     """The group's clock is far behind the scraper's."""
-    return Moment(WINDOW, RULES, START_MS + second * 1000, second * 1000, 0, [])
+    return Instant(WINDOW, RULES, START_MS + second * 1000, second * 1000, 0, [])
 
 
 def opened(subject, began=70, rule="restart_loop", verdict=BAD):
-    track, moment = Track(rule, subject, began * 1000), moment_at(began + 30)
-    announce(track, verdict, moment)
-    return track, moment.findings[0]
+    track, instant = Track(rule, subject, began * 1000), instant_at(began + 30)
+    announce(track, verdict, instant)
+    return track, instant.findings[0]
 
 
 def test_a_finding_is_dated_by_the_scrapers_clock_and_adds_what_is_known_of_its_pod():
@@ -42,9 +43,9 @@ def test_a_finding_is_dated_by_the_scrapers_clock_and_adds_what_is_known_of_its_
     ],
 )
 def test_the_last_finding_says_how_it_ended(subject, resolution, ending):
-    moment = moment_at(160)
-    withdraw(opened(subject)[0], Ending(resolution), moment)
-    (finding,) = moment.findings
+    instant = instant_at(160)
+    withdraw(opened(subject)[0], Ending(resolution), instant)
+    (finding,) = instant.findings
     assert (finding.sequence, finding.diagnosis.summary) == (1, f"The restart loop {ending}")
     assert finding.diagnosis.evidence == {"count": 1, "duration_seconds": 90}
 
@@ -62,7 +63,7 @@ def test_the_last_finding_says_how_it_ended(subject, resolution, ending):
 )
 def test_which_incidents_name_each_other(earlier, later, seconds_apart, are_related):
     (one, first), (other, second) = opened(earlier), opened(later, 70 + seconds_apart, "target_down")
-    (second,) = linked([second], [one, other])
+    (second,) = linked([second], [one, other], RULES)
     expected = ((first.incident_id,), [second.incident_id]) if are_related else ((), [])
     assert (second.related, one.announcement.related) == expected
 

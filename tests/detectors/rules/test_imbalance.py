@@ -1,8 +1,8 @@
 import random
 
 import pytest
-from detectors.analysis.balance import BalanceSettings
 
+from detectors.rules._imbalance import BalanceSettings
 from tests.scenes import REFUSED, Engine, Pod, cycle, during, fired, play, pod, story
 
 

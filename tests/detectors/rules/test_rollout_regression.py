@@ -28,7 +28,7 @@ def outcome(pods, seconds=1000, change=lambda sample: None):
     for sample in (sample for round_ in rounds for sample in round_.pods):
         change(sample)
     findings, group = judge(rounds, fleet=fleet), fleet.groups[CHAT]
-    return findings, rollout_of(group.window, group.incidents, fleet.settings)
+    return findings, rollout_of(group.facts, group.incidents, fleet.settings)
 
 
 @pytest.mark.parametrize("old_until", [FOREVER, 300], ids=["beside", "before"])

@@ -1,6 +1,6 @@
 """Version 1 kept one track for a fault on many pods. The pods that have it must find their way back to it."""
 
-from streams.state.migrations import _tracks
+from streams.state.migrations.version_1 import _tracks
 
 PODS = {name: {"engines": {"0": {}}} for name in ("a", "b", "c")}
 GROUP = [None, None, None]

@@ -12,17 +12,16 @@ import pytest
 import zstandard
 
 from detectors.settings import Settings
-from detectors.signals import COLUMNS, MAX_VALUE, Histogram
-from detectors.window.histograms import Histograms
+from detectors.signals import COLUMNS
 from streams.detect import checkpoints
-from streams.state import schema
+from streams.state import columns, schema
 from streams.state.checkpoint import MODELS, Checkpoint, Position, decode, encode
 from tests.test_public_surface import schema_facts
 from tests.test_upgrades import every_version, table_in
 from tests.truth import DATA
 
 PUBLISHED = Path(__file__).parents[3] / "docs" / "schemas" / f"state-v{schema.VERSION}.json"
-VERSION_1 = DATA / "formats" / "upgrade-v1"
+VERSION_1, VERSION_2 = (DATA / "formats" / f"upgrade-v{version}" for version in (1, 2))
 
 
 def pairs(stored, live):
@@ -43,14 +42,15 @@ def stored_names():
     published = msgspec.json.schema(schema.Checkpoint)
     yield from (fact for fact in schema_facts(published, published) if ": default " not in fact)
     yield from (f"column {name}" for name in COLUMNS)
-    yield from (f"baseline {each.name}: {each.model.kind}" for each in Settings().baselines)
+    yield from (f"baseline {each.name}: {each.model.kind} of a {each.source}" for each in Settings().baselines)
 
 
 def test_every_field_of_the_state_is_in_the_schema():
     found = dict(pairs(schema.Checkpoint, Checkpoint))
     assert len(found) > 25
     for stored, live in found.items():
-        assert set(stored.__struct_fields__) - {"schema"} == {f.name for f in dataclasses.fields(live) if f.init}, live
+        kept = {each.name for each in dataclasses.fields(live) if each.init and each.metadata.get("is_stored", True)}
+        assert set(stored.__struct_fields__) - {"schema", "columns"} == kept, live
     for stored, live in MODELS.items():
         assert set(stored.__struct_fields__) == set(inspect.signature(live).parameters)
 
@@ -82,13 +82,14 @@ def test_the_long_counts_and_baselines_of_version_1_survive():
     assert {name for name, model in models.items() if model.samples < 30} == {"router_seconds"}
 
 
-def test_fields_and_columns_of_a_later_release_are_passed_over():
-    stored = encode(checkpoints.load_newest(0, table_in(VERSION_1)))
-    document = msgspec.msgpack.decode(stored)
-    window = document["groups"][0]["window"]
-    window["novel"], window["typical"]["columns"]["unheard_of"] = 1, [1.0]
-    later = msgspec.msgpack.encode(document)
-    assert encode(decode(later, schema.VERSION)) == stored
+def test_values_keep_their_columns_when_a_release_adds_drops_or_moves_some():
+    stored, present = encode(checkpoints.load_newest(0, table_in(VERSION_2))), columns.PRESENT
+    document = msgspec.msgpack.decode(stored, type=schema.Checkpoint)
+    other = schema.Columns(*(("unheard_of", *reversed(names)) for names in msgspec.structs.astuple(present)))
+    for group in document.groups:
+        columns.rearrange(group, present, other)
+    document.columns = other
+    assert encode(decode(msgspec.msgpack.encode(document), schema.VERSION)) == stored
 
 
 @pytest.mark.parametrize("version", [1, schema.VERSION])
@@ -96,13 +97,6 @@ def test_fields_and_columns_of_a_later_release_are_passed_over():
 def test_what_is_no_checkpoint_is_a_clear_error(damaged, version):
     with pytest.raises(ValueError, match=f"does not fit version {version}"):
         decode(damaged, version)
-
-
-def test_a_sum_over_engines_beyond_the_samples_limit_is_read_again():
-    saved = checkpoints.load_newest(0, table_in(VERSION_1))
-    periods = next(iter(saved.groups[0].window.pods.values())).periods
-    periods.histograms = Histograms({"queue_seconds": Histogram(2 * MAX_VALUE, 2, [1.0], [2 * MAX_VALUE])})
-    assert encode(decode(encode(saved), schema.VERSION)) == encode(saved)
 
 
 def test_the_chunks_are_one_frame_that_states_its_size():
