@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from detectors.admission import Admission, Dropped
 from detectors.asking import context_for, verdicts_from
@@ -58,7 +58,7 @@ class GroupDetector:
     held_back: dict[str, str] = field(default_factory=dict)
     errors: Errors = field(default_factory=Errors)
     # Not stored.
-    facts: Facts = field(init=False, compare=False, repr=False)
+    facts: Facts = field(default=cast(Facts, None), init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         self.facts = Facts(self.window, self.baselines)

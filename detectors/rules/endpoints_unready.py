@@ -22,6 +22,7 @@ from detectors.verdicts import (
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.router import has_no_endpoint, ready_endpoints
+from detectors.window.use import INVISIBLE_MS
 
 _ADVICE = Advice(
     (
@@ -101,7 +102,7 @@ def _settled(window: Window) -> list[PodHistory]:
 def _outage_severity(window: Window) -> Severity:
     """Unready pods are sent nothing, so only the time before shows whether anyone is being turned away."""
     is_asked_for = any(period.requests or any(period.queue_sizes) for period in window.router.periods)
-    return "critical" if is_asked_for or window.use.is_in_use else "warning"
+    return "critical" if is_asked_for or window.use.has_had_request_within(INVISIBLE_MS) else "warning"
 
 
 def _is_worth_asking(facts: Facts) -> bool:

@@ -9,7 +9,7 @@ from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
 from detectors.scales import SLIGHT
 from detectors.stats.baselines import LOG_FIRST_TOKEN, Baseline, is_warm
-from detectors.stats.departure import Reference, departure
+from detectors.stats.departure import Reference, departure, furthest
 from detectors.stats.models import FadingNormal, LongMemory
 from detectors.stats.noise import margin_of_fall, share_error
 from detectors.verdicts import (
@@ -73,8 +73,9 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
             span, lambda p: None if p.hit_rate is None else usual.fall(p.hit_rate, margin), settings.sensitivity
         )
 
-    usual = max((learned[_HIT_RATE].reference, learned[_EARLIER_HIT_RATE].reference), key=fall_from)
-    if (excess := fall_from(usual)) < SHARE_TO_STAY:
+    references = (learned[_HIT_RATE].reference, learned[_EARLIER_HIT_RATE].reference)
+    excess, usual = furthest((fall_from(each), each) for each in references)
+    if excess < SHARE_TO_STAY:
         return {
             GROUP: Within(Comparison(rate, learned[_HIT_RATE].mean), "the hit rate", "prefix_hit_rate", "{:.0%}".format)
         }

@@ -8,7 +8,7 @@ from detectors.planning.regressions import ACCEPTANCE_DEVIATION
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule
 from detectors.stats.baselines import Baseline, is_warm
-from detectors.stats.departure import Reference, departure, of_peers
+from detectors.stats.departure import Reference, departure, furthest, of_peers
 from detectors.stats.models import FadingNormal, LongMemory
 from detectors.stats.noise import CLEAR, margin_of_fall, relative_error
 from detectors.verdicts import (
@@ -109,15 +109,16 @@ def _compare(
         # Few requests widen the usual spread until five of them would reach below zero.
         return departure(span, lambda p: reference.fall(_rate(p) or 0.0, margin, CLEAR), settings.sensitivity)
 
-    span, reference = max(product(spans, references), key=lambda pair: fall(*pair))
+    excess, (span, reference) = furthest((fall(*pair), pair) for pair in product(spans, references))
     rate, is_counted = _rate(span.whole) or 0.0, "draft_tokens" in span.whole
     key, whose = (
         "accepted_draft_share" if is_counted else "drafted_share",
         "usual" if cause == "below_baseline" else "peers",
     )
-    if (excess := fall(span, reference)) < SHARE_TO_STAY:
+    if excess < SHARE_TO_STAY:
         latest = next((each for each in map(_acceptance, reversed(span.periods)) if each is not None), rate)
-        return Within(Comparison(rate, references[0].value), "acceptance", key, "{:.0%}".format, latest)
+        usual = references[0].value if whose == "usual" else 1.0  # Peers that fall too make no new normal.
+        return Within(Comparison(rate, usual), "acceptance", key, "{:.0%}".format, latest)
     state = f"accepts {rate:.0%} of its draft tokens" if is_counted else f"gets {rate:.0%} of its tokens from drafts"
     against = f"the usual {reference.value:.0%}" if whose == "usual" else f"{reference.value:.0%} on its peers"
     return Bad(

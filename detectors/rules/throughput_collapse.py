@@ -14,7 +14,7 @@ from detectors.diagnosis.queue import is_running_dry, longest_queue
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Seconds, Yield
-from detectors.scales import AFTERMATH_MS, MOST
+from detectors.scales import AFTERMATH_MS, MOST, SEVERAL
 from detectors.stats.baselines import Baseline, Learned
 from detectors.stats.models import SHORT_MEMORY, FadingNormal
 from detectors.stats.noise import FEW_EVENTS
@@ -142,7 +142,7 @@ def _share_of_usual(usual: Learned, period: Period) -> float | None:
     Few tokens in all are only little traffic. Returns None if there was too little work to show a collapse.
     """
     in_flight, rate = period.in_flight, _tokens_per_second(period)
-    if period["token_gap_seconds_count"] and not period["waiting"] and in_flight < FEW_EVENTS:
+    if period["token_gap_seconds_count"] and not period["waiting"] and in_flight <= SEVERAL:
         # A scrape can catch one short request by chance. The gaps between tokens add up to about half the true time.
         in_flight = min(in_flight, 2 * period["token_gap_seconds_sum"] / period.seconds)
     for_each = rate / in_flight / usual[_TOKENS_PER_REQUEST].mean if in_flight else math.inf if rate else 0.0

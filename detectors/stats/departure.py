@@ -51,6 +51,11 @@ def departure(span: Parts[T], score: Callable[[T], float | None], sensitivity: f
     return min([excess, *(sensitivity * each / _SHARE_OF_EACH for each in scores)])
 
 
+def furthest(departures: Iterable[tuple[float, T]]) -> tuple[float, T]:
+    """Returns the first departure that is past its threshold, or else the nearest to that."""
+    return max(departures, key=lambda pair: min(pair[0], 1))
+
+
 def of_peers(values: Iterable[float], is_high_good: bool = False, may_most_be_bad: bool = False) -> float:
     """Returns the median pod's value. Of two pods that is the better one, so that a pod is never its own reference.
 

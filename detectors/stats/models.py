@@ -10,6 +10,7 @@ from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from detectors.scales import SEVERAL
 from detectors.stats.departure import Reference
 
 if TYPE_CHECKING:
@@ -165,16 +166,25 @@ class LongMemory(Model):
     """How low a signal used to go, hours ago. A short memory follows a slow decay, and this one does not.
 
     It is the lower quartile of a day, so that the night's lower values are usual too. The newest values are held back:
-    half of them at first, and six hours of them in the end.
+    half of them at first, and six hours of them in the end. Its spread is that within five minutes, which a slow change
+    does not widen.
     """
 
     kind = "long_memory"
 
-    def __init__(self, older: Sequence[float] = (), newer: Sequence[float] = (), seen: int = 0) -> None:
-        self.older, self.newer, self.seen = list(older), list(newer), seen
-        self._quartile = _river().RollingQuantile(0.25, _LONG_VALUES)
-        for value in older:
-            self._quartile.update(value)
+    def __init__(
+        self, older: Sequence[float] = (), newer: Sequence[float] = (), seen: int = 0, variance: float = 0.0
+    ) -> None:
+        self.older, self.newer, self._variance = list(older), list(newer), FadingMean(seen, variance)
+        self._quartile = _lower_quartile(self.older)
+
+    @property
+    def seen(self) -> int:
+        return self._variance.samples
+
+    @property
+    def variance(self) -> float:
+        return self._variance.value
 
     @property
     def samples(self) -> int:
@@ -182,13 +192,22 @@ class LongMemory(Model):
 
     @property
     def reference(self) -> Reference:
-        return Reference(self._quartile.get() or 0.0)
+        """With only a few values it is 0, which nothing falls below."""
+        return Reference(self._quartile if len(self.older) >= SEVERAL else 0.0, math.sqrt(self.variance))
 
     def learn(self, value: float, memory: int) -> None:
-        self.seen += 1
+        self._variance.learn((value - self.newer[-1]) ** 2 / 2 if self.newer else 0.0, memory)
         if self.seen % _LONG_STEP:
             return
         self.newer.append(value)
         if len(self.newer) > min(len(self.older), _LONG_DELAY):
             self.older = [*self.older[1 - _LONG_VALUES :], self.newer.pop(0)]
-            self._quartile.update(self.older[-1])
+            self._quartile = _lower_quartile(self.older)
+
+
+def _lower_quartile(values: Sequence[float]) -> float:
+    """The statistic takes 5 kB and is seldom needed, so it is not kept."""
+    quartile = _river().RollingQuantile(0.25, _LONG_VALUES)
+    for value in values:
+        quartile.update(value)
+    return quartile.get() or 0.0

@@ -27,16 +27,16 @@ class Use:
 
     @property
     def is_in_use(self) -> bool:
-        return self._has_had_request_within(_IDLE_MS)
+        return self.has_had_request_within(_IDLE_MS)
 
     @property
     def should_have_pods(self) -> bool:
-        return self._has_had_request_within(_SCALED_TO_ZERO_MS - 1)
+        return self.has_had_request_within(_SCALED_TO_ZERO_MS - 1)
 
     @property
     def was_busy(self) -> bool:
         """Whether the group had requests until it was last seen."""
-        return self._has_had_request_within(_BUSY_MS)
+        return self.has_had_request_within(_BUSY_MS)
 
     def has_long_been_invisible(self, now_ms: int) -> bool:
         """Whether the model was in use, and nothing has been known of it for so long that someone must look."""
@@ -59,7 +59,7 @@ class Use:
     def forget(self) -> None:
         self.lull_ms, self.had_requests, self.last_removed = None, False, None
 
-    def _has_had_request_within(self, span_ms: int) -> bool:
+    def has_had_request_within(self, span_ms: int) -> bool:
         return self.had_requests or (self.lull_ms is not None and self.lull_ms <= span_ms)
 
 

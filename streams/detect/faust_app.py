@@ -68,7 +68,7 @@ def create_app(settings: KafkaSettings, partitions: int, data_folder: Path) -> f
         broker_commit_interval=_COMMIT_SECONDS,
         ConsumerScheduler=scheduler_that_batches(settings.samples_topic),
         # Records hold up to 50 pods each, so behind a backlog Faust's defaults would unpack gigabytes at once.
-        stream_buffer_maxsize=64,
+        stream_buffer_maxsize=16,
         broker_max_poll_records=64,
         stream_recovery_delay=0,
         consumer_auto_offset_reset="earliest",

@@ -34,6 +34,8 @@ class Pacer:
     def resume(self, pod: KnownPod) -> None:
         # Unless Prometheus shows the pod again, if only in its past, a new selector has left it out.
         self._builder.resume(pod, is_retired=True)
+        # At a shorter pace, its departure would be stated only in rounds that are too early to be sent.
+        self._paces |= {group: _Pace(pod.interval_ms) for group in pod.groups}
 
     def rounds(self, time_ms: int, pods: dict[PodId, Pod], is_wanted: bool) -> list[Round]:
         # The whole fleet is built each time, due or not, as routers and exporters are joined across groups.

@@ -361,6 +361,7 @@ class LongMemory(Struct, tag_field="kind", tag="long_memory"):
     older: list[float]
     newer: list[float]
     seen: int
+    variance: float
 
 
 class StepCost(Struct):

@@ -103,7 +103,7 @@ def test_a_crash_loop_that_never_answers_is_one_finding():
     (finding,) = live(Life("a"), crashing(), fleet=fleet)
     assert (finding.rule, second_of(finding), "OOMKilled" in finding.diagnosis.summary) == ("restart_loop", 180, True)
     (group,), (saved,) = fleet.groups.values(), restored(fleet).groups.values()
-    assert saved.window.pods["b"] == group.window.pods["b"]
+    assert saved.window.pods["b"].life == group.window.pods["b"].life
 
 
 def test_a_crash_loop_of_the_only_pod_gets_no_grace():

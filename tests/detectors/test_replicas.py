@@ -116,8 +116,8 @@ def test_what_cannot_be_seen_keeps_its_size(trouble, monkeypatch):
         monkeypatch.setattr(type(watcher.group), "is_finished", False)
         rest = [replace(each, pods=[], departed=[Departure(p.pod, "removed") for p in each.pods]) for each in rest]
     if trouble == "raising":
-        rules = watcher.fleet.settings.all_rules
-        monkeypatch.setitem(rules, "error_rate", replace(RULES["error_rate"], assess=lambda *_: 1 / 0))
+        monkeypatch.setitem(RULES, "engine_stall", replace(RULES["engine_stall"], is_worth_asking=lambda _: 1 / 0))
+        watcher.fleet.settings = replace(watcher.fleet.settings)
     for second in range(600, 700, 5) if trouble == "stale" else ():
         watcher.fleet.on_tick(START_MS + second * 1000)
     if trouble == "behind":

@@ -1,10 +1,13 @@
-"""When each fault's incident opens, changes and ends, and what a reader is told.
+"""When each fault's incident opens, changes and ends (behaviour.yaml), and what a reader is told (wording.yaml).
 
-After a deliberate change, run `python -m tests.detectors.test_wording` and read the diff.
+They are two files so that rewording cannot hide a change of verdict. After a deliberate change, run
+`python -m tests.detectors.test_wording behaviour` or `... wording`, and read the diff.
 """
 
 import random
+import sys
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -17,8 +20,14 @@ from tests.detectors.faults import FAULTS, with_objectives_of
 from tests.detectors.test_laws import every_fault, restored, rounds_for
 from tests.scenes import Pod, judge, second_of, story
 
-FILE = Path(__file__).with_name("wording.yaml")
-EXPECTED = yaml.load(FILE.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+@cache
+def expected(aspect):
+    return yaml.load(file_of(aspect).read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def file_of(aspect):
+    return Path(__file__).with_name(f"{aspect}.yaml")
 
 
 def unevenly(fault):
@@ -64,24 +73,40 @@ def widely(fault):
 WAYS = {"exactly": lambda fault: judge(rounds_for(fault)), "unevenly": unevenly, "sparsely": sparsely, "widely": widely}
 
 
-def wording_of(fault, way):
+def behaviour_of(finding):
+    said, action = finding.diagnosis, finding.action
+    parts = [f"{story([finding])[0]} at {second_of(finding):.10g} s, since {told(finding)[0]:.10g} s"]
+    if not finding.resolution:
+        parts += [f"{said.confidence} confidence", said.bottleneck and f"limited by {said.bottleneck}"]
+        parts += [action and f"{action.kind} is {'safe' if action.safe else 'not safe'}"]
+    return ", ".join(filter(None, parts))
+
+
+def wording_of(finding):
+    _, summary, numbers = told(finding)
+    return summary if finding.resolution else {"summary": summary, "evidence": numbers}
+
+
+ASPECTS = {"behaviour": behaviour_of, "wording": wording_of}
+
+
+def findings_of(fault, way):
     with with_objectives_of(fault):
-        findings, events = WAYS[way](fault), []
-    for finding, words in zip(findings, story(findings), strict=True):
-        since, summary, numbers = told(finding)
-        when = (
-            f"{words} at {second_of(finding):.10g} s, since {since:.10g} s, {finding.diagnosis.confidence} confidence"
-        )
-        events.append({"event": when, "summary": summary} | ({} if finding.resolution else {"evidence": numbers}))
-    return events
+        return WAYS[way](fault)
 
 
 @every_fault
 @pytest.mark.parametrize("way", [pytest.param(way, marks=() if way == "exactly" else pytest.mark.slow) for way in WAYS])
-def test_what_a_fault_tells(fault, way):
-    assert wording_of(fault, way) == EXPECTED.get("/".join(fault), {}).get(way), __doc__
+def test_what_a_fault_does_and_tells(fault, way):
+    findings = findings_of(fault, way)
+    for aspect, describe in ASPECTS.items():
+        assert list(map(describe, findings)) == expected(aspect)["/".join(fault)][way], f"{aspect}.yaml differs"
 
 
 if __name__ == "__main__":
-    wording = {"/".join(fault): {way: wording_of(fault, way) for way in WAYS} for fault in sorted(FAULTS)}
-    FILE.write_text(yaml.safe_dump(wording, default_flow_style=None, sort_keys=False, width=200))
+    describe = ASPECTS[sys.argv[1]]
+    found = {
+        "/".join(fault): {way: list(map(describe, findings_of(fault, way))) for way in WAYS} for fault in sorted(FAULTS)
+    }
+    style = False if describe is behaviour_of else None
+    file_of(sys.argv[1]).write_text(yaml.safe_dump(found, default_flow_style=style, sort_keys=False, width=200))

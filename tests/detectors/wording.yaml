@@ -1,1412 +1,1135 @@
 abandoned_requests/gave_up_waiting:
   exactly:
-  - event: abandoned_requests firing gave_up_waiting critical at 240 s, since 180 s, high confidence
-    summary: Clients gave up on 58% of the last 231 requests to chat-0, where about 6 wait for 1.6 s each
+  - summary: Clients gave up on 58% of the last 231 requests to chat-0, where about 6 wait for 1.6 s each
     evidence: {abandoned_share: 0.584, usual_abandoned_share: 0, requests: 231, waiting: 6, queue_seconds: 1.558, window_seconds: 60}
-  - {event: 'abandoned_requests recovered at 570 s, since 180 s, high confidence', summary: The run of abandoned requests on chat-0 ended after 6 min}
+  - The run of abandoned requests on chat-0 ended after 6 min
   unevenly:
-  - event: abandoned_requests firing gave_up_waiting critical at 240.738 s, since 180.693 s, high confidence
-    summary: Clients gave up on 58% of the last 231 requests to chat-0, where about 7 wait for 1.9 s each
+  - summary: Clients gave up on 58% of the last 231 requests to chat-0, where about 7 wait for 1.9 s each
     evidence: {abandoned_share: 0.584, usual_abandoned_share: 0, requests: 231, waiting: 7.261, queue_seconds: 1.887, window_seconds: 60.045}
-  - {event: 'abandoned_requests recovered at 570.689 s, since 180.693 s, high confidence', summary: The run of abandoned requests on chat-0 ended after 6 min}
+  - The run of abandoned requests on chat-0 ended after 6 min
   sparsely: []
   widely:
-  - event: abandoned_requests firing gave_up_waiting warning at 280 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, Clients gave up on 48% of the last 496 requests to chat-0, where about 16 wait for 2.6 s each
+  - summary: 2 of 2 pods of chat are affected; for example, Clients gave up on 48% of the last 496 requests to chat-0, where about 16 wait for 2.6 s each
     evidence: {abandoned_share: 0.484, usual_abandoned_share: 0, requests: 496, waiting: 16, queue_seconds: 2.581, window_seconds: 80, pods_affected: 2, pods: 2}
-  - {event: 'abandoned_requests recovered at 560 s, since 200 s, high confidence', summary: The run of abandoned requests in chat ended after 6 min}
+  - The run of abandoned requests in chat ended after 6 min
 cards_withheld/unallocatable:
   exactly:
-  - event: cards_withheld firing unallocatable warning at 2000 s, since 200 s, high confidence
-    summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
+  - summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
     evidence: {capacity: 8, allocatable: 6, withheld_seconds: 1800}
-  - {event: 'cards_withheld recovered at 2430 s, since 200 s, high confidence', summary: The withholding of cards on node-1 ended after 37 min}
+  - The withholding of cards on node-1 ended after 37 min
   unevenly:
-  - event: cards_withheld firing unallocatable warning at 2025.871 s, since 210.569 s, high confidence
-    summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
+  - summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
     evidence: {capacity: 8, allocatable: 6, withheld_seconds: 1815.302}
-  - {event: 'cards_withheld recovered at 2445.085 s, since 210.569 s, high confidence', summary: The withholding of cards on node-1 ended after 37 min}
+  - The withholding of cards on node-1 ended after 37 min
   sparsely:
-  - event: cards_withheld firing unallocatable warning at 2010 s, since 210 s, high confidence
-    summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
+  - summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
     evidence: {capacity: 8, allocatable: 6, withheld_seconds: 1800}
-  - {event: 'cards_withheld recovered at 2430 s, since 210 s, high confidence', summary: The withholding of cards on node-1 ended after 37 min}
+  - The withholding of cards on node-1 ended after 37 min
   widely:
-  - event: cards_withheld firing unallocatable warning at 2000 s, since 200 s, high confidence
-    summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
+  - summary: Node node-1 has offered only 6 of its 8 nvidia_com_gpu for 30 min
     evidence: {capacity: 8, allocatable: 6, withheld_seconds: 1800}
-  - {event: 'cards_withheld recovered at 2440 s, since 200 s, high confidence', summary: The withholding of cards on node-1 ended after 37 min}
+  - The withholding of cards on node-1 ended after 37 min
 endpoints_unready/none_ready:
   exactly:
-  - event: endpoints_unready firing none_ready critical at 245 s, since 200 s, high confidence
-    summary: The router of chat has 0 ready endpoints for 1 pod; it does not list chat-0
+  - summary: The router of chat has 0 ready endpoints for 1 pod; it does not list chat-0
     evidence: {ready_endpoints: 0, pods: 1}
-  - {event: 'endpoints_unready recovered at 515 s, since 200 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
   unevenly:
-  - event: endpoints_unready firing none_ready critical at 255.686 s, since 210.569 s, high confidence
-    summary: The router of chat has 0 ready endpoints for 1 pod; it does not list chat-0
+  - summary: The router of chat has 0 ready endpoints for 1 pod; it does not list chat-0
     evidence: {ready_endpoints: 0, pods: 1}
-  - {event: 'endpoints_unready recovered at 540.583 s, since 210.569 s, high confidence', summary: The lack of ready endpoints in chat ended after 6 min}
+  - The lack of ready endpoints in chat ended after 6 min
   sparsely:
-  - event: endpoints_unready firing none_ready critical at 255 s, since 210 s, high confidence
-    summary: The router of chat has 0 ready endpoints for 1 pod; it does not list chat-0
+  - summary: The router of chat has 0 ready endpoints for 1 pod; it does not list chat-0
     evidence: {ready_endpoints: 0, pods: 1}
-  - {event: 'endpoints_unready recovered at 525 s, since 210 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
   widely:
-  - event: endpoints_unready firing none_ready critical at 240 s, since 200 s, high confidence
-    summary: The router of chat has 0 ready endpoints for 2 pods; it does not list chat-0 and chat-1
+  - summary: The router of chat has 0 ready endpoints for 2 pods; it does not list chat-0 and chat-1
     evidence: {ready_endpoints: 0, pods: 2}
-  - {event: 'endpoints_unready recovered at 520 s, since 200 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
 endpoints_unready/some_unready:
   exactly:
-  - event: endpoints_unready firing some_unready warning at 245 s, since 200 s, high confidence
-    summary: The router of chat has 1 ready endpoint for 2 pods
+  - summary: The router of chat has 1 ready endpoint for 2 pods
     evidence: {ready_endpoints: 1, pods: 2}
-  - {event: 'endpoints_unready recovered at 515 s, since 200 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
   unevenly:
-  - event: endpoints_unready firing some_unready warning at 255.352 s, since 210.75 s, high confidence
-    summary: The router of chat has 1 ready endpoint for 2 pods
+  - summary: The router of chat has 1 ready endpoint for 2 pods
     evidence: {ready_endpoints: 1, pods: 2}
-  - {event: 'endpoints_unready recovered at 525.879 s, since 210.75 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
   sparsely:
-  - event: endpoints_unready firing some_unready warning at 255 s, since 210 s, high confidence
-    summary: The router of chat has 1 ready endpoint for 2 pods
+  - summary: The router of chat has 1 ready endpoint for 2 pods
     evidence: {ready_endpoints: 1, pods: 2}
-  - {event: 'endpoints_unready recovered at 525 s, since 210 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
   widely:
-  - event: endpoints_unready firing some_unready warning at 240 s, since 200 s, high confidence
-    summary: The router of chat has 2 ready endpoints for 4 pods
+  - summary: The router of chat has 2 ready endpoints for 4 pods
     evidence: {ready_endpoints: 2, pods: 4}
-  - {event: 'endpoints_unready recovered at 520 s, since 200 s, high confidence', summary: The lack of ready endpoints in chat ended after 5 min}
+  - The lack of ready endpoints in chat ended after 5 min
 engine_imbalance/uneven_routing:
   exactly:
-  - event: engine_imbalance firing uneven_routing warning at 240 s, since 185 s, low confidence
-    summary: In chat-0, engine 1 has 24 running against as few as 8 running on engine 0 and engine 2; it is being sent more of the traffic
+  - summary: In chat-0, engine 1 has 24 running against as few as 8 running on engine 0 and engine 2; it is being sent more of the traffic
     evidence: {signals: 1, peers: 3, total_running: 40, running_high: 24, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 720, tokens_per_second_low: 240}
-  - {event: 'engine_imbalance recovered at 555 s, since 185 s, low confidence', summary: The imbalance between engines on chat-0 ended after 6 min}
+  - The imbalance between engines on chat-0 ended after 6 min
   unevenly:
-  - event: engine_imbalance firing uneven_routing warning at 255.689 s, since 195.65 s, low confidence
-    summary: In chat-0, engine 1 has 24 running against as few as 8 running on engine 0 and engine 2; it is being sent more of the traffic
+  - summary: In chat-0, engine 1 has 24 running against as few as 8 running on engine 0 and engine 2; it is being sent more of the traffic
     evidence: {signals: 1, peers: 3, total_running: 41.333, running_high: 24.333, running_low: 8.333, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.198, kv_usage_low: 0.197, tokens_per_second_high: 710.028,
       tokens_per_second_low: 236.676}
-  - {event: 'engine_imbalance recovered at 570.012 s, since 195.65 s, low confidence', summary: The imbalance between engines on chat-0 ended after 6 min}
+  - The imbalance between engines on chat-0 ended after 6 min
   sparsely:
-  - event: engine_imbalance firing unknown warning at 315 s, since 255 s, low confidence
-    summary: In chat-0, engine 1 has 24 running against as few as 8 running on engine 0 and engine 2; the cause is not clear
+  - summary: In chat-0, engine 1 has 24 running against as few as 8 running on engine 0 and engine 2; the cause is not clear
     evidence: {signals: 1, peers: 3, total_running: 40, running_high: 24, running_low: 8, waiting_high: 0, waiting_low: 0, tokens_per_second_high: 720, tokens_per_second_low: 240}
-  - {event: 'engine_imbalance recovered at 555 s, since 255 s, low confidence', summary: The imbalance between engines on chat-0 ended after 5 min}
+  - The imbalance between engines on chat-0 ended after 5 min
   widely:
-  - event: engine_imbalance firing uneven_routing warning at 240 s, since 195 s, low confidence
-    summary: 2 of 2 pods of chat are affected; for example, In chat-0, engine 4 has 24 running against as few as 8 running on engine 0, engine 2, engine 3 and 1 more; it is being sent more of the traffic
+  - summary: 2 of 2 pods of chat are affected; for example, In chat-0, engine 4 has 24 running against as few as 8 running on engine 0, engine 2, engine 3 and 1 more; it is being sent more of the traffic
     evidence: {signals: 1, peers: 6, total_running: 80, running_high: 24, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 720, tokens_per_second_low: 240,
       pods_affected: 2, pods: 2}
-  - {event: 'engine_imbalance recovered at 560 s, since 195 s, low confidence', summary: The imbalance between engines in chat ended after 6 min}
+  - The imbalance between engines in chat ended after 6 min
 engine_stall/idle_with_clients:
   exactly:
-  - event: engine_stall firing idle_with_clients info at 225 s, since 205 s, medium confidence
-    summary: chat-0 reads idle but has served nothing for 20 s while about 25 clients connected
+  - summary: chat-0 reads idle but has served nothing for 20 s while about 25 clients connected
     evidence: {running: 0, waiting: 0, flat_seconds: 20, stuck_clients: 25, gave_up: 0}
-  - event: engine_stall updated idle_with_clients warning at 260 s, since 205 s, medium confidence
-    summary: chat-0 reads idle but has served nothing for 55 s while about 65 clients connected, of which 5 gave up
+  - summary: chat-0 reads idle but has served nothing for 55 s while about 65 clients connected, of which 5 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 55, stuck_clients: 60, gave_up: 5}
-  - event: engine_stall updated idle_with_clients critical at 295 s, since 205 s, medium confidence
-    summary: chat-0 reads idle but has served nothing for 90 s while about 135 clients connected, of which 40 gave up
+  - summary: chat-0 reads idle but has served nothing for 90 s while about 135 clients connected, of which 40 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 90, stuck_clients: 95, gave_up: 40}
-  - {event: 'engine_stall recovered at 510 s, since 205 s, medium confidence', summary: The stall on chat-0 ended after 5 min}
+  - The stall on chat-0 ended after 5 min
   unevenly:
-  - event: engine_stall firing idle_with_clients info at 240.096 s, since 210.807 s, medium confidence
-    summary: chat-0 reads idle but has served nothing for 29 s while about 40 clients connected
+  - summary: chat-0 reads idle but has served nothing for 29 s while about 40 clients connected
     evidence: {running: 0, waiting: 0, flat_seconds: 29.289, stuck_clients: 40, gave_up: 0}
-  - event: engine_stall updated idle_with_clients warning at 270.029 s, since 210.807 s, medium confidence
-    summary: chat-0 reads idle but has served nothing for 59 s while about 85 clients connected, of which 15 gave up
+  - summary: chat-0 reads idle but has served nothing for 59 s while about 85 clients connected, of which 15 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 59.222, stuck_clients: 70, gave_up: 15}
-  - event: engine_stall updated idle_with_clients critical at 315.443 s, since 210.807 s, medium confidence
-    summary: chat-0 reads idle but has served nothing for 105 s while about 165 clients connected, of which 60 gave up
+  - summary: chat-0 reads idle but has served nothing for 105 s while about 165 clients connected, of which 60 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 104.636, stuck_clients: 105, gave_up: 60}
-  - {event: 'engine_stall recovered at 525.031 s, since 210.807 s, medium confidence', summary: The stall on chat-0 ended after 5 min}
+  - The stall on chat-0 ended after 5 min
   sparsely: []
   widely:
-  - event: engine_stall firing idle_with_clients info at 240 s, since 220 s, medium confidence
-    summary: 2 of 2 pods of chat are stalled; for example, chat-0 reads idle but has served nothing for 20 s while about 40 clients connected
+  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 reads idle but has served nothing for 20 s while about 40 clients connected
     evidence: {running: 0, waiting: 0, flat_seconds: 20, stuck_clients: 40, gave_up: 0, pods_affected: 2, pods: 2}
-  - event: engine_stall updated idle_with_clients warning at 260 s, since 220 s, medium confidence
-    summary: 2 of 2 pods of chat are stalled; for example, chat-0 reads idle but has served nothing for 40 s while about 80 clients connected, of which 20 gave up
+  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 reads idle but has served nothing for 40 s while about 80 clients connected, of which 20 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 40, stuck_clients: 60, gave_up: 20, pods_affected: 2, pods: 2}
-  - event: engine_stall updated idle_with_clients critical at 320 s, since 220 s, medium confidence
-    summary: 2 of 2 pods of chat are stalled; for example, chat-0 reads idle but has served nothing for 100 s while about 200 clients connected, of which 80 gave up
+  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 reads idle but has served nothing for 100 s while about 200 clients connected, of which 80 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 100, stuck_clients: 120, gave_up: 80, pods_affected: 2, pods: 2}
-  - {event: 'engine_stall recovered at 520 s, since 220 s, medium confidence', summary: The stall in chat ended after 5 min}
+  - The stall in chat ended after 5 min
 engine_stall/no_progress:
   exactly:
-  - event: engine_stall firing no_progress warning at 215 s, since 195 s, high confidence
-    summary: chat-0 has made no progress for 20 s with 8 requests running
+  - summary: chat-0 has made no progress for 20 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 20, stuck_clients: 0}
-  - event: engine_stall updated no_progress critical at 285 s, since 195 s, high confidence
-    summary: chat-0 has made no progress for 90 s with 8 requests running
+  - summary: chat-0 has made no progress for 90 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 90, stuck_clients: 0}
-  - {event: 'engine_stall recovered at 510 s, since 195 s, high confidence', summary: The stall on chat-0 ended after 5 min}
+  - The stall on chat-0 ended after 5 min
   unevenly:
-  - event: engine_stall firing no_progress warning at 225.214 s, since 195.388 s, high confidence
-    summary: chat-0 has made no progress for 30 s with 8 requests running
+  - summary: chat-0 has made no progress for 30 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 29.826, stuck_clients: 0}
-  - event: engine_stall updated no_progress critical at 285.855 s, since 195.388 s, high confidence
-    summary: chat-0 has made no progress for 90 s with 8 requests running
+  - summary: chat-0 has made no progress for 90 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 90.467, stuck_clients: 0}
-  - {event: 'engine_stall recovered at 525.031 s, since 195.388 s, high confidence', summary: The stall on chat-0 ended after 5 min}
+  - The stall on chat-0 ended after 5 min
   sparsely:
-  - event: engine_stall firing no_progress warning at 225 s, since 195 s, high confidence
-    summary: chat-0 has made no progress for 30 s with 8 requests running
+  - summary: chat-0 has made no progress for 30 s with 8 requests running
     evidence: {running: 8, waiting: 0, flat_seconds: 30}
-  - event: engine_stall updated no_progress critical at 285 s, since 195 s, high confidence
-    summary: chat-0 has made no progress for 90 s with 8 requests running
+  - summary: chat-0 has made no progress for 90 s with 8 requests running
     evidence: {running: 8, waiting: 0, flat_seconds: 90}
-  - {event: 'engine_stall recovered at 525 s, since 195 s, high confidence', summary: The stall on chat-0 ended after 6 min}
+  - The stall on chat-0 ended after 6 min
   widely:
-  - event: engine_stall firing no_progress warning at 200 s, since 180 s, high confidence
-    summary: 2 of 2 engines of chat-0 are stalled; for example, engine 0 of chat-0 has made no progress for 20 s with 8 requests running
+  - summary: 2 of 2 engines of chat-0 are stalled; for example, engine 0 of chat-0 has made no progress for 20 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 20, stuck_clients: 0, engines_affected: 2, engines: 2}
-  - event: engine_stall firing no_progress warning at 200 s, since 180 s, high confidence
-    summary: 2 of 2 engines of chat-2 are stalled; for example, engine 0 of chat-2 has made no progress for 20 s with 8 requests running
+  - summary: 2 of 2 engines of chat-2 are stalled; for example, engine 0 of chat-2 has made no progress for 20 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 20, stuck_clients: 0, engines_affected: 2, engines: 2}
-  - event: engine_stall updated no_progress critical at 280 s, since 180 s, high confidence
-    summary: 2 of 2 engines of chat-0 are stalled; for example, engine 0 of chat-0 has made no progress for 100 s with 8 requests running
+  - summary: 2 of 2 engines of chat-0 are stalled; for example, engine 0 of chat-0 has made no progress for 100 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 100, stuck_clients: 0, engines_affected: 2, engines: 2}
-  - event: engine_stall updated no_progress critical at 280 s, since 180 s, high confidence
-    summary: 2 of 2 engines of chat-2 are stalled; for example, engine 0 of chat-2 has made no progress for 100 s with 8 requests running
+  - summary: 2 of 2 engines of chat-2 are stalled; for example, engine 0 of chat-2 has made no progress for 100 s with 8 requests running
     evidence: {running: 8, waiting: 0, deferred: 0, kv_usage: 0.2, flat_seconds: 100, stuck_clients: 0, engines_affected: 2, engines: 2}
-  - {event: 'engine_stall recovered at 520 s, since 180 s, high confidence', summary: The stall on chat-0 ended after 6 min}
-  - {event: 'engine_stall recovered at 520 s, since 180 s, high confidence', summary: The stall on chat-2 ended after 6 min}
+  - The stall on chat-0 ended after 6 min
+  - The stall on chat-2 ended after 6 min
 engine_stall/not_admitting:
   exactly:
-  - event: engine_stall firing not_admitting warning at 215 s, since 195 s, high confidence
-    summary: chat-0 has admitted nothing for 20 s with 3 requests waiting
+  - summary: chat-0 has admitted nothing for 20 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 20, stuck_clients: 0}
-  - event: engine_stall updated not_admitting critical at 285 s, since 195 s, high confidence
-    summary: chat-0 has admitted nothing for 90 s with 3 requests waiting
+  - summary: chat-0 has admitted nothing for 90 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 90, stuck_clients: 0}
-  - {event: 'engine_stall recovered at 510 s, since 195 s, high confidence', summary: The stall on chat-0 ended after 5 min}
+  - The stall on chat-0 ended after 5 min
   unevenly:
-  - event: engine_stall firing not_admitting warning at 225.214 s, since 195.388 s, high confidence
-    summary: chat-0 has admitted nothing for 30 s with 3 requests waiting
+  - summary: chat-0 has admitted nothing for 30 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 29.826, stuck_clients: 0}
-  - event: engine_stall updated not_admitting critical at 285.855 s, since 195.388 s, high confidence
-    summary: chat-0 has admitted nothing for 90 s with 3 requests waiting
+  - summary: chat-0 has admitted nothing for 90 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 90.467, stuck_clients: 0}
-  - {event: 'engine_stall recovered at 525.031 s, since 195.388 s, high confidence', summary: The stall on chat-0 ended after 5 min}
+  - The stall on chat-0 ended after 5 min
   sparsely:
-  - event: engine_stall firing not_admitting warning at 225 s, since 195 s, high confidence
-    summary: chat-0 has admitted nothing for 30 s with 3 requests waiting
+  - summary: chat-0 has admitted nothing for 30 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, flat_seconds: 30}
-  - event: engine_stall updated not_admitting critical at 285 s, since 195 s, high confidence
-    summary: chat-0 has admitted nothing for 90 s with 3 requests waiting
+  - summary: chat-0 has admitted nothing for 90 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, flat_seconds: 90}
-  - {event: 'engine_stall recovered at 525 s, since 195 s, high confidence', summary: The stall on chat-0 ended after 6 min}
+  - The stall on chat-0 ended after 6 min
   widely:
-  - event: engine_stall firing not_admitting warning at 200 s, since 180 s, high confidence
-    summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has admitted nothing for 20 s with 3 requests waiting
+  - summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has admitted nothing for 20 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 20, stuck_clients: 0, pods_affected: 2, pods: 2}
-  - event: engine_stall updated not_admitting critical at 280 s, since 180 s, high confidence
-    summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has admitted nothing for 100 s with 3 requests waiting
+  - summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has admitted nothing for 100 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 100, stuck_clients: 0, pods_affected: 2, pods: 2}
-  - {event: 'engine_stall recovered at 520 s, since 180 s, high confidence', summary: The stall in chat ended after 6 min}
+  - The stall in chat ended after 6 min
 error_rate/engine_errors:
   exactly:
-  - event: error_rate firing engine_errors warning at 240 s, since 180 s, high confidence
-    summary: 23% of the last 96 requests to chat failed, most on chat-0 (22)
+  - summary: 23% of the last 96 requests to chat failed, most on chat-0 (22)
     evidence: {error_share: 0.225, errors: 21.6, requests: 96, window_seconds: 60}
-  - event: error_rate updated engine_errors critical at 270 s, since 180 s, high confidence
-    summary: 30% of the last 96 requests to chat failed, most on chat-0 (29)
+  - summary: 30% of the last 96 requests to chat failed, most on chat-0 (29)
     evidence: {error_share: 0.3, errors: 28.8, requests: 96, window_seconds: 60}
-  - {event: 'error_rate recovered at 600 s, since 180 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
   unevenly:
-  - event: error_rate firing engine_errors warning at 240.34 s, since 180.34 s, high confidence
-    summary: 22% of the last 96 requests to chat failed, most on chat-0 (22)
+  - summary: 22% of the last 96 requests to chat failed, most on chat-0 (22)
     evidence: {error_share: 0.225, errors: 21.6, requests: 96, window_seconds: 60}
-  - event: error_rate updated engine_errors critical at 270.601 s, since 180.34 s, high confidence
-    summary: 30% of the last 96 requests to chat failed, most on chat-0 (29)
+  - summary: 30% of the last 96 requests to chat failed, most on chat-0 (29)
     evidence: {error_share: 0.3, errors: 28.8, requests: 96, window_seconds: 60}
-  - {event: 'error_rate recovered at 600.028 s, since 180.34 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
   sparsely:
-  - event: error_rate firing engine_errors critical at 240 s, since 180 s, high confidence
-    summary: 100% of the last 22 requests to chat failed, most on chat-0 (22)
+  - summary: 100% of the last 22 requests to chat failed, most on chat-0 (22)
     evidence: {error_share: 1, errors: 21.6, requests: 21.6, window_seconds: 60}
-  - {event: 'error_rate recovered at 720 s, since 180 s, high confidence', summary: The run of errors in chat ended after 9 min}
+  - The run of errors in chat ended after 9 min
   widely:
-  - event: error_rate firing engine_errors critical at 240 s, since 160 s, high confidence
-    summary: 22% of the last 512 requests to chat failed, most on chat-0 (58) and chat-1 (58)
+  - summary: 22% of the last 512 requests to chat failed, most on chat-0 (58) and chat-1 (58)
     evidence: {error_share: 0.225, errors: 115.2, requests: 512, window_seconds: 80}
-  - {event: 'error_rate recovered at 600 s, since 160 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
 error_rate/http_errors:
   exactly:
-  - event: error_rate firing http_errors critical at 240 s, since 180 s, high confidence
-    summary: chat-0 answered 32% of its last 141 requests with 5xx; it is sent 59% of the group's requests
+  - summary: chat-0 answered 32% of its last 141 requests with 5xx; it is sent 59% of the group's requests
     evidence: {error_share: 0.319, errors: 45, requests: 141, window_seconds: 60, server_errors: 45, traffic_share: 0.595}
-  - {event: 'error_rate recovered at 600 s, since 180 s, high confidence', summary: The run of errors on chat-0 ended after 7 min}
+  - The run of errors on chat-0 ended after 7 min
   unevenly:
-  - event: error_rate firing http_errors critical at 240.012 s, since 180.012 s, high confidence
-    summary: chat-0 answered 32% of its last 141 requests with 5xx; it is sent 59% of the group's requests
+  - summary: chat-0 answered 32% of its last 141 requests with 5xx; it is sent 59% of the group's requests
     evidence: {error_share: 0.319, errors: 45, requests: 141, window_seconds: 60, server_errors: 45, traffic_share: 0.595}
-  - {event: 'error_rate recovered at 600.511 s, since 180.012 s, high confidence', summary: The run of errors on chat-0 ended after 7 min}
+  - The run of errors on chat-0 ended after 7 min
   sparsely:
-  - event: error_rate firing http_errors critical at 240 s, since 180 s, high confidence
-    summary: chat-0 answered 100% of its last 45 requests with 5xx; it is sent 100% of the group's requests
+  - summary: chat-0 answered 100% of its last 45 requests with 5xx; it is sent 100% of the group's requests
     evidence: {error_share: 1, errors: 45, requests: 45, window_seconds: 60, server_errors: 45, traffic_share: 1}
-  - {event: 'error_rate recovered at 720 s, since 180 s, high confidence', summary: The run of errors on chat-0 ended after 9 min}
+  - The run of errors on chat-0 ended after 9 min
   widely:
-  - event: error_rate firing http_errors warning at 240 s, since 160 s, high confidence
-    summary: chat-0 answered 19% of its last 316 requests with 5xx
+  - summary: chat-0 answered 19% of its last 316 requests with 5xx
     evidence: {error_share: 0.19, errors: 60, requests: 316, window_seconds: 80, server_errors: 60}
-  - event: error_rate firing http_errors warning at 240 s, since 160 s, high confidence
-    summary: chat-2 answered 19% of its last 316 requests with 5xx
+  - summary: chat-2 answered 19% of its last 316 requests with 5xx
     evidence: {error_share: 0.19, errors: 60, requests: 316, window_seconds: 80, server_errors: 60}
-  - event: error_rate updated http_errors critical at 280 s, since 160 s, high confidence
-    summary: chat-0 answered 24% of its last 336 requests with 5xx
+  - summary: chat-0 answered 24% of its last 336 requests with 5xx
     evidence: {error_share: 0.238, errors: 80, requests: 336, window_seconds: 80, server_errors: 80}
-  - event: error_rate updated http_errors critical at 280 s, since 160 s, high confidence
-    summary: chat-2 answered 24% of its last 336 requests with 5xx
+  - summary: chat-2 answered 24% of its last 336 requests with 5xx
     evidence: {error_share: 0.238, errors: 80, requests: 336, window_seconds: 80, server_errors: 80}
-  - {event: 'error_rate recovered at 600 s, since 160 s, high confidence', summary: The run of errors on chat-0 ended after 7 min}
-  - {event: 'error_rate recovered at 600 s, since 160 s, high confidence', summary: The run of errors on chat-2 ended after 7 min}
+  - The run of errors on chat-0 ended after 7 min
+  - The run of errors on chat-2 ended after 7 min
 error_rate/router_errors:
   exactly:
-  - event: error_rate firing router_errors warning at 240 s, since 180 s, high confidence
-    summary: 9% of the last 600 requests to chat failed, most with ModelServerError (56)
+  - summary: 9% of the last 600 requests to chat failed, most with ModelServerError (56)
     evidence: {error_share: 0.092, errors: 55.5, requests: 600, window_seconds: 60, errors_ModelServerError: 55.5}
-  - {event: 'error_rate recovered at 600 s, since 180 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
   unevenly:
-  - event: error_rate firing router_errors warning at 240.34 s, since 180.34 s, high confidence
-    summary: 9% of the last 600 requests to chat failed, most with ModelServerError (56)
+  - summary: 9% of the last 600 requests to chat failed, most with ModelServerError (56)
     evidence: {error_share: 0.092, errors: 55.5, requests: 600, window_seconds: 60, errors_ModelServerError: 55.5}
-  - {event: 'error_rate recovered at 600.028 s, since 180.34 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
   sparsely:
-  - event: error_rate firing router_errors warning at 240 s, since 180 s, high confidence
-    summary: 9% of the last 600 requests to chat failed, most with ModelServerError (56)
+  - summary: 9% of the last 600 requests to chat failed, most with ModelServerError (56)
     evidence: {error_share: 0.092, errors: 55.5, requests: 600, window_seconds: 60, errors_ModelServerError: 55.5}
-  - {event: 'error_rate recovered at 600 s, since 180 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
   widely:
-  - event: error_rate firing router_errors warning at 240 s, since 160 s, high confidence
-    summary: 9% of the last 800 requests to chat failed, most with ModelServerError (74)
+  - summary: 9% of the last 800 requests to chat failed, most with ModelServerError (74)
     evidence: {error_share: 0.092, errors: 74, requests: 800, window_seconds: 80, errors_ModelServerError: 74}
-  - {event: 'error_rate recovered at 600 s, since 160 s, high confidence', summary: The run of errors in chat ended after 7 min}
+  - The run of errors in chat ended after 7 min
 kv_pressure/leak:
   exactly:
-  - event: kv_pressure firing leak warning at 570 s, since 210 s, high confidence
-    summary: chat-0 has 23% of its KV cache in use with no request to hold it, up from 1% in 6 min
+  - summary: chat-0 has 23% of its KV cache in use with no request to hold it, up from 1% in 6 min
     evidence: {kv_usage: 0.247, running: 0, waiting: 0, leaked_share: 0.23, window_seconds: 360}
-  - {event: 'kv_pressure recovered at 1605 s, since 210 s, high confidence', summary: The KV cache pressure on chat-0 ended after 23 min}
+  - The KV cache pressure on chat-0 ended after 23 min
   unevenly:
-  - event: kv_pressure firing leak warning at 570.177 s, since 210.432 s, high confidence
-    summary: chat-0 has 23% of its KV cache in use with no request to hold it, up from 2% in 6 min
+  - summary: chat-0 has 23% of its KV cache in use with no request to hold it, up from 2% in 6 min
     evidence: {kv_usage: 0.243, running: 0, waiting: 0, leaked_share: 0.226, window_seconds: 359.745}
-  - {event: 'kv_pressure recovered at 1620.313 s, since 210.432 s, high confidence', summary: The KV cache pressure on chat-0 ended after 23 min}
+  - The KV cache pressure on chat-0 ended after 23 min
   sparsely: []
   widely:
-  - event: kv_pressure firing leak warning at 560 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 has 23% of its KV cache in use with no request to hold it, up from 1% in 6 min
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 has 23% of its KV cache in use with no request to hold it, up from 1% in 6 min
     evidence: {kv_usage: 0.24, running: 0, waiting: 0, leaked_share: 0.227, window_seconds: 360, pods_affected: 2, pods: 2}
-  - {event: 'kv_pressure recovered at 1660 s, since 200 s, high confidence', summary: The KV cache pressure in chat ended after 24 min}
+  - The KV cache pressure in chat ended after 24 min
 kv_pressure/preemptions:
   exactly:
-  - event: kv_pressure firing preemptions warning at 260 s, since 200 s, high confidence
-    summary: chat-0 has its KV cache 94% full and preempted 60 requests in the last 60 s
+  - summary: chat-0 has its KV cache 94% full and preempted 60 requests in the last 60 s
     evidence: {kv_usage: 0.94, running: 8, waiting: 0, preemptions: 60, window_seconds: 60}
-  - {event: 'kv_pressure recovered at 565 s, since 200 s, high confidence', summary: The KV cache pressure on chat-0 ended after 6 min}
+  - The KV cache pressure on chat-0 ended after 6 min
   unevenly:
-  - event: kv_pressure firing preemptions warning at 270.601 s, since 210.569 s, high confidence
-    summary: chat-0 has its KV cache 93% full and preempted 60 requests in the last 60 s
+  - summary: chat-0 has its KV cache 93% full and preempted 60 requests in the last 60 s
     evidence: {kv_usage: 0.929, running: 9, waiting: 0, preemptions: 60, window_seconds: 60.032}
-  - {event: 'kv_pressure recovered at 585.553 s, since 210.569 s, high confidence', summary: The KV cache pressure on chat-0 ended after 6 min}
+  - The KV cache pressure on chat-0 ended after 6 min
   sparsely: []
   widely:
-  - event: kv_pressure firing preemptions warning at 260 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, engine 0 of chat-0 has its KV cache 94% full and preempted 60 requests in the last 60 s
+  - summary: 2 of 2 pods of chat are affected; for example, engine 0 of chat-0 has its KV cache 94% full and preempted 60 requests in the last 60 s
     evidence: {kv_usage: 0.94, running: 8, waiting: 0, preemptions: 60, window_seconds: 60, pods_affected: 2, pods: 2}
-  - {event: 'kv_pressure recovered at 580 s, since 200 s, high confidence', summary: The KV cache pressure in chat ended after 6 min}
+  - The KV cache pressure in chat ended after 6 min
 kv_transfer_failures/transfers:
   exactly:
-  - event: kv_transfer_failures firing transfers warning at 240 s, since 180 s, high confidence
-    summary: chat-0 had 9 KV transfers fail in 2 min
+  - summary: chat-0 had 9 KV transfers fail in 2 min
     evidence: {failed_transfers: 9, failed_notifications: 0, window_seconds: 120}
-  - {event: 'kv_transfer_failures recovered at 600 s, since 180 s, high confidence', summary: The run of KV transfer failures on chat-0 ended after 7 min}
+  - The run of KV transfer failures on chat-0 ended after 7 min
   unevenly:
-  - event: kv_transfer_failures firing transfers warning at 240.34 s, since 180.34 s, high confidence
-    summary: chat-0 had 9 KV transfers fail in 120 s
+  - summary: chat-0 had 9 KV transfers fail in 120 s
     evidence: {failed_transfers: 9, failed_notifications: 0, window_seconds: 119.95}
-  - {event: 'kv_transfer_failures recovered at 600.028 s, since 180.34 s, high confidence', summary: The run of KV transfer failures on chat-0 ended after 7 min}
+  - The run of KV transfer failures on chat-0 ended after 7 min
   sparsely:
-  - event: kv_transfer_failures firing transfers warning at 240 s, since 180 s, high confidence
-    summary: chat-0 had 9 KV transfers fail in 2 min
+  - summary: chat-0 had 9 KV transfers fail in 2 min
     evidence: {failed_transfers: 9, failed_notifications: 0, window_seconds: 120}
-  - {event: 'kv_transfer_failures recovered at 600 s, since 180 s, high confidence', summary: The run of KV transfer failures on chat-0 ended after 7 min}
+  - The run of KV transfer failures on chat-0 ended after 7 min
   widely:
-  - event: kv_transfer_failures firing transfers warning at 240 s, since 160 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 had 24 KV transfers fail in 3 min
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 had 24 KV transfers fail in 3 min
     evidence: {failed_transfers: 24, failed_notifications: 0, window_seconds: 160, pods_affected: 2, pods: 2}
-  - {event: 'kv_transfer_failures recovered at 600 s, since 160 s, high confidence', summary: The run of KV transfer failures in chat ended after 7 min}
+  - The run of KV transfer failures in chat ended after 7 min
 latency_regression/api_server:
   exactly:
-  - event: latency_regression firing api_server warning at 960 s, since 870 s, high confidence
-    summary: 'chat takes 6.0 s to the first token (usually 200 ms), and loses time before the engine: the API server uses 100% of a core'
+  - summary: 'chat takes 6.0 s to the first token (usually 200 ms), and loses time before the engine: the API server uses 100% of a core'
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 6, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 1, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1380 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   unevenly:
-  - event: latency_regression firing api_server warning at 960.317 s, since 870.225 s, high confidence
-    summary: 'chat takes 6.0 s to the first token (usually 200 ms), and loses time before the engine: the API server uses 99% of a core'
+  - summary: 'chat takes 6.0 s to the first token (usually 200 ms), and loses time before the engine: the API server uses 99% of a core'
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 6, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.994, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350.8 s, since 870.225 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   sparsely:
-  - event: latency_regression firing prefill warning at 960 s, since 870 s, high confidence
-    summary: chat takes 5.0 s to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
+  - summary: chat takes 5.0 s to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 5.033, usual_first_token_seconds: 0.2, queue_seconds: 0, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   widely:
-  - event: latency_regression firing api_server warning at 1000 s, since 880 s, high confidence
-    summary: 'chat takes 6.0 s to the first token (usually 200 ms), and loses time before the engine: the API server uses 100% of a core'
+  - summary: 'chat takes 6.0 s to the first token (usually 200 ms), and loses time before the engine: the API server uses 100% of a core'
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 6, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 1, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1360 s, since 880 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
 latency_regression/decode:
   exactly:
-  - event: latency_regression firing decode warning at 990 s, since 900 s, high confidence
-    summary: chat takes 60 ms between tokens (usually 30 ms), and its load does not explain that
+  - summary: chat takes 60 ms between tokens (usually 30 ms), and its load does not explain that
     evidence: {token_gap_seconds: 0.06, usual_token_gap_seconds: 0.03, first_token_seconds: 0.4, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1380 s, since 900 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   unevenly:
-  - event: latency_regression firing decode warning at 960.317 s, since 870.225 s, high confidence
-    summary: chat takes 55 ms between tokens (usually 30 ms), and its load does not explain that
+  - summary: chat takes 55 ms between tokens (usually 30 ms), and its load does not explain that
     evidence: {token_gap_seconds: 0.055, usual_token_gap_seconds: 0.03, first_token_seconds: 0.367, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350.8 s, since 870.225 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   sparsely:
-  - event: latency_regression firing decode warning at 960 s, since 870 s, high confidence
-    summary: chat takes 55 ms between tokens (usually 30 ms), and its load does not explain that
+  - summary: chat takes 55 ms between tokens (usually 30 ms), and its load does not explain that
     evidence: {token_gap_seconds: 0.055, usual_token_gap_seconds: 0.03, first_token_seconds: 0.367, usual_first_token_seconds: 0.2, queue_seconds: 0, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   widely:
-  - event: latency_regression firing decode warning at 1000 s, since 880 s, high confidence
-    summary: chat takes 60 ms between tokens (usually 30 ms), and its load does not explain that
+  - summary: chat takes 60 ms between tokens (usually 30 ms), and its load does not explain that
     evidence: {token_gap_seconds: 0.06, usual_token_gap_seconds: 0.03, first_token_seconds: 0.4, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1360 s, since 880 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
 latency_regression/prefill:
   exactly:
-  - event: latency_regression firing prefill warning at 960 s, since 870 s, high confidence
-    summary: chat takes 489 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
+  - summary: chat takes 489 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 0.489, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1380 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   unevenly:
-  - event: latency_regression firing prefill warning at 960.317 s, since 870.225 s, high confidence
-    summary: chat takes 533 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
+  - summary: chat takes 533 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 0.533, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350.8 s, since 870.225 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   sparsely:
-  - event: latency_regression firing prefill warning at 960 s, since 870 s, high confidence
-    summary: chat takes 533 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
+  - summary: chat takes 533 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 0.533, usual_first_token_seconds: 0.2, queue_seconds: 0, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   widely:
-  - event: latency_regression firing prefill warning at 1000 s, since 880 s, high confidence
-    summary: chat takes 600 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
+  - summary: chat takes 600 ms to the first token (usually 200 ms), with 30 ms between tokens (usually 30 ms)
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 0.6, usual_first_token_seconds: 0.2, queue_seconds: 0, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1360 s, since 880 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
 latency_regression/queue:
   exactly:
-  - event: latency_regression firing queue warning at 990 s, since 900 s, high confidence
-    summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.0 s in its queues
+  - summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.0 s in its queues
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 5.2, usual_first_token_seconds: 0.2, queue_seconds: 5, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1380 s, since 900 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   unevenly:
-  - event: latency_regression firing queue warning at 990.583 s, since 900.589 s, high confidence
-    summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.3 s in its queues
+  - summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.3 s in its queues
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 5.2, usual_first_token_seconds: 0.2, queue_seconds: 5.313, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350.117 s, since 900.589 s, high confidence', summary: The latency regression in chat ended after 7 min}
+  - The latency regression in chat ended after 7 min
   sparsely:
-  - event: latency_regression firing queue warning at 960 s, since 870 s, high confidence
-    summary: chat takes 4.4 s to the first token (usually 200 ms), as requests wait 4.2 s in its queues
+  - summary: chat takes 4.4 s to the first token (usually 200 ms), as requests wait 4.2 s in its queues
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 4.367, usual_first_token_seconds: 0.2, queue_seconds: 4.167, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1350 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   widely:
-  - event: latency_regression firing queue warning at 1000 s, since 880 s, high confidence
-    summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.0 s in its queues
+  - summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.0 s in its queues
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 5.2, usual_first_token_seconds: 0.2, queue_seconds: 5, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
-  - {event: 'latency_regression recovered at 1360 s, since 880 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
 latency_regression/router:
   exactly:
-  - event: latency_regression firing router warning at 990 s, since 900 s, high confidence
-    summary: The router takes 300 ms to pick an endpoint for chat, against its usual 1 ms
+  - summary: The router takes 300 ms to pick an endpoint for chat, against its usual 1 ms
     evidence: {router_seconds: 0.3, usual_router_seconds: 0.001}
-  - {event: 'latency_regression recovered at 1380 s, since 900 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   unevenly:
-  - event: latency_regression firing router warning at 960.317 s, since 870.317 s, high confidence
-    summary: The router takes 250 ms to pick an endpoint for chat, against its usual 1 ms
+  - summary: The router takes 250 ms to pick an endpoint for chat, against its usual 1 ms
     evidence: {router_seconds: 0.25, usual_router_seconds: 0.001}
-  - {event: 'latency_regression recovered at 1350.8 s, since 870.317 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   sparsely:
-  - event: latency_regression firing router warning at 960 s, since 870 s, high confidence
-    summary: The router takes 250 ms to pick an endpoint for chat, against its usual 1 ms
+  - summary: The router takes 250 ms to pick an endpoint for chat, against its usual 1 ms
     evidence: {router_seconds: 0.25, usual_router_seconds: 0.001}
-  - {event: 'latency_regression recovered at 1350 s, since 870 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
   widely:
-  - event: latency_regression firing router warning at 1000 s, since 880 s, high confidence
-    summary: The router takes 300 ms to pick an endpoint for chat, against its usual 1 ms
+  - summary: The router takes 300 ms to pick an endpoint for chat, against its usual 1 ms
     evidence: {router_seconds: 0.3, usual_router_seconds: 0.001}
-  - {event: 'latency_regression recovered at 1360 s, since 880 s, high confidence', summary: The latency regression in chat ended after 8 min}
+  - The latency regression in chat ended after 8 min
 objective_burn/first_token:
   exactly:
-  - event: objective_burn firing first_token warning at 270 s, since 180 s, high confidence
-    summary: 'chat is missing its objective fast-start: 62% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
+  - summary: 'chat is missing its objective fast-start: 62% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
     evidence: {missed_share: 0.625, burn_rate: 12.5, short_burn_rate: 20, window_seconds: 120, requests: 192, overdue: 0, under_seconds: 1, target: 0.95}
-  - {event: 'objective_burn recovered at 570 s, since 180 s, high confidence', summary: The burn of the objective fast-start in chat ended after 6 min}
+  - The burn of the objective fast-start in chat ended after 6 min
   unevenly:
-  - event: objective_burn firing first_token warning at 270.601 s, since 180.569 s, high confidence
-    summary: 'chat is missing its objective fast-start: 50% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
+  - summary: 'chat is missing its objective fast-start: 50% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
     evidence: {missed_share: 0.5, burn_rate: 10, short_burn_rate: 20, window_seconds: 120, requests: 240, overdue: 0, under_seconds: 1, target: 0.95}
-  - {event: 'objective_burn recovered at 600.028 s, since 180.569 s, high confidence', summary: The burn of the objective fast-start in chat ended after 7 min}
+  - The burn of the objective fast-start in chat ended after 7 min
   sparsely:
-  - event: objective_burn firing first_token warning at 270 s, since 180 s, high confidence
-    summary: 'chat is missing its objective fast-start: 62% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
+  - summary: 'chat is missing its objective fast-start: 62% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
     evidence: {missed_share: 0.625, burn_rate: 12.5, short_burn_rate: 20, window_seconds: 120, requests: 192, overdue: 0, under_seconds: 1, target: 0.95}
-  - {event: 'objective_burn recovered at 570 s, since 180 s, high confidence', summary: The burn of the objective fast-start in chat ended after 6 min}
+  - The burn of the objective fast-start in chat ended after 6 min
   widely:
-  - event: objective_burn firing first_token warning at 240 s, since 160 s, high confidence
-    summary: 'chat is missing its objective fast-start: 50% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
+  - summary: 'chat is missing its objective fast-start: 50% of requests waited over 1 s for their first token in the last 2 min, where 5% may'
     evidence: {missed_share: 0.5, burn_rate: 10, short_burn_rate: 15, window_seconds: 120, requests: 768, overdue: 0, under_seconds: 1, target: 0.95}
-  - {event: 'objective_burn recovered at 560 s, since 160 s, high confidence', summary: The burn of the objective fast-start in chat ended after 7 min}
+  - The burn of the objective fast-start in chat ended after 7 min
 output_anomaly/corrupted:
   exactly:
-  - event: output_anomaly firing corrupted critical at 240 s, since 150 s, high confidence
-    summary: chat-0 has computed NaNs for 22 answers in 90 s
+  - summary: chat-0 has computed NaNs for 22 answers in 90 s
     evidence: {corrupted: 21.6, corrupted_share: 0.15, window_seconds: 90}
-  - {event: 'output_anomaly recovered at 660 s, since 150 s, high confidence', summary: The run of wrong answers on chat-0 ended after 8 min}
+  - The run of wrong answers on chat-0 ended after 8 min
   unevenly:
-  - event: output_anomaly firing corrupted critical at 240.34 s, since 150.782 s, high confidence
-    summary: chat-0 has computed NaNs for 22 answers in 90 s
+  - summary: chat-0 has computed NaNs for 22 answers in 90 s
     evidence: {corrupted: 21.6, corrupted_share: 0.15, window_seconds: 89.558}
-  - {event: 'output_anomaly recovered at 660.017 s, since 150.782 s, high confidence', summary: The run of wrong answers on chat-0 ended after 8 min}
+  - The run of wrong answers on chat-0 ended after 8 min
   sparsely: []
   widely:
-  - event: output_anomaly firing corrupted critical at 240 s, since 120 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 has computed NaNs for 58 answers in 2 min
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 has computed NaNs for 58 answers in 2 min
     evidence: {corrupted: 57.6, corrupted_share: 0.15, window_seconds: 120, pods_affected: 2, pods: 2}
-  - {event: 'output_anomaly recovered at 680 s, since 120 s, high confidence', summary: The run of wrong answers in chat ended after 9 min}
+  - The run of wrong answers in chat ended after 9 min
 output_anomaly/empty_answers:
   exactly:
-  - event: output_anomaly firing empty_answers critical at 270 s, since 180 s, high confidence
-    summary: 75% of chat-0's last 144 answers end at once (usually 0%; 0% on its peers)
+  - summary: 75% of chat-0's last 144 answers end at once (usually 0%; 0% on its peers)
     evidence: {empty_share: 0.75, usual_empty_share: 0, peers_empty_share: 0, tokens_per_answer: 150, answers: 144}
-  - {event: 'output_anomaly recovered at 600 s, since 180 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
+  - The run of wrong answers on chat-0 ended after 7 min
   unevenly:
-  - event: output_anomaly firing empty_answers critical at 270.112 s, since 180.552 s, high confidence
-    summary: 75% of chat-0's last 144 answers end at once (usually 0%; 0% on its peers)
+  - summary: 75% of chat-0's last 144 answers end at once (usually 0%; 0% on its peers)
     evidence: {empty_share: 0.75, usual_empty_share: 0, peers_empty_share: 0, tokens_per_answer: 150, answers: 144}
-  - {event: 'output_anomaly recovered at 600.865 s, since 180.552 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
+  - The run of wrong answers on chat-0 ended after 7 min
   sparsely: []
   widely:
-  - event: output_anomaly firing empty_answers critical at 320 s, since 160 s, high confidence
-    summary: 90% of chat-0's last 384 answers end at once (usually 9%; 0% on its peers)
+  - summary: 90% of chat-0's last 384 answers end at once (usually 9%; 0% on its peers)
     evidence: {empty_share: 0.9, usual_empty_share: 0.09, peers_empty_share: 0, tokens_per_answer: 150, answers: 384}
-  - event: output_anomaly firing empty_answers critical at 320 s, since 160 s, high confidence
-    summary: 90% of chat-3's last 384 answers end at once (usually 9%; 0% on its peers)
+  - summary: 90% of chat-3's last 384 answers end at once (usually 9%; 0% on its peers)
     evidence: {empty_share: 0.9, usual_empty_share: 0.09, peers_empty_share: 0, tokens_per_answer: 150, answers: 384}
-  - {event: 'output_anomaly recovered at 600 s, since 160 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
-  - {event: 'output_anomaly recovered at 600 s, since 160 s, high confidence', summary: The run of wrong answers on chat-3 ended after 7 min}
+  - The run of wrong answers on chat-0 ended after 7 min
+  - The run of wrong answers on chat-3 ended after 7 min
 output_anomaly/runaway_length:
   exactly:
-  - event: output_anomaly firing runaway_length critical at 270 s, since 180 s, high confidence
-    summary: 76% of chat-0's last 144 answers run to their limit (usually 5%; 0% on its peers)
+  - summary: 76% of chat-0's last 144 answers run to their limit (usually 5%; 0% on its peers)
     evidence: {cut_off_share: 0.758, usual_cut_off_share: 0.05, peers_cut_off_share: 0, tokens_per_answer: 150, answers: 144}
-  - {event: 'output_anomaly recovered at 600 s, since 180 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
+  - The run of wrong answers on chat-0 ended after 7 min
   unevenly:
-  - event: output_anomaly firing runaway_length critical at 270.112 s, since 180.552 s, high confidence
-    summary: 76% of chat-0's last 144 answers run to their limit (usually 5%; 0% on its peers)
+  - summary: 76% of chat-0's last 144 answers run to their limit (usually 5%; 0% on its peers)
     evidence: {cut_off_share: 0.758, usual_cut_off_share: 0.05, peers_cut_off_share: 0, tokens_per_answer: 150, answers: 144}
-  - {event: 'output_anomaly recovered at 600.865 s, since 180.552 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
+  - The run of wrong answers on chat-0 ended after 7 min
   sparsely: []
   widely:
-  - event: output_anomaly firing runaway_length critical at 320 s, since 160 s, high confidence
-    summary: 90% of chat-0's last 384 answers run to their limit (usually 13%; 0% on its peers)
+  - summary: 90% of chat-0's last 384 answers run to their limit (usually 13%; 0% on its peers)
     evidence: {cut_off_share: 0.9, usual_cut_off_share: 0.135, peers_cut_off_share: 0, tokens_per_answer: 150, answers: 384}
-  - event: output_anomaly firing runaway_length critical at 320 s, since 160 s, high confidence
-    summary: 90% of chat-3's last 384 answers run to their limit (usually 13%; 0% on its peers)
+  - summary: 90% of chat-3's last 384 answers run to their limit (usually 13%; 0% on its peers)
     evidence: {cut_off_share: 0.9, usual_cut_off_share: 0.135, peers_cut_off_share: 0, tokens_per_answer: 150, answers: 384}
-  - {event: 'output_anomaly recovered at 600 s, since 160 s, high confidence', summary: The run of wrong answers on chat-0 ended after 7 min}
-  - {event: 'output_anomaly recovered at 600 s, since 160 s, high confidence', summary: The run of wrong answers on chat-3 ended after 7 min}
+  - The run of wrong answers on chat-0 ended after 7 min
+  - The run of wrong answers on chat-3 ended after 7 min
 pods_pending/fragmentation:
   exactly:
-  - event: pods_pending firing fragmentation warning at 2000 s, since 200 s, high confidence
-    summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
+  - summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
     evidence: {pending_seconds: 1800, pods: 1, cards: 4, free_cards: 6, most_free_on_a_node: 2}
-  - {event: 'pods_pending recovered at 2430 s, since 200 s, high confidence', summary: The wait for cards in chat ended after 37 min}
+  - The wait for cards in chat ended after 37 min
   unevenly:
-  - event: pods_pending firing fragmentation warning at 2025.871 s, since 210.569 s, high confidence
-    summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
+  - summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
     evidence: {pending_seconds: 1815.302, pods: 1, cards: 4, free_cards: 6, most_free_on_a_node: 2}
-  - {event: 'pods_pending recovered at 2445.085 s, since 210.569 s, high confidence', summary: The wait for cards in chat ended after 37 min}
+  - The wait for cards in chat ended after 37 min
   sparsely:
-  - event: pods_pending firing fragmentation warning at 2010 s, since 210 s, high confidence
-    summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
+  - summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
     evidence: {pending_seconds: 1800, pods: 1, cards: 4, free_cards: 6, most_free_on_a_node: 2}
-  - {event: 'pods_pending recovered at 2430 s, since 210 s, high confidence', summary: The wait for cards in chat ended after 37 min}
+  - The wait for cards in chat ended after 37 min
   widely:
-  - event: pods_pending firing fragmentation warning at 2000 s, since 200 s, high confidence
-    summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
+  - summary: llm/large-0 has been Pending for 30 min, asking for 4 nvidia_com_gpu, with 6 free in the cluster and at most 2 on one node
     evidence: {pending_seconds: 1800, pods: 1, cards: 4, free_cards: 6, most_free_on_a_node: 2}
-  - {event: 'pods_pending recovered at 2440 s, since 200 s, high confidence', summary: The wait for cards in chat ended after 37 min}
+  - The wait for cards in chat ended after 37 min
 prefix_cache_drop/evictions:
   exactly:
-  - event: prefix_cache_drop firing evictions info at 990 s, since 900 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 10%; a fuller cache, and so evictions, explain it
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 10%; a fuller cache, and so evictions, explain it
     evidence: {prefix_hit_rate: 0.1, usual_prefix_hit_rate: 0.6, kv_usage: 0.85, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1380 s, since 900 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
   unevenly:
-  - event: prefix_cache_drop firing evictions info at 960.317 s, since 870.225 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 18%; a fuller cache, and so evictions, explain it
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 18%; a fuller cache, and so evictions, explain it
     evidence: {prefix_hit_rate: 0.183, usual_prefix_hit_rate: 0.6, kv_usage: 0.771, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1350.8 s, since 870.225 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
   sparsely:
-  - event: prefix_cache_drop firing fewer_shared_prefixes info at 960 s, since 870 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 18%; the metrics that would show evictions or preemptions are missing
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 18%; the metrics that would show evictions or preemptions are missing
     evidence: {prefix_hit_rate: 0.183, usual_prefix_hit_rate: 0.6, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1350 s, since 870 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
   widely:
-  - event: prefix_cache_drop firing evictions info at 1000 s, since 880 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 10%; a fuller cache, and so evictions, explain it
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 10%; a fuller cache, and so evictions, explain it
     evidence: {prefix_hit_rate: 0.1, usual_prefix_hit_rate: 0.6, kv_usage: 0.85, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1360 s, since 880 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
 prefix_cache_drop/fewer_shared_prefixes:
   exactly:
-  - event: prefix_cache_drop firing fewer_shared_prefixes info at 990 s, since 900 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 10%; neither evictions nor preemptions explain it
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 10%; neither evictions nor preemptions explain it
     evidence: {prefix_hit_rate: 0.1, usual_prefix_hit_rate: 0.6, kv_usage: 0.2, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1380 s, since 900 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
   unevenly:
-  - event: prefix_cache_drop firing fewer_shared_prefixes info at 960.317 s, since 870.225 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 18%; neither evictions nor preemptions explain it
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 18%; neither evictions nor preemptions explain it
     evidence: {prefix_hit_rate: 0.183, usual_prefix_hit_rate: 0.6, kv_usage: 0.199, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1350.8 s, since 870.225 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
   sparsely:
-  - event: prefix_cache_drop firing fewer_shared_prefixes info at 960 s, since 870 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 18%; the metrics that would show evictions or preemptions are missing
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 18%; the metrics that would show evictions or preemptions are missing
     evidence: {prefix_hit_rate: 0.183, usual_prefix_hit_rate: 0.6, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1350 s, since 870 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
   widely:
-  - event: prefix_cache_drop firing fewer_shared_prefixes info at 1000 s, since 880 s, high confidence
-    summary: The prefix cache hit rate of chat has fallen from 60% to 10%; neither evictions nor preemptions explain it
+  - summary: The prefix cache hit rate of chat has fallen from 60% to 10%; neither evictions nor preemptions explain it
     evidence: {prefix_hit_rate: 0.1, usual_prefix_hit_rate: 0.6, kv_usage: 0.2, preemptions: 0, first_token_seconds: 0.2, usual_first_token_seconds: 0.2}
-  - {event: 'prefix_cache_drop recovered at 1360 s, since 880 s, high confidence', summary: The fall in prefix cache hits in chat ended after 8 min}
+  - The fall in prefix cache hits in chat ended after 8 min
 queue_delay/deferred:
   exactly:
-  - event: queue_delay firing deferred warning at 360 s, since 210 s, high confidence
-    summary: chat-0's standing queue means a wait of 50 s, with 40 requests waiting now; 95% of its queue is deferred
+  - summary: chat-0's standing queue means a wait of 50 s, with 40 requests waiting now; 95% of its queue is deferred
     evidence: {expected_wait_seconds: 50, waiting: 40, deferred_share: 0.95}
-  - {event: 'queue_delay recovered at 1050 s, since 210 s, high confidence', summary: The queue delay on chat-0 ended after 9 min}
+  - The queue delay on chat-0 ended after 10 min
   unevenly:
-  - event: queue_delay firing deferred warning at 360.177 s, since 210.569 s, high confidence
-    summary: chat-0's standing queue means a wait of 51 s, with 41 requests waiting now; 93% of its queue is deferred
+  - summary: chat-0's standing queue means a wait of 51 s, with 41 requests waiting now; 93% of its queue is deferred
     evidence: {expected_wait_seconds: 50.888, waiting: 41, deferred_share: 0.927}
-  - {event: 'queue_delay recovered at 1050.128 s, since 210.569 s, high confidence', summary: The queue delay on chat-0 ended after 9 min}
+  - The queue delay on chat-0 ended after 9 min
   sparsely: []
   widely:
-  - event: queue_delay firing deferred warning at 360 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0's standing queue means a wait of 50 s, with 40 requests waiting now; 95% of its queue is deferred
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0's standing queue means a wait of 50 s, with 40 requests waiting now; 95% of its queue is deferred
     evidence: {expected_wait_seconds: 50, waiting: 40, deferred_share: 0.95, pods_affected: 2, pods: 2}
-  - {event: 'queue_delay recovered at 1080 s, since 200 s, high confidence', summary: The queue delay in chat ended after 10 min}
+  - The queue delay in chat ended after 10 min
 queue_delay/standing_queue:
   exactly:
-  - event: queue_delay firing standing_queue warning at 360 s, since 210 s, high confidence
-    summary: chat-0's standing queue means a wait of 50 s, with 80 requests waiting now
+  - summary: chat-0's standing queue means a wait of 50 s, with 80 requests waiting now
     evidence: {expected_wait_seconds: 50, waiting: 80}
-  - {event: 'queue_delay recovered at 780 s, since 210 s, high confidence', summary: The queue delay on chat-0 ended after 10 min}
+  - The queue delay on chat-0 ended after 10 min
   unevenly:
-  - event: queue_delay firing standing_queue warning at 360.03 s, since 210.569 s, high confidence
-    summary: chat-0's standing queue means a wait of 51 s, with 81 requests waiting now
+  - summary: chat-0's standing queue means a wait of 51 s, with 81 requests waiting now
     evidence: {expected_wait_seconds: 50.617, waiting: 81}
-  - {event: 'queue_delay recovered at 750.225 s, since 210.569 s, high confidence', summary: The queue delay on chat-0 ended after 9 min}
+  - The queue delay on chat-0 ended after 9 min
   sparsely: []
   widely:
-  - event: queue_delay firing standing_queue warning at 360 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0's standing queue means a wait of 50 s, with 80 requests waiting now
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0's standing queue means a wait of 50 s, with 80 requests waiting now
     evidence: {expected_wait_seconds: 50, waiting: 80, pods_affected: 2, pods: 2}
-  - {event: 'queue_delay recovered at 760 s, since 200 s, high confidence', summary: The queue delay in chat ended after 9 min}
+  - The queue delay in chat ended after 9 min
 queue_growth/capacity:
   exactly:
-  - event: queue_growth firing capacity warning at 250 s, since 205 s, high confidence
-    summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 8 s: it is at its cap of 16 running and has the cache 93% full'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 8 s: it is at its cap of 16 running and has the cache 93% full'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 7.812, running: 16, max_num_seqs: 16, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
-  - {event: 'queue_growth recovered at 535 s, since 205 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   unevenly:
-  - event: queue_growth firing kv_cache warning at 255.686 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 9 s: the KV cache is the limit, with the cache 92% full, about 16 running'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 9 s: the KV cache is the limit, with the cache 92% full, about 16 running'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 8.773, running: 16.5, kv_usage: 0.919, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - event: queue_growth updated capacity warning at 345.533 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 73 requests waiting, growing by 29 a minute, a wait of about 23 s: it is at its cap of 17 running and has the cache 92% full'
+  - summary: 'chat-0 has 73 requests waiting, growing by 29 a minute, a wait of about 23 s: it is at its cap of 17 running and has the cache 92% full'
     evidence: {waiting: 73, growth_per_second: 0.488, expected_wait_seconds: 22.873, running: 16.571, max_num_seqs: 17, kv_usage: 0.92, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
-  - event: queue_growth updated kv_cache warning at 420.352 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 112 requests waiting, growing by 30 a minute, a wait of about 35 s: the KV cache is the limit, with the cache 92% full, about 16 running'
+  - summary: 'chat-0 has 112 requests waiting, growing by 30 a minute, a wait of about 35 s: the KV cache is the limit, with the cache 92% full, about 16 running'
     evidence: {waiting: 112, growth_per_second: 0.495, expected_wait_seconds: 34.599, running: 16.429, kv_usage: 0.922, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555.817 s, since 210.569 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   sparsely:
-  - event: queue_growth firing concurrency_cap warning at 255 s, since 210 s, high confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: it is at its cap of 16 running, with cache use unknown'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: it is at its cap of 16 running, with cache use unknown'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 16, max_num_seqs: 16, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555 s, since 210 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   widely:
-  - event: queue_growth firing capacity warning at 280 s, since 220 s, high confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 12 s: it is at its cap of 16 running and has the cache 93%
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 12 s: it is at its cap of 16 running and has the cache 93%
       full'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 12.5, running: 16, max_num_seqs: 16, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
-  - {event: 'queue_growth recovered at 540 s, since 220 s, high confidence', summary: The queue in chat ended after 5 min}
+  - The queue in chat ended after 5 min
 queue_growth/concurrency_cap:
   exactly:
-  - event: queue_growth firing concurrency_cap warning at 250 s, since 205 s, high confidence
-    summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 8 s: it is at its cap of 16 running, with the cache 20% full'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 8 s: it is at its cap of 16 running, with the cache 20% full'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 7.812, running: 16, max_num_seqs: 16, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
-  - {event: 'queue_growth recovered at 535 s, since 205 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   unevenly:
-  - event: queue_growth firing concurrency_cap warning at 255.686 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 9 s: it is at its cap of 17 running, with the cache 20% full'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 9 s: it is at its cap of 17 running, with the cache 20% full'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 8.773, running: 16.5, max_num_seqs: 17, kv_usage: 0.198, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555.817 s, since 210.569 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   sparsely:
-  - event: queue_growth firing concurrency_cap warning at 255 s, since 210 s, high confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: it is at its cap of 16 running, with cache use unknown'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: it is at its cap of 16 running, with cache use unknown'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 16, max_num_seqs: 16, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555 s, since 210 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   widely:
-  - event: queue_growth firing concurrency_cap warning at 280 s, since 220 s, high confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 12 s: it is at its cap of 16 running, with the cache 20%
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 12 s: it is at its cap of 16 running, with the cache 20%
       full'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 12.5, running: 16, max_num_seqs: 16, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
-  - {event: 'queue_growth recovered at 540 s, since 220 s, high confidence', summary: The queue in chat ended after 5 min}
+  - The queue in chat ended after 5 min
 queue_growth/deferred:
   exactly:
-  - event: queue_growth firing deferred warning at 250 s, since 205 s, high confidence
-    summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 42 s: 90% of them are deferred'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 42 s: 90% of them are deferred'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 41.667, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.898, peers: 0, peers_queueing: 0}
-  - event: queue_growth updated deferred critical at 345 s, since 205 s, high confidence
-    summary: 'chat-0 has 72 requests waiting, growing by 30 a minute, a wait of about 2 min: 90% of them are deferred'
+  - summary: 'chat-0 has 72 requests waiting, growing by 30 a minute, a wait of about 2 min: 90% of them are deferred'
     evidence: {waiting: 72, growth_per_second: 0.5, expected_wait_seconds: 120, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.9, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 535 s, since 205 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   unevenly:
-  - event: queue_growth firing deferred warning at 270.512 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 36 requests waiting, growing by 31 a minute, a wait of about 60 s: 87% of them are deferred'
+  - summary: 'chat-0 has 36 requests waiting, growing by 31 a minute, a wait of about 60 s: 87% of them are deferred'
     evidence: {waiting: 36, growth_per_second: 0.517, expected_wait_seconds: 59.943, running: 3, kv_usage: 0.199, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.865, peers: 0, peers_queueing: 0}
-  - event: queue_growth updated deferred critical at 345.816 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 73 requests waiting, growing by 29 a minute, a wait of about 2 min: 89% of them are deferred'
+  - summary: 'chat-0 has 73 requests waiting, growing by 29 a minute, a wait of about 2 min: 89% of them are deferred'
     evidence: {waiting: 73, growth_per_second: 0.487, expected_wait_seconds: 122.248, running: 3, kv_usage: 0.198, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.887, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555.877 s, since 210.569 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   sparsely:
-  - event: queue_growth firing unknown warning at 255 s, since 210 s, low confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: about 3 running and cache use unknown point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: about 3 running and cache use unknown point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 3, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555 s, since 210 s, low confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   widely:
-  - event: queue_growth firing deferred warning at 280 s, since 220 s, high confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 67 s: 90% of them are deferred'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 67 s: 90% of them are deferred'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 66.667, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.9, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
-  - event: queue_growth updated deferred critical at 360 s, since 220 s, high confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 80 requests waiting, growing by 30 a minute, a wait of about 2 min: 90% of them are deferred'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 80 requests waiting, growing by 30 a minute, a wait of about 2 min: 90% of them are deferred'
     evidence: {waiting: 80, growth_per_second: 0.5, expected_wait_seconds: 133.333, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.9, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
-  - {event: 'queue_growth recovered at 540 s, since 220 s, high confidence', summary: The queue in chat ended after 5 min}
+  - The queue in chat ended after 5 min
 queue_growth/kv_cache:
   exactly:
-  - event: queue_growth firing kv_cache warning at 250 s, since 205 s, high confidence
-    summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 9 s: the KV cache is the limit, with the cache 93% full, about 14 running'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 9 s: the KV cache is the limit, with the cache 93% full, about 14 running'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 8.721, running: 14, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 535 s, since 205 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   unevenly:
-  - event: queue_growth firing kv_cache warning at 255.686 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 10 s: the KV cache is the limit, with the cache 92% full, about 14 running'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 10 s: the KV cache is the limit, with the cache 92% full, about 14 running'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 9.947, running: 13.5, kv_usage: 0.919, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555.817 s, since 210.569 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   sparsely:
-  - event: queue_growth firing unknown warning at 255 s, since 210 s, low confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: about 13 running and cache use unknown point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: about 13 running and cache use unknown point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 13, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555 s, since 210 s, low confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   widely:
-  - event: queue_growth firing kv_cache warning at 280 s, since 220 s, high confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 14 s: the KV cache is the limit, with the cache 93% full,
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 14 s: the KV cache is the limit, with the cache 93% full,
       about 13 running'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 14.371, running: 13, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
-  - {event: 'queue_growth recovered at 540 s, since 220 s, high confidence', summary: The queue in chat ended after 5 min}
+  - The queue in chat ended after 5 min
 queue_growth/prefill:
   exactly:
-  - event: queue_growth firing prefill warning at 250 s, since 205 s, high confidence
-    summary: 'chat-0 has 25 requests waiting, growing by 29 a minute: prompts take 99% of its tokens, with about 5 running and the cache 20% full'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 a minute: prompts take 99% of its tokens, with about 5 running and the cache 20% full'
     evidence: {waiting: 25, growth_per_second: 0.486, running: 5, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.99, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 535 s, since 205 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   unevenly:
-  - event: queue_growth firing prefill warning at 270.512 s, since 210.569 s, high confidence
-    summary: 'chat-0 has 36 requests waiting, growing by 31 a minute: prompts take 99% of its tokens, with about 5 running and the cache 20% full'
+  - summary: 'chat-0 has 36 requests waiting, growing by 31 a minute: prompts take 99% of its tokens, with about 5 running and the cache 20% full'
     evidence: {waiting: 36, growth_per_second: 0.517, running: 5, kv_usage: 0.199, preemptions: 0, prompt_token_share: 0.99, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555.877 s, since 210.569 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   sparsely:
-  - event: queue_growth firing prefill warning at 255 s, since 210 s, high confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: prompts take 99% of its tokens, with about 5 running and cache use unknown'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: prompts take 99% of its tokens, with about 5 running and cache use unknown'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 5, prompt_token_share: 0.99, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555 s, since 210 s, high confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   widely:
-  - event: queue_growth firing prefill warning at 280 s, since 220 s, high confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute: prompts take 99% of its tokens, with about 5 running and the cache 20% full'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute: prompts take 99% of its tokens, with about 5 running and the cache 20% full'
     evidence: {waiting: 40, growth_per_second: 0.5, running: 5, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.99, deferred_share: 0, peers: 1, peers_queueing: 1, pods_affected: 2, pods_queueing: 2,
       pods: 2}
-  - {event: 'queue_growth recovered at 540 s, since 220 s, high confidence', summary: The queue in chat ended after 5 min}
+  - The queue in chat ended after 5 min
 queue_growth/unknown:
   exactly:
-  - event: queue_growth firing unknown warning at 250 s, since 205 s, low confidence
-    summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 31 s: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 a minute, a wait of about 31 s: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 31.25, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - event: queue_growth updated unknown critical at 395 s, since 205 s, low confidence
-    summary: 'chat-0 has 98 requests waiting, growing by 30 a minute, a wait of about 2 min: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 98 requests waiting, growing by 30 a minute, a wait of about 2 min: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 98, growth_per_second: 0.5, expected_wait_seconds: 122.5, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 535 s, since 205 s, low confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   unevenly:
-  - event: queue_growth firing unknown warning at 270.512 s, since 210.569 s, low confidence
-    summary: 'chat-0 has 36 requests waiting, growing by 31 a minute, a wait of about 45 s: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 36 requests waiting, growing by 31 a minute, a wait of about 45 s: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 36, growth_per_second: 0.517, expected_wait_seconds: 44.957, running: 4, kv_usage: 0.199, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - event: queue_growth updated unknown critical at 405.11 s, since 210.569 s, low confidence
-    summary: 'chat-0 has 102 requests waiting, growing by 29 a minute, a wait of about 2 min: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 102 requests waiting, growing by 29 a minute, a wait of about 2 min: about 4 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 102, growth_per_second: 0.489, expected_wait_seconds: 126, running: 4, kv_usage: 0.198, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555.877 s, since 210.569 s, low confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   sparsely:
-  - event: queue_growth firing unknown warning at 255 s, since 210 s, low confidence
-    summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: about 4 running and cache use unknown point to no cap, cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: about 4 running and cache use unknown point to no cap, cache limit, long prompts or deferral'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 4, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
-  - {event: 'queue_growth recovered at 555 s, since 210 s, low confidence', summary: The queue on chat-0 ended after 6 min}
+  - The queue on chat-0 ended after 6 min
   widely:
-  - event: queue_growth firing unknown warning at 280 s, since 220 s, low confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 50 s: about 4 running and the cache 20% full point to no
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 a minute, a wait of about 50 s: about 4 running and the cache 20% full point to no
       cap, cache limit, long prompts or deferral'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 50, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1, pods_affected: 2,
       pods_queueing: 2, pods: 2}
-  - event: queue_growth updated unknown critical at 400 s, since 220 s, low confidence
-    summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 100 requests waiting, growing by 30 a minute, a wait of about 2 min: about 4 running and the cache 20% full point to no
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 100 requests waiting, growing by 30 a minute, a wait of about 2 min: about 4 running and the cache 20% full point to no
       cap, cache limit, long prompts or deferral'
     evidence: {waiting: 100, growth_per_second: 0.5, expected_wait_seconds: 125, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1, pods_affected: 2,
       pods_queueing: 2, pods: 2}
-  - {event: 'queue_growth recovered at 540 s, since 220 s, low confidence', summary: The queue in chat ended after 5 min}
+  - The queue in chat ended after 5 min
 replica_flapping/size_changes:
   exactly:
-  - event: replica_flapping firing size_changes info at 1470 s, since 265 s, high confidence
-    summary: chat has changed its size 11 times in 20 min, turning 10 times
+  - summary: chat has changed its size 11 times in 20 min, turning 10 times
     evidence: {changes: 11, reversals: 10, pods: 1, window_seconds: 1205}
-  - {event: 'replica_flapping recovered at 8190 s, since 265 s, high confidence', summary: The flapping in chat ended after 2 h}
+  - The flapping in chat ended after 2 h
   unevenly:
-  - event: replica_flapping firing size_changes info at 1470.176 s, since 270.352 s, high confidence
-    summary: chat has changed its size 11 times in 20 min, turning 10 times
+  - summary: chat has changed its size 11 times in 20 min, turning 10 times
     evidence: {changes: 11, reversals: 10, pods: 1, window_seconds: 1199.824}
-  - {event: 'replica_flapping recovered at 8220.75 s, since 270.352 s, high confidence', summary: The flapping in chat ended after 2 h}
+  - The flapping in chat ended after 2 h
   sparsely:
-  - event: replica_flapping firing size_changes info at 1470 s, since 270 s, high confidence
-    summary: chat has changed its size 11 times in 20 min, turning 10 times
+  - summary: chat has changed its size 11 times in 20 min, turning 10 times
     evidence: {changes: 11, reversals: 10, pods: 1, window_seconds: 1200}
-  - {event: 'replica_flapping recovered at 8220 s, since 270 s, high confidence', summary: The flapping in chat ended after 2 h}
+  - The flapping in chat ended after 2 h
   widely:
-  - event: replica_flapping firing size_changes info at 1480 s, since 280 s, high confidence
-    summary: chat has changed its size 11 times in 20 min, turning 10 times
+  - summary: chat has changed its size 11 times in 20 min, turning 10 times
     evidence: {changes: 11, reversals: 10, pods: 2, window_seconds: 1200}
-  - {event: 'replica_flapping recovered at 8240 s, since 280 s, high confidence', summary: The flapping in chat ended after 2 h}
+  - The flapping in chat ended after 2 h
 replica_imbalance/long_contexts:
   exactly:
-  - event: replica_imbalance firing long_contexts warning at 250 s, since 195 s, low confidence
-    summary: chat-0 has 8 running, 80% cache against 8 running, 20% cache on chat-1; its requests hold longer contexts
+  - summary: chat-0 has 8 running, 80% cache against 8 running, 20% cache on chat-1; its requests hold longer contexts
     evidence: {signals: 1, peers: 2, total_running: 16, running_high: 8, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.8, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 555 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   unevenly:
-  - event: replica_imbalance firing long_contexts warning at 270.623 s, since 210.352 s, low confidence
-    summary: chat-0 has 8 running, 79% cache against 8 running, 20% cache on chat-1; its requests hold longer contexts
+  - summary: chat-0 has 8 running, 79% cache against 8 running, 20% cache on chat-1; its requests hold longer contexts
     evidence: {signals: 1, peers: 2, total_running: 16.667, running_high: 8.333, running_low: 8.333, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.791, kv_usage_low: 0.198, tokens_per_second_high: 240.032,
       tokens_per_second_low: 240.032}
-  - {event: 'replica_imbalance recovered at 570.355 s, since 210.352 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   sparsely: []
   widely:
-  - event: replica_imbalance firing long_contexts warning at 240 s, since 195 s, low confidence
-    summary: chat-2 has 8 running, 80% cache against as few as 8 running, 20% cache on chat-1 and chat-3; its requests hold longer contexts
+  - summary: chat-2 has 8 running, 80% cache against as few as 8 running, 20% cache on chat-1 and chat-3; its requests hold longer contexts
     evidence: {signals: 1, peers: 4, total_running: 64, running_high: 8, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.8, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 580 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
 replica_imbalance/slow_replica:
   exactly:
-  - event: replica_imbalance firing slow_replica warning at 240 s, since 185 s, low confidence
-    summary: chat-0 has 32 running against as few as 8 running on chat-1 and chat-2; it yields no more tokens for it, so it is slow
+  - summary: chat-0 has 32 running against as few as 8 running on chat-1 and chat-2; it yields no more tokens for it, so it is slow
     evidence: {signals: 1, peers: 3, total_running: 48, running_high: 32, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 560 s, since 185 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   unevenly:
-  - event: replica_imbalance firing slow_replica warning at 255.689 s, since 195.65 s, low confidence
-    summary: chat-0 has 32 running against as few as 8 running on chat-1 and chat-2; it yields no more tokens for it, so it is slow
+  - summary: chat-0 has 32 running against as few as 8 running on chat-1 and chat-2; it yields no more tokens for it, so it is slow
     evidence: {signals: 1, peers: 3, total_running: 49.333, running_high: 32.333, running_low: 8.333, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.197, kv_usage_low: 0.198, tokens_per_second_high: 236.676,
       tokens_per_second_low: 236.676}
-  - {event: 'replica_imbalance recovered at 570.012 s, since 195.65 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   sparsely:
-  - event: replica_imbalance firing slow_replica warning at 255 s, since 195 s, low confidence
-    summary: chat-0 has 32 running against as few as 8 running on chat-1 and chat-2; it yields no more tokens for it, so it is slow
+  - summary: chat-0 has 32 running against as few as 8 running on chat-1 and chat-2; it yields no more tokens for it, so it is slow
     evidence: {signals: 1, peers: 3, total_running: 48, running_high: 32, running_low: 8, waiting_high: 0, waiting_low: 0, tokens_per_second_high: 240, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 570 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   widely:
-  - event: replica_imbalance firing slow_replica warning at 240 s, since 195 s, low confidence
-    summary: chat-3 has 32 running against as few as 8 running on chat-1, chat-2, chat-4 and 1 more; it yields no more tokens for it, so it is slow
+  - summary: chat-3 has 32 running against as few as 8 running on chat-1, chat-2, chat-4 and 1 more; it yields no more tokens for it, so it is slow
     evidence: {signals: 1, peers: 6, total_running: 192, running_high: 32, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
-  - event: replica_imbalance updated uneven_routing warning at 520 s, since 195 s, low confidence
-    summary: chat-3 has 16 running against as few as 8 running on chat-1, chat-2, chat-4 and 1 more; it is being sent more of the traffic
+  - summary: chat-3 has 16 running against as few as 8 running on chat-1, chat-2, chat-4 and 1 more; it is being sent more of the traffic
     evidence: {signals: 1, peers: 6, total_running: 128, running_high: 16, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 580 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
 replica_imbalance/starved_replica:
   exactly:
-  - event: replica_imbalance firing starved_replica warning at 240 s, since 185 s, low confidence
-    summary: chat-2 is starved of traffic, with 0 running, while chat-0 has 12 running
+  - summary: chat-2 is starved of traffic, with 0 running, while chat-0 has 12 running
     evidence: {signals: 1, peers: 3, total_running: 23, running_high: 12, running_low: 0, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 360, tokens_per_second_low: 0}
-  - {event: 'replica_imbalance recovered at 550 s, since 185 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   unevenly:
-  - event: replica_imbalance firing starved_replica warning at 270.072 s, since 210.563 s, low confidence
-    summary: chat-2 is starved of traffic, with 0 running, while chat-0 has 12 running
+  - summary: chat-2 is starved of traffic, with 0 running, while chat-0 has 12 running
     evidence: {signals: 1, peers: 3, total_running: 24, running_high: 12.333, running_low: 0, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.199, kv_usage_low: 0.199, tokens_per_second_high: 366.184,
       tokens_per_second_low: 0}
-  - {event: 'replica_imbalance recovered at 570.886 s, since 210.563 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   sparsely:
-  - event: replica_imbalance firing starved_replica warning at 255 s, since 195 s, low confidence
-    summary: chat-2 is starved of traffic, with 0 running, while chat-0 has 12 running
+  - summary: chat-2 is starved of traffic, with 0 running, while chat-0 has 12 running
     evidence: {signals: 1, peers: 3, total_running: 23, running_high: 12, running_low: 0, waiting_high: 0, waiting_low: 0, tokens_per_second_high: 360, tokens_per_second_low: 0}
-  - {event: 'replica_imbalance recovered at 555 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   widely:
-  - event: replica_imbalance firing starved_replica warning at 240 s, since 195 s, low confidence
-    summary: chat-2 and chat-5 are starved of traffic, with as few as 0 running, while chat-3 has 12 running
+  - summary: chat-2 and chat-5 are starved of traffic, with as few as 0 running, while chat-3 has 12 running
     evidence: {signals: 1, peers: 6, total_running: 92, running_high: 12, running_low: 0, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 360, tokens_per_second_low: 0}
-  - {event: 'replica_imbalance recovered at 560 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
 replica_imbalance/uneven_routing:
   exactly:
-  - event: replica_imbalance firing uneven_routing warning at 240 s, since 185 s, low confidence
-    summary: chat-0 has 24 running against as few as 8 running on chat-1 and chat-2; it is being sent more of the traffic
+  - summary: chat-0 has 24 running against as few as 8 running on chat-1 and chat-2; it is being sent more of the traffic
     evidence: {signals: 1, peers: 3, total_running: 40, running_high: 24, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 720, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 555 s, since 185 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   unevenly:
-  - event: replica_imbalance firing uneven_routing warning at 255.689 s, since 195.65 s, low confidence
-    summary: chat-0 has 24 running against as few as 8 running on chat-1 and chat-2; it is being sent more of the traffic
+  - summary: chat-0 has 24 running against as few as 8 running on chat-1 and chat-2; it is being sent more of the traffic
     evidence: {signals: 1, peers: 3, total_running: 41.333, running_high: 24.333, running_low: 8.333, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.197, kv_usage_low: 0.198, tokens_per_second_high: 710.028,
       tokens_per_second_low: 236.676}
-  - {event: 'replica_imbalance recovered at 570.012 s, since 195.65 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
   sparsely:
-  - event: replica_imbalance firing unknown warning at 315 s, since 255 s, low confidence
-    summary: chat-0 has 24 running against as few as 8 running on chat-1 and chat-2; the cause is not clear
+  - summary: chat-0 has 24 running against as few as 8 running on chat-1 and chat-2; the cause is not clear
     evidence: {signals: 1, peers: 3, total_running: 40, running_high: 24, running_low: 8, waiting_high: 0, waiting_low: 0, tokens_per_second_high: 720, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 555 s, since 255 s, low confidence', summary: The imbalance in chat ended after 5 min}
+  - The imbalance in chat ended after 5 min
   widely:
-  - event: replica_imbalance firing uneven_routing warning at 240 s, since 195 s, low confidence
-    summary: chat-3 has 24 running against as few as 8 running on chat-1, chat-2, chat-4 and 1 more; it is being sent more of the traffic
+  - summary: chat-3 has 24 running against as few as 8 running on chat-1, chat-2, chat-4 and 1 more; it is being sent more of the traffic
     evidence: {signals: 1, peers: 6, total_running: 160, running_high: 24, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.2, kv_usage_low: 0.2, tokens_per_second_high: 720, tokens_per_second_low: 240}
-  - {event: 'replica_imbalance recovered at 560 s, since 195 s, low confidence', summary: The imbalance in chat ended after 6 min}
+  - The imbalance in chat ended after 6 min
 replica_outlier/first_token:
   exactly:
-  - event: replica_outlier firing first_token warning at 270 s, since 180 s, high confidence
-    summary: chat-0 takes 700 ms to the first token against 200 ms on its 2 peers, and its load does not explain that
+  - summary: chat-0 takes 700 ms to the first token against 200 ms on its 2 peers, and its load does not explain that
     evidence: {first_token_seconds: 0.7, peers_first_token_seconds: 0.2, peers: 2}
-  - {event: 'replica_outlier recovered at 570 s, since 180 s, high confidence', summary: The outlier on chat-0 ended after 6 min}
+  - The outlier on chat-0 ended after 6 min
   unevenly:
-  - event: replica_outlier firing first_token warning at 270.112 s, since 180.552 s, high confidence
-    summary: chat-0 takes 700 ms to the first token against 200 ms on its 2 peers, and its load does not explain that
+  - summary: chat-0 takes 700 ms to the first token against 200 ms on its 2 peers, and its load does not explain that
     evidence: {first_token_seconds: 0.7, peers_first_token_seconds: 0.2, peers: 2}
-  - {event: 'replica_outlier recovered at 570.012 s, since 180.552 s, high confidence', summary: The outlier on chat-0 ended after 6 min}
+  - The outlier on chat-0 ended after 6 min
   sparsely:
-  - event: replica_outlier firing first_token warning at 270 s, since 180 s, high confidence
-    summary: chat-0 takes 700 ms to the first token against 200 ms on its 2 peers, and its load does not explain that
+  - summary: chat-0 takes 700 ms to the first token against 200 ms on its 2 peers, and its load does not explain that
     evidence: {first_token_seconds: 0.7, peers_first_token_seconds: 0.2, peers: 2}
-  - {event: 'replica_outlier recovered at 570 s, since 180 s, high confidence', summary: The outlier on chat-0 ended after 6 min}
+  - The outlier on chat-0 ended after 6 min
   widely:
-  - event: replica_outlier firing first_token warning at 320 s, since 160 s, high confidence
-    summary: chat-0 takes 800 ms to the first token against 200 ms on its 5 peers, and its load does not explain that
+  - summary: chat-0 takes 800 ms to the first token against 200 ms on its 5 peers, and its load does not explain that
     evidence: {first_token_seconds: 0.8, peers_first_token_seconds: 0.2, peers: 5}
-  - event: replica_outlier firing first_token warning at 320 s, since 160 s, high confidence
-    summary: chat-3 takes 800 ms to the first token against 200 ms on its 5 peers, and its load does not explain that
+  - summary: chat-3 takes 800 ms to the first token against 200 ms on its 5 peers, and its load does not explain that
     evidence: {first_token_seconds: 0.8, peers_first_token_seconds: 0.2, peers: 5}
-  - {event: 'replica_outlier recovered at 560 s, since 160 s, high confidence', summary: The outlier on chat-0 ended after 7 min}
-  - {event: 'replica_outlier recovered at 560 s, since 160 s, high confidence', summary: The outlier on chat-3 ended after 7 min}
+  - The outlier on chat-0 ended after 7 min
+  - The outlier on chat-3 ended after 7 min
 replica_outlier/prefix_hit_rate:
   exactly:
-  - event: replica_outlier firing prefix_hit_rate warning at 990 s, since 900 s, high confidence
-    summary: chat-0 hits its prefix cache for 5% of prompt tokens against 60% on its 2 peers, and its load does not explain that
+  - summary: chat-0 hits its prefix cache for 5% of prompt tokens against 60% on its 2 peers, and its load does not explain that
     evidence: {prefix_hit_rate: 0.05, peers_prefix_hit_rate: 0.6, peers: 2}
-  - {event: 'replica_outlier recovered at 1380 s, since 900 s, high confidence', summary: The outlier on chat-0 ended after 8 min}
+  - The outlier on chat-0 ended after 8 min
   unevenly:
-  - event: replica_outlier firing prefix_hit_rate warning at 960.092 s, since 870.512 s, high confidence
-    summary: chat-0 hits its prefix cache for 14% of prompt tokens against 60% on its 2 peers, and its load does not explain that
+  - summary: chat-0 hits its prefix cache for 14% of prompt tokens against 60% on its 2 peers, and its load does not explain that
     evidence: {prefix_hit_rate: 0.142, peers_prefix_hit_rate: 0.6, peers: 2}
-  - {event: 'replica_outlier recovered at 1350.194 s, since 870.512 s, high confidence', summary: The outlier on chat-0 ended after 8 min}
+  - The outlier on chat-0 ended after 8 min
   sparsely:
-  - event: replica_outlier firing prefix_hit_rate warning at 960 s, since 870 s, high confidence
-    summary: chat-0 hits its prefix cache for 14% of prompt tokens against 60% on its 2 peers, and its load does not explain that
+  - summary: chat-0 hits its prefix cache for 14% of prompt tokens against 60% on its 2 peers, and its load does not explain that
     evidence: {prefix_hit_rate: 0.142, peers_prefix_hit_rate: 0.6, peers: 2}
-  - {event: 'replica_outlier recovered at 1350 s, since 870 s, high confidence', summary: The outlier on chat-0 ended after 8 min}
+  - The outlier on chat-0 ended after 8 min
   widely:
-  - event: replica_outlier firing prefix_hit_rate warning at 1040 s, since 880 s, high confidence
-    summary: chat-0 hits its prefix cache for 5% of prompt tokens against 60% on its 5 peers, and its load does not explain that
+  - summary: chat-0 hits its prefix cache for 5% of prompt tokens against 60% on its 5 peers, and its load does not explain that
     evidence: {prefix_hit_rate: 0.05, peers_prefix_hit_rate: 0.6, peers: 5}
-  - event: replica_outlier firing prefix_hit_rate warning at 1040 s, since 880 s, high confidence
-    summary: chat-3 hits its prefix cache for 5% of prompt tokens against 60% on its 5 peers, and its load does not explain that
+  - summary: chat-3 hits its prefix cache for 5% of prompt tokens against 60% on its 5 peers, and its load does not explain that
     evidence: {prefix_hit_rate: 0.05, peers_prefix_hit_rate: 0.6, peers: 5}
-  - {event: 'replica_outlier recovered at 1360 s, since 880 s, high confidence', summary: The outlier on chat-0 ended after 8 min}
-  - {event: 'replica_outlier recovered at 1360 s, since 880 s, high confidence', summary: The outlier on chat-3 ended after 8 min}
+  - The outlier on chat-0 ended after 8 min
+  - The outlier on chat-3 ended after 8 min
 replica_outlier/token_gap:
   exactly:
-  - event: replica_outlier firing token_gap warning at 270 s, since 180 s, high confidence
-    summary: chat-0 takes 55 ms between tokens against 30 ms on its 2 peers, and its load does not explain that
+  - summary: chat-0 takes 55 ms between tokens against 30 ms on its 2 peers, and its load does not explain that
     evidence: {token_gap_seconds: 0.055, peers_token_gap_seconds: 0.03, peers: 2}
-  - {event: 'replica_outlier recovered at 570 s, since 180 s, high confidence', summary: The outlier on chat-0 ended after 6 min}
+  - The outlier on chat-0 ended after 6 min
   unevenly:
-  - event: replica_outlier firing token_gap warning at 270.112 s, since 180.552 s, high confidence
-    summary: chat-0 takes 55 ms between tokens against 30 ms on its 2 peers, and its load does not explain that
+  - summary: chat-0 takes 55 ms between tokens against 30 ms on its 2 peers, and its load does not explain that
     evidence: {token_gap_seconds: 0.055, peers_token_gap_seconds: 0.03, peers: 2}
-  - {event: 'replica_outlier recovered at 570.012 s, since 180.552 s, high confidence', summary: The outlier on chat-0 ended after 6 min}
+  - The outlier on chat-0 ended after 6 min
   sparsely:
-  - event: replica_outlier firing token_gap warning at 270 s, since 180 s, high confidence
-    summary: chat-0 takes 55 ms between tokens against 30 ms on its 2 peers, and its load does not explain that
+  - summary: chat-0 takes 55 ms between tokens against 30 ms on its 2 peers, and its load does not explain that
     evidence: {token_gap_seconds: 0.055, peers_token_gap_seconds: 0.03, peers: 2}
-  - {event: 'replica_outlier recovered at 570 s, since 180 s, high confidence', summary: The outlier on chat-0 ended after 6 min}
+  - The outlier on chat-0 ended after 6 min
   widely:
-  - event: replica_outlier firing token_gap warning at 320 s, since 160 s, high confidence
-    summary: chat-0 takes 60 ms between tokens against 30 ms on its 5 peers, and its load does not explain that
+  - summary: chat-0 takes 60 ms between tokens against 30 ms on its 5 peers, and its load does not explain that
     evidence: {token_gap_seconds: 0.06, peers_token_gap_seconds: 0.03, peers: 5}
-  - event: replica_outlier firing token_gap warning at 320 s, since 160 s, high confidence
-    summary: chat-3 takes 60 ms between tokens against 30 ms on its 5 peers, and its load does not explain that
+  - summary: chat-3 takes 60 ms between tokens against 30 ms on its 5 peers, and its load does not explain that
     evidence: {token_gap_seconds: 0.06, peers_token_gap_seconds: 0.03, peers: 5}
-  - {event: 'replica_outlier recovered at 560 s, since 160 s, high confidence', summary: The outlier on chat-0 ended after 7 min}
-  - {event: 'replica_outlier recovered at 560 s, since 160 s, high confidence', summary: The outlier on chat-3 ended after 7 min}
+  - The outlier on chat-0 ended after 7 min
+  - The outlier on chat-3 ended after 7 min
 restart_loop/repeated_restarts:
   exactly:
-  - event: restart_loop firing repeated_restarts warning at 480 s, since 200 s, high confidence
-    summary: chat-0 has restarted 3 times in 5 min
+  - summary: chat-0 has restarted 3 times in 5 min
     evidence: {restarts: 3, window_seconds: 280}
-  - {event: 'restart_loop restarted at 4110 s, since 200 s, high confidence', summary: The restart loop on chat-0 ended with a restart after 65 min}
+  - The restart loop on chat-0 ended with a restart after 65 min
   unevenly:
-  - event: restart_loop firing repeated_restarts warning at 480.275 s, since 210.569 s, high confidence
-    summary: chat-0 has restarted 3 times in 4 min
+  - summary: chat-0 has restarted 3 times in 4 min
     evidence: {restarts: 3, window_seconds: 269.706}
-  - {event: 'restart_loop restarted at 4140.276 s, since 210.569 s, high confidence', summary: The restart loop on chat-0 ended with a restart after 65 min}
+  - The restart loop on chat-0 ended with a restart after 65 min
   sparsely:
-  - event: restart_loop firing repeated_restarts warning at 480 s, since 210 s, high confidence
-    summary: chat-0 has restarted 3 times in 4 min
+  - summary: chat-0 has restarted 3 times in 4 min
     evidence: {restarts: 3, window_seconds: 270}
-  - {event: 'restart_loop restarted at 4110 s, since 210 s, high confidence', summary: The restart loop on chat-0 ended with a restart after 65 min}
+  - The restart loop on chat-0 ended with a restart after 65 min
   widely:
-  - event: restart_loop firing repeated_restarts warning at 480 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 has restarted 3 times in 5 min
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 has restarted 3 times in 5 min
     evidence: {restarts: 3, window_seconds: 280, pods_affected: 2, pods: 2}
-  - {event: 'restart_loop restarted at 4120 s, since 200 s, high confidence', summary: The restart loop in chat ended with a restart after 65 min}
+  - The restart loop in chat ended with a restart after 65 min
 rollout_regression/capacity:
   exactly:
-  - event: rollout_regression firing capacity warning at 540 s, since 390 s, medium confidence
-    summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
+  - summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
     evidence: {engine_limit_per_second: 7.064, baseline_engine_limit_per_second: 14.128, worse_by: 0.5, worse_by_at_least: 0.405, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 930 s, since 390 s, medium confidence', summary: The regression of the new revision in chat ended after 9 min}
+  - The regression of the new revision in chat ended after 9 min
   unevenly:
-  - event: rollout_regression firing capacity warning at 570.225 s, since 420.017 s, medium confidence
-    summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
+  - summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
     evidence: {engine_limit_per_second: 7.064, baseline_engine_limit_per_second: 14.128, worse_by: 0.5, worse_by_at_least: 0.405, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 930.105 s, since 420.017 s, medium confidence', summary: The regression of the new revision in chat ended after 9 min}
+  - The regression of the new revision in chat ended after 9 min
   sparsely:
-  - event: rollout_regression firing capacity warning at 570 s, since 420 s, medium confidence
-    summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
+  - summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
     evidence: {engine_limit_per_second: 7.064, baseline_engine_limit_per_second: 14.128, worse_by: 0.5, worse_by_at_least: 0.405, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 930 s, since 420 s, medium confidence', summary: The regression of the new revision in chat ended after 8 min}
+  - The regression of the new revision in chat ended after 8 min
   widely:
-  - event: rollout_regression firing capacity warning at 640 s, since 440 s, high confidence
-    summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
+  - summary: 'Revision v2 of chat can serve 7.1 requests a second on each engine against 14.1 on v1 beside it: 50% fewer, and at least 41%'
     evidence: {engine_limit_per_second: 7.064, baseline_engine_limit_per_second: 14.128, worse_by: 0.5, worse_by_at_least: 0.405, pods: 2, baseline_pods: 2}
-  - {event: 'rollout_regression recovered at 960 s, since 440 s, high confidence', summary: The regression of the new revision in chat ended after 9 min}
+  - The regression of the new revision in chat ended after 9 min
 rollout_regression/draft_acceptance:
   exactly:
-  - event: rollout_regression firing draft_acceptance warning at 540 s, since 390 s, medium confidence
-    summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 20.1'
+  - summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 20.1'
     evidence: {accepted_draft_share: 0.5, baseline_accepted_draft_share: 0.75, worse_by: 0.25, worse_by_at_least: 0.201, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140 s, since 390 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   unevenly:
-  - event: rollout_regression firing draft_acceptance warning at 570.225 s, since 420.017 s, medium confidence
-    summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 20.1'
+  - summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 20.1'
     evidence: {accepted_draft_share: 0.5, baseline_accepted_draft_share: 0.75, worse_by: 0.25, worse_by_at_least: 0.201, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1110.022 s, since 420.017 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   sparsely:
-  - event: rollout_regression firing draft_acceptance warning at 570 s, since 420 s, medium confidence
-    summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 20.1'
+  - summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 20.1'
     evidence: {accepted_draft_share: 0.5, baseline_accepted_draft_share: 0.75, worse_by: 0.25, worse_by_at_least: 0.201, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1110 s, since 420 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   widely:
-  - event: rollout_regression firing draft_acceptance warning at 640 s, since 440 s, high confidence
-    summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 22.3'
+  - summary: 'Revision v2 of chat accepts 50.0% of its draft tokens against 75.0% on v1 beside it: 25.0 points worse, and at least 22.3'
     evidence: {accepted_draft_share: 0.5, baseline_accepted_draft_share: 0.75, worse_by: 0.25, worse_by_at_least: 0.223, pods: 2, baseline_pods: 2}
-  - {event: 'rollout_regression recovered at 1200 s, since 440 s, high confidence', summary: The regression of the new revision in chat ended after 13 min}
+  - The regression of the new revision in chat ended after 13 min
 rollout_regression/errors:
   exactly:
-  - event: rollout_regression firing errors warning at 540 s, since 390 s, medium confidence
-    summary: 'Revision v2 of chat fails 4.0% of its requests against 0.0% on v1 beside it: 4.0 points worse, and at least 1.7'
+  - summary: 'Revision v2 of chat fails 4.0% of its requests against 0.0% on v1 beside it: 4.0 points worse, and at least 1.7'
     evidence: {failed_share: 0.04, baseline_failed_share: 0, worse_by: 0.04, worse_by_at_least: 0.017, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140 s, since 390 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   unevenly:
-  - event: rollout_regression firing errors warning at 570.225 s, since 420.017 s, medium confidence
-    summary: 'Revision v2 of chat fails 4.0% of its requests against 0.0% on v1 beside it: 4.0 points worse, and at least 1.7'
+  - summary: 'Revision v2 of chat fails 4.0% of its requests against 0.0% on v1 beside it: 4.0 points worse, and at least 1.7'
     evidence: {failed_share: 0.04, baseline_failed_share: 0, worse_by: 0.04, worse_by_at_least: 0.017, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140.681 s, since 420.017 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   sparsely:
-  - event: error_rate firing engine_errors critical at 300 s, since 240 s, high confidence
-    summary: 100% of the last 29 requests to chat failed, most on chat-1 (29); it began about when the rollout of revision v2 started
+  - summary: 100% of the last 29 requests to chat failed, most on chat-1 (29); it began about when the rollout of revision v2 started
     evidence: {error_share: 1, errors: 28.8, requests: 28.8, window_seconds: 180}
-  - {event: 'error_rate recovered at 1110 s, since 240 s, high confidence', summary: The run of errors in chat ended after 14 min}
+  - The run of errors in chat ended after 14 min
   widely:
-  - event: rollout_regression firing errors warning at 640 s, since 440 s, high confidence
-    summary: 'Revision v2 of chat fails 4.0% of its requests against 0.0% on v1 beside it: 4.0 points worse, and at least 2.8'
+  - summary: 'Revision v2 of chat fails 4.0% of its requests against 0.0% on v1 beside it: 4.0 points worse, and at least 2.8'
     evidence: {failed_share: 0.04, baseline_failed_share: 0, worse_by: 0.04, worse_by_at_least: 0.028, pods: 2, baseline_pods: 2}
-  - {event: 'rollout_regression recovered at 1240 s, since 440 s, high confidence', summary: The regression of the new revision in chat ended after 13 min}
+  - The regression of the new revision in chat ended after 13 min
 rollout_regression/first_token:
   exactly:
-  - event: rollout_regression firing first_token warning at 540 s, since 390 s, medium confidence
-    summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 130%'
+  - summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 130%'
     evidence: {first_token_seconds: 0.5, baseline_first_token_seconds: 0.2, worse_by: 1.5, worse_by_at_least: 1.304, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140 s, since 390 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   unevenly:
-  - event: rollout_regression firing first_token warning at 570.225 s, since 420.017 s, medium confidence
-    summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 130%'
+  - summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 130%'
     evidence: {first_token_seconds: 0.5, baseline_first_token_seconds: 0.2, worse_by: 1.5, worse_by_at_least: 1.304, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140.681 s, since 420.017 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   sparsely:
-  - event: rollout_regression firing first_token warning at 570 s, since 420 s, medium confidence
-    summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 130%'
+  - summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 130%'
     evidence: {first_token_seconds: 0.5, baseline_first_token_seconds: 0.2, worse_by: 1.5, worse_by_at_least: 1.304, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140 s, since 420 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   widely:
-  - event: rollout_regression firing first_token warning at 640 s, since 440 s, high confidence
-    summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 139%'
+  - summary: 'Revision v2 of chat takes 500 ms to the first token against 200 ms on v1 beside it at like load: 150% longer, and at least 139%'
     evidence: {first_token_seconds: 0.5, baseline_first_token_seconds: 0.2, worse_by: 1.5, worse_by_at_least: 1.392, pods: 2, baseline_pods: 2}
-  - {event: 'rollout_regression recovered at 1200 s, since 440 s, high confidence', summary: The regression of the new revision in chat ended after 13 min}
+  - The regression of the new revision in chat ended after 13 min
 rollout_regression/output:
   exactly:
-  - event: rollout_regression firing output warning at 540 s, since 390 s, medium confidence
-    summary: 'Revision v2 of chat runs 20.0% of its answers to their limit against 0.0% on v1 beside it: 20.0 points worse, and at least 15.1'
+  - summary: 'Revision v2 of chat runs 20.0% of its answers to their limit against 0.0% on v1 beside it: 20.0 points worse, and at least 15.1'
     evidence: {cut_off_share: 0.2, baseline_cut_off_share: 0, worse_by: 0.2, worse_by_at_least: 0.151, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1110 s, since 390 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   unevenly:
-  - event: rollout_regression firing output warning at 570.225 s, since 420.017 s, medium confidence
-    summary: 'Revision v2 of chat runs 20.0% of its answers to their limit against 0.0% on v1 beside it: 20.0 points worse, and at least 15.1'
+  - summary: 'Revision v2 of chat runs 20.0% of its answers to their limit against 0.0% on v1 beside it: 20.0 points worse, and at least 15.1'
     evidence: {cut_off_share: 0.2, baseline_cut_off_share: 0, worse_by: 0.2, worse_by_at_least: 0.151, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1110.022 s, since 420.017 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   sparsely: []
   widely:
-  - event: rollout_regression firing output warning at 640 s, since 440 s, high confidence
-    summary: 'Revision v2 of chat runs 20.0% of its answers to their limit against 0.0% on v1 beside it: 20.0 points worse, and at least 17.3'
+  - summary: 'Revision v2 of chat runs 20.0% of its answers to their limit against 0.0% on v1 beside it: 20.0 points worse, and at least 17.3'
     evidence: {cut_off_share: 0.2, baseline_cut_off_share: 0, worse_by: 0.2, worse_by_at_least: 0.173, pods: 2, baseline_pods: 2}
-  - {event: 'rollout_regression recovered at 1200 s, since 440 s, high confidence', summary: The regression of the new revision in chat ended after 13 min}
+  - The regression of the new revision in chat ended after 13 min
 rollout_regression/token_gap:
   exactly:
-  - event: rollout_regression firing token_gap warning at 540 s, since 390 s, medium confidence
-    summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
+  - summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
     evidence: {token_gap_seconds: 0.06, baseline_token_gap_seconds: 0.03, worse_by: 1, worse_by_at_least: 1, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1170 s, since 390 s, medium confidence', summary: The regression of the new revision in chat ended after 13 min}
+  - The regression of the new revision in chat ended after 13 min
   unevenly:
-  - event: rollout_regression firing token_gap warning at 570.225 s, since 420.017 s, medium confidence
-    summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
+  - summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
     evidence: {token_gap_seconds: 0.06, baseline_token_gap_seconds: 0.03, worse_by: 1, worse_by_at_least: 1, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140.681 s, since 420.017 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   sparsely:
-  - event: rollout_regression firing token_gap warning at 570 s, since 420 s, medium confidence
-    summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
+  - summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
     evidence: {token_gap_seconds: 0.06, baseline_token_gap_seconds: 0.03, worse_by: 1, worse_by_at_least: 1, pods: 1, baseline_pods: 1}
-  - {event: 'rollout_regression recovered at 1140 s, since 420 s, medium confidence', summary: The regression of the new revision in chat ended after 12 min}
+  - The regression of the new revision in chat ended after 12 min
   widely:
-  - event: rollout_regression firing token_gap warning at 640 s, since 440 s, high confidence
-    summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
+  - summary: 'Revision v2 of chat takes 60 ms between tokens against 30 ms on v1 beside it at like load: 100% longer, and at least 100%'
     evidence: {token_gap_seconds: 0.06, baseline_token_gap_seconds: 0.03, worse_by: 1, worse_by_at_least: 1, pods: 2, baseline_pods: 2}
-  - {event: 'rollout_regression recovered at 1240 s, since 440 s, high confidence', summary: The regression of the new revision in chat ended after 13 min}
+  - The regression of the new revision in chat ended after 13 min
 router_saturation/evicting:
   exactly:
-  - event: router_saturation firing evicting warning at 240 s, since 180 s, high confidence
-    summary: The router of chat evicted 45 waiting requests in 60 s
+  - summary: The router of chat evicted 45 waiting requests in 60 s
     evidence: {rejected: 0, evicted: 45, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 180 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   unevenly:
-  - event: router_saturation firing evicting warning at 240.34 s, since 180.34 s, high confidence
-    summary: The router of chat evicted 45 waiting requests in 60 s
+  - summary: The router of chat evicted 45 waiting requests in 60 s
     evidence: {rejected: 0, evicted: 45, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600.028 s, since 180.34 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   sparsely:
-  - event: router_saturation firing evicting warning at 240 s, since 180 s, high confidence
-    summary: The router of chat evicted 45 waiting requests in 60 s
+  - summary: The router of chat evicted 45 waiting requests in 60 s
     evidence: {rejected: 0, evicted: 45, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 180 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   widely:
-  - event: router_saturation firing evicting warning at 240 s, since 160 s, high confidence
-    summary: The router of chat evicted 60 waiting requests in 80 s
+  - summary: The router of chat evicted 60 waiting requests in 80 s
     evidence: {rejected: 0, evicted: 60, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 160 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
 router_saturation/queueing:
   exactly:
-  - event: router_saturation firing queueing warning at 240 s, since 180 s, high confidence
-    summary: The router of chat holds about 15 requests in its own queue
+  - summary: The router of chat holds about 15 requests in its own queue
     evidence: {rejected: 0, evicted: 0, queue_size: 15, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 180 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   unevenly:
-  - event: router_saturation firing queueing warning at 240.34 s, since 180.34 s, high confidence
-    summary: The router of chat holds about 15 requests in its own queue
+  - summary: The router of chat holds about 15 requests in its own queue
     evidence: {rejected: 0, evicted: 0, queue_size: 15, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600.028 s, since 180.34 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   sparsely:
-  - event: router_saturation firing queueing warning at 240 s, since 180 s, high confidence
-    summary: The router of chat holds about 15 requests in its own queue
+  - summary: The router of chat holds about 15 requests in its own queue
     evidence: {rejected: 0, evicted: 0, queue_size: 15, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 180 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   widely:
-  - event: router_saturation firing queueing warning at 240 s, since 160 s, high confidence
-    summary: The router of chat holds about 15 requests in its own queue
+  - summary: The router of chat holds about 15 requests in its own queue
     evidence: {rejected: 0, evicted: 0, queue_size: 15, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 160 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
 router_saturation/rejecting:
   exactly:
-  - event: router_saturation firing rejecting warning at 240 s, since 180 s, high confidence
-    summary: The router of chat rejected 45 requests in 60 s
+  - summary: The router of chat rejected 45 requests in 60 s
     evidence: {rejected: 45, evicted: 0, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 180 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   unevenly:
-  - event: router_saturation firing rejecting warning at 240.34 s, since 180.34 s, high confidence
-    summary: The router of chat rejected 45 requests in 60 s
+  - summary: The router of chat rejected 45 requests in 60 s
     evidence: {rejected: 45, evicted: 0, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600.028 s, since 180.34 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   sparsely:
-  - event: router_saturation firing rejecting warning at 240 s, since 180 s, high confidence
-    summary: The router of chat rejected 45 requests in 60 s
+  - summary: The router of chat rejected 45 requests in 60 s
     evidence: {rejected: 45, evicted: 0, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 180 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
   widely:
-  - event: router_saturation firing rejecting warning at 240 s, since 160 s, high confidence
-    summary: The router of chat rejected 60 requests in 80 s
+  - summary: The router of chat rejected 60 requests in 80 s
     evidence: {rejected: 60, evicted: 0, queue_size: 0, saturation: 0.4}
-  - {event: 'router_saturation recovered at 600 s, since 160 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
 router_saturation/saturated:
   exactly:
-  - event: router_saturation firing saturated warning at 270 s, since 210 s, high confidence
-    summary: The router of chat finds the pool 110% saturated
+  - summary: The router of chat finds the pool 110% saturated
     evidence: {rejected: 0, evicted: 0, queue_size: 0, saturation: 1.1}
-  - {event: 'router_saturation recovered at 570 s, since 210 s, high confidence', summary: The router saturation in chat ended after 6 min}
+  - The router saturation in chat ended after 6 min
   unevenly:
-  - event: router_saturation firing saturated warning at 270.601 s, since 210.601 s, high confidence
-    summary: The router of chat finds the pool 110% saturated
+  - summary: The router of chat finds the pool 110% saturated
     evidence: {rejected: 0, evicted: 0, queue_size: 0, saturation: 1.1}
-  - {event: 'router_saturation recovered at 570.424 s, since 210.601 s, high confidence', summary: The router saturation in chat ended after 6 min}
+  - The router saturation in chat ended after 6 min
   sparsely:
-  - event: router_saturation firing saturated warning at 270 s, since 210 s, high confidence
-    summary: The router of chat finds the pool 110% saturated
+  - summary: The router of chat finds the pool 110% saturated
     evidence: {rejected: 0, evicted: 0, queue_size: 0, saturation: 1.1}
-  - {event: 'router_saturation recovered at 570 s, since 210 s, high confidence', summary: The router saturation in chat ended after 6 min}
+  - The router saturation in chat ended after 6 min
   widely:
-  - event: router_saturation firing saturated warning at 280 s, since 200 s, high confidence
-    summary: The router of chat finds the pool 110% saturated
+  - summary: The router of chat finds the pool 110% saturated
     evidence: {rejected: 0, evicted: 0, queue_size: 0, saturation: 1.1}
-  - {event: 'router_saturation recovered at 600 s, since 200 s, high confidence', summary: The router saturation in chat ended after 7 min}
+  - The router saturation in chat ended after 7 min
 router_view_mismatch/stale_view:
   exactly:
-  - event: router_view_mismatch firing stale_view warning at 245 s, since 200 s, high confidence
-    summary: The router sees 30 requests waiting on chat-0, which has 0
+  - summary: The router sees 30 requests waiting on chat-0, which has 0
     evidence: {router_waiting: 30, waiting: 0, first_engine_waiting: 0}
-  - {event: 'router_view_mismatch recovered at 560 s, since 200 s, high confidence', summary: The router's wrong view on chat-0 ended after 6 min}
+  - The router's wrong view on chat-0 ended after 6 min
   unevenly:
-  - event: router_view_mismatch firing stale_view warning at 255.686 s, since 210.569 s, high confidence
-    summary: The router sees 30 requests waiting on chat-0, which has 0
+  - summary: The router sees 30 requests waiting on chat-0, which has 0
     evidence: {router_waiting: 30, waiting: 0, first_engine_waiting: 0}
-  - {event: 'router_view_mismatch recovered at 585.553 s, since 210.569 s, high confidence', summary: The router's wrong view on chat-0 ended after 6 min}
+  - The router's wrong view on chat-0 ended after 6 min
   sparsely:
-  - event: router_view_mismatch firing stale_view warning at 255 s, since 210 s, high confidence
-    summary: The router sees 30 requests waiting on chat-0, which has 0
+  - summary: The router sees 30 requests waiting on chat-0, which has 0
     evidence: {router_waiting: 30, waiting: 0, first_engine_waiting: 0}
-  - {event: 'router_view_mismatch recovered at 570 s, since 210 s, high confidence', summary: The router's wrong view on chat-0 ended after 6 min}
+  - The router's wrong view on chat-0 ended after 6 min
   widely:
-  - event: router_view_mismatch firing stale_view warning at 240 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, The router sees 30 requests waiting on chat-0, which has 0
+  - summary: 2 of 2 pods of chat are affected; for example, The router sees 30 requests waiting on chat-0, which has 0
     evidence: {router_waiting: 30, waiting: 0, first_engine_waiting: 0, pods_affected: 2, pods: 2}
-  - {event: 'router_view_mismatch recovered at 560 s, since 200 s, high confidence', summary: The router's wrong view in chat ended after 6 min}
+  - The router's wrong view in chat ended after 6 min
 saturation_forecast/kv_cache:
   exactly:
-  - event: saturation_forecast firing kv_cache warning at 750 s, since 330 s, medium confidence
-    summary: 'Demand on chat has risen from 4.0 to 7.7 requests a second in 7 min, and will reach in about 4 min its limit of 9.5, set by the KV cache: add 1 replica'
+  - summary: 'Demand on chat has risen from 4.0 to 7.7 requests a second in 7 min, and will reach in about 4 min its limit of 9.5, set by the KV cache: add 1 replica'
     evidence: {arrivals_per_second: 7.691, arrivals_gained_per_minute: 0.521, limit_requests_per_second: 9.536, limit_at_least_per_second: 7.066, limit_at_most_per_second: 10.39, seconds_to_saturation: 213,
       replicas: 1, replicas_to_add: 1}
-  - {event: 'saturation_forecast recovered at 1140 s, since 330 s, medium confidence', summary: The warning of saturation in chat ended after 14 min}
+  - The warning of saturation in chat ended after 14 min
   unevenly:
-  - event: saturation_forecast firing kv_cache warning at 810.442 s, since 300.442 s, medium confidence
-    summary: 'Demand on chat has risen from 4.0 to 8.1 requests a second in 8 min, and will reach in about 3 min its limit of 9.7, set by the KV cache: add 1 replica'
+  - summary: 'Demand on chat has risen from 4.0 to 8.1 requests a second in 8 min, and will reach in about 3 min its limit of 9.7, set by the KV cache: add 1 replica'
     evidence: {arrivals_per_second: 8.116, arrivals_gained_per_minute: 0.489, limit_requests_per_second: 9.718, limit_at_least_per_second: 7.489, limit_at_most_per_second: 10.574, seconds_to_saturation: 197,
       replicas: 1, replicas_to_add: 1}
-  - {event: 'saturation_forecast recovered at 1140.576 s, since 300.442 s, medium confidence', summary: The warning of saturation in chat ended after 14 min}
+  - The warning of saturation in chat ended after 14 min
   sparsely: []
   widely:
-  - event: saturation_forecast firing kv_cache warning at 760 s, since 280 s, medium confidence
-    summary: 'Demand on chat has risen from 15.7 to 30.3 requests a second in 8 min, and will reach in about 4 min its limit of 37.8, set by the KV cache: add 1 replica'
+  - summary: 'Demand on chat has risen from 15.7 to 30.3 requests a second in 8 min, and will reach in about 4 min its limit of 37.8, set by the KV cache: add 1 replica'
     evidence: {arrivals_per_second: 30.348, arrivals_gained_per_minute: 1.835, limit_requests_per_second: 37.815, limit_at_least_per_second: 28.898, limit_at_most_per_second: 40.378, seconds_to_saturation: 244,
       replicas: 2, replicas_to_add: 1}
-  - {event: 'saturation_forecast recovered at 1160 s, since 280 s, medium confidence', summary: The warning of saturation in chat ended after 15 min}
+  - The warning of saturation in chat ended after 15 min
 speculation_drop/below_baseline:
   exactly:
-  - event: speculation_drop firing below_baseline warning at 990 s, since 900 s, high confidence
-    summary: chat-0 accepts 10% of its draft tokens against the usual 60%, so each step yields fewer tokens
+  - summary: chat-0 accepts 10% of its draft tokens against the usual 60%, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.1, usual_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 1380 s, since 900 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 8 min}
+  - The fall in draft acceptance on chat-0 ended after 8 min
   unevenly:
-  - event: speculation_drop firing below_baseline warning at 960.317 s, since 870.317 s, high confidence
-    summary: chat-0 accepts 18% of its draft tokens against the usual 60%, so each step yields fewer tokens
+  - summary: chat-0 accepts 18% of its draft tokens against the usual 60%, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, usual_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 1350.8 s, since 870.317 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 8 min}
+  - The fall in draft acceptance on chat-0 ended after 8 min
   sparsely:
-  - event: speculation_drop firing below_baseline warning at 960 s, since 870 s, high confidence
-    summary: chat-0 accepts 18% of its draft tokens against the usual 60%, so each step yields fewer tokens
+  - summary: chat-0 accepts 18% of its draft tokens against the usual 60%, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, usual_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 1350 s, since 870 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 8 min}
+  - The fall in draft acceptance on chat-0 ended after 8 min
   widely:
-  - event: speculation_drop firing below_baseline warning at 1000 s, since 880 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 accepts 10% of its draft tokens against the usual 60%, so each step yields fewer tokens
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 accepts 10% of its draft tokens against the usual 60%, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.1, usual_accepted_draft_share: 0.6, pods_affected: 2, pods: 2}
-  - {event: 'speculation_drop recovered at 1360 s, since 880 s, high confidence', summary: The fall in draft acceptance in chat ended after 8 min}
+  - The fall in draft acceptance in chat ended after 8 min
 speculation_drop/below_peers:
   exactly:
-  - event: speculation_drop firing below_peers warning at 270 s, since 180 s, high confidence
-    summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
+  - summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, peers_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 570 s, since 180 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 6 min}
+  - The fall in draft acceptance on chat-0 ended after 6 min
   unevenly:
-  - event: speculation_drop firing below_peers warning at 270.623 s, since 180.623 s, high confidence
-    summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
+  - summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, peers_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 570.355 s, since 180.623 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 6 min}
+  - The fall in draft acceptance on chat-0 ended after 6 min
   sparsely:
-  - event: speculation_drop firing below_peers warning at 270 s, since 180 s, high confidence
-    summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
+  - summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, peers_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 570 s, since 180 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 6 min}
+  - The fall in draft acceptance on chat-0 ended after 6 min
   widely:
-  - event: speculation_drop firing below_peers warning at 280 s, since 160 s, high confidence
-    summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
+  - summary: chat-0 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, peers_accepted_draft_share: 0.6}
-  - event: speculation_drop firing below_peers warning at 280 s, since 160 s, high confidence
-    summary: chat-2 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
+  - summary: chat-2 accepts 18% of its draft tokens against 60% on its peers, so each step yields fewer tokens
     evidence: {accepted_draft_share: 0.183, peers_accepted_draft_share: 0.6}
-  - {event: 'speculation_drop recovered at 560 s, since 160 s, high confidence', summary: The fall in draft acceptance on chat-0 ended after 7 min}
-  - {event: 'speculation_drop recovered at 560 s, since 160 s, high confidence', summary: The fall in draft acceptance on chat-2 ended after 7 min}
+  - The fall in draft acceptance on chat-0 ended after 7 min
+  - The fall in draft acceptance on chat-2 ended after 7 min
 target_down/refused:
   exactly:
-  - event: target_down firing refused warning at 225 s, since 200 s, high confidence
-    summary: chat-0 has not answered for 30 s (connection refused)
+  - summary: chat-0 has not answered for 30 s (connection refused)
     evidence: {down_seconds: 30, failed_scrapes: 6}
-  - {event: 'target_down recovered at 515 s, since 200 s, high confidence', summary: The outage on chat-0 ended after 5 min}
+  - The outage on chat-0 ended after 5 min
   unevenly:
-  - event: target_down firing refused warning at 240.172 s, since 210.75 s, high confidence
-    summary: chat-0 has not answered for 44 s (connection refused)
+  - summary: chat-0 has not answered for 44 s (connection refused)
     evidence: {down_seconds: 44.422, failed_scrapes: 3}
-  - {event: 'target_down recovered at 525.261 s, since 210.75 s, high confidence', summary: The outage on chat-0 ended after 5 min}
+  - The outage on chat-0 ended after 5 min
   sparsely:
-  - event: target_down firing refused warning at 225 s, since 210 s, high confidence
-    summary: chat-0 has not answered for 30 s (connection refused)
+  - summary: chat-0 has not answered for 30 s (connection refused)
     evidence: {down_seconds: 30, failed_scrapes: 2}
-  - {event: 'target_down recovered at 525 s, since 210 s, high confidence', summary: The outage on chat-0 ended after 5 min}
+  - The outage on chat-0 ended after 5 min
   widely:
-  - event: target_down firing refused warning at 220 s, since 200 s, high confidence
-    summary: chat-0 has not answered for 40 s (connection refused)
+  - summary: chat-0 has not answered for 40 s (connection refused)
     evidence: {down_seconds: 40, failed_scrapes: 2}
-  - event: target_down firing refused warning at 220 s, since 200 s, high confidence
-    summary: chat-2 has not answered for 40 s (connection refused)
+  - summary: chat-2 has not answered for 40 s (connection refused)
     evidence: {down_seconds: 40, failed_scrapes: 2}
-  - {event: 'target_down recovered at 520 s, since 200 s, high confidence', summary: The outage on chat-0 ended after 5 min}
-  - {event: 'target_down recovered at 520 s, since 200 s, high confidence', summary: The outage on chat-2 ended after 5 min}
+  - The outage on chat-0 ended after 5 min
+  - The outage on chat-2 ended after 5 min
 telemetry_gap/no_engine_series:
   exactly:
-  - event: telemetry_gap firing no_engine_series warning at 255 s, since 200 s, high confidence
-    summary: 'chat-0 answers but has shown nothing of its health for 60 s: off'
+  - summary: 'chat-0 answers but has shown nothing of its health for 60 s: off'
     evidence: {blind_seconds: 60}
-  - {event: 'telemetry_gap recovered at 510 s, since 200 s, high confidence', summary: The telemetry gap on chat-0 ended after 5 min}
+  - The telemetry gap on chat-0 ended after 5 min
   unevenly:
-  - event: telemetry_gap firing no_engine_series warning at 270.644 s, since 210.569 s, high confidence
-    summary: 'chat-0 answers but has shown nothing of its health for 75 s: off'
+  - summary: 'chat-0 answers but has shown nothing of its health for 75 s: off'
     evidence: {blind_seconds: 75.075}
-  - {event: 'telemetry_gap recovered at 525.517 s, since 210.569 s, high confidence', summary: The telemetry gap on chat-0 ended after 5 min}
+  - The telemetry gap on chat-0 ended after 5 min
   sparsely:
-  - event: telemetry_gap firing no_engine_series warning at 255 s, since 210 s, high confidence
-    summary: 'chat-0 answers but has shown nothing of its health for 60 s: off'
+  - summary: 'chat-0 answers but has shown nothing of its health for 60 s: off'
     evidence: {blind_seconds: 60}
-  - {event: 'telemetry_gap recovered at 525 s, since 210 s, high confidence', summary: The telemetry gap on chat-0 ended after 5 min}
+  - The telemetry gap on chat-0 ended after 5 min
   widely:
-  - event: telemetry_gap firing no_engine_series warning at 240 s, since 200 s, high confidence
-    summary: '2 of 2 pods of chat are affected; for example, chat-0 answers but has shown nothing of its health for 60 s: off'
+  - summary: '2 of 2 pods of chat are affected; for example, chat-0 answers but has shown nothing of its health for 60 s: off'
     evidence: {blind_seconds: 60, pods_affected: 2, pods: 2}
-  - {event: 'telemetry_gap recovered at 520 s, since 200 s, high confidence', summary: The telemetry gap in chat ended after 5 min}
+  - The telemetry gap in chat ended after 5 min
 telemetry_gap/unscraped_ranks:
   exactly:
-  - event: telemetry_gap firing unscraped_ranks warning at 260 s, since 200 s, high confidence
-    summary: chat-0 has shown nothing of 7 ranks for 60 s
+  - summary: chat-0 has shown nothing of 7 ranks for 60 s
     evidence: {blind_seconds: 60, unscraped_ranks: 7}
-  - {event: 'telemetry_gap recovered at 510 s, since 200 s, high confidence', summary: The telemetry gap on chat-0 ended after 5 min}
+  - The telemetry gap on chat-0 ended after 5 min
   unevenly:
-  - event: telemetry_gap firing unscraped_ranks warning at 270.601 s, since 210.569 s, high confidence
-    summary: chat-0 has shown nothing of 7 ranks for 60 s
+  - summary: chat-0 has shown nothing of 7 ranks for 60 s
     evidence: {blind_seconds: 60.032, unscraped_ranks: 7}
-  - {event: 'telemetry_gap recovered at 525.057 s, since 210.569 s, high confidence', summary: The telemetry gap on chat-0 ended after 5 min}
+  - The telemetry gap on chat-0 ended after 5 min
   sparsely:
-  - event: telemetry_gap firing unscraped_ranks warning at 270 s, since 210 s, high confidence
-    summary: chat-0 has shown nothing of 7 ranks for 60 s
+  - summary: chat-0 has shown nothing of 7 ranks for 60 s
     evidence: {blind_seconds: 60, unscraped_ranks: 7}
-  - {event: 'telemetry_gap recovered at 525 s, since 210 s, high confidence', summary: The telemetry gap on chat-0 ended after 5 min}
+  - The telemetry gap on chat-0 ended after 5 min
   widely:
-  - event: telemetry_gap firing unscraped_ranks warning at 260 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 has shown nothing of 7 ranks for 60 s
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 has shown nothing of 7 ranks for 60 s
     evidence: {blind_seconds: 60, unscraped_ranks: 7, pods_affected: 2, pods: 2}
-  - {event: 'telemetry_gap recovered at 520 s, since 200 s, high confidence', summary: The telemetry gap in chat ended after 5 min}
+  - The telemetry gap in chat ended after 5 min
 throughput_collapse/slow_steps:
   exactly:
-  - event: throughput_collapse firing slow_steps warning at 270 s, since 210 s, high confidence
-    summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
+  - summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
     evidence: {tokens_per_second: 12, usual_tokens_per_second: 240, running: 8, waiting: 0}
-  - event: throughput_collapse updated slow_steps critical at 360 s, since 210 s, high confidence
-    summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
+  - summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
     evidence: {tokens_per_second: 12, usual_tokens_per_second: 240, running: 8, waiting: 0}
-  - {event: 'throughput_collapse recovered at 540 s, since 210 s, high confidence', summary: The throughput collapse on chat-0 ended after 6 min}
+  - The throughput collapse on chat-0 ended after 6 min
   unevenly:
-  - event: throughput_collapse firing slow_steps warning at 270.601 s, since 210.569 s, high confidence
-    summary: chat-0 yields 12.0 tokens/s against its usual 239, with about 9 requests running and 0 waiting
+  - summary: chat-0 yields 12.0 tokens/s against its usual 239, with about 9 requests running and 0 waiting
     evidence: {tokens_per_second: 11.994, usual_tokens_per_second: 239.3, running: 8.748, waiting: 0}
-  - event: throughput_collapse updated slow_steps critical at 360.679 s, since 210.569 s, high confidence
-    summary: chat-0 yields 11.9 tokens/s against its usual 239, with about 9 requests running and 0 waiting
+  - summary: chat-0 yields 11.9 tokens/s against its usual 239, with about 9 requests running and 0 waiting
     evidence: {tokens_per_second: 11.873, usual_tokens_per_second: 239.3, running: 8.749, waiting: 0}
-  - {event: 'throughput_collapse recovered at 540.583 s, since 210.569 s, high confidence', summary: The throughput collapse on chat-0 ended after 6 min}
+  - The throughput collapse on chat-0 ended after 6 min
   sparsely:
-  - event: throughput_collapse firing slow_steps warning at 270 s, since 210 s, high confidence
-    summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
+  - summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
     evidence: {tokens_per_second: 12, usual_tokens_per_second: 240, running: 8, waiting: 0}
-  - event: throughput_collapse updated slow_steps critical at 360 s, since 210 s, high confidence
-    summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
+  - summary: chat-0 yields 12.0 tokens/s against its usual 240, with about 8 requests running and 0 waiting
     evidence: {tokens_per_second: 12, usual_tokens_per_second: 240, running: 8, waiting: 0}
-  - {event: 'throughput_collapse recovered at 540 s, since 210 s, high confidence', summary: The throughput collapse on chat-0 ended after 6 min}
+  - The throughput collapse on chat-0 ended after 6 min
   widely:
-  - event: throughput_collapse firing slow_steps warning at 280 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 yields 24.0 tokens/s against its usual 480, with about 16 requests running and 0 waiting
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 yields 24.0 tokens/s against its usual 480, with about 16 requests running and 0 waiting
     evidence: {tokens_per_second: 24, usual_tokens_per_second: 480, running: 16, waiting: 0, pods_affected: 2, pods: 2}
-  - event: throughput_collapse updated slow_steps critical at 360 s, since 200 s, high confidence
-    summary: 2 of 2 pods of chat are affected; for example, chat-0 yields 24.0 tokens/s against its usual 480, with about 16 requests running and 0 waiting
+  - summary: 2 of 2 pods of chat are affected; for example, chat-0 yields 24.0 tokens/s against its usual 480, with about 16 requests running and 0 waiting
     evidence: {tokens_per_second: 24, usual_tokens_per_second: 480, running: 16, waiting: 0, pods_affected: 2, pods: 2}
-  - {event: 'throughput_collapse recovered at 560 s, since 200 s, high confidence', summary: The throughput collapse in chat ended after 6 min}
+  - The throughput collapse in chat ended after 6 min
 traffic_drop/requests:
   exactly:
-  - event: traffic_drop firing requests warning at 990 s, since 900 s, high confidence
-    summary: chat is down to 0.2 requests/s from 2.4 while its pods are fine
+  - summary: chat is down to 0.2 requests/s from 2.4 while its pods are fine
     evidence: {requests_per_second: 0.2, usual_requests_per_second: 2.4}
-  - {event: 'traffic_drop recovered at 1350 s, since 900 s, high confidence', summary: The fall in traffic in chat ended after 8 min}
+  - The fall in traffic in chat ended after 8 min
   unevenly:
-  - event: traffic_drop firing requests warning at 990.317 s, since 900.317 s, high confidence
-    summary: chat is down to 0.201 requests/s from 2.4 while its pods are fine
+  - summary: chat is down to 0.201 requests/s from 2.4 while its pods are fine
     evidence: {requests_per_second: 0.201, usual_requests_per_second: 2.401}
-  - {event: 'traffic_drop recovered at 1350.857 s, since 900.317 s, high confidence', summary: The fall in traffic in chat ended after 8 min}
+  - The fall in traffic in chat ended after 8 min
   sparsely:
-  - event: traffic_drop firing requests warning at 990 s, since 900 s, high confidence
-    summary: chat is down to 0.2 requests/s from 2.4 while its pods are fine
+  - summary: chat is down to 0.2 requests/s from 2.4 while its pods are fine
     evidence: {requests_per_second: 0.2, usual_requests_per_second: 2.4}
-  - {event: 'traffic_drop recovered at 1350 s, since 900 s, high confidence', summary: The fall in traffic in chat ended after 8 min}
+  - The fall in traffic in chat ended after 8 min
   widely:
-  - event: traffic_drop firing requests warning at 1000 s, since 880 s, high confidence
-    summary: chat is down to 1.9 requests/s from 9.6 while its pods are fine
+  - summary: chat is down to 1.9 requests/s from 9.6 while its pods are fine
     evidence: {requests_per_second: 1.9, usual_requests_per_second: 9.6}
-  - {event: 'traffic_drop recovered at 1400 s, since 880 s, high confidence', summary: The fall in traffic in chat ended after 9 min}
+  - The fall in traffic in chat ended after 9 min

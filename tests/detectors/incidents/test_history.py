@@ -4,6 +4,7 @@ import pytest
 
 from detectors.incidents.history import History
 from detectors.incidents.lifecycle import Track
+from detectors.scales import MAX_LISTED
 from detectors.verdicts import GROUP, NO_ADVICE, Bad, Subject
 from tests.detectors.cases import table
 from tests.scenes import START_MS
@@ -46,4 +47,4 @@ def test_a_pods_incidents_are_known_for_fifteen_minutes(pod, second, ids):
 
 
 def test_it_is_bounded_in_time_and_in_size():
-    assert [len(ended_at(*seconds).ended) for seconds in ((0, 1, 901), range(300))] == [2, 256]
+    assert [len(ended_at(*seconds).ended) for seconds in ((0, 1, 901), range(300))] == [2, MAX_LISTED]

@@ -33,15 +33,10 @@ def test_what_it_tells():
     )
 
 
-def test_each_severity_stays_down_to_three_fifths_of_its_limit():
-    shares = [0.48, 0.51, 0.31, 0.28, 0.22, 0.19]
-    findings = leaving(lambda second: [0, *shares][second // 150], waiting=then(0, 30, 150), seconds=1050)
-    assert timeline(findings) == [
-        (180, "warning"),
-        (330, "critical"),
-        (630, "warning"),
-        (930, "recovered"),
-    ]
+def test_a_share_that_falls_a_little_below_a_limit_changes_nothing():
+    shares = [0, 0.42, 0.7, 0.4, 0.2, 0.3, 0.05]
+    findings = leaving(lambda second: shares[second // 150], waiting=then(0, 30, 150), seconds=1050)
+    assert [state for _, state in timeline(findings)] == ["warning", "critical", "warning", "recovered"]
 
 
 def test_it_ends_with_the_queue():

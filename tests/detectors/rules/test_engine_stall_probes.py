@@ -150,9 +150,10 @@ def test_nothing_of_a_probe_is_remembered_as_traffic(how):
         server = pool(requests_per_second=until(60, 1, 0), **how)
         pod = after(probed_rounds(server, seconds=400, **options)).window.pods["chat-0"]
         assert bool(server.probed) == options["probes"]
-        counted = [{name: n for name, n in period.work.items() if n} for period in pod.periods.kept]
+        counted = [period.row for period in pod.periods.kept]
         closed = [[count or 0 for count in pod.server[name]] for name in ("http_requests", "http_client_errors")]
-        return pod.series, pod.server["open_files"], closed, counted, pod.periods.histograms
+        readings = pod.series.running, pod.series.waiting, pod.series.rows.tobytes()
+        return readings, pod.server["open_files"], closed, counted, pod.periods.snapshots
 
     assert remembered(probes=True) == remembered(probes=False)
 

@@ -82,10 +82,14 @@ def test_one_fault_is_the_pods_incident_if_they_account_for_half_and_else_the_gr
     assert fired(findings) == [(RULE, cause)]
 
 
-def test_each_severity_stays_down_to_three_fifths_of_its_limit():
-    shares = [0.5, 0.125, 0.11, 0.06, 0.04, 0.031, 0.028]
+def test_a_share_that_falls_a_little_below_a_limit_changes_nothing():
+    shares = [0.5, 0.16, 0.16, 0.06, 0.04, 0.04, 0.01]
     findings = answering((FAILED, lambda second: shares[second // 150]), seconds=1050)
-    assert timeline(findings) == [(60, "critical"), (330, "warning"), (960, "recovered")]
+    assert [(second // 150, state) for second, state in timeline(findings)] == [
+        (0, "critical"),
+        (3, "warning"),
+        (6, "recovered"),
+    ]
 
 
 def test_a_pods_errors_that_ebb_are_no_second_incident_for_the_group():

@@ -58,10 +58,14 @@ def test_where_a_wait_begins_to_count(values, one, other):
     assert [severity(one[0]), severity(other[0])] == [one[1], other[1]]
 
 
-def test_each_severity_stays_down_to_seven_tenths_of_its_limit():
-    depths = [200, 136, 132, 35, 32]
+def test_a_wait_that_falls_a_little_below_a_limit_changes_nothing():
+    depths = [260, 150, 70, 38, 10]
     findings = played(1500, waiting=about(lambda second: depths[second // 300]))
-    assert timeline(findings) == [(150, "critical"), (630, "warning"), (1230, "recovered")]
+    assert [(second // 300, state) for second, state in timeline(findings)] == [
+        (0, "critical"),
+        (2, "warning"),
+        (4, "recovered"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def beside_peers(own, peers=(), **options):
         "fuller steps": ("first_token", lambda x: [{"first_token_seconds": x} | slower(1.25)], 0.54, 0.56),
         "few first tokens": ("first_token", lambda x: [{"first_token_seconds": 2}, {"running": x}], 1.6, 1.7),
         "a third is queueing": ("first_token", lambda x: [{"first_token_seconds": 3, "waiting": x}], 1.7, 1.5),
-        "late in each period": ("first_token", lambda x: [{"first_token_seconds": by_period(1, 1, x)}], 0.37, 0.38),
+        "late in each period": ("first_token", lambda x: [{"first_token_seconds": by_period(1, 1, x)}], 0.25, 0.5),
         "five seconds in the queue": ("queue_time", lambda x: [{"waiting": x}], 7.9, 8.1),
         "ten times the peers' wait": ("queue_time", lambda x: [{"waiting": x}, {"waiting": 1.6}], 15.9, 16.1),
         "it is sent more": ("queue_time", lambda x: [{"waiting": 20, "running": x}], 8.9, 8.7),

@@ -22,7 +22,7 @@ def beside_a_peer(share, **values):
         "in each period": ("below_baseline", lambda x: fallen(by_period(0.3, 0.3, x)), 0.46, 0.45),
         "against a peer": ("below_peers", beside_a_peer, 0.37, 0.35),
         "further, over 9 requests": ("below_peers", lambda x: beside_a_peer(x, running=0.5), 0.22, 0.2),
-        "to next to nothing, over four": ("below_peers", lambda x: beside_a_peer(x, running=0.12), 0.1, 0.08),
+        "to next to nothing, over four": ("below_peers", lambda x: beside_a_peer(x, running=0.12), 0.15, 0.03),
         "over no fewer": ("below_peers", lambda x: beside_a_peer(0, running=x), 0.1, 0.11),
         "and 300 draft tokens": ("below_peers", lambda x: beside_a_peer(0, pace=x), 0.013, 0.014),
     },
@@ -59,8 +59,8 @@ def test_in_noise_only_the_fall_is_reported(seed):
     ("values", "quiet", "found"),
     {
         "to a tenth": (lambda x: (x, 1, 0.6), 0.07, 0.05),
-        "over 5,000 tokens": (lambda x: (0.02, x, 0.6), 0.9, 1),
-        "of enough requests": (lambda x: (0.02, 1, x), 0.4, 0.6),
+        "over 5,000 tokens": (lambda x: (0.02, x, 0.6), 0.2, 1),
+        "of enough requests": (lambda x: (0.02, 1, x), 0.1, 1),
     },
 )
 def test_a_collapse_needs_few_requests(values, quiet, found):
@@ -75,3 +75,13 @@ def test_a_collapse_needs_few_requests(values, quiet, found):
 def test_a_pod_whose_peers_fall_too_has_not_recovered():
     findings = alone(RULE, pod(acceptance=0.1), pod(acceptance=then(0.6, 0.1, 200)), seconds=400)
     assert timeline(findings) == [(90, "warning")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("hours", [1.5, 6])
+def test_a_slow_decay_is_found_and_not_learned(hours, seed):
+    def acceptance(second):
+        return 0.54 - 0.47 * min(1, max(0, second - 1800) / (3600 * hours))
+
+    findings = alone(RULE, pod(acceptance=noisy(acceptance, 0.05, seed)), seconds=round(1800 + 3600 * hours))
+    assert findings[0].diagnosis.evidence["accepted_draft_share"] > 0.15

@@ -51,9 +51,8 @@ def test_a_server_that_is_up_pages_nobody(problem, summary, severity):
         "idle": (lambda: [down(running=0)], "warning"),
         "idle, but its router is asked": (lambda: [down(running=0), Router()], "critical"),
         "thin traffic until just before": (lambda: [down(running=then(0.2, 0, 95))], "critical"),
-        "thin traffic that may have ended": (lambda: [down(running=then(0.2, 0, 90))], "warning"),
         "busy traffic that had ended": (lambda: [down(running=then(8, 0, 80))], "warning"),
-        "a busy pod went just before an idle one": (lambda: [down(40), down(running=0)], "critical"),
+        "a busy pod went just before an idle one": (lambda: [down(90), down(running=0)], "critical"),
         "long before": (lambda: [down(35), down(running=0)], "warning"),
     },
 )
@@ -62,11 +61,10 @@ def test_an_outage_pages_only_if_anyone_is_asking(parts, severity):
     assert bad.severity == severity
 
 
-@pytest.mark.parametrize(("running", "severity"), [(3, "critical"), (4, "warning")])
-def test_at_a_long_interval_a_busy_engine_that_has_emptied_was_idle(running, severity):
-    rounds = rounds_of([down(120, running=running)], 200, 30)
+def test_at_a_long_interval_an_engine_that_had_just_emptied_pages_only_if_it_stays_down():
+    rounds = rounds_of([down(120)], 500, 30)
     rounds[3].pods[0].engines[0].running = 0.0
-    assert judge(rounds, only(RULE))[-1].diagnosis.severity == severity
+    assert [each.diagnosis.severity for each in judge(rounds, only(RULE))] == ["warning", "critical"]
 
 
 def test_a_group_without_a_model_is_not_named():

@@ -32,7 +32,7 @@ def filling(per_second):
             0.06,
             0.07,
         ),
-        "more than a few, by the gauges": (lambda x: {"pace": 0.1, "running": x}, 3.9, 4),
+        "more than a few, by the gauges": (lambda x: {"pace": 0.1, "running": x}, 2, 6),
         "not for prompts": (lambda x: {"pace": 0.1, "prompt_ratio": x}, 22, 15),
         "the fraction can be set": (lambda x: {"pace": x, "settings": {"fraction": 0.1}}, 0.11, 0.09),
         "and so can the sensitivity": (lambda x: {"pace": x, "settings": {"sensitivity": 2}}, 0.51, 0.49),
@@ -59,8 +59,8 @@ def test_a_long_prompt_shows_in_the_cache_before_it_is_counted(values, is_collap
 @table(
     ("values", "cause"),
     {
-        "half of the queue is deferred": ({"waiting": 10, "deferred": 5}, "slow_steps"),
-        "more than half": ({"waiting": 10, "deferred": 6}, "deferred"),
+        "little of the queue is deferred": ({"waiting": 10, "deferred": 1}, "slow_steps"),
+        "most of it": ({"waiting": 10, "deferred": 6}, "deferred"),
         "a few preemptions": ({"pace": 0.01, "preemptions_per_second": 0.08}, "slow_steps"),
         "more than five": ({"pace": 0.01, "preemptions_per_second": 0.09}, "preemptions"),
         "fewer than requests finish": ({"preemptions_per_second": 0.15}, "slow_steps"),

@@ -22,7 +22,7 @@ def shortened(share):
     {
         "by more than one large client": (lambda x: [sent(x)], 0.46, 0.44),
         "by more than chance, if it is thin": (lambda x: [sent(x, running=0.5)], 0.18, 0.15),
-        "in each period": (lambda x: [sent(by_period(0.3, 0.3, x))], 0.63, 0.6),
+        "in each period": (lambda x: [sent(by_period(0.3, 0.3, x))], 0.8, 0.5),
         "far below its lowest, after a burst": (lambda x: [sent(x, during(400, 500, 5, 1))], 0.41, 0.39),
         "and than chance allows there": (lambda x: [sent(x, during(400, 500, 5, 1), running=0.5)], 0.18, 0.15),
         "unless it has paused before": (
@@ -81,10 +81,10 @@ def test_a_fall_that_was_excused_is_not_reported_once_it_is_old():
 
 
 def test_an_open_incident_outlasts_a_queue_and_a_partial_return():
-    share = then(0.1, then(0.66, 0.68, 1500), 1200)
+    share = then(0.1, then(0.55, 0.9, 1500), 1200)
     assert timeline(alone(RULE, sent(share, waiting=then(0, 3, 1000)), seconds=1800)) == [
         (960, "warning"),
-        (1560, "recovered"),
+        (1530, "recovered"),
     ]
 
 

@@ -141,11 +141,11 @@ def test_an_outage_of_everything_goes_on_unchanged(run, pause):
 @after_any_pause
 def test_the_page_of_a_pod_that_left_meanwhile_goes_on_while_its_successor_is_down(run, folder, pause):
     run(0, Finder("chat-0"), hung)
-    assert outline(run(120 + pause, Finder("chat-1"), down)) == [
-        ("target_down", "chat", "critical"),
-        ("engine_stall", "chat", "superseded"),
-    ]
+    assert run(120 + pause, Finder("chat-1"), down) == []
     (group,) = watch.decode(folder.read("detectors")).groups
+    assert [(track.rule, said.severity) for track, said in group.incidents.announced()] == [
+        ("engine_stall", "critical")
+    ]
     assert (group.window.group.model, list(group.window.pods)) == ("chat", ["chat-1"])
 
 

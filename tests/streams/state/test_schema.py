@@ -26,7 +26,7 @@ VERSION_1, VERSION_2 = (DATA / "formats" / f"upgrade-v{version}" for version in 
 
 def pairs(stored, live):
     """Each record of the schema with the class that it stores."""
-    if stored is live:  # The samples' own format.
+    if stored is live or live is None:  # The samples' own format, or what only the stored form has.
         return
     if inspect.isclass(stored) and issubclass(stored, msgspec.Struct) and stored not in MODELS:
         yield stored, live
