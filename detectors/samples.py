@@ -23,6 +23,7 @@ MAX_PROBES_PER_POD = 8
 MAX_CLUSTER_ENTRIES = 300
 INFRASTRUCTURE = "infrastructure"
 ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
+MAX_STATUS = 999
 _GATEWAY_STATUSES = (502, 503, 504)  # What a proxy answers, or a server that is still loading.
 MAX_TIME_MS = 200_000_000_000_000  # Later times have no four-digit year.
 
@@ -87,7 +88,7 @@ class Problem:
     kind: ProblemKind
     detail: Text
     # The status of an `http_error`.
-    status: Annotated[int, Meta(ge=0, le=999)] | None = None
+    status: Annotated[int, Meta(ge=0, le=MAX_STATUS)] | None = None
 
     def __post_init__(self) -> None:
         # Recordings and records that have no status give it only in their text.

@@ -1,5 +1,6 @@
 """Why a status without incidents may not be read as health. Every screen, the API and the gates ask here."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from detectors.figures import Capacity
@@ -35,15 +36,18 @@ def why_unjudged(status: Status) -> Unjudged | None:
     return None
 
 
-def status_or_failure(group: GroupDetector, settings: Settings) -> Status:
-    """For a view, which an error in what it shows must not end."""
+def status_or_failure(
+    group: GroupDetector, settings: Settings, on_error: Callable[[Exception], None] = lambda _: None
+) -> Status:
+    """An error in the status must end neither a view nor the detection."""
     try:
         return status_of(group, settings)
     except Exception as error:
-        return failed_status(group, settings, error)
+        on_error(error)
+        return _failed_status(group, settings, error)
 
 
-def failed_status(group: GroupDetector, settings: Settings, error: Exception) -> Status:
+def _failed_status(group: GroupDetector, settings: Settings, error: Exception) -> Status:
     """Stands in for a status that raised, so that the group neither vanishes nor keeps its old figures."""
     window, reason = group.window, f"working out its status raised {type(error).__name__}"
     return Status(

@@ -3,15 +3,22 @@
 import base64
 import json
 import lzma
+import shutil
+from contextlib import closing
 from functools import cache
 
 import pytest
 
 from inferwatch.config import load_config
+from streams.assembler import Assembler
 from streams.detect import checkpoints
 from streams.detect.partition import Context, Partition
 from streams.kafka.log_reader import Stored
 from streams.kafka.settings import KafkaSettings
+from streams.notify.silences import FolderSilences
+from streams.state import watch
+from streams.state.checkpoint import Checkpoint, Position
+from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
 from tests.truth import DATA
 
@@ -59,7 +66,8 @@ def test_going_on_gives_the_findings_of_an_unbroken_run(folder):
     for event, other in zip(events, expected, strict=True):
         # An incident that was open keeps the words that its release gave it.
         worded = ("summary", "evidence", "likely_causes", "recommendations") if event["data"]["resolution"] else ()
-        assert event | {"data": event["data"] | {key: other["data"][key] for key in worded}} == other
+        # It also stays a fault of its own.
+        assert event | {"data": event["data"] | {key: other["data"][key] for key in (*worded, "fault_id")}} == other
 
 
 @pytest.mark.slow
@@ -72,3 +80,14 @@ def test_every_incident_that_the_release_found_is_found_and_ended(folder):
     released = [json.loads(line) for line in lines_of(folder / "findings.jsonl.xz")]
     start = next(number for number, event in enumerate(released) if event["id"] == events[0]["id"])
     assert outline(events) == outline(released[start:])
+
+
+@pytest.mark.slow
+def test_the_state_folder_of_the_last_release_goes_on_as_its_checkpoint_does(tmp_path):
+    source = DATA / "formats" / "upgrade-v2-every-rule"
+    offset, expected = resumed(source)
+    with closing(StateFolder(shutil.copytree(source / "state", tmp_path / "state"))) as folder:
+        state, silences = watch.decode(folder.read("detectors")), FolderSilences(folder).listed()
+    saved = Checkpoint(Position(0, offset), "topic-id", "", None, Assembler(), state.groups, state.open_events)
+    assert events_of(partition_for(source, saved), lines_of(source / "samples.jsonl.xz")) == expected
+    assert (len(state.open_events) > 50, len(silences)) == (True, 2)

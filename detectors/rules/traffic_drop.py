@@ -144,7 +144,7 @@ def _pods_are_fine(window: Window) -> bool:
     pods = [
         pod
         for pod in window.expected
-        if pod.has_answered
+        if (pod.has_answered or (pod.problem and pod.problem.is_server_up))
         and not pod.terminating
         # After that, routers have moved a dead pod's share to the others.
         and window.now_ms - (pod.failing_since_ms or window.now_ms) < REACTION_MS

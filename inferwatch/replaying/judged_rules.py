@@ -45,7 +45,7 @@ _PARTS = (
         "kv_pressure",
         "unless the cache stays full or leaks",
         "no pod has given a count of preemptions",
-        lambda pod: any("preemptions" in engine.counters for engine in pod.engines.values()),
+        lambda pod: any(engine.preemptions is not None for engine in pod.engines.values()),
     ),
 )
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from detectors import phrases
+from detectors.errors import message_of
 from detectors.fleet import Fleet
 from detectors.group import GroupDetector
 from detectors.incidents.findings import Finding, rfc3339
@@ -151,13 +152,19 @@ class Replay:
 
     def statuses(self, blind_rules: Mapping[str, str] | None = None) -> list[Status]:
         """As things stand after the findings that have been taken. `blind_rules` is that of the files' `Provenance`."""
-        fleets = self._fleets.values()
-        found = [status_or_failure(group, fleet.settings) for fleet in fleets for group in fleet.groups.values()]
+        found = [
+            status_or_failure(group, fleet.settings, partial(self._note_error, "status"))
+            for fleet in self._fleets.values()
+            for group in fleet.groups.values()
+        ]
         for status in found:
             for name, reason in (blind_rules or {}).items():
                 if status.rules[name].state not in ("firing", "disabled"):
                     status.rules[name] = RuleStatus("no_data", reason, None, [])
         return found
+
+    def _note_error(self, step: str, error: Exception) -> None:
+        self.errors.setdefault(step, message_of(error))
 
     def _count(self, round_: Round, fleet: Fleet) -> None:
         self.first_ms = round_.time_ms if self.first_ms is None else self.first_ms

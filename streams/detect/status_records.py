@@ -6,8 +6,7 @@ import orjson
 
 from detectors.fleet import Fleet
 from detectors.samples import GroupKey
-from detectors.status import status_of
-from detectors.unjudged import failed_status
+from detectors.unjudged import status_or_failure
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -28,15 +27,13 @@ class StatusRecords:
         records: dict[bytes, bytes | None] = {}
         before, self._written = self._written, {}
         for group in fleet.groups.values():
-            try:
-                status = status_of(group, fleet.settings)
-                records[status.id.encode()] = orjson.dumps(status)
-            except Exception as error:  # Detection matters more than its explanation.
-                status = failed_status(group, fleet.settings, error)
-                records[status.id.encode()] = orjson.dumps(status)
-                self._telemetry.rule_failures.labels("status").inc()
-                if not self._has_failed:
-                    log.exception("the status of %s failed; the rest goes on", group.window.group)
-                self._has_failed = True
+            status = status_or_failure(group, fleet.settings, self._note_failure)
+            records[status.id.encode()] = orjson.dumps(status)
             self._written[status.id.encode()] = group.window.group
         return records | dict.fromkeys(before.keys() - records.keys())
+
+    def _note_failure(self, error: Exception) -> None:
+        self._telemetry.rule_failures.labels("status").inc()
+        if not self._has_failed:
+            log.error("the status of a group failed; the rest goes on", exc_info=error)
+        self._has_failed = True

@@ -2,7 +2,7 @@
 
 import re
 
-from detectors.samples import MAX_TEXT_LENGTH, Problem, ProblemKind
+from detectors.samples import MAX_STATUS, MAX_TEXT_LENGTH, Problem, ProblemKind
 
 _HINTS = {401: "; check the credentials", 403: "; check the credentials", 404: "; check the path"}
 _KINDS: tuple[tuple[ProblemKind, re.Pattern[str]], ...] = (
@@ -14,7 +14,9 @@ _KINDS: tuple[tuple[ProblemKind, re.Pattern[str]], ...] = (
 
 
 def status_problem(status: int) -> Problem:
-    return Problem("http_error", f"HTTP {status}{_HINTS.get(status, '')}")
+    return Problem(
+        "http_error", f"HTTP {status}{_HINTS.get(status, '')}", status if 0 <= status <= MAX_STATUS else None
+    )
 
 
 def described_problem(error: str) -> Problem:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from detectors import phrases
 from detectors.diagnosis import probes
+from detectors.diagnosis.engine_state import yields_nothing
 from detectors.errors import describe_failures
 from detectors.fleet import Fleet
 from detectors.incidents.findings import Finding
@@ -107,7 +108,7 @@ def _suspicions(fleet: Fleet) -> Iterator[str]:
             yield f"{pod.name} has stopped answering"
         elif pod.is_unready and not pod.problem:
             yield f"{pod.name} is unready"
-        elif any(engine.flat_readings > 1 and not engine.has_answered_probe for engine in pod.engines.values()):
+        elif any(map(yields_nothing, pod.engines.values())):
             yield f"{pod.name} has work and has yielded nothing lately"
         elif (probed := probes.standing([pod])) and probed.state == "pending":
             yield probed.reason
