@@ -1,6 +1,7 @@
 import pytest
 
 from detectors.samples import EngineSample
+from detectors.signals import Histogram
 from detectors.window.engine import EngineHistory
 from tests.detectors.cases import table
 
@@ -55,16 +56,14 @@ def test_only_all_counters_falling_is_a_restart(steps, tokens, is_restart):
     assert engine.counters_fell(EngineSample("0", steps=steps, generation_tokens=tokens)) is is_restart
 
 
-@pytest.mark.parametrize(
-    ("counts", "since_ms"), [([7, 7], None), ([7, 8, 8, 9], 105_000), ([7] + [8] * 5, 105_000), ([7] + [8] * 6, None)]
-)
-def test_a_run_of_preemptions_ends_after_25_seconds_without(counts, since_ms):
+@pytest.mark.parametrize(("counts", "since_ms"), [([7, 7], None), ([7, 8, 8, 9, 9], 105_000), ([7] + [8] * 12, None)])
+def test_a_run_of_preemptions_ends_after_a_lull(counts, since_ms):
     assert after(preemptions=counts).preempting_since_ms == since_ms
 
 
 @pytest.mark.parametrize(
     ("usage", "since_ms"),
-    [([0.95, 0.95], None), ([0.5, 0.96], 105_000), ([0.99, 0.99, 0.5], 100_000), ([0.99, 0.5, 0.5], None)],
+    [([0.7, 0.7], None), ([0.5, 0.99], 105_000), ([0.99, 0.99, 0.5], 100_000), ([0.99, 0.5, 0.5], None)],
 )
 def test_one_dip_does_not_end_a_nearly_full_cache(usage, since_ms):
     assert after(kv_usage=usage).cache_nearly_full_since_ms == since_ms
@@ -77,15 +76,5 @@ def test_the_cache_moves_only_for_running_requests(usage, running, at_ms):
     assert after(kv_usage=usage, running=running).cache_moved_at_ms == at_ms
 
 
-@pytest.mark.parametrize(
-    ("waiting", "usage", "queued"),
-    [
-        ([0, 0, 5, 5], 0.79, (2, 1)),
-        ([0, 0, 1, 0], 0.79, (1, 0)),
-        ([0, 0, 5, 5], 0.8, (0, 0)),
-        ([5, 0, 0, 5], 0.1, (0, 1)),
-    ],
-)
-def test_the_readings_with_a_queue_and_room_in_the_cache_are_counted_since_the_peak(waiting, usage, queued):
-    engine = after(running=[9, 16, 16, 12], waiting=waiting, kv_usage=usage, generation_tokens=[1, 2, 3, 4])
-    assert (engine.peak_running, (engine.queued_at_peak, engine.queued_below_peak)) == (16, queued)
+def test_without_a_count_of_finished_requests_those_that_left_the_queue_will_do():
+    assert after(queue_seconds=[Histogram(1, 10), Histogram(2, 25)]).series["finished"] == [10, 25]

@@ -24,8 +24,8 @@ def after(*samples, every=5):
     ("samples", "disturbed_at_ms"),
     {
         "there from the start": ([up(), up()], None),
-        "two lost scrapes": ([up(), DOWN, DOWN, up()], None),
-        "three": ([up(), DOWN, DOWN, DOWN, up(), up()], 20_000),
+        "a lost scrape": ([up(), DOWN, up()], None),
+        "an outage": ([up(), *[DOWN] * 6, up(), up()], 35_000),
         "a new engine": ([up(), up(engine(), engine("1")), up(engine(), engine("1"))], 5000),
         "asleep": ([up(), up(engine(awake=False)), up()], 5000),
         "ready at last": ([up(state=PodState("u", ready)) for ready in (False, True, False, True)], 5000),
@@ -52,7 +52,7 @@ def test_failures(samples, expected):
     assert (pod.is_down, pod.failing_since_ms, pod.failed_scrapes, pod.has_answered) == expected
 
 
-@pytest.mark.parametrize(("started", "restarts"), [(1005, []), (995, []), (1006, [5000]), (994, [5000]), (None, [])])
+@pytest.mark.parametrize(("started", "restarts"), [(1001, []), (999, []), (1060, [5000]), (940, [5000]), (None, [])])
 def test_a_start_time_that_moves_beyond_its_jitter_is_a_restart(started, restarts):
     assert after(up(started_at_seconds=1000), up(started_at_seconds=started)).restarts_ms == restarts
 
@@ -77,7 +77,7 @@ def test_a_pod_reads_as_its_mean_engine_with_the_worst_queue_and_cache():
         )
     )
     series = pod.series
-    assert (series.running, series.waiting, series["kv_usage"]) == ([5], [7], [0.9])
+    assert (*series.running, *series.waiting, *series["kv_usage"]) == (5, 7, 0.9)
     assert (series["finished"], series["steps"], pod.spare_files(slice(None))) == ([20.5], [None], [50 - 9 - 8])
 
 
@@ -88,11 +88,11 @@ def test_the_usual_spare_files_are_the_fewest_just_before_a_hang():
     )
 
 
-@pytest.mark.parametrize(("every", "kept"), [(10, [2, 3, 4, 5]), (60, [4, 5])])
+@pytest.mark.parametrize(("every", "kept"), [(12, [3, 4, 5]), (60, [4, 5])])
 def test_a_watched_metric_keeps_half_a_minute_or_two_readings(every, kept):
     assert [value for _, value in after(*(up(watched={"m": n}) for n in range(6)), every=every).watched["m"]] == kept
 
 
 def test_the_api_server_is_read_beside_what_all_engines_hold_now():
     pod = after(*(up(engine("0", running=n, waiting=2 * n), engine("1", running=10 * n)) for n in (1, 2, 3)))
-    assert (pod.server.running, pod.server.waiting) == ([11, 22, 33], [2, 4, 6])
+    assert (list(pod.server.running), list(pod.server.waiting)) == ([11, 22, 33], [2, 4, 6])

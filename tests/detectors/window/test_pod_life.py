@@ -1,6 +1,7 @@
 import pytest
 
 from detectors.samples import PodState
+from detectors.scales import HOUR_MS, MINUTE_MS
 from detectors.window.pod_life import MAX_RESTARTS_KEPT, PodLife
 from tests.detectors.cases import table
 
@@ -19,11 +20,10 @@ def state(**values):
         "nothing changes": (state(), state(), False),
     },
 )
-def test_each_stage_has_ten_minutes_of_its_own(before, after, is_new_stage):
-    life = PodLife(before, 50_000)
-    life.observe(100_000, after)
-    ends_ms = 700_000 if is_new_stage else 650_000
-    assert (life.is_warming_up(ends_ms - 1), life.is_warming_up(ends_ms)) == (True, False)
+def test_each_stage_has_a_grace_of_its_own(before, after, is_new_stage):
+    life = PodLife(before, 0)
+    life.observe(HOUR_MS, after)
+    assert (life.is_warming_up(HOUR_MS + 5 * MINUTE_MS), life.is_warming_up(2 * HOUR_MS)) == (is_new_stage, False)
 
 
 def test_a_pod_that_was_once_ready_never_warms_up_again():

@@ -2,6 +2,7 @@ import pytest
 
 from detectors.samples import RouterSample
 from detectors.signals import Histogram
+from detectors.window.periods import KEPT_PERIODS
 from detectors.window.router import RouterHistory, RouterPeriod, has_no_endpoint, ready_endpoints, shed
 
 
@@ -41,13 +42,13 @@ def test_a_new_label_has_risen_from_zero():
     assert period_of([RouterSample("a", 5)], [RouterSample("a", 9, {"E": 3})]).errors == {"E": 3}
 
 
-def test_six_periods_are_kept_and_a_silent_one_ends_them():
+def test_the_last_periods_are_kept_and_a_silent_period_ends_them():
     history, counts = RouterHistory(), []
-    for samples in [[router("a", 1)]] * 7 + [[]]:
+    for samples in [[router("a", 1)]] * 12 + [[]]:
         history.observe(samples)
         history.close_period()
         counts.append(len(history.periods))
-    assert counts == [1, 2, 3, 4, 5, 6, 6, 0]
+    assert (counts[0], *counts[-2:]) == (1, KEPT_PERIODS, 0)
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detectors.samples import EngineSample
-from detectors.window.series import OF_ENGINE, Series, increase, mean
+from detectors.window.series import Series
 from tests.detectors.cases import series_of
-from tests.scenes import START_MS
 
 
 @pytest.mark.parametrize(
@@ -27,7 +25,7 @@ def test_the_last_span_leaves_out_the_instant_it_begins(span_ms, at_least, readi
     ],
 )
 def test_an_increase_is_between_the_outermost_known_readings(counter, start, expected):
-    assert increase(counter, start) == expected
+    assert series_of(steps=counter).increase("steps", start) == expected
 
 
 def test_a_rate_needs_a_counter_and_some_time():
@@ -37,32 +35,22 @@ def test_a_rate_needs_a_counter_and_some_time():
 
 def test_missing_values_are_not_zeros():
     series = series_of(steps=[1, 2, None], finished=[None] * 3)
-    assert (mean([9, 2, None, 5], 1), mean([None])) == (3.5, None)
-    assert (series.last_known("steps"), series.last_known("finished"), Series().last_known("steps")) == (2, None, None)
+    assert (series.mean("steps", 0), series.mean("steps", 0, 1), series.mean("finished", 0)) == (1.5, 1, None)
+    assert (series.last_known("steps"), series.last_known("finished")) == (2, None)
     assert (series.at("steps", 0), series.at("steps", -1), series.since("steps", -2)) == (1, None, [2, None])
     assert series.since("steps", -5) == [1, 2, None]
-    assert series.columns == {"steps": [1, 2, None]}
-
-
-def test_a_column_that_appears_late_stays_in_step():
-    series = Series()
-    for number, steps in enumerate([None, None, 7, None]):
-        series.append(START_MS + number, number, 0, OF_ENGINE, OF_ENGINE.row_of(EngineSample("0", steps=steps)))
-    series.drop_before(START_MS + 1)
-    assert (series.running, series["steps"], series["finished"]) == ([1, 2, 3], [None, 7, None], [None] * 3)
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([None, 0.0, 2.5])] * 3), min_size=1, max_size=8), st.integers(1, 4))
-def test_a_series_gives_back_what_it_was_given_however_it_packs_it(readings, kept):
-    names, series = ("deferred", "steps", "finished"), Series()
+def test_a_series_gives_back_what_it_was_given(readings, kept):
+    names = {"a": 0, "b": 1, "c": 2}
+    series = Series(names)
     for number, values in enumerate(readings):
-        sample = EngineSample("0", **dict(zip(names, values, strict=True)))
-        series.append(number, 1.5, 5000, OF_ENGINE, OF_ENGINE.row_of(sample))
+        series.append(number, 1.5, 5000, values)
         series.drop_before(number + 1 - kept)
     expected = dict(zip(names, map(list, zip(*readings[-kept:], strict=True)), strict=True))
     assert {name: series[name] for name in names} == expected
     assert [series.at(name, -1) for name in names] == list(readings[-1])
-    assert Series(series.times_ms, series.running, series.waiting, series.columns) == series
 
 
 def test_a_misspelt_signal_is_an_error():

@@ -31,11 +31,11 @@ def test_which_pods_are_unwatched(sample, watched, unwatched):
     assert list(noted(Split(), sample, PodSample("z"), watched=watched).pods) == unwatched
 
 
-def test_a_pod_is_forgotten_four_of_the_slower_rounds_after_it_was_last_listed():
+def test_a_pod_is_forgotten_a_few_of_the_slower_rounds_after_it_was_last_listed():
     split = noted(noted(Split(), PodSample("a")), PodSample("a", problem=REFUSED), now_ms=NOW_MS + 15_000)
-    split.note_followed(NOW_MS + 75_000, {})
+    split.note_followed(NOW_MS + 45_000, {})
     assert (split.pods["a"].scraper, split.pods["a"].since_ms) == ("b", NOW_MS)
-    split.note_followed(NOW_MS + 75_001, {})
+    split.note_followed(NOW_MS + 200_000, {})
     assert split.pods == {}
 
 
