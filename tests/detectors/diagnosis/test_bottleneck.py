@@ -1,12 +1,12 @@
-"""Twenty readings 5 s apart, of an engine with a queue of 50. The last 18 are judged."""
+"""Twenty readings 5 s apart, of an engine with a queue of 50 that once ran 100 requests."""
 
 import pytest
-from detectors.analysis.bottleneck import Bottleneck, find_bottleneck
 
+from detectors.diagnosis.bottleneck import Admission, find_bottleneck
 from detectors.window.engine import EngineHistory
 from tests.detectors.cases import series_of, table
 
-CAP, FULL = "concurrency_cap", {"kv_usage": 0.92}
+CAP, FULL = "concurrency_cap", 0.99
 
 
 def engine(running=50, peak=100, batch=None, prompt_share=0.5, preempted=0, **columns):
@@ -26,128 +26,58 @@ def hits(count, level=100, otherwise=50):
     return [otherwise] * (20 - count) + [level] * count
 
 
-def last(count):
-    """A queue that is only this many readings old."""
-    return hits(count, 50, 0)
-
-
 @table(
-    ("values", "one", "other"),
+    ("seen", "bottleneck"),
     {
-        "near the peak in two readings of five": (lambda x: {"running": hits(x, 94)}, (7, "unknown"), (8, CAP)),
-        "how near": (lambda x: {"running": x}, (92, "unknown"), (94, CAP)),
-        "tokens per step confirm two hits": (
-            lambda x: {"running": hits(2), "batch": x},
-            (98.9, "unknown"),
-            (99.1, CAP),
+        "mostly near its peak": (engine(hits(14, 99)), CAP),
+        "seldom near it": (engine(hits(3)), "unknown"),
+        "seldom, but the tokens in a step equal the peak": (engine(hits(2), batch=100), CAP),
+        "more tokens than that are speculation": (engine(hits(2), batch=150), "unknown"),
+        "it has never run anything": (engine(0, peak=0), "unknown"),
+        "prompts take most tokens": (engine(prompt_share=0.93), "prefill"),
+        "near the peak is then not enough": (engine(98, prompt_share=0.93), "prefill"),
+        "exactly at the peak is": (engine(100, prompt_share=0.93), CAP),
+        "but not in two readings": (engine(100, prompt_share=0.93, waiting=hits(2, 50, 0)), "prefill"),
+        "prompts dominate, and most requests decode": (engine(100, prompt_share=0.99, batch=97), CAP),
+        "prompts dominate, and most requests prefill": (engine(100, prompt_share=0.99, batch=30), "prefill"),
+        "one long prompt at a time is no cap": (engine(1, peak=1, batch=1, prompt_share=0.99), "prefill"),
+        "a full cache": (engine(kv_usage=FULL), "kv_cache"),
+        "a cache that was full once": (engine(kv_usage=hits(1, FULL, 0.4)), "unknown"),
+        "preemptions in a cache that reads less than full": (
+            engine(kv_usage=hits(3, 0.88, 0.6), preempted=30),
+            "kv_cache",
         ),
-        "and one, if they match closely": (lambda x: {"running": hits(1), "batch": x}, (99.7, "unknown"), (99.9, CAP)),
-        "more than the peak are speculation": (lambda x: {"batch": x}, (100.2, "unknown"), (100.05, CAP)),
-        "an engine that never ran anything": (lambda x: {"running": x, "peak": x}, (0, "unknown"), (1, CAP)),
-        "prompts take most tokens": (lambda x: {"prompt_share": x}, (0.79, "unknown"), (0.81, "prefill")),
-        "near the peak is then not enough": (
-            lambda x: {"running": 95, "prompt_share": x},
-            (0.79, CAP),
-            (0.81, "prefill"),
-        ),
-        "it takes exact hits": (lambda x: {"running": hits(x), "prompt_share": 0.9}, (7, "prefill"), (8, CAP)),
-        "three at least": (
-            lambda x: {"running": hits(x), "prompt_share": 0.9, "waiting": last(4)},
-            (2, "prefill"),
-            (3, CAP),
-        ),
-        "more where prompts dominate": (
-            lambda x: {"running": hits(8), "prompt_share": x},
-            (0.94, CAP),
-            (0.96, "prefill"),
-        ),
-        "three in four": (lambda x: {"running": hits(x), "prompt_share": 0.99}, (13, "prefill"), (14, CAP)),
-        "or half": (lambda x: {"running": hits(x), "prompt_share": 0.99, "batch": 90}, (8, "prefill"), (9, CAP)),
-        "with a batch nearly full": (
-            lambda x: {"running": 100, "prompt_share": 0.99, "batch": x},
-            (84, "prefill"),
-            (86, CAP),
-        ),
-        "two prompts at once are no cap": (
-            lambda x: {"running": x, "peak": x, "prompt_share": 0.99},
-            (2, "prefill"),
-            (3, CAP),
-        ),
-        "nor is a batch of one": (
-            lambda x: {"running": x, "peak": x, "batch": x, "prompt_share": 0.99},
-            (1, "prefill"),
-            (2, CAP),
-        ),
-        "a cache that peaks": (lambda x: {"kv_usage": hits(1, x, 0.8)}, (0.89, "unknown"), (0.9, "kv_cache")),
-        "and is mostly full": (lambda x: {"kv_usage": hits(1, 0.9, x)}, (0.73, "unknown"), (0.75, "kv_cache")),
-        "or preempts every 15 s": (lambda x: {"kv_usage": 0.7, "preempted": x}, (5, "unknown"), (6, "kv_cache")),
-        "twice at least": (
-            lambda x: {"kv_usage": None, "preempted": x, "waiting": last(3)},
-            (1, "unknown"),
-            (2, "kv_cache"),
-        ),
-        "while fairly full": (lambda x: {"kv_usage": x, "preempted": 50}, (0.69, "unknown"), (0.7, "kv_cache")),
-        "no room for one more large request": (
-            lambda x: {"running": 3, "kv_usage": x},
-            (0.71, "unknown"),
-            (0.72, "kv_cache"),
-        ),
-        "full and at the cap": (lambda x: {"running": hits(x), **FULL}, (8, "kv_cache"), (9, "capacity")),
-        "in three readings": (
-            lambda x: {"running": hits(x), "waiting": last(4), **FULL},
-            (2, "kv_cache"),
-            (3, "capacity"),
-        ),
-        "while preempting": (
-            lambda x: {"running": hits(x), "preempted": 50, **FULL},
-            (13, "kv_cache"),
-            (14, "capacity"),
-        ),
-        "in six readings": (
-            lambda x: {"running": 100, "preempted": 9, "waiting": last(x), **FULL},
-            (5, "kv_cache"),
-            (6, "capacity"),
-        ),
-        "mostly deferred": (lambda x: {"deferred": x}, (25, "unknown"), (26, "deferred")),
-        "unless a cap holds them": (
-            lambda x: {"deferred": 50, "running": x, "peak": x, "batch": x, "prompt_share": 0.96},
-            (2, "deferred"),
-            (3, CAP),
-        ),
-        "as even a cap of two does, unless prompts dominate": (
-            lambda x: {"deferred": 50, "running": 2, "peak": 2, "batch": 2, "prompt_share": x},
-            (0.96, "deferred"),
-            (0.94, CAP),
-        ),
-        "a cache that they fill themselves is no limit, until it preempts": (
-            lambda x: {"deferred": 50, "running": 100, "preempted": x} | FULL,
-            (0, CAP),
-            (9, "capacity"),
-        ),
-        "at its usual pace": (
-            lambda x: {"deferred": 50, "running": 100, "generation_tokens": [0, 0, *(x + 100 * n for n in range(18))]},
-            (700, "deferred"),
-            (650, CAP),
-        ),
+        "preemptions in a cache with room": (engine(kv_usage=0.4, preempted=30), "unknown"),
+        "preemptions, and no cache gauge": (engine(kv_usage=None, preempted=30), "kv_cache"),
+        "a stray preemption": (engine(kv_usage=None, preempted=1), "unknown"),
+        "no room for one more large request": (engine(2, kv_usage=0.75), "kv_cache"),
+        "full and at the cap": (engine(hits(12), kv_usage=FULL), "capacity"),
+        "preemptions call for more proof of a cap": (engine(hits(10), kv_usage=FULL, preempted=30), "kv_cache"),
+        "always at the cap, and preempting": (engine(100, kv_usage=FULL, preempted=30), "capacity"),
+        "mostly deferred": (engine(deferred=40), "deferred"),
+        "a few are deferred": (engine(deferred=3), "unknown"),
+        "deferred requests wait for a slot, and fill the cache": (engine(100, deferred=50, kv_usage=FULL), CAP),
+        "until it preempts": (engine(100, deferred=50, kv_usage=FULL, preempted=30), "capacity"),
+        "deferred at the cap, with no tokens": (engine(100, deferred=50, generation_tokens=5), "deferred"),
     },
 )
-def test_where_the_cause_changes(values, one, other):
-    assert [(x, find_bottleneck(engine(**values(x)), None).cause) for x, _ in (one, other)] == [one, other]
+def test_what_limits_admission(seen, bottleneck):
+    assert find_bottleneck(seen, None).bottleneck == bottleneck
 
 
-@pytest.mark.parametrize(("running", "cause"), [(hits(8, 61), CAP), (hits(7, 61), "unknown"), (60, "unknown")])
-def test_a_stated_cap_needs_no_inference(running, cause):
+@pytest.mark.parametrize(("running", "bottleneck"), [(hits(14, 64, 58), CAP), (40, "unknown")])
+def test_a_stated_cap_needs_no_inference(running, bottleneck):
     found = find_bottleneck(engine(running), 64)
-    assert (found.cause, found.cap) == (cause, 64)
+    assert (found.bottleneck, found.cap) == (bottleneck, 64)
 
 
-@pytest.mark.parametrize(("reading", "cause"), [(2, "unknown"), (3, "prefill")])
-def test_one_long_prompt_shows_only_in_the_cache(reading, cause):
+@pytest.mark.parametrize(("reading", "bottleneck"), [(0, "unknown"), (18, "prefill")])
+def test_one_long_prompt_shows_only_in_the_cache(reading, bottleneck):
     prefilling = engine(generation_tokens=5, prompt_tokens=5)
     prefilling.cache_moved_at_ms = prefilling.series.times_ms[reading]
-    assert find_bottleneck(prefilling, None).cause == cause
+    assert find_bottleneck(prefilling, None).bottleneck == bottleneck
 
 
 def test_the_figures_are_of_the_time_since_the_queue_began():
-    found = find_bottleneck(engine(hits(2, 20, 10), prompt_share=0.75, preempted=1, waiting=last(4), deferred=10), None)
-    assert found == Bottleneck("unknown", 15, None, 0.3, 1, 0.75, 0.2, is_cap_binding=False)
+    seen = engine(hits(2, 20, 10), preempted=1, waiting=hits(4, 50, 0), deferred=5)
+    assert find_bottleneck(seen, None) == Admission("unknown", 15, None, 0.3, 1, 0.5, 0.1)

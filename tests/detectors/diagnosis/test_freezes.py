@@ -1,65 +1,67 @@
 import pytest
-from detectors.analysis.freezes import Freeze, are_over, is_frozen_batch, recent, recurring
 
+from detectors.diagnosis.freezes import note_freeze, recurring_freezes
 from detectors.window.engine import EngineHistory
-from tests.detectors.cases import series_of, table
-from tests.scenes import START_MS
+from detectors.window.pod import PodHistory
+from tests.detectors.cases import table, then
+from tests.detectors.diagnosis.watching import history
+from tests.scenes import START_MS, pod
 
 
-def ms(second):
-    return START_MS + second * 1000
-
-
-def freezes(spans):
-    return [Freeze(*(ms(int(second)) for second in span.split("-"))) for span in spans.split()]
-
-
-@table(
-    ("spans", "is_open", "count"),
-    {
-        "two short ones": ("0-5 100-105", False, 0),
-        "three within ten minutes": ("0-5 100-105 605-610", False, 3),
-        "within more": ("0-5 100-105 606-610", False, 0),
-        "two stalls within fifteen": ("0-20 920-940", False, 2),
-        "within more than that": ("0-20 921-941", False, 0),
-        "a stall and a freeze": ("0-20 100-119", False, 0),
-        "any goes on with an open incident": ("0-5 800-805", True, 2),
-    },
-)
-def test_which_freezes_are_a_pattern(spans, is_open, count):
-    assert len(recurring(freezes(spans), 20_000, is_open)) == count
-
-
-@pytest.mark.parametrize(
-    ("spans", "over_at"), [("0-10", 100), ("0-10 20-30", 120), ("0-10 110-120 130-140", 340), ("0-10 700-710", 1610)]
-)
-def test_they_are_over_after_twice_the_longest_pause_within_bounds(spans, over_at):
-    assert (are_over(freezes(spans), ms(over_at) - 1), are_over(freezes(spans), ms(over_at))) == (False, True)
-
-
-@pytest.mark.parametrize(("now", "restarted", "count"), [(1809, None, 2), (1810, None, 1), (200, 50, 1)])
-def test_they_are_forgotten_after_half_an_hour_or_a_restart(now, restarted, count):
-    assert len(recent(freezes("0-10 100-110"), ms(now), restarted and ms(restarted))) == count
+def recurring(spans, now, is_open=False):
+    """Returns the number of freezes in the pattern, and of those that are remembered. A stall takes 20 s."""
+    freezes = [tuple(1000 * int(second) for second in span.split("-")) for span in spans.split()]
+    engine = EngineHistory(1000 * now, freezes=freezes)
+    return len(recurring_freezes(PodHistory("a", 0, 0), engine, 20_000, is_open)), len(engine.freezes)
 
 
 @table(
-    ("values", "moved_at", "expected"),
+    ("spans", "now", "is_open", "count"),
     {
-        "a decoding batch": ({}, 45, True),
-        "one request": ({"running": 1}, None, False),
-        "the cache moves": ({}, 50, False),
-        "four tokens for each request": ({"finished": [0] * 9 + [250] * 3}, None, False),
-        "more": ({"finished": [0] * 9 + [249] * 3}, None, True),
-        "it last decoded two readings before": ({"generation_tokens": [0] * 8 + [99] * 4}, None, True),
-        "longer before": ({"generation_tokens": [0] * 7 + [99] * 5}, None, False),
-        "ten steps before": ({"steps": [0] * 9 + [10] * 3}, None, True),
-        "nine, so it is merely slow": ({"steps": [0] * 9 + [9] * 3}, None, False),
-        "as its tokens show too": ({"running": 101}, None, False),
-        "ten for each request": ({"running": 100}, None, True),
-        "only steps are counted": ({"generation_tokens": None, "steps": [0] * 9 + [10] * 3}, None, True),
-        "nothing is": ({"generation_tokens": None}, None, False),
+        "two short freezes": ("0-5 100-105", 110, False, 0),
+        "three within minutes": ("0-5 100-105 300-305", 310, False, 3),
+        "three that are far apart": ("0-5 500-505 1000-1005", 1010, False, 0),
+        "two stalls": ("0-30 600-630", 640, False, 2),
+        "two stalls that are far apart": ("0-30 1400-1430", 1440, False, 0),
+        "a stall and a freeze": ("0-30 100-105", 110, False, 0),
+        "any freeze goes on with an open incident": ("0-5 600-605", 610, True, 2),
+        "quick freezes are soon over": ("0-5 20-25 40-45", 200, True, 0),
+        "but not at once": ("0-5 20-25 40-45", 100, True, 3),
+        "rarer freezes take longer to be over": ("0-5 200-205 400-405", 650, True, 3),
+        "and are over in the end": ("0-5 200-205 400-405", 1000, True, 0),
     },
 )
-def test_whether_no_progress_since_second_45_is_a_freeze(values, moved_at, expected):
-    series = series_of(12, **{"running": 2, "generation_tokens": [0] * 9 + [1000] * 3} | values)
-    assert is_frozen_batch(EngineHistory(0, series, cache_moved_at_ms=moved_at and ms(moved_at)), ms(45)) is expected
+def test_which_freezes_are_a_pattern(spans, now, is_open, count):
+    assert recurring(spans, now, is_open)[0] == count
+
+
+def test_old_freezes_are_forgotten():
+    assert recurring("0-10 3000-3010", 3600) == (0, 1)
+
+
+def noted(one, is_stall=False):
+    seen = history(one, 55)
+    for _ in range(2):
+        note_freeze(seen, seen.engines["0"], is_stall)
+    return seen.engines["0"].freezes
+
+
+@table(
+    ("values", "is_freeze"),
+    {
+        "a decoding batch": ({}, True),
+        "the cache moves, as in a prefill": ({"cache": lambda second: second / 100}, False),
+        "one request, which may be a new long prompt": ({"running": 1}, False),
+        "one request, while other clients cannot get in": ({"running": 1, "extra_clients": then(0, 5, 50)}, True),
+        "each request yields one token": ({"answer_length": 1 / 150}, False),
+        "its steps outlast a scrape": ({"pace": then(0.005, 0, 50)}, False),
+        "it was idle before": ({"running": then(0, 8, 50)}, False),
+    },
+)
+def test_whether_ten_seconds_without_progress_are_a_freeze(values, is_freeze):
+    assert bool(noted(pod(**{"pace": then(1, 0, 50)} | values))) is is_freeze
+
+
+@pytest.mark.parametrize("running", [1, 8])
+def test_a_stall_is_always_noted_and_only_once(running):
+    assert noted(pod(running=running, pace=then(1, 0, 30)), is_stall=True) == [(START_MS + 25_000, START_MS + 55_000)]

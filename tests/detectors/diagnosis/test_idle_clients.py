@@ -1,8 +1,8 @@
 """An idle pod's open files beyond its own, and the requests that it has closed, at each scrape."""
 
 import pytest
-from detectors.analysis.pile_up import PileUp, find_pile_up
 
+from detectors.diagnosis.idle_clients import PileUp, find_pile_up
 from tests.detectors.cases import table, window_after
 from tests.scenes import START_MS, pod, rounds_of
 
@@ -19,19 +19,16 @@ def pile(files, closed=None, every=5, running=0):
 @table(
     ("arguments", "expected"),
     {
-        "five clients in three steps": (("0 1 3 5",), True),
-        "four": (("0 1 3 4",), False),
-        "in two steps": (("0 0 3 9",), False),
-        "which is enough at a long interval": (("0 0 3 9", None, 15), True),
-        "but one is not": (("0 0 0 9", None, 15), False),
-        "it has stopped growing": (("0 1 3 5 5",), False),
-        "three rises and a fall": (("0 3 6 5 9",), False),
-        "four rises and a fall": (("0 3 6 5 9 10",), True),
-        "since it was last empty": (("0 3 6 0 3 9",), False),
-        "three have given up": (("0 3 2 2", "0 0 3 3"), True),
-        "two": (("0 3 3 3", "0 0 2 2"), False),
-        "only the last two minutes count": (("0 1 2 3 4 5", None, 30), False),
-        "or three rounds": (("0 2 4 5", None, 60), True),
+        "clients keep coming": (("0 2 5 9 12",), True),
+        "only a few": (("0 1 2 3",), False),
+        "a pool opens at a stroke": (("0 0 0 30",), False),
+        "in two scrapes": (("0 0 5 12",), False),
+        "which is enough at a long interval": (("0 0 5 12", None, 30), True),
+        "it has stopped growing": (("0 2 5 9 9",), False),
+        "connections come and go": (("0 6 3 9 5 12",), False),
+        "it was empty a moment ago": (("0 3 6 9 0 12",), False),
+        "clients give up and others come": (("0 4 4 4", "0 0 4 8"), True),
+        "a pool grows over many minutes": (("0 1 2 3 4 5 6 7 8 9", None, 60), False),
     },
 )
 def test_when_a_pile_is_established(arguments, expected):
@@ -49,7 +46,7 @@ def test_files_that_opened_while_the_engine_worked_do_not_count():
 
 @pytest.mark.parametrize(
     ("files", "is_regular"),
-    [("0 1 6 12 17", True), ("0 1 6 13 18", False), ("0 1 6 11 12 12", True), ("0 1 6 11 19", False)],
+    [("0 1 6 12 17", True), ("0 1 3 13 18", False), ("0 1 6 11 12 12", True), ("0 1 6 11 19", False)],
 )
 def test_a_pool_grows_in_even_steps_but_for_its_first_and_last(files, is_regular):
     assert pile(files).is_regular is is_regular
