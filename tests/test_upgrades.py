@@ -22,6 +22,8 @@ from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
 from tests.truth import DATA
 
+# It has an open incident of nearly every rule and cause, and the fields in use that the other folders lack.
+EVERY_RULE = DATA / "formats" / "upgrade-v2-every-rule"
 every_version = pytest.mark.parametrize("folder", sorted(DATA.glob("formats/upgrade-*")), ids=lambda path: path.name)
 
 
@@ -53,7 +55,7 @@ def resumed(folder):
 
 
 @pytest.mark.slow
-@every_version
+@pytest.mark.parametrize("folder", sorted(DATA.glob("formats/upgrade-v?")), ids=lambda path: path.name)
 def test_going_on_gives_the_findings_of_an_unbroken_run(folder):
     (offset, events), records, unbroken = (
         resumed(folder),
@@ -78,16 +80,20 @@ def test_every_incident_that_the_release_found_is_found_and_ended(folder):
 
     _, events = resumed(folder)
     released = [json.loads(line) for line in lines_of(folder / "findings.jsonl.xz")]
-    start = next(number for number, event in enumerate(released) if event["id"] == events[0]["id"])
-    assert outline(events) == outline(released[start:])
+    assert outline(events) == outline(each for each in released if each["time"] >= events[0]["time"])
+
+
+@pytest.mark.slow
+def test_a_restart_that_the_release_wrongly_called_safe_is_taken_back_at_once():
+    first = resumed(EVERY_RULE)[1][0]["data"]
+    assert (first["cause"], first["status"], first["action"]["safe"]) == ("runaway_length", "updated", False)
 
 
 @pytest.mark.slow
 def test_the_state_folder_of_the_last_release_goes_on_as_its_checkpoint_does(tmp_path):
-    source = DATA / "formats" / "upgrade-v2-every-rule"
-    offset, expected = resumed(source)
-    with closing(StateFolder(shutil.copytree(source / "state", tmp_path / "state"))) as folder:
+    offset, expected = resumed(EVERY_RULE)
+    with closing(StateFolder(shutil.copytree(EVERY_RULE / "state", tmp_path / "state"))) as folder:
         state, silences = watch.decode(folder.read("detectors")), FolderSilences(folder).listed()
+    assert (len(state.open_events), len(silences)) == (70, 2)
     saved = Checkpoint(Position(0, offset), "topic-id", "", None, Assembler(), state.groups, state.open_events)
-    assert events_of(partition_for(source, saved), lines_of(source / "samples.jsonl.xz")) == expected
-    assert (len(state.open_events) > 50, len(silences)) == (True, 2)
+    assert events_of(partition_for(EVERY_RULE, saved), lines_of(EVERY_RULE / "samples.jsonl.xz")) == expected

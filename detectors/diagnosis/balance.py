@@ -1,6 +1,6 @@
 """Finds the overloaded one among peers by three signals, and says why it is overloaded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
 from typing import Literal, Protocol
@@ -89,6 +89,10 @@ def may_be_apart(peers: Sequence[Series], settings: Thresholds) -> bool:
     running = [sum(lately := series.running[start:]) / len(lately) for series in peers]
     if _is_spread(max(running), min(running), settings, SHARE_TO_STAY):
         return True
+    return _has_cache_gap(peers, settings)
+
+
+def _has_cache_gap(peers: Iterable[Series], settings: Thresholds) -> bool:
     usages = [usage for series in peers if (usage := series.at("kv_usage", -1)) is not None]
     return bool(usages) and max(usages) - min(usages) >= SHARE_TO_STAY**2 * settings.cache_gap
 
@@ -142,8 +146,7 @@ def _is_spread(high: float, low: float, settings: Thresholds, share: float = 1.0
 
 def _newly_apart(peers: list[Peer], settings: Thresholds) -> tuple[Peer, Peer] | None:
     limit = noise_limit(len(peers))
-    usages = [usage for peer in peers if (usage := peer.series.at("kv_usage", -1)) is not None]
-    has_cache_gap = bool(usages) and max(usages) - min(usages) >= SHARE_TO_STAY**2 * settings.cache_gap
+    has_cache_gap = _has_cache_gap((peer.series for peer in peers), settings)
     has_queue = any(peer.series.waiting[-1] for peer in peers)
     for starts in zip(*_span_starts(peers), strict=True):
         spans = [(peer.series, start) for peer, start in zip(peers, starts, strict=True)]

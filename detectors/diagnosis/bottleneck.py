@@ -1,5 +1,6 @@
 """What keeps an engine from admitting the requests in its queue."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -65,7 +66,8 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
     may_be_budget = not known_cap and cap <= _PREFILLING_AT_ONCE and (prompt_share or 0) >= _PROMPT_DOMINATED
 
     bottleneck: Bottleneck = "unknown"
-    if (deferred_share or 0) >= DEFERRED_SHARE and not is_preempting:
+    # A full cache explains a queue too, unless most of the queue is deferred and nothing is preempted.
+    if (deferred_share or 0) >= (DEFERRED_SHARE if not is_full else math.inf if is_preempting else 1 / 2):
         # Requests whose cache has arrived stay deferred while they wait for a slot, and it is they that fill the cache.
         is_cap_binding = is_at_cap and not may_be_budget and _keeps_its_pace(series, start)
         bottleneck = "concurrency_cap" if is_cap_binding else "deferred"

@@ -85,10 +85,10 @@ def queue_of(facts: Facts, pod: PodHistory, engine: str) -> Queue:
 
 
 def longest_queue(facts: Facts, pods: Iterable[PodHistory], for_ms: int = 0) -> Queue | None:
-    """Returns the deepest of the pods' queues that have not been empty for that long."""
+    """Returns the deepest queue that has not been empty for that long. A working engine's comes first."""
     now_ms = facts.window.now_ms
     depths = [
-        (series.waiting[-1], pod.name, name)
+        (engine.disturbed_at_ms != now_ms, series.waiting[-1], pod.name, name)
         for pod in pods
         for name, engine in pod.engines.items()
         if engine.seen_at_ms == now_ms and (series := engine.series).waiting[-1]
@@ -96,7 +96,7 @@ def longest_queue(facts: Facts, pods: Iterable[PodHistory], for_ms: int = 0) -> 
     ]
     if not depths:
         return None
-    _, name, engine_name = max(depths)
+    *_, name, engine_name = max(depths)
     return queue_of(facts, facts.window.pods[name], engine_name)
 
 

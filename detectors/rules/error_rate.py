@@ -259,8 +259,7 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         seen = f"{failed:.0f} of {phrases.counted(total, 'request')} have lately failed at the router"
     elif readouts.lately(facts):
         work = readouts.whole(facts)
-        closed = work["http_requests"] + work["http_client_errors"] + work["http_server_errors"]
-        failed, total = max(work["http_server_errors"], work["failed"]), max(closed, work["finished"])
+        failed, total = max(work["http_server_errors"], work["failed"]), max(failures.answered(work), work["finished"])
         seen = f"{failed:.0f} of {phrases.counted(total, 'request')} failed {readouts.span(facts)}"
     else:
         return RuleState("no_data", "the router does not count its requests")

@@ -55,6 +55,8 @@ def hits(count, level=100, otherwise=50):
         "preemptions call for more proof of a cap": (engine(hits(10), kv_usage=FULL, preempted=30), "kv_cache"),
         "always at the cap, and preempting": (engine(100, kv_usage=FULL, preempted=30), "capacity"),
         "mostly deferred": (engine(deferred=40), "deferred"),
+        "stray preemptions in a cache with room": (engine(deferred=50, kv_usage=0.6, preempted=30), "deferred"),
+        "a full decode pod defers some": (engine(deferred=15, kv_usage=0.99), "kv_cache"),
         "a few are deferred": (engine(deferred=3), "unknown"),
         "deferred requests wait for a slot, and fill the cache": (engine(100, deferred=50, kv_usage=FULL), CAP),
         "until it preempts": (engine(100, deferred=50, kv_usage=FULL, preempted=30), "capacity"),
