@@ -5,8 +5,8 @@ route:
   group_wait: 5s
   routes:
     - matchers: ['source = "inferwatch"']
-      # Each incident is notified by itself, and again when it turns critical or escalates.
-      group_by: [alertname, model, incident_id, severity, escalation]
+      # Each fault is notified by itself, and again when it turns critical or escalates.
+      group_by: [model, fault_id, severity, escalation]
       # An alert that joins a group which was notified already waits this long. The default is 5 minutes.
       group_interval: 5s
       routes:
@@ -14,6 +14,9 @@ route:
           group_by: [common_cause, severity, escalation]
         - matchers: ['node != ""', 'alertname =~ "engine_stall|target_down|throughput_collapse|cards_withheld"']
           group_by: [cluster, node, node_since, severity, escalation]
+        # An alert without this label is a fault of its own.
+        - matchers: ['fault_id = ""']
+          group_by: [alertname, model, incident_id, severity, escalation]
 templates: [slack.tmpl]
 receivers:
   - name: on-call

@@ -27,11 +27,13 @@ class Alertmanager(Receiver):
     needs_resending = True
 
     def post(self, showing: Showing) -> Post:
-        notice, before, after, lifetime_seconds = showing
-        ended = [_alert(notice.data, before, None, after)] if before and before != after else []
-        return self._post(
-            [_alert(notice.to_show(), after, None if notice.data.is_resolved else lifetime_seconds), *ended]
-        )
+        notice, before, after, lifetime_seconds, fault_goes_on = showing
+        if notice.data.is_resolved:
+            sequel = "The fault is not over. It goes on in another incident." if fault_goes_on else None
+            return self._post([_alert(notice.data, after, None, sequel)])
+        sequel = f"The incident is not over. It goes on in a new {after.severity} alert."
+        ended = [_alert(notice.data, before, None, sequel)] if before and before != after else []
+        return self._post([_alert(notice.to_show(), after, lifetime_seconds), *ended])
 
     def reposts(self, showings: Sequence[Showing]) -> list[Post]:
         alerts = [_alert(each.notice.to_show(), each.after, each.lifetime_seconds) for each in showings]
@@ -45,7 +47,7 @@ class Alertmanager(Receiver):
         return Post(url, orjson.dumps(alerts), {})
 
 
-def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, successor: Shown | None = None) -> dict[str, Any]:
+def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, sequel: str | None = None) -> dict[str, Any]:
     """Without a lifetime it is over. Ends by the wall clock, as a recording's own times can be far from now."""
     now_seconds = time.time()
     starts_seconds = max(0, min(data.since.timestamp(), now_seconds - 2 * _CLOCK_SKEW_SECONDS))
@@ -54,6 +56,7 @@ def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, successor: 
         "summary": data.summary,
         "description": "\n".join([*data.likely_causes, *data.recommendations]),
         "cause": data.cause,
+        "bottleneck": data.bottleneck,
         "confidence": data.confidence,
         "evidence": data.evidence_text,
         "pod": data.pod,
@@ -62,7 +65,7 @@ def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, successor: 
         "affected": ", ".join(fitted_list(data.affected, _MAX_ANNOTATION_BYTES // 2)),
         "resolution": data.resolution,
         # Alertmanager reports each end as "resolved", which a template can correct with this.
-        "replaced": successor and f"The incident is not over. It goes on in a new {successor.severity} alert.",
+        "replaced": sequel,
         **{f"{name}_url": url for name, url in data.links.items()},
     }
     return {
@@ -83,6 +86,7 @@ def _labels(data: Data, shown: Shown) -> dict[str, str]:
         "fingerprint": data.fingerprint,
         # So that the end of one incident, sent twice, cannot end the next on the same subject.
         "incident_id": data.incident_id,
+        "fault_id": shown.fault_id,
         "cluster": group.cluster,
         "namespace": group.namespace,
         "model": group.model,

@@ -33,7 +33,12 @@ class Delivery:
         self.receiver, self.ledger = receiver, ledger
         self.tracker, self.outbox = Tracker(receiver.settings, ledger, silences), Outbox(ledger)
         self.sender = Sender(receiver, ledger, self.outbox, metrics, lifetime_seconds)
-        self._folder = Folder(ledger, receiver.settings.max_pages, receiver.update_seconds)
+        self._folder = Folder(
+            ledger,
+            receiver.settings.max_pages,
+            receiver.update_seconds,
+            is_silenced=lambda data: bool(silences.in_force(time.time()).silencing(data)),
+        )
         # Slack and the webhook show each event, so only a pager needs a new alert to be noticed.
         self._escalator = Escalator(ledger, has_labels=receiver.needs_resending) if receiver.is_pager else None
         self._has_changed = False
@@ -53,8 +58,8 @@ class Delivery:
             self._queue([notice])
         elif self._escalator and notice.id in self.ledger.shown:
             self._escalator.recall(notice)
-        elif notice.data.is_resolved:
-            self.ledger.alarms.pop(notice.id, None)
+        elif self._escalator and notice.data.is_resolved:
+            self._escalator.forget(notice)
 
     def confirm(self, open_notices: Iterable[Notice]) -> None:
         self._has_changed |= self.tracker.confirm(open_notices)

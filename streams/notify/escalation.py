@@ -3,11 +3,12 @@
 A pager only logs an event on an alert that is open, and a person may have acknowledged that alert without our knowing.
 """
 
+import math
 from collections.abc import Sequence
 
 from streams.notify.folding import TOGETHER_SECONDS
 from streams.notify.ledger import Alarm, Ledger, escalated_id
-from streams.notify.notice import Notice
+from streams.notify.notice import Data, Notice
 from streams.notify.reach import Extent, Peak, Reach, reach_of
 from streams.notify.shown_hashes import hash_of
 
@@ -15,20 +16,25 @@ from streams.notify.shown_hashes import hash_of
 _GROWTH_FACTOR = 2
 # How many escalations of a page a successor without a ledger looks for among the committed hashes.
 _MAX_INHERITED = 100
+# Alertmanager may still show a superseded incident's notification for this long, when its successor arrives.
+_SUPERSEDED_SECONDS = 300
 
 
 class Escalator:
     """Takes the events of pages and gives the events to post. Times are those of the findings' rounds."""
 
     def __init__(self, ledger: Ledger, has_labels: bool) -> None:
-        """With `has_labels` an alert's identity is its labels, as in Alertmanager. Otherwise it is the page's id."""
+        """With `has_labels` an alert's identity is its labels, as in Alertmanager. Otherwise it is the page's id.
+
+        Alertmanager makes one notification of a fault's alerts, so there the alarm is that of the whole fault.
+        """
         self._ledger, self._has_labels = ledger, has_labels
         # The ledger of an earlier release has no alarms for the pages that it has sent.
         folded = {name for page in ledger.pages.values() for name in page.members}
         sent = {name: [each.latest] for name, each in ledger.incidents.items() if name not in folded}
         for name, members in (sent | {name: page.open_members for name, page in ledger.pages.items()}).items():
-            if members and name in ledger.shown and name not in ledger.alarms:
-                self._begin(name, members)
+            if members and name in ledger.shown and self._key_of(members[0], name) not in ledger.alarms:
+                self._begin(members[0], members, name)
 
     def id_of(self, page_id: str) -> str:
         """The id under which the receiver shows the page now."""
@@ -37,26 +43,37 @@ class Escalator:
 
     def recall(self, notice: Notice) -> None:
         """Notes an event that a predecessor has sent, without having left a ledger."""
-        if alarm := self._ledger.alarms.get(notice.id):
+        if alarm := self._ledger.alarms.get(self._key_of(notice, notice.id)):
             alarm.peak = alarm.peak.after(reach_of([notice.data]), notice.happened_at_seconds)
         else:
-            self._begin(notice.id, [notice])
+            self._begin(notice, [notice], notice.id)
+
+    def forget(self, ending: Notice) -> None:
+        """Drops the alarm of what has ended. A fault keeps its alarm for its other incidents, or for a successor."""
+        alarms, key, now_seconds = self._ledger.alarms, self._key_of(ending, ending.id), ending.written_at_seconds
+        if not self._has_labels:
+            alarms.pop(key, None)
+        elif key in alarms and not any(each.latest.data.fault == key for each in self._ledger.incidents.values()):
+            alarms[key].superseded_at_seconds = now_seconds if ending.data.is_superseded else -math.inf
+            for name, alarm in list(alarms.items()):
+                if now_seconds - (alarm.superseded_at_seconds or now_seconds) > _SUPERSEDED_SECONDS:
+                    del alarms[name]
 
     def take(self, notice: Notice) -> list[Notice]:
-        page = self._ledger.pages.get(notice.id)
-        members = [each for each in page.listed if not each.data.is_resolved] if page else []
-        # A folded page's own words say nothing of its reach, and it has no open members when it is about to end.
-        members = members or ([] if notice.data.folded else [notice])
-        alarm = self._ledger.alarms.get(notice.id) or self._begin(notice.id, members or [notice])
+        members, key = self._members_of(notice), self._key_of(notice, notice.id)
+        alarm = self._ledger.alarms.get(key) or self._begin(notice, members or [notice], notice.id)
         if notice.data.is_resolved:
             ending = self._under(alarm, notice)
-            del self._ledger.alarms[notice.id]
+            self.forget(notice)
             if ending.id != notice.id:
                 self._ledger.shown.pop(notice.id, None)
             return [ending]
         if not members:
             return [self._under(alarm, notice)]
-        reach, at_seconds = reach_of([each.data for each in members]), _time_of(members)
+        alarm.superseded_at_seconds = None
+        reach, at_seconds = reach_of(self._placed(notice, members)), _time_of(members)
+        if self._has_labels and notice.data.severity != reach.severity:  # It is no part of the critical notification.
+            return [notice]
         paged, is_fresh = alarm.peak.at(at_seconds), abs(at_seconds - alarm.raised_at_seconds) <= TOGETHER_SECONDS
         if self._has_labels and paged.severity != reach.severity:  # The severity is a label already.
             alarm.peak, alarm.raised_at_seconds = Peak(reach, reach), at_seconds
@@ -70,9 +87,35 @@ class Escalator:
             alarm.peak = alarm.peak.after(paged if is_unseen else reach, at_seconds)
         return [self._under(alarm, notice)]
 
-    def _begin(self, page_id: str, members: Sequence[Notice]) -> Alarm:
+    def _key_of(self, notice: Notice, page_id: str) -> str:
+        return notice.data.fault if self._has_labels else page_id
+
+    def _members_of(self, notice: Notice) -> list[Notice]:
+        """The open incidents that the receiver shows together with this event."""
+        own = [] if notice.data.is_resolved or notice.data.folded else [notice]
+        if not self._has_labels:
+            # A page has no open members when it is about to end.
+            page = self._ledger.pages.get(notice.id)
+            return page.open_members if page else own
+        told = (
+            each.latest for each in self._ledger.incidents.values() if each.is_announced and not each.has_held_update
+        )
+        return own + [each for each in told if each.data.fault == notice.data.fault and each.id != notice.id]
+
+    def _placed(self, notice: Notice, members: Sequence[Notice]) -> list[Data]:
+        """An objective is of its whole group, but its burning reaches only as far as the incident that explains it."""
+        page = self._ledger.pages.get(notice.id)
+        known = page.members if page else {each.id: each for each in members}
+        return [
+            cause.data.model_copy(update={"severity": each.data.severity})
+            if (cause := known.get(each.data.explained_by or ""))
+            else each.data
+            for each in members
+        ]
+
+    def _begin(self, notice: Notice, members: Sequence[Notice], page_id: str) -> Alarm:
         ledger, reach = self._ledger, reach_of([each.data for each in members])
-        alarm = ledger.alarms[page_id] = Alarm(Peak(reach, reach), _time_of(members))
+        alarm = ledger.alarms[self._key_of(notice, page_id)] = Alarm(Peak(reach, reach), _time_of(members))
         for escalations in range(1, _MAX_INHERITED) if ledger.inherited_hashes and page_id in ledger.shown else ():
             shown_id = escalated_id(page_id, escalations)
             if hash_of(shown_id) in ledger.inherited_hashes:
@@ -89,7 +132,7 @@ class Escalator:
         return [raised] if self._has_labels else [raised, notice.revised(ending, notice.written_at_seconds)]
 
     def _under(self, alarm: Alarm, notice: Notice) -> Notice:
-        if not alarm.escalations:
+        if not alarm.escalations or (self._has_labels and notice.data.severity != "critical"):
             return notice
         changes = {"escalation": alarm.escalations, "incident_ids": notice.data.incident_ids or [notice.id]}
         return notice.revised(changes | {"incident_id": self.id_of(notice.id)}, notice.written_at_seconds)

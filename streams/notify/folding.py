@@ -1,7 +1,8 @@
-"""Makes one page of the incidents that have one cause, and one digest of those over the limit."""
+"""Makes one page of the incidents that are one fault or have one cause, and one digest of those over the limit."""
 
 import math
 import time
+from collections.abc import Callable
 
 from detectors.rules import RULES
 from detectors.verdicts import SEVERITIES
@@ -17,6 +18,8 @@ TOGETHER_SECONDS = 120
 # A page that has had no new incident for this long has been acknowledged, and would wake nobody.
 _FRESH_SECONDS = 900
 _LINGER_SECONDS = 300
+# An incident's successor is announced in the same round, but its event may be read a moment later.
+SUCCESSOR_SECONDS = 10
 _MAX_ENDED_MEMBERS = 500
 _MAX_CAUSES = 1_000
 
@@ -24,43 +27,48 @@ _MAX_CAUSES = 1_000
 class Folder:
     """Events in, events out. `clock_seconds` is monotonic, and `at_seconds` is when a person would be paged."""
 
-    def __init__(self, ledger: Ledger, max_pages: int, update_seconds: float) -> None:
+    def __init__(
+        self, ledger: Ledger, max_pages: int, update_seconds: float, is_silenced: Callable[[Data], bool]
+    ) -> None:
         self._ledger, self._max_pages, self._update_seconds = ledger, max_pages, update_seconds
+        self._is_silenced = is_silenced
         self._page_of = {member.id: page for page in ledger.pages.values() for member in page.open_members}
         self._quiet_until_seconds: dict[str, float] = {}
 
     def begin(self, notice: Notice, at_seconds: float, clock_seconds: float) -> list[Notice]:
         """Takes the first event of an incident."""
         data = notice.data
-        page = self._page_of_its_cause(data, at_seconds) or self._take_over(data, at_seconds)
+        page = self._page_for(data, at_seconds)
         if page is None and self._is_over_limit(data, at_seconds):
             page = self._digest(data, at_seconds, clock_seconds)
         page = page or self._open(*_cause_of(data), notice.id, clock_seconds)
+        if page.reason == "alone":
+            page.reason, page.key = _cause_of(data)
+        is_repeat = any((each.data.fault, each.data.rule) == (data.fault, data.rule) for each in page.open_members)
         page.members[notice.id], self._page_of[notice.id] = notice, page
-        page.joined_at_seconds, page.has_news = at_seconds, True
-        return [self._tell(page, clock_seconds)] if page.reason == "alone" else []
+        page.joined_at_seconds, is_critical = at_seconds, data.severity == "critical"
+        page.has_news |= is_critical or not is_repeat
+        is_gathering = page.reason != "alone" and not page.told_severity
+        is_urgent = not is_gathering and page.is_one_fault and (is_critical or page.lead is notice)
+        return [self._tell(page, clock_seconds)] if is_urgent else []
 
     def follow(self, notice: Notice, clock_seconds: float) -> list[Notice]:
         """Takes any later event."""
         if (page := self._page_of.get(notice.id)) is None:
             return [notice]
-        is_last = notice.data.is_resolved and len(page.open_members) == 1
-        is_passed_on = page.is_alone and notice.id not in page.replaced
-        must_be_told = is_passed_on or (is_last and not (page.lingers and page.told_severity))
-        told = [self._tell(page, clock_seconds)] if page.has_news and must_be_told else []
-        before, page.members[notice.id] = page.members[notice.id].data, notice
-        if is_last and page.lingers:
-            self._quiet_until_seconds[page.id] = clock_seconds + _LINGER_SECONDS
-        elif is_last or is_passed_on:
-            told.append(self._tell(page, clock_seconds, notice.written_at_seconds))
-        elif not notice.data.is_resolved:
-            page.has_news |= before.common_cause != notice.data.common_cause
-            page.has_news |= _has_spread(before, notice.data)
-            if SEVERITIES.index(notice.data.severity) > SEVERITIES.index(page.told_severity or "critical"):
-                page.has_news, self._quiet_until_seconds[page.id] = True, clock_seconds
-        if notice.data.is_resolved:
-            del self._page_of[notice.id]
-            _trim(page)
+        before, data, is_one_fault = page.members[notice.id].data, notice.data, page.is_one_fault
+        if data.is_resolved:
+            return self._end(page, notice, clock_seconds)
+        if is_one_fault and before.severity != data.severity == "critical" and self._would_hide(page, data):
+            del page.members[notice.id]
+            return self.begin(notice, notice.happened_at_seconds, clock_seconds)
+        told = [self._tell(page, clock_seconds)] if is_one_fault and not page.told_severity else []
+        was_lead, page.members[notice.id] = is_one_fault and page.lead.id == notice.id, notice
+        if was_lead or (is_one_fault and (data.severity == "critical" or page.lead is notice)):
+            return [*told, self._tell(page, clock_seconds, notice.written_at_seconds)]
+        page.has_news |= before.common_cause != data.common_cause or _has_spread(before, data)
+        if SEVERITIES.index(data.severity) > SEVERITIES.index(page.told_severity or "critical"):
+            page.has_news, self._quiet_until_seconds[page.id] = True, clock_seconds
         return told
 
     def page_of(self, incident_id: str) -> tuple[str, list[str], bool]:
@@ -68,15 +76,36 @@ class Folder:
         page = self._page_of.get(incident_id)
         if page is None:
             return incident_id, [incident_id], True
-        return page.id, [each.id for each in page.listed if not each.data.is_resolved], page.reason != "rate"
+        return page.id, [each.id for each in page.open_members], page.reason != "rate"
 
     def take_due(self, clock_seconds: float) -> list[Notice]:
-        return [
-            self._tell(page, clock_seconds)
-            for page in list(self._ledger.pages.values())
-            if clock_seconds >= self._quiet_until_seconds.get(page.id, -math.inf)
-            and (page.has_news or (page.lingers and not page.open_members))
-        ]
+        due = []
+        for page in self._ledger.pages.values():
+            # A restart does not cut short the wait of a page that is about to end.
+            unknown = -math.inf if page.has_news else clock_seconds + SUCCESSOR_SECONDS
+            if clock_seconds >= self._quiet_until_seconds.setdefault(page.id, unknown) and (
+                page.has_news or not page.open_members
+            ):
+                due.append(page)
+        return [self._tell(page, clock_seconds) for page in due]
+
+    def _end(self, page: Page, notice: Notice, clock_seconds: float) -> list[Notice]:
+        """A page ends with its last incident, unless another may be about to join it."""
+        is_last, is_one_fault = len(page.open_members) == 1, page.is_one_fault
+        was_lead = is_one_fault and page.lead.id == notice.id
+        is_untold = not page.told_severity or (page.has_news and not (page.lingers or is_one_fault))
+        told = [self._tell(page, clock_seconds)] if is_untold and (is_last or was_lead) else []
+        page.members[notice.id] = notice
+        del self._page_of[notice.id]
+        if is_last and (page.lingers or notice.data.is_superseded):
+            wait_seconds = _LINGER_SECONDS if page.lingers else SUCCESSOR_SECONDS
+            page.has_news, self._quiet_until_seconds[page.id] = False, clock_seconds + wait_seconds
+        elif is_last:
+            told.append(self._tell(page, clock_seconds, notice.written_at_seconds))
+        elif was_lead:  # The others often end in the same round, and the page's end is then the only news.
+            page.has_news, self._quiet_until_seconds[page.id] = True, clock_seconds + GATHER_SECONDS
+        _trim(page)
+        return told
 
     def _tell(self, page: Page, clock_seconds: float, written_at_seconds: float | None = None) -> Notice:
         notice = describe_page(page, self._max_pages, written_at_seconds or time.time())
@@ -93,20 +122,18 @@ class Folder:
         self._quiet_until_seconds[page_id] = clock_seconds + GATHER_SECONDS
         return page
 
-    def _page_of_its_cause(self, data: Data, at_seconds: float) -> Page | None:
-        cause = _cause_of(data)
-        pages = (page for page in self._ledger.pages.values() if page.key and (page.reason, page.key) == cause)
-        return next((page for page in pages if _still_explains(page, data, at_seconds)), None)
+    def _page_for(self, data: Data, at_seconds: float) -> Page | None:
+        """The open page of the incident's fault, or else of its node or common cause."""
+        pages, cause = self._ledger.pages.values(), _cause_of(data)
+        found = [page for page in reversed(pages) if not data.common_cause and _has_its_fault(page, data)]
+        found += [p for p in pages if p.key and (p.reason, p.key) == cause and _still_explains(p, data, at_seconds)]
+        return next((page for page in found if not self._would_hide(page, data)), None)
 
-    def _take_over(self, data: Data, at_seconds: float) -> Page | None:
-        """The incident that was paged gives way to a wider one of its fault, or to the one that explains it."""
-        for page in self._ledger.pages.values():
-            if page.is_alone and _is_fresh(page, at_seconds) and _gives_way(page.listed[0].data, data):
-                page.replaced.add(page.listed[0].id)
-                page.reason, page.key = _cause_of(data)
-                self._quiet_until_seconds.pop(page.id, None)
-                return page
-        return None
+    def _would_hide(self, page: Page, data: Data) -> bool:
+        """Whether the page is this severe only for silenced incidents, so that nobody is reading it."""
+        members, rank = page.open_members or page.members.values(), SEVERITIES.index(data.severity)
+        as_severe = [each.data for each in members if SEVERITIES.index(each.data.severity) >= rank]
+        return bool(as_severe) and all(map(self._is_silenced, as_severe))
 
     def _is_over_limit(self, data: Data, at_seconds: float) -> bool:
         """Counts a new cause. Those in the digest count too, so that a storm stays in it for as long as it lasts."""
@@ -141,6 +168,15 @@ def _cause_of(data: Data) -> tuple[Reason, str]:
     return "alone", ""
 
 
+def _has_its_fault(page: Page, data: Data) -> bool:
+    own = [each.data for each in page.members.values() if each.data.fault == data.fault]
+    if not own or page.is_one_fault:
+        return bool(own)
+    # Among many faults, one that turns critical or spreads might not escalate the page, and so would wake nobody.
+    own = [each for each in own if not each.is_resolved]
+    return bool(own) and not (data.severity == "critical" and reach_of([*own, data]).exceeds(reach_of(own)))
+
+
 def _still_explains(page: Page, data: Data, at_seconds: float) -> bool:
     """A page can outlast its cause, by one pod that does not come back."""
     members = [member.data for member in page.open_members]
@@ -149,27 +185,14 @@ def _still_explains(page: Page, data: Data, at_seconds: float) -> bool:
     # With several models down the node is the cause, also for a pod that was idle until now.
     if len({str(member.group) for member in members}) > 1 and _is_fresh(page, at_seconds):
         return True
-    return abs((data.since - page.listed[0].data.since).total_seconds()) <= TOGETHER_SECONDS and not any(
-        _is_part_of(member, data) for member in members if page.is_alone
-    )
+    first = next((each.data for each in page.listed if each.data.node == page.key), None)
+    return first is not None and abs((data.since - first.since).total_seconds()) <= TOGETHER_SECONDS
 
 
 def _has_spread(before: Data, after: Data) -> bool:
     """Such a member may escalate its page, so the page is sent again."""
     reach = reach_of([after])
     return reach.severity == "critical" and reach.extent > Extent.ONE and reach.exceeds(reach_of([before]))
-
-
-def _gives_way(paged: Data, data: Data) -> bool:
-    return paged.explained_by == data.incident_id or _is_part_of(paged, data)
-
-
-def _is_part_of(part: Data, whole: Data) -> bool:
-    if (part.rule, part.group) != (whole.rule, whole.group) or part.scope not in ("engine", "pod"):
-        return False
-    if whole.scope == "pod":
-        return part.scope == "engine" and part.pod == whole.pod
-    return whole.scope == "group" and part.pod in (whole.pod, *whole.affected)
 
 
 def _is_fresh(page: Page, at_seconds: float) -> bool:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from detectors.verdicts import Severity
+from detectors.verdicts import SEVERITIES, Severity
 from streams.notify.notice import Notice
 from streams.notify.packing import pack, unpack
-from streams.notify.reach import Peak
+from streams.notify.reach import Peak, reach_of
 
 VERSION = 1
 
@@ -47,8 +47,6 @@ class Page(msgspec.Struct):
     joined_at_seconds: float = 0
     # The latest event of each.
     members: dict[str, Notice] = {}
-    # Members whose fault has spread, so that a wider one speaks for them.
-    replaced: set[str] = set()
     # Members that have ended and are no longer kept.
     forgotten: int = 0
     told_severity: Severity | None = None
@@ -62,11 +60,27 @@ class Page(msgspec.Struct):
 
     @property
     def listed(self) -> list[Notice]:
-        return [member for name, member in self.members.items() if name not in self.replaced]
+        """The members, without those that another has superseded."""
+        return [each for each in self.members.values() if not each.data.is_superseded] or list(self.members.values())
 
     @property
-    def is_alone(self) -> bool:
-        return self.reason != "rate" and len(self.members) + self.forgotten - len(self.replaced) == 1
+    def is_one_fault(self) -> bool:
+        if self.reason in ("alone", "rate"):
+            return self.reason == "alone"
+        return len({each.data.fault for each in self.listed}) + self.forgotten == 1
+
+    @property
+    def lead(self) -> Notice:
+        """The incident that speaks for a page of one fault: the worst that is open, or else the last to end."""
+        if still_open := self.open_members:
+            return max(still_open, key=_weight)
+        return max(reversed(self.members.values()), key=lambda each: each.written_at_seconds)
+
+
+def _weight(member: Notice) -> tuple[int, bool, int]:
+    """A burning objective is a symptom, so an equally severe incident goes before it."""
+    data = member.data
+    return SEVERITIES.index(data.severity), not data.objective, reach_of([data]).extent
 
 
 class Alarm(msgspec.Struct):
@@ -77,6 +91,8 @@ class Alarm(msgspec.Struct):
     escalations: int = 0
     # Whether we have passed on an acknowledgement since then. We cannot see one that is made in the pager itself.
     is_acknowledged: bool = False
+    # When the last open incident of its fault was superseded. Only Alertmanager's alarms outlast their incidents.
+    superseded_at_seconds: float | None = None
 
 
 class Cause(NamedTuple):
@@ -105,6 +121,8 @@ class Shown(msgspec.Struct, frozen=True):
     escalation: int | None = None
     # When the fault of its node began, in Unix seconds. Incidents that began together on the node share it.
     node_since_seconds: int | None = None
+    # An alert that an earlier release began has no such label, and would page again if it gained one.
+    fault_id: str | None = None
 
 
 class Ledger(msgspec.Struct):
@@ -122,7 +140,7 @@ class Ledger(msgspec.Struct):
     # From a predecessor that left no ledger: what it had shown, and whether the routing has to say the rest.
     inherited_hashes: set[bytes] = set()
     guesses_shown: bool = False
-    # For a pager, by the id of each open page.
+    # For a pager, by the id of each open page. For Alertmanager, by the id of each open fault.
     alarms: dict[str, Alarm] = {}
 
 

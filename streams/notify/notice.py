@@ -47,11 +47,14 @@ class Peers(BaseModel):
 
 class Data(BaseModel):
     incident_id: _Id
+    # Stored events of earlier releases have none. Group by `fault`, which allows for that.
+    fault_id: _Id | None = None
     sequence: int = Field(ge=0, le=_MAX_INTEGER)
     fingerprint: str = Field(min_length=1)
     status: Status
     rule: _Id
     cause: str
+    bottleneck: str | None = None
     severity: Severity
     confidence: str
     group: Group
@@ -79,7 +82,7 @@ class Data(BaseModel):
     acknowledged: str | None = None
     # Only of a notifier's own making: how often the page has woken someone again.
     escalation: int | None = Field(default=None, ge=0, le=_MAX_INTEGER)
-    # Only of a folded page: a line for each group, and the incidents that it stands for.
+    # Only of a folded page: a line for each group or each further incident, and the incidents that it stands for.
     folded: list[str] | None = None
     # How many groups have no line in `folded`.
     more_groups: int = Field(default=0, ge=0, le=_MAX_INTEGER)
@@ -107,6 +110,11 @@ class Data(BaseModel):
         return {name: urls[name] for name in names if len(urls[name]) <= MAX_LINK_LENGTH}
 
     @property
+    def fault(self) -> str:
+        """The id of its fault. An incident without a `fault_id` is a fault of its own."""
+        return self.fault_id or self.incident_id
+
+    @property
     def gravity(self) -> tuple[int, int]:
         """An incident turns worse by its severity, or by spreading to more pods."""
         return SEVERITIES.index(self.severity), 0 if self.pod else len(self.affected)
@@ -118,6 +126,10 @@ class Data(BaseModel):
     @property
     def is_resolved(self) -> bool:
         return self.status == "resolved"
+
+    @property
+    def is_superseded(self) -> bool:
+        return self.resolution == "superseded"
 
     @property
     def evidence_text(self) -> str:

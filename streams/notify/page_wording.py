@@ -14,6 +14,8 @@ _MAX_LINES, _MAX_LINE_LENGTH, _MAX_IDS = 300, 250, 1_000
 _NAMED_GROUPS = 6
 
 _OF_MANY: dict[str, object] = {
+    "fault_id": None,
+    "bottleneck": None,
     "group": {},
     "scope": "cluster",
     "pod": None,
@@ -39,12 +41,12 @@ _OF_DIGEST: dict[str, object] = {
 
 
 def describe_page(page: Page, max_pages: int, written_at_seconds: float) -> Notice:
-    listed = page.listed
-    if page.is_alone and listed[0].id == page.id:
-        return listed[0]
-    is_over, still_open = not page.open_members, [each for each in listed if not each.data.is_resolved]
-    # It speaks for the page: what has outlasted the common cause, or else the first that is open.
-    lead = min(still_open or listed, key=lambda each: each.data.common_cause == page.key)
+    listed, still_open, is_one_fault = page.listed, page.open_members, page.is_one_fault
+    # Of several faults, what has outlasted the common cause speaks for the page, or else the first that is open.
+    lead = page.lead if is_one_fault else min(still_open or listed, key=lambda each: each.data.common_cause == page.key)
+    if is_one_fault and [*page.members] == [page.id]:
+        return lead
+    is_over = not still_open
     changes: dict[str, object] = {
         "incident_id": page.id,
         "status": "resolved" if is_over else "updated" if page.told_severity else "firing",
@@ -52,7 +54,10 @@ def describe_page(page: Page, max_pages: int, written_at_seconds: float) -> Noti
         "severity": max((each.data.severity for each in still_open or listed), key=SEVERITIES.index),
         "incident_ids": list(page.members)[:_MAX_IDS],
     }
-    if not page.is_alone:
+    if is_one_fault:
+        others = [f"Also {each.data.rule}: {each.data.summary}" for each in still_open or listed if each is not lead]
+        changes["folded"] = [phrases.clipped(line, _MAX_LINE_LENGTH) for line in others[:_MAX_LINES]] or None
+    else:
         changes |= _as_one(page, lead.data, max_pages, is_over)
     return lead.revised(changes, written_at_seconds)
 

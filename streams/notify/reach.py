@@ -33,6 +33,7 @@ class Reach(msgspec.Struct, frozen=True):
     extent: Extent
     pods: int
     outages: int
+    # How many faults they are.
     incidents: int
 
     def exceeds(self, other: "Reach") -> bool:
@@ -73,9 +74,13 @@ class Peak(msgspec.Struct, frozen=True):
 def reach_of(incidents: Sequence[Data]) -> Reach:
     severity = max((each.severity for each in incidents), key=SEVERITIES.index)
     worst = [(each, _extent_of(each)) for each in incidents if each.severity == severity]
-    pods = {(str(each.group), pod) for each, extent in worst for pod in _pods_of(each, extent)}
+    # A queue that the whole group has does not spread when another rule reports it on one of the pods.
+    queues = {(each.fault, each.bottleneck) for each, extent in worst if each.bottleneck and extent >= Extent.GROUP}
+    counted = [pair for pair in worst if pair[1] >= Extent.GROUP or (pair[0].fault, pair[0].bottleneck) not in queues]
+    pods = {(str(each.group), pod) for each, extent in counted for pod in _pods_of(each, extent)}
     outages = {str(each.group) for each, extent in worst if extent == Extent.OUTAGE}
-    return Reach(severity, max(extent for _, extent in worst), len(pods), len(outages), len(worst))
+    faults = {each.fault for each, _ in worst}
+    return Reach(severity, max(extent for _, extent in worst), len(pods), len(outages), len(faults))
 
 
 def turns_worse(notice: Notice, earlier: Sequence[Notice]) -> bool:
@@ -93,6 +98,8 @@ def _extent_of(data: Data) -> Extent:
         return Extent.SEVERAL if data.scope == "pod" and "engines_affected" in data.evidence else Extent.ONE
     if data.scope == "group" and data.peers and not data.peers.serving:
         return Extent.OUTAGE
+    if len(data.affected) == 1:
+        return Extent.ONE
     # Findings of the first release have no `peers`.
     total = data.peers.total if data.peers else data.evidence.get("pods")
     is_whole = not data.affected or (total is not None and len(data.affected) >= total)
@@ -101,4 +108,4 @@ def _extent_of(data: Data) -> Extent:
 
 def _pods_of(data: Data, extent: Extent) -> Sequence[str | None]:
     """A whole group counts once, because adding replicas to an overloaded group does not spread its fault."""
-    return data.affected if extent == Extent.SEVERAL and not data.pod else [data.pod]
+    return data.affected if extent in (Extent.ONE, Extent.SEVERAL) and not data.pod else [data.pod]

@@ -21,6 +21,8 @@ class Showing(NamedTuple):
     before: Shown | None
     after: Shown
     lifetime_seconds: float
+    # Whether the event ends an incident while another incident of its fault is open.
+    fault_goes_on: bool = False
 
 
 class Receiver(ABC):

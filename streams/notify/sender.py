@@ -134,8 +134,10 @@ class Sender:
         elif self.is_remembered:
             after = replace(_shown(data), escalation=escalation, node_since_seconds=self._node_since_seconds(notice))
         else:
-            after = Shown(data.severity)
-        return Showing(notice, before, after, self._lifetime_seconds)
+            after = Shown(data.severity, fault_id=data.fault_id)
+        incidents = self._ledger.incidents.values() if data.is_resolved and self._receiver.needs_resending else ()
+        fault_goes_on = any(each.latest.data.fault == data.fault for each in incidents)
+        return Showing(notice, before, after, self._lifetime_seconds, fault_goes_on)
 
     def _node_since_seconds(self, notice: Notice) -> int | None:
         """Tells a node's new fault from an old one that is still open, so that they do not share a notification."""
@@ -180,7 +182,8 @@ def _shown(data: Data) -> Shown:
     """An imbalance is placed where a drain would have caused it, so that the drain's silence matches it."""
     nodes = {each.node for each in data.starved} or {data.node}
     pod = data.starved[0].pod if len(data.starved) == 1 else None
-    return Shown(data.severity, nodes.pop() if len(nodes) == 1 else None, data.common_cause, pod)
+    node = nodes.pop() if len(nodes) == 1 else None
+    return Shown(data.severity, node, data.common_cause, pod, fault_id=data.fault_id)
 
 
 def _without_outgrown(shown: Shown, data: Data) -> Shown:

@@ -50,7 +50,9 @@ class Slack(Receiver):
 
 
 def _title(data: Data, is_shown: bool) -> str:
-    if data.is_resolved:
+    if data.is_superseded:  # The fault may be getting worse in an incident that this channel does not get.
+        state = "⚪ Closed as superseded"
+    elif data.is_resolved:
         has_recovered = data.resolution in (None, "recovered", "restarted")
         state = "✅ Resolved" if has_recovered else f"⚪ Resolved as {data.resolution}"
     elif data.acknowledged:

@@ -52,7 +52,7 @@ class Tracker:
         if notice.data.is_resolved and ledger.guesses_shown:
             ledger.shown.pop(notice.id, None)
         elif incident.is_announced and not notice.data.is_resolved:
-            ledger.shown[notice.id] = Shown(notice.data.severity)
+            ledger.shown[notice.id] = Shown(notice.data.severity, fault_id=notice.data.fault_id)
         return notice.data.is_resolved and notice.id in ledger.shown
 
     def admit(self, notice: Notice, is_late: bool = False) -> News | None:
@@ -166,7 +166,7 @@ class Tracker:
         ledger = self._ledger
         if is_shown := (hashed := hash_of(notice.id)) in ledger.inherited_hashes:
             ledger.inherited_hashes.remove(hashed)
-            ledger.shown[notice.id] = Shown(notice.data.severity)
+            ledger.shown[notice.id] = Shown(notice.data.severity, fault_id=notice.data.fault_id)
         incident = ledger.incidents[notice.id] = Incident(notice, notice.written_at_seconds, is_shown)
         incident.worsened_at_seconds = notice.written_at_seconds
         return incident

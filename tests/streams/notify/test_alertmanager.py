@@ -60,6 +60,14 @@ def test_a_label_to_group_by_comes_only_with_a_new_alert(alertmanager):
         eventually(lambda: not alertmanager.alerts())
 
 
+def test_an_alert_that_began_without_a_fault_id_does_not_gain_one(alertmanager):
+    with Direct(it={"kind": "alertmanager", "url": alertmanager.url}) as direct:
+        direct.send(finding("old"), finding("old", 1, fault_id="old"), finding("new", fault_id="old"))
+        eventually(lambda: direct.count("it", "delivered") == 3)
+    labels = [each["labels"] for each in alertmanager.alerts()]
+    assert sorted((each["incident_id"], each.get("fault_id")) for each in labels) == [("new", "old"), ("old", None)]
+
+
 def test_a_fault_that_spreads_on_its_node_is_not_grouped_with_its_first_pod(alertmanager):
     first = finding("pod", node="gpu-1", age_seconds=600)
     merged = {"scope": "group", "pod": None, "affected": [*"abcd"], "since": json.loads(first)["data"]["since"]}

@@ -113,6 +113,30 @@ def test_one_cause_shares_a_notification_and_nothing_else_does(person):
     assert all(re.fullmatch(r"• lost\d+: x{180}", line) for line in lines)
 
 
+def test_a_fault_is_one_notification_until_it_spreads(person):
+    fault = {"model": "full", "fault_id": "full-a", "bottleneck": "kv_cache"}
+    queue, clients = fault | {"rule": "queue_growth"}, fault | {"rule": "abandoned_requests"}
+    person.send(finding("full-a", **queue), finding("full-other", model="full", fault_id="full-other", pod="chat-1"))
+    person.wait_for("full-a", "full-other")
+    person.send(finding("full-b", **clients))
+    person.wait_for("full-b")
+    assert sorted(map(sorted, dict(person.notifications("full")).values())) == [["full-a", "full-b"], ["full-other"]]
+
+    person.send(finding("full-b", 1, "resolved", resolution="recovered", **clients))
+    person.send(finding("full-a", 1, "resolved", resolution="superseded", **queue))
+    person.send(finding("full-c", scope="group", pod=None, affected=[*"abcd"], **queue))
+    person.slack_message("Critical (escalated): queue_growth in full")
+    eventually(lambda: len(dict(person.notifications("full"))) == 3)
+
+
+def test_the_end_of_one_incident_of_a_fault_is_not_called_resolved(person):
+    cache = {"model": "part", "fault_id": "part-a", "rule": "kv_pressure", "severity": "warning"}
+    person.send(finding("part-a", **cache), finding("part-b", model="part", fault_id="part-a"))
+    person.slack_message("Warning: kv_pressure in part")
+    person.send(finding("part-a", 1, "resolved", resolution="recovered", **cache))
+    assert person.slack_message("Replaced: kv_pressure in part")["text"].startswith("The fault is not over.")
+
+
 def test_an_incident_that_takes_its_whole_model_is_a_new_notification(person):
     def hang(sequence, pods):
         of_group = {"scope": "group", "pod": None, "affected": [*pods], "peers": {"serving": 4 - len(pods), "total": 4}}

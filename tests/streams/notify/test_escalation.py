@@ -72,6 +72,10 @@ class Pager:
         if is_passed_on:
             self.take()
 
+    def silence(self, **match):
+        self._silences.add(request("silence", 3600, **match))
+        time.sleep(0.001)
+
     @property
     def is_clear(self):
         return not (self.open or self.ledger.alarms or self.ledger.shown or self.ledger.pages)
@@ -163,6 +167,53 @@ def test_a_model_that_goes_down_within_a_nodes_page_wakes_despite_an_earlier_ack
     assert (pager.open, pager.acknowledged) == ({"code:escalation-1"}, ["code"] * is_passed_on)
 
 
+QUEUE = {"rule": "queue_growth", "bottleneck": "kv_cache"}
+CLIENTS = {"rule": "abandoned_requests", "bottleneck": "kv_cache"}
+BURN = {"rule": "objective_burn", "objective": "fast-start", "scope": "group", "pod": None, "explained_by": "n0"}
+OVERLOADED = pods(4, peers={"serving": 4, "total": 4})
+
+
+@pytest.mark.parametrize(
+    ("incidents", "pages"),
+    [
+        pytest.param([QUEUE | OVERLOADED, CLIENTS | OVERLOADED], 1, id="another symptom"),
+        pytest.param([QUEUE | OVERLOADED, CLIENTS], 1, id="the same queue on one pod"),
+        pytest.param([QUEUE, CLIENTS | pods(1, peers={"serving": 1, "total": 1})], 1, id="a lone pod"),
+        pytest.param([QUEUE, BURN], 1, id="an objective burns"),
+        pytest.param([QUEUE, BURN, QUEUE | OVERLOADED], 2, id="it spreads under a burning objective"),
+        pytest.param([QUEUE | OVERLOADED, {}], 2, id="a pod hangs as well"),
+        pytest.param([QUEUE | {"severity": "warning"}, CLIENTS], 2, id="a warning and then a critical"),
+    ],
+)
+def test_which_further_incidents_of_a_fault_wake_someone(incidents, pages):
+    pager = Pager(min_severity="warning")
+    for number, data in enumerate(incidents):
+        pager.send(f"n{number}", fault_id="n0", **data)
+        pager.seconds += 300
+    for number, data in enumerate(incidents):
+        assert len(pager.open) == 1
+        pager.send(f"n{number}", 1, "resolved", fault_id="n0", **data)
+    assert (len(pager.woken), pager.is_clear) == (pages, True)
+
+
+@pytest.mark.parametrize("was_paged", [True, False])
+@pytest.mark.parametrize("severities", [["critical"], ["warning", "critical"]])
+def test_a_silence_on_one_incident_hides_no_other_critical_of_its_fault(was_paged, severities):
+    pager = Pager(min_severity="warning")
+    if not was_paged:
+        pager.silence(rule="queue_growth")
+    pager.send("queue", **QUEUE)
+    for sequence, severity in enumerate(severities):
+        if severity == "critical":
+            pager.silence(rule="queue_growth")
+            woken = len(pager.woken)
+        pager.send("hang", sequence, severity=severity, fault_id="queue")
+    assert len(pager.woken) == woken + 1
+    pager.send("hang", 2, "resolved", fault_id="queue")
+    pager.send("queue", 1, "resolved", **QUEUE)
+    assert pager.is_clear
+
+
 def test_a_digest_wakes_again_as_it_doubles_and_for_a_models_outage():
     pager = Pager(max_pages=1)
     for number in range(40):
@@ -183,7 +234,7 @@ def test_a_page_from_the_ledger_of_the_last_release_escalates_too():
     pager = Pager()
     pager.send("pod")
     pager.ledger.alarms.clear()
-    pager.send("all", **pods(4))
+    pager.send("all", fault_id="pod", **pods(4))
     assert pager.open == {"pod:escalation-1"}
 
 
@@ -191,7 +242,7 @@ def test_the_new_alert_opens_before_the_old_one_closes_and_names_the_worse_fault
     with Direct(pd=pagerduty.table()) as direct:
         direct.send(finding("pod"))
         pagerduty.wait_for(1)
-        direct.send(finding("all", summary="4 of 4 pods hang", **pods(4)))
+        direct.send(finding("all", summary="4 of 4 pods hang", fault_id="pod", **pods(4)))
         pagerduty.wait_for(3)
     assert pagerduty.actions == ["trigger pod", "trigger pod:escalation-1", "resolve pod"]
     payload = json.loads(pagerduty.taken[1])["payload"]

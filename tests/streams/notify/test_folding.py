@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streams.notify.folding import Folder
+from streams.notify.folding import SUCCESSOR_SECONDS, Folder
 from streams.notify.ledger import Ledger, decode_ledger, encode_ledger
 from streams.notify.notice import Notice
 from tests.processes import eventually
@@ -18,12 +18,16 @@ class Scene:
 
     def __init__(self, restarts):
         self._restarts, self._ledger = restarts, Ledger()
-        self._folder, self.seconds, self.told = Folder(self._ledger, 10, update_seconds=5), 0, []
+        self._folder, self.seconds, self.told = self._new_folder(), 0, []
+        self.silenced_rules = set()
+
+    def _new_folder(self):
+        return Folder(self._ledger, 10, update_seconds=5, is_silenced=lambda data: data.rule in self.silenced_rules)
 
     def send(self, *arguments, **data):
         if self._restarts:
             self._ledger = decode_ledger(encode_ledger(self._ledger))
-            self._folder = Folder(self._ledger, 10, update_seconds=5)
+            self._folder = self._new_folder()
         notice = Notice(finding(*arguments, age_seconds=-self.seconds, **data), self.seconds)
         if notice.data.sequence:
             self.told += self._folder.follow(notice, self.seconds)
@@ -122,7 +126,7 @@ def test_one_pods_faults_are_not_blamed_on_its_node(scene):
 
 @pytest.mark.parametrize("nodes", [(None, None), ("gpu-1", None), ("gpu-1", "gpu-1")])
 def test_a_fault_that_spreads_keeps_its_page(scene, nodes):
-    whole = {"scope": "group", "pod": None, "affected": ["chat-0", "chat-1"], "node": nodes[1]}
+    whole = {"scope": "group", "pod": None, "affected": ["chat-0", "chat-1"], "node": nodes[1], "fault_id": "pod"}
     scene.send("pod", node=nodes[0])
     scene.wait(90)
     scene.send("all", summary="2 of 2 pods hang", **whole)
@@ -133,15 +137,66 @@ def test_a_fault_that_spreads_keeps_its_page(scene, nodes):
     assert (scene.story[2:], scene.is_empty) == (["resolved pod"], True)
 
 
-def test_a_fault_that_spreads_hours_later_wakes_someone_and_is_no_recovery(scene, slack):
-    scene.send("pod")
+@pytest.mark.parametrize("node", [None, "gpu-1"])
+def test_a_page_waits_for_the_successor_of_its_superseded_incident(scene, node):
+    scene.send("pod", node=node)
     scene.wait(7200)
-    scene.send("all", scope="group", pod=None, affected=["chat-0", "chat-1"])
-    assert scene.story == ["firing pod", "firing all"]
+    scene.send("pod", 1, "resolved", resolution="superseded", node=node)
+    scene.wait(1)
+    scene.send("all", fault_id="pod", scope="group", pod=None, affected=["chat-0", "chat-1"])
+    scene.wait(600)
+    assert scene.story == ["firing pod", "updated pod"]
+
+
+def test_a_page_whose_incident_has_no_successor_ends_after_a_short_wait(scene):
+    scene.send("slow")
+    scene.send("slow", 1, "resolved", resolution="superseded")
+    scene.wait(SUCCESSOR_SECONDS)
+    assert (scene.story, scene.is_empty) == (["firing slow", "resolved slow"], True)
+
+
+def test_the_worst_open_incident_speaks_for_its_fault_and_names_the_others(scene):
+    queue, cache = ({"rule": rule, "fault_id": "cache", "summary": rule} for rule in ("queue_growth", "kv_pressure"))
+    scene.send("cache", severity="warning", **cache)
+    scene.send("queue", severity="warning", **queue)
+    scene.wait(5)
+    scene.send("queue", 1, **queue)
+    scene.send("queue", 2, "resolved", **queue)
+    scene.wait(5)
+    scene.send("cache", 1, "resolved", severity="warning", **cache)
+    assert [(each.data.status, each.data.severity, each.data.rule, each.data.folded) for each in scene.told] == [
+        ("firing", "warning", "kv_pressure", None),
+        ("updated", "warning", "kv_pressure", ["Also queue_growth: queue_growth"]),
+        ("updated", "critical", "queue_growth", ["Also kv_pressure: kv_pressure"]),
+        ("updated", "warning", "kv_pressure", None),
+        ("resolved", "critical", "kv_pressure", ["Also queue_growth: queue_growth"]),
+    ]
+    assert (scene.pages, scene.is_empty) == (["cache"], True)
+
+
+def test_a_fault_counts_once_towards_the_limit(scene):
+    for number in range(10):
+        for rule in OVERLOAD_RULES:
+            scene.send(f"m{number}-{rule}", model=f"m{number}", rule=rule, fault_id=f"m{number}")
+    scene.wait(5)
+    assert (len(scene.pages), any(each.data.rule == "digest" for each in scene.told)) == (10, False)
+
+
+def test_a_fault_stays_on_its_nodes_page_until_it_spreads(scene):
+    for name in "ab":
+        scene.send(name, model=name, node="gpu-1")
+    scene.send("queue", model="a", rule="queue_growth", fault_id="a")
+    scene.wait(600)
+    assert scene.pages == ["a"]
+    scene.send("all", model="a", fault_id="a", scope="group", pod=None, affected=["chat-0", "chat-1"])
+    assert scene.pages == ["a", "all"]
+
+
+def test_a_superseded_incident_is_never_called_resolved(slack):
     with Direct(it=slack.table()) as direct:
         direct.send(finding("pod"), finding("pod", 1, "resolved", resolution="superseded"))
         slack.wait_for(2)
-    assert json.loads(slack.taken[1])["text"].startswith("⚪ Resolved as superseded")
+    assert json.loads(slack.taken[1])["text"].startswith("⚪ Closed as superseded")
 
 
 def test_a_run_of_short_incidents_is_limited_too():
@@ -249,12 +304,12 @@ def test_the_largest_page_fits_each_receiver(pagerduty, slack):
     assert pagerduty.pages[0][0]["custom_details"]["folded"][-1] == "and 1200 more groups"
 
 
-@pytest.mark.parametrize(("explained_by", "pages"), [("queue", ["burn"]), (None, ["burn", "queue"])])
-def test_the_incident_that_explains_an_objectives_page_takes_it_over(scene, explained_by, pages):
+@pytest.mark.parametrize(("fault_id", "pages"), [("burn", ["burn"]), (None, ["burn", "queue"])])
+def test_the_incident_that_explains_an_objectives_page_takes_it_over(scene, fault_id, pages):
     of_objective = {"rule": "objective_burn", "scope": "group", "pod": None, "objective": "fast-start"}
-    scene.send("burn", explained_by=explained_by, **of_objective)
+    scene.send("burn", **of_objective)
     scene.wait(120)
-    scene.send("queue", rule="queue_growth")
+    scene.send("queue", rule="queue_growth", fault_id=fault_id)
     scene.wait(5)
     assert (scene.pages, scene.told[-1].data.rule) == (pages, "queue_growth")
     scene.send("queue", 1, "resolved", rule="queue_growth")

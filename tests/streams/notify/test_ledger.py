@@ -6,6 +6,8 @@ from threading import Event
 import pytest
 
 from streams.notify.ledger import decode_ledger
+from streams.notify.notice import Notice
+from streams.notify.packing import pack
 from streams.state.folder import StateFolder
 from tests.processes import eventually
 from tests.streams.notify.stand_ins import ROOT, Direct, finding
@@ -28,6 +30,22 @@ def test_version_1_goes_on_where_it_was(state, pagerduty):
             finding("a", node="gpu-1"), finding("b", 1, "resolved"), finding("inherited", 3, "resolved", "info")
         )
     assert pagerduty.actions == ["trigger waiting", "resolve a", "resolve inherited"]
+
+
+def test_a_page_that_a_wider_incident_took_over_in_the_last_release_goes_on(state, pagerduty):
+    whole = {"scope": "group", "pod": None, "affected": ["chat-0", "chat-1"], "summary": "2 pods hang"}
+    pod, wider = Notice(finding("pod", 1, "resolved", resolution="superseded"), 0), Notice(finding("all", **whole), 0)
+    page = {"id": "pod", "reason": "node", "key": "gpu-1", "members": {"pod": pod, "all": wider}, "replaced": ["pod"]}
+    stored = {
+        "incidents": {"all": {"latest": wider, "confirmed_at_seconds": 0, "is_announced": True}},
+        "pages": {"pod": page | {"told_severity": "critical", "has_news": False}},
+        "shown": {"pod": {"severity": "critical"}},
+    }
+    state.write("notifier.pd", pack(stored, 1))
+    with Direct(state, [wider.encoded], pd=pagerduty.table()) as direct:
+        direct.send(finding("all", 1, fault_id="all", **whole), finding("all", 2, "resolved", fault_id="all", **whole))
+    assert pagerduty.actions == ["trigger pod", "resolve pod"]
+    assert pagerduty.pages[0][0]["summary"] == "2 pods hang (chat)"
 
 
 def test_what_a_dead_receiver_missed_is_sent_after_a_restart_and_only_once(state, webhook):
