@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from detectors.incidents.findings import Finding
 from detectors.incidents.inhibition import Rules
 from detectors.incidents.lifecycle import Announcement, Track
-from detectors.verdicts import Bad, Subject
+from detectors.rule import Condition, Rule
+from detectors.verdicts import Bad, Bottleneck, Subject
 
 _SAME_FAULT_MS = 300_000  # The slowest rules take about this much longer than the quickest to see one fault.
+# Rules that judge by periods date a beginning up to this much too early, so a symptom can seem to precede its cause.
+_DATING_ERROR_MS = 60_000
 
 
 class _Incident(NamedTuple):
@@ -65,19 +68,58 @@ def _are_related(one: _Incident, other: _Incident) -> bool:
 
 def _tie(new: _Incident, other: _Incident, rules: Rules) -> int:
     """Returns how strongly the evidence makes the two one fault, or 0."""
-    if new.rule != other.rule and any(each.rule not in rules or rules[each.rule].stands_alone for each in (new, other)):
+    rule, other_rule = rules.get(new.rule), rules.get(other.rule)
+    if not (rule and other_rule) or (rule is not other_rule and (rule.stands_alone or other_rule.stands_alone)):
         return 0
-    has_same_limit = new.diagnosis.bottleneck not in (None, "unknown") and (
-        new.diagnosis.bottleneck == other.diagnosis.bottleneck
-    )
+    blamed, other_blamed = _blamed(new, rule), _blamed(other, other_rule)
+    shares_pods, is_either_of_group = bool(blamed & other_blamed), _is_either_of_group(new, other)
+    has_same_limit = _limit_of(new) is not None and _limit_of(new) == _limit_of(other)
+    may_be_one = has_same_limit or not (_came_on_top(new, other, rules) or _came_on_top(other, new, rules))
     is_under_way = _began_together(new, other) or other.diagnosis.severity == "critical"
     weakest_first = (
-        _is_either_of_group(new, other) and is_under_way,
-        has_same_limit and _began_together(new, other),
-        bool(new.pods & other.pods),
+        may_be_one and is_either_of_group and is_under_way,
+        has_same_limit and (is_either_of_group or _began_together(new, other)),
+        may_be_one and shares_pods,
+        may_be_one and (shares_pods or is_either_of_group) and _supersedes(new, other, rules),
+        shares_pods and rule is other_rule,
         new.diagnosis.explained_by == other.id,
     )
     return max((strength for strength, holds in enumerate(weakest_first, 1) if holds), default=0)
+
+
+def _blamed(incident: _Incident, rule: Rule[Any]) -> set[str]:
+    """The pods that may have the fault. An imbalance also names its other side, which counts if it is one pod."""
+    said = incident.diagnosis
+    if said.culprit and said.culprit.pod and len(incident.pods) > 2 and said.cause not in rule.starves_affected:
+        return {said.culprit.pod}
+    return incident.pods
+
+
+def _limit_of(incident: _Incident) -> str | None:
+    """What holds requests back. A forecast has no queue yet, and its cause is the limit that demand will reach."""
+    said = incident.diagnosis
+    limit = said.bottleneck or said.cause
+    return limit if limit in get_args(Bottleneck) and limit != "unknown" else None
+
+
+def _supersedes(new: _Incident, other: _Incident, rules: Rules) -> bool:
+    """Whether the other incident gives way to the new one, as its rule declares."""
+    shown = set(rules[new.rule].shows) - set(rules[new.rule].shown_only_by)
+    return any(
+        each.effect == "supersede"
+        and shown.intersection(each.to)
+        and other.diagnosis.cause in (each.causes or [other.diagnosis.cause])
+        for each in rules[other.rule].yields
+    )
+
+
+def _came_on_top(later: _Incident, wider: _Incident, rules: Rules) -> bool:
+    """Whether a pod broke down well after a wider incident began. Neither explains the other, and both must page."""
+    rule = rules[later.rule]
+    needs_restart = rule.actions.get(later.diagnosis.cause) == "restart_pod"
+    is_down = rule.may_be_its_node and Condition.SERVES_LESS not in rule.shows
+    is_wider = len(_blamed(wider, rules[wider.rule])) != 1
+    return (needs_restart or is_down) and is_wider and later.since_ms - wider.since_ms > _DATING_ERROR_MS
 
 
 def _is_either_of_group(one: _Incident, other: _Incident) -> bool:
