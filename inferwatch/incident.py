@@ -1,9 +1,11 @@
-"""Events folded into incidents."""
+"""Events folded into incidents, and incidents grouped into faults."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _SEVERITIES = ("info", "warning", "critical")
 
@@ -13,6 +15,8 @@ class Incident:
     """One incident. Its cause and summary are the last that it had while open, its severity the highest."""
 
     id: str
+    # The same for the incidents that are one fault.
+    fault_id: str
     rule: str
     cause: str
     severity: str
@@ -25,6 +29,7 @@ class Incident:
     resolved: datetime | None
     events: tuple[dict[str, Any], ...]
     common_cause: str | None = None
+    bottleneck: str | None = None
 
 
 def incidents(events: Iterable[dict[str, Any]]) -> list[Incident]:
@@ -36,11 +41,36 @@ def incidents(events: Iterable[dict[str, Any]]) -> list[Incident]:
     return sorted(found, key=lambda incident: incident.opened)
 
 
+def fault_of(data: Mapping[str, Any]) -> str:
+    """The id of an event's fault. An event of an earlier release has no `fault_id`, and is a fault of its own."""
+    return str(data.get("fault_id") or data["incident_id"])
+
+
+def by_fault(items: Iterable[T], fault_id: Callable[[T], str]) -> list[list[T]]:
+    """Groups items by their fault. Each fault takes the place of its first item."""
+    faults: dict[str, list[T]] = {}
+    for item in items:
+        faults.setdefault(fault_id(item), []).append(item)
+    return list(faults.values())
+
+
+def counted_faults(faults: int, incidents: int, adjective: str = "", noun: str = "incident") -> str:
+    """Says "2 open faults (5 incidents)", or only "2 open incidents" if each is a fault of its own."""
+
+    def counted(count: int, *words: str) -> str:
+        return " ".join(filter(None, (f"{count:,}", *words))) + ("" if count == 1 else "s")
+
+    if faults == incidents:
+        return counted(incidents, adjective, noun)
+    return f"{counted(faults, adjective, 'fault')} ({counted(incidents, noun)})"
+
+
 def _fold(events: tuple[dict[str, Any], ...]) -> Incident:
     is_over = events[-1]["data"]["status"] == "resolved"
     data = events[-2 if is_over and len(events) > 1 else -1]["data"]
     return Incident(
         id=data["incident_id"],
+        fault_id=fault_of(data),
         rule=data["rule"],
         cause=data["cause"],
         severity=max((event["data"]["severity"] for event in events), key=_SEVERITIES.index),
@@ -52,4 +82,5 @@ def _fold(events: tuple[dict[str, Any], ...]) -> Incident:
         resolved=datetime.fromisoformat(events[-1]["time"]) if is_over else None,
         events=events,
         common_cause=data.get("common_cause"),
+        bottleneck=data.get("bottleneck"),
     )

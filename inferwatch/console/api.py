@@ -38,6 +38,7 @@ class Incident(msgspec.Struct):
     """As it last was while open. It is `unknown` if no worker has confirmed it for 15 minutes."""
 
     id: str
+    fault_id: Annotated[str, Meta(description="The same for the incidents that are one fault.")]
     state: State
     group_id: str
     rule: str
@@ -233,6 +234,7 @@ def _incident(board: Board, story: Story, events: int) -> Incident:
     data, resolved_ms, watched = story.data, story.resolved_ms, board.groups.get(story.group_id)
     return Incident(
         id=story.id,
+        fault_id=data.fault,
         state=story.state(time.time()),
         group_id=story.group_id,
         model=data.group.model,

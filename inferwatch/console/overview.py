@@ -11,6 +11,7 @@ from detectors.unjudged import why_unjudged
 from detectors.verdicts import SEVERITIES
 from inferwatch.console.board import Board, Watched
 from inferwatch.console.stories import Story
+from inferwatch.incident import by_fault, counted_faults
 from inferwatch.report.verdict import Verdict
 from inferwatch.report.wording import span
 
@@ -61,6 +62,11 @@ def worst_first(stories: Iterable[Story]) -> list[Story]:
     return sorted(stories, key=lambda each: (SEVERITIES.index(each.data.severity), each.detected_ms), reverse=True)
 
 
+def faults_of(stories: Iterable[Story]) -> list[list[Story]]:
+    """Each fault's incidents in the order given, so that the first speaks for the fault."""
+    return by_fault(stories, lambda each: each.data.fault)
+
+
 def rows_of(board: Board, groups: Iterable[Watched], open_stories: Iterable[Story]) -> list[Row]:
     by_group = defaultdict(list)
     for story in worst_first(open_stories):
@@ -96,11 +102,12 @@ def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story])
     sentences = [words.format(phrases.listed(names[state])) for state, words in _NOT_JUDGED.items() if names[state]]
     if board.blind_spots:
         sentences.append(f"This data is too thin for {phrases.listed(board.blind_spots)}.")
-    severities = Counter(each.data.severity for each in open_stories)
+    faults = faults_of(worst_first(open_stories))
+    severities = Counter(fault[0].data.severity for fault in faults)
     if present := [each for each in reversed(SEVERITIES) if severities[each]]:
         counts = phrases.listed([f"{severities[each]:,} {each}" for each in present])
-        headline = f"{phrases.counted(len(open_stories), 'open incident')}: {counts}"
-        if len(present) == 1:
+        headline = f"{counted_faults(len(faults), len(open_stories), 'open')}: {counts}"
+        if len(present) == 1 and len(faults) == len(open_stories):
             headline = phrases.counted(len(open_stories), f"open {_NOUNS[present[0]]}")
         return Verdict(present[0], headline, sentences)
     if not rows:

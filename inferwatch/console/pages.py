@@ -20,7 +20,7 @@ from inferwatch.report.traces import MAX_NAMED
 from streams.errors import InputError
 from streams.notify.silence import Match, SilenceRequest, labels_in
 
-_MAX_GROUPS, _MAX_PODS, _MAX_OPEN, _MAX_CLOSED = 200, 20, 20, 8
+_MAX_GROUPS, _MAX_PODS, _MAX_SILENCES, _MAX_CLOSED = 200, 20, 20, 8
 _MAX_WORDS = 8
 _RANGES_MS = {"15m": 900_000, "1h": 3_600_000}
 _POD_ORDERS = ("running", "waiting", "kv_usage")
@@ -47,9 +47,8 @@ async def fleet(request: web.Request) -> web.Response:
         verdict=verdict,
         rows=rows[:_MAX_GROUPS],
         row_count=len(rows),
-        stories=overview.worst_first(stories)[:_MAX_OPEN],
-        story_count=len(stories),
-        closed=closed[:_MAX_CLOSED],
+        faults=overview.faults_of(overview.worst_first(stories)),
+        closed=_closed_faults(closed),
     )
 
 
@@ -87,8 +86,8 @@ async def group(request: web.Request) -> web.Response:
         order=order,
         revisions=Counter(pod.revision for pod in status.pods if pod.revision).most_common(_MAX_CLOSED),
         rules=sorted(status.rules.items(), key=lambda item: list(overview.RULE_TONES).index(item[1].state)),
-        stories=row.stories[:_MAX_OPEN],
-        closed=[each for each in _closed(board) if each.group_id == status.id][:_MAX_CLOSED],
+        faults=overview.faults_of(row.stories),
+        closed=_closed_faults([each for each in _closed(board) if each.group_id == status.id]),
         drawing=await context.gallery.of_group(watched, _RANGES_MS[length], named),
         named=named,
         ranges=_RANGES_MS,
@@ -107,8 +106,7 @@ async def incident(request: web.Request) -> web.Response:
         "incident.html",
         story=story,
         watched=board.groups.get(story.group_id),
-        related=overview.worst_first(related)[:_MAX_OPEN],
-        related_count=len(related),
+        related=[[each] for each in overview.worst_first(related)],
         scopes={label: msgspec.json.encode(match).decode() for label, match in _scopes(story).items()},
         drawing=await context.gallery.of_incident(story),
     )
@@ -122,7 +120,7 @@ async def silences(request: web.Request) -> web.Response:
         request,
         "silences.html",
         active=[each for each in listed if each.lasts_past(now_seconds)],
-        ended=[each for each in listed if not each.lasts_past(now_seconds)][:_MAX_OPEN],
+        ended=[each for each in listed if not each.lasts_past(now_seconds)][:_MAX_SILENCES],
         covered=Counter(each.id for story in board.open_stories() for each in board.silences_of(story)),
     )
 
@@ -172,8 +170,16 @@ def _words(request: web.Request) -> list[str]:
 
 
 def _closed(board: Board) -> list[Story]:
+    """The closed incidents of the faults that are over, the last to end first."""
+    going_on = {each.data.fault for each in board.open_stories()}
     closed = [each for each in board.stories.listed() if each.resolved_ms is not None]
-    return sorted(closed, key=lambda each: each.resolved_ms or 0, reverse=True)
+    over = [each for each in closed if each.data.fault not in going_on]
+    return sorted(over, key=lambda each: each.resolved_ms or 0, reverse=True)
+
+
+def _closed_faults(closed: list[Story]) -> list[list[Story]]:
+    faults = overview.faults_of(closed)[:_MAX_CLOSED]
+    return [sorted(fault, key=lambda each: each.worst_gravity, reverse=True) for fault in faults]
 
 
 def _texts_of(story: Story) -> list[str | None]:
@@ -209,6 +215,8 @@ def _worth_naming(row: overview.Row) -> tuple[str, ...]:
 
 
 def _are_related(one: Story, other: Story) -> bool:
+    if one.data.fault == other.data.fault:
+        return True
     if one.id in other.notices[-1].data.related or other.id in one.notices[-1].data.related:
         return True
     # A later outage can have the same key.

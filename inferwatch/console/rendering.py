@@ -15,7 +15,7 @@ from inferwatch.console.stories import Story
 from inferwatch.report import wording
 from inferwatch.report.incidents import IncidentIndex, ReportedIncident
 from inferwatch.report.rendering import create_environment
-from inferwatch.terminal.status_view import describe_attainment, describe_room
+from inferwatch.terminal.status_view import describe_attainment, describe_queue, describe_room
 
 _DURATIONS_SECONDS = (1800, 3600, 7200, 4 * 3600, 8 * 3600, 86_400, 7 * 86_400)
 
@@ -26,6 +26,7 @@ def _environment() -> Environment:
     environment.globals.update(
         overview=overview,
         chart_span_ms=chart_span_ms,
+        describe_queue=describe_queue,
         describe_room=describe_room,
         describe_attainment=describe_attainment,
         durations_seconds=_DURATIONS_SECONDS,

@@ -9,6 +9,7 @@ from detectors.incidents.inhibition import Rules
 from detectors.panels import Charts
 from detectors.samples import GroupKey
 from detectors.verdicts import SEVERITIES
+from inferwatch.incident import by_fault, fault_of
 from inferwatch.report.panels import UNKNOWN_RULE, Data
 from inferwatch.report.traces import Trace
 from inferwatch.report.wording import parse_time_ms
@@ -54,6 +55,10 @@ class ReportedIncident:
         return str(self.data["severity"])
 
     @property
+    def fault_id(self) -> str:
+        return fault_of(self.data)
+
+    @property
     def is_open(self) -> bool:
         return self.resolved_ms is None
 
@@ -88,7 +93,10 @@ class IncidentIndex:
         self._rules = rules
         self.open: dict[str, ReportedIncident] = {}
         self._closed: dict[str, ReportedIncident] = {}
-        self._closed_counts: Counter[tuple[str, str]] = Counter()
+        self.total = 0
+        # The highest severity of each fault that has an incident here, and a count of the other faults by theirs.
+        self._faults: dict[str, str] = {}
+        self._dropped_faults: Counter[str] = Counter()
         self._kinds: set[tuple[str, str]] = set()
 
     def add(self, event: Event) -> ReportedIncident | None:
@@ -105,23 +113,31 @@ class IncidentIndex:
             )
             self.open[incident.id] = incident
             self._kinds.add(kind)
+            self.total += 1
         if data["sequence"] <= incident.sequence or not incident.is_open:
             return None
         incident.apply(data, time_ms)
+        worst = self._faults.get(incident.fault_id, incident.severity)
+        self._faults[incident.fault_id] = max(worst, incident.severity, key=SEVERITIES.index)
         if data["status"] == "resolved":
             self._closed[incident.id] = self.open.pop(incident.id)
-            self._closed_counts[data["rule"], incident.severity] += 1
             if len(self._closed) > MAX_LISTED:
-                del self._closed[min(self._closed.values(), key=lambda each: each.priority).id]
+                self._drop(min(self._closed.values(), key=lambda each: each.priority))
         return incident
 
-    def counts(self) -> Counter[tuple[str, str]]:
-        """By rule and highest severity, of all incidents, listed or not."""
-        return self._closed_counts + Counter((each.data["rule"], each.severity) for each in self.open.values())
+    def _drop(self, incident: ReportedIncident) -> None:
+        del self._closed[incident.id]
+        if all(each.fault_id != incident.fault_id for each in (*self._closed.values(), *self.open.values())):
+            self._dropped_faults[self._faults.pop(incident.fault_id, incident.severity)] += 1
+
+    def fault_counts(self) -> Counter[str]:
+        """The number of faults by their highest severity, listed or not."""
+        return self._dropped_faults + Counter(self._faults.values())
 
     def listed(self) -> list[ReportedIncident]:
-        """In the order in which they began."""
+        """In the order in which their faults began, and within a fault in their own."""
         by_priority = sorted(
             [*self._closed.values(), *self.open.values()], key=lambda each: each.priority, reverse=True
         )
-        return sorted(by_priority[:MAX_LISTED], key=lambda each: (each.since_ms, each.detected_ms, each.id))
+        in_order = sorted(by_priority[:MAX_LISTED], key=lambda each: (each.since_ms, each.detected_ms, each.id))
+        return [each for fault in by_fault(in_order, lambda each: each.fault_id) for each in fault]

@@ -78,7 +78,7 @@ def render(
         coverage=coverage,
         outlook=outlook.groups,
         incidents=incidents,
-        total=index.counts().total(),
+        total=index.total,
         open_count=len(index.open),
         still_open=[each for each in by_gravity if each.is_open][:_MAX_HIGHLIGHTS],
         worst_closed=[each for each in by_gravity if not each.is_open][:_MAX_HIGHLIGHTS],
@@ -91,6 +91,7 @@ def render(
 def _related(incidents: list[ReportedIncident]) -> dict[str, list[ReportedIncident]]:
     """Both ways, since an event can name only the incidents that were open at its time."""
     pairs = {pair for each in incidents for other in each.related for pair in ((each.id, other), (other, each.id))}
+    pairs |= {(a.id, b.id) for a in incidents for b in incidents if a is not b and a.fault_id == b.fault_id}
     return {each.id: [other for other in incidents if (each.id, other.id) in pairs] for each in incidents}
 
 

@@ -1,11 +1,11 @@
 """What the replay comes to, in plain words."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from detectors.phrases import counted, listed
 from detectors.samples import INFRASTRUCTURE
 from detectors.verdicts import SEVERITIES
+from inferwatch.incident import counted_faults
 from inferwatch.replaying.judged_rules import JudgedRules
 from inferwatch.report.coverage import Coverage
 from inferwatch.report.incidents import IncidentIndex
@@ -43,20 +43,18 @@ def verdict_of(index: IncidentIndex, coverage: Coverage, judged: JudgedRules | N
 
 
 def _of_incidents(index: IncidentIndex, coverage: Coverage) -> Verdict:
-    severities: Counter[str] = Counter()
-    for (_, severity), count in index.counts().items():
-        severities[severity] += count
+    severities = index.fault_counts()
     if not severities:
         return _without_incidents(coverage)
-    total, still_open = severities.total(), len(index.open)
+    total, still_open = severities.total(), len({each.fault_id for each in index.open.values()})
     present = [severity for severity in reversed(SEVERITIES) if severities[severity]]
     if total == 1:
         state = "still open at the end" if still_open else "now closed"
-        headline = f"1 critical incident, {state}" if severities["critical"] else f"1 incident, {state}"
+        headline = f"{counted_faults(1, index.total, 'critical' * severities['critical'])}, {state}"
         sentences = []
     else:
         state = f"{still_open:,} still open at the end" if still_open else "none still open"
-        headline = f"{total:,} incidents, {state}"
+        headline = f"{counted_faults(total, index.total)}, {state}"
         sentences = [f"{listed([_counted(severities[each], each) for each in present])}."]
     if not coverage.usable_scrapes:
         sentences.append("No model server gave usable metrics, so nothing is known of the engines.")

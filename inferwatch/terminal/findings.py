@@ -36,7 +36,9 @@ class FindingPrinter:
 def _lines(event: Event) -> list[Text]:
     data = event["data"]
     is_resolved = data["status"] == "resolved"
-    state = "RESOLVED" if is_resolved else data["severity"].upper()
+    state, style = data["severity"].upper(), SEVERITY_STYLES.get(data["severity"], "")
+    if is_resolved:  # A superseded incident's fault may be getting worse.
+        state, style = ("CLOSED", "dim") if data["resolution"] == "superseded" else ("RESOLVED", "green")
     qualifiers = [data["resolution"] if is_resolved else data["cause"]]
     if not is_resolved and data["confidence"] != "high":
         qualifiers.append(f"{data['confidence']} confidence")
@@ -45,7 +47,7 @@ def _lines(event: Event) -> list[Text]:
     heading = Text.assemble(
         (printable(event["time"]), "dim"),
         " ",
-        (printable(state), "green" if is_resolved else SEVERITY_STYLES.get(data["severity"], "")),
+        (printable(state), style),
         " ",
         (printable(data["rule"]), "bold"),
         printable(f" ({', '.join(qualifiers)}) {event['subject']}"),

@@ -15,16 +15,17 @@ from detectors import phrases
 from detectors.fleet import Fleet
 from detectors.incidents.findings import group_id
 from detectors.samples import INFRASTRUCTURE
-from detectors.status import PodStatus, RuleStatus, Status, rules_by_pod
+from detectors.status import PodStatus, QueueStatus, RuleStatus, Status, rules_by_pod
 from detectors.unjudged import status_or_failure, why_unjudged
 from detectors.verdicts import SEVERITIES, Severity
+from inferwatch.incident import counted_faults
 from inferwatch.terminal.findings import SEVERITY_STYLES, FindingPrinter
-from inferwatch.terminal.status_view import name_of
+from inferwatch.terminal.status_view import describe_queue, name_of
 from inferwatch.terminal.text import printable
 
 _RulesByPod = dict[str, dict[str, Severity]]
 
-_MAX_FINDINGS = 4
+_MAX_FINDINGS, _MAX_QUEUES = 4, 2
 _WELL = ("serving", "busy", "idle", "answering")
 _STATE_STYLES = {"serving": "green", "no_output": "yellow", "unknown": "yellow"}
 _QUIET = ("busy", "idle", "answering", "asleep", "terminating")
@@ -54,10 +55,14 @@ def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
     firing.sort(key=lambda pair: -_rank(pair[1]))
     pods = [pod for status in statuses for pod in status.pods]
     findings = [_finding_line(name, rule, pods) for name, rule in firing[:_MAX_FINDINGS]]
+    queues = [(name_of(status), status.queue) for status in statuses if status.queue][:_MAX_QUEUES]
+    findings += [_queue_line(name, queue) for name, queue in queues]
+    tracks = (track for group in fleet.groups.values() for track in group.incidents.tracks)
+    fault_ids = [track.announcement.fault_id for track in tracks if track.announcement]
     # A quarter of the screen is left for the findings that scroll past above.
     rows = max(4, 3 * height // 4 - len(findings) - _FIXED_LINES)
     group_rows = min(len(statuses), max(rows // 2, rows - len(pods)))
-    heading = Text(f"{title}: {_headline(statuses)}", "bold", no_wrap=True, overflow="ellipsis")
+    heading = Text(f"{title}: {_headline(statuses, fault_ids)}", "bold", no_wrap=True, overflow="ellipsis")
     return Group(
         Text(),
         heading,
@@ -67,15 +72,15 @@ def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
     )
 
 
-def _headline(statuses: Sequence[Status]) -> str:
+def _headline(statuses: Sequence[Status], fault_ids: Sequence[str]) -> str:
     """It counts no findings while that would read as health."""
     if not statuses:
         return "no group is known yet"
-    count = sum(len(rule.incident_ids) for status in statuses for rule in status.rules.values())
+    count = len(fault_ids)
     unjudged = [found.state for status in statuses if (found := why_unjudged(status))]
     if not count and unjudged.count("starting") == len(statuses):
         return "just started, too early to tell"
-    said = [phrases.counted(count, "open finding")] if count or not unjudged else []
+    said = [counted_faults(len(set(fault_ids)), count, "open", "finding")] if count or not unjudged else []
     return ", ".join(said + [f"{phrases.counted(len(unjudged), 'group')} not judged"] * bool(unjudged))
 
 
@@ -98,6 +103,10 @@ def _finding_line(name: str, rule: RuleStatus, pods: Sequence[PodStatus]) -> Tex
     line = Text.assemble(" ", (severity, SEVERITY_STYLES[severity]), f" {name}: ", printable(reason))
     line.no_wrap, line.overflow = True, "ellipsis"
     return line
+
+
+def _queue_line(group: str, queue: QueueStatus) -> Text:
+    return Text(printable(f" queue in {group}: {describe_queue(queue)}"), no_wrap=True, overflow="ellipsis")
 
 
 def _table(name: str, figures: Sequence[str], left_out: int) -> Table:

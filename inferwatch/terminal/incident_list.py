@@ -5,7 +5,7 @@ from datetime import datetime
 
 from detectors import phrases
 from detectors.errors import describe_failures
-from inferwatch.incident import Incident
+from inferwatch.incident import Incident, by_fault, counted_faults
 from inferwatch.replaying.comparison import Change
 from inferwatch.replaying.judged_rules import JudgedRules
 from inferwatch.replaying.session import Replay
@@ -31,9 +31,11 @@ def _outcome_of(replay: Replay, found: list[Incident], judged: JudgedRules | Non
     seconds = max(0, replay.last_ms - (replay.first_ms or 0)) / 1000
     extent = f"{phrases.counted(replay.scrapes, 'scrape')} over {phrases.duration(seconds)}"
     if found:
-        still_open = sum(incident.resolved is None for incident in found)
-        total = f"{phrases.counted(len(found), 'incident')} in {extent}, {still_open} still open at the end."
-        return ["", *_aligned([[*_cells(incident), _outcome(incident)] for incident in found]), total]
+        faults = by_fault(found, lambda incident: incident.fault_id)
+        still_open = sum(any(incident.resolved is None for incident in fault) for fault in faults)
+        total = f"{counted_faults(len(faults), len(found))} in {extent}, {still_open} still open at the end."
+        rows = [[*_cells(each, is_further=each is not fault[0]), _outcome(each)] for fault in faults for each in fault]
+        return ["", *_aligned(rows), total]
     if not replay.usable_scrapes:
         return [f"Nothing could be judged: none of the {extent} had engine metrics."]
     unusable = replay.scrapes - replay.usable_scrapes
@@ -53,11 +55,12 @@ def comparison(changes: list[Change], other: str) -> list[str]:
     return [*_aligned(rows), printable(f"With {other}: {counts}, {kinds.count('same')} the same.")]
 
 
-def _cells(incident: Incident) -> list[str]:
+def _cells(incident: Incident, is_further: bool = False) -> list[str]:
+    """A further incident of the fault above it is marked with a plus sign."""
     first, subject = incident.events[0], incident.events[0]["subject"]
     if incident.pod and first["data"]["scope"] in ("group", "cluster"):
         subject += f" ({incident.pod})"
-    return [first["time"], incident.severity, f"{incident.rule} ({incident.cause})", subject]
+    return [first["time"], incident.severity, f"{'+ ' * is_further}{incident.rule} ({incident.cause})", subject]
 
 
 def _outcome(incident: Incident) -> str:

@@ -12,7 +12,7 @@ from detectors import phrases
 from detectors.figures import Attainment, Capacity
 from detectors.incidents.findings import group_from
 from detectors.samples import INFRASTRUCTURE
-from detectors.status import Status
+from detectors.status import QueueStatus, Status
 from detectors.unjudged import why_unjudged
 from inferwatch.terminal.findings import SEVERITY_STYLES, FindingPrinter
 from inferwatch.terminal.text import printable
@@ -71,6 +71,8 @@ def _heading(status: Status) -> str:
 def _outlook(status: Status) -> Iterator[str]:
     if unjudged := why_unjudged(status):
         yield f"  Not judged: {unjudged.reason}"
+    if status.queue:
+        yield f"  Queue: {describe_queue(status.queue)}"
     if status.group["role"] != INFRASTRUCTURE:
         yield f"  Capacity: {describe_room(status.capacity)}"
     for each in status.objectives:
@@ -78,6 +80,11 @@ def _outlook(status: Status) -> Iterator[str]:
     if rollout := status.rollout:
         changes = f"; it differs in {phrases.listed(rollout.changes, 4)}" if rollout.changes else ""
         yield f"  Rollout: {rollout.candidate} {phrases.VERDICTS[rollout.verdict]} {rollout.baseline}{changes}"
+
+
+def describe_queue(queue: QueueStatus) -> str:
+    wait = f"wait about {phrases.duration(queue.wait_seconds)}" if queue.wait_seconds else "keep waiting"
+    return f"requests {wait} (bottleneck: {queue.bottleneck})"
 
 
 def describe_room(capacity: Capacity) -> str:

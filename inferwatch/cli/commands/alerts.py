@@ -3,12 +3,14 @@
 import logging
 import sys
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import orjson
 
 from detectors import phrases
 from inferwatch.config import load_config
+from inferwatch.incident import by_fault, counted_faults, fault_of
 from inferwatch.terminal.findings import FindingPrinter
 from streams.health_server import serve_health
 from streams.kafka.bad_records import BadRecords
@@ -40,9 +42,10 @@ def run(
 
 def _show_open(kafka: KafkaSettings, printer: FindingPrinter, bad: BadRecords) -> None:
     found = read_open(kafka, bad, check_finding if printer.as_json else _check_printable)
-    for event in found.events:
+    faults = by_fault(found.events, lambda event: fault_of(event["data"]))
+    for event in chain.from_iterable(faults):
         printer.show(orjson.dumps(event))
-    total = f"{phrases.counted(len(found.events), 'incident')} open on {kafka.open_topic}."
+    total = f"{counted_faults(len(faults), len(found.events))} open on {kafka.open_topic}."
     print(total, file=sys.stderr if printer.as_json else None)
     if found.expired:
         log.warning(

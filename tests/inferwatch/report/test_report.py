@@ -196,7 +196,8 @@ def test_memory_and_size_do_not_grow_with_the_recording(monkeypatch):
 
     def add(data, number, now_ms, **changes):
         since = rfc3339(now_ms - 600_000)
-        report.add({"time": rfc3339(now_ms), "data": data | {"incident_id": str(number), "since": since} | changes})
+        ids = {"incident_id": str(number), "fault_id": str(number)}
+        report.add({"time": rfc3339(now_ms), "data": data | ids | {"since": since} | changes})
 
     for round_ in rounds_of([pod(), pod()], 86_400, 30):
         report.observe(round_)
@@ -244,7 +245,7 @@ def test_names_with_markup_stay_text_in_a_browser(tmp_path):
     with opened_page(offline=True) as page:
         page.goto(path.as_uri())
 
-        assert page.inner_text("h1") == "2 incidents, none still open"
+        assert page.inner_text("h1") == "1 fault (2 incidents), now closed"
         assert "<i>.jsonl" in page.title()
         assert name in page.inner_text("figure .legend")
         assert model in page.inner_text(".groups")
