@@ -3,7 +3,6 @@
 A pager only logs an event on an alert that is open, and a person may have acknowledged that alert without our knowing.
 """
 
-import math
 from collections.abc import Sequence
 
 from streams.notify.folding import TOGETHER_SECONDS
@@ -16,7 +15,7 @@ from streams.notify.shown_hashes import hash_of
 _GROWTH_FACTOR = 2
 # How many escalations of a page a successor without a ledger looks for among the committed hashes.
 _MAX_INHERITED = 100
-# Alertmanager may still show a superseded incident's notification for this long, when its successor arrives.
+# A successor that comes within this time may join its predecessor's notification in Alertmanager, and wake nobody.
 _SUPERSEDED_SECONDS = 300
 
 
@@ -53,11 +52,13 @@ class Escalator:
         alarms, key, now_seconds = self._ledger.alarms, self._key_of(ending, ending.id), ending.written_at_seconds
         if not self._has_labels:
             alarms.pop(key, None)
-        elif key in alarms and not any(each.latest.data.fault == key for each in self._ledger.incidents.values()):
-            alarms[key].superseded_at_seconds = now_seconds if ending.data.is_superseded else -math.inf
-            for name, alarm in list(alarms.items()):
-                if now_seconds - (alarm.superseded_at_seconds or now_seconds) > _SUPERSEDED_SECONDS:
-                    del alarms[name]
+            return
+        if key in alarms:
+            alarms[key].superseded_at_seconds = now_seconds if ending.data.is_superseded else None
+        shown = {each.latest.data.fault for each in self._ledger.incidents.values() if each.is_announced}
+        for fault in alarms.keys() - shown:
+            if now_seconds - (alarms[fault].superseded_at_seconds or 0) > _SUPERSEDED_SECONDS:
+                del alarms[fault]
 
     def take(self, notice: Notice) -> list[Notice]:
         members, key = self._members_of(notice), self._key_of(notice, notice.id)
@@ -70,7 +71,6 @@ class Escalator:
             return [ending]
         if not members:
             return [self._under(alarm, notice)]
-        alarm.superseded_at_seconds = None
         reach, at_seconds = reach_of(self._placed(notice, members)), _time_of(members)
         if self._has_labels and notice.data.severity != reach.severity:  # It is no part of the critical notification.
             return [notice]

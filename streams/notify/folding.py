@@ -59,7 +59,8 @@ class Folder:
         before, data, is_one_fault = page.members[notice.id].data, notice.data, page.is_one_fault
         if data.is_resolved:
             return self._end(page, notice, clock_seconds)
-        if is_one_fault and before.severity != data.severity == "critical" and self._would_hide(page, data):
+        turns_critical = before.severity != data.severity == "critical"
+        if is_one_fault and turns_critical and self._would_hide(page, data):
             del page.members[notice.id]
             return self.begin(notice, notice.happened_at_seconds, clock_seconds)
         told = [self._tell(page, clock_seconds)] if is_one_fault and not page.told_severity else []
@@ -67,6 +68,7 @@ class Folder:
         if was_lead or (is_one_fault and (data.severity == "critical" or page.lead is notice)):
             return [*told, self._tell(page, clock_seconds, notice.written_at_seconds)]
         page.has_news |= before.common_cause != data.common_cause or _has_spread(before, data)
+        page.has_news |= turns_critical and _cause_of(data) != (page.reason, page.key)
         if SEVERITIES.index(data.severity) > SEVERITIES.index(page.told_severity or "critical"):
             page.has_news, self._quiet_until_seconds[page.id] = True, clock_seconds
         return told
@@ -102,7 +104,8 @@ class Folder:
             page.has_news, self._quiet_until_seconds[page.id] = False, clock_seconds + wait_seconds
         elif is_last:
             told.append(self._tell(page, clock_seconds, notice.written_at_seconds))
-        elif was_lead:  # The others often end in the same round, and the page's end is then the only news.
+        elif was_lead or all(each.data.severity != page.told_severity for each in page.open_members):
+            # The others often end in the same round, and the page's end is then the only news.
             page.has_news, self._quiet_until_seconds[page.id] = True, clock_seconds + GATHER_SECONDS
         _trim(page)
         return told

@@ -91,7 +91,7 @@ class Alarm(msgspec.Struct):
     escalations: int = 0
     # Whether we have passed on an acknowledgement since then. We cannot see one that is made in the pager itself.
     is_acknowledged: bool = False
-    # When the last open incident of its fault was superseded. Only Alertmanager's alarms outlast their incidents.
+    # Only for Alertmanager: when its fault's latest incident to end did so, if that incident was superseded.
     superseded_at_seconds: float | None = None
 
 

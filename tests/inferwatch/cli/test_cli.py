@@ -39,7 +39,7 @@ def test_the_demo_finds_and_resolves_its_three_faults():
 def test_replay_for_people():
     result = run("replay", recording_of("cases/stall-then-unreachable"))
     assert "WARNING engine_stall (no_progress) chat/chat-0/0: chat-0 has made no progress" in result.stdout
-    assert result.stdout.endswith("2 still open at the end.\n")
+    assert result.stdout.endswith(", 1 still open at the end.\n")
 
 
 def test_replay_does_not_call_a_recording_without_metrics_healthy():

@@ -214,6 +214,17 @@ def test_a_silence_on_one_incident_hides_no_other_critical_of_its_fault(was_page
     assert pager.is_clear
 
 
+def test_a_warning_that_has_kept_a_shared_page_open_wakes_someone_when_it_turns_critical():
+    pager = Pager(min_severity="warning")
+    pager.send("a", model="a", node="gpu-1")
+    pager.send("b", model="b", node="gpu-1", severity="warning")
+    pager.send("queue", model="a", fault_id="a", severity="warning", **QUEUE)
+    pager.send("a", 1, "resolved", model="a", node="gpu-1")
+    pager.seconds += 3600
+    pager.send("queue", 1, model="a", fault_id="a", **QUEUE)
+    assert pager.woken == ["a", "a:escalation-1"]
+
+
 def test_a_digest_wakes_again_as_it_doubles_and_for_a_models_outage():
     pager = Pager(max_pages=1)
     for number in range(40):
