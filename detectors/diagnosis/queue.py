@@ -10,8 +10,9 @@ from detectors.diagnosis.facts import Facts, once_a_round
 from detectors.diagnosis.workload import departed_in, is_mostly_abandoned
 from detectors.scales import MINUTE_MS
 from detectors.stats.noise import FEW_EVENTS
-from detectors.stats.trends import MIN_READINGS, queue_start, slope_per_second
+from detectors.stats.trends import MIN_READINGS, has_drained, is_draining, queue_start, slope_per_second
 from detectors.verdicts import Bottleneck
+from detectors.window.group import HORIZON_MS
 from detectors.window.periods import PERIOD_MS, Period
 from detectors.window.pod import PodHistory
 from detectors.window.series import Series, known
@@ -36,6 +37,7 @@ class Queue:
     counts_departures: bool
     admission: Admission
     is_cut_short: bool
+    is_draining: bool
 
     def bottleneck_after(self, earlier: Bottleneck | None) -> Bottleneck:
         """Returns the bottleneck, given the one that was named before for this queue."""
@@ -45,7 +47,7 @@ class Queue:
         # The pace that it had before has left the window, and without that any level looks like a cap.
         is_still_deferred = earlier == "deferred" and (self.admission.deferred_share or 0) >= DEFERRED_SHARE
         # What limits a draining queue is not what made it, and answers that are cut short leave mostly prompts.
-        is_misleading = found == "unknown" or self.growth_per_second <= 0 or (found == "prefill" and self.is_cut_short)
+        is_misleading = found == "unknown" or self.is_draining or (found == "prefill" and self.is_cut_short)
         return earlier if is_still_deferred or is_misleading else found
 
 
@@ -81,6 +83,7 @@ def queue_of(facts: Facts, pod: PodHistory, engine: str) -> Queue:
         departures[recent] is not None,
         find_bottleneck(pod.engines[engine], facts.baselines.service.stated_cap),
         any(map(is_mostly_abandoned, pod.periods.kept[-1:])),
+        has_drained(series) or is_draining(series, HORIZON_MS),
     )
 
 

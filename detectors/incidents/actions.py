@@ -59,9 +59,20 @@ def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Acti
         return Action(kind, pod, False, "the pod has been removed")
     if pod is None:
         return Action(kind, None, False, "the fault is shared by much of the group, so its cause may lie elsewhere")
-    if doubt := rule.never_safe.get(said.cause) or _doubt(track, said, group, group.window.pods[pod], peers):
+    history = group.window.pods[pod]
+    if doubt := _may_not_help(track, said, group, history, peers) or _needs_a_person(
+        track, said, group, history, peers
+    ):
         return Action(kind, pod, False, doubt)
     return Action(kind, pod, True, f"the fault lasts and is this pod's own, and {_serving(peers)}")
+
+
+def restart_advice(track: Track, said: Bad, action: Action | None, group: GroupState, peers: Peers) -> str | None:
+    """Returns what to tell a person first, if a restart is what helps. A person may do what is not safe for a bot."""
+    pod = group.window.pods.get(action.pod or "") if action and said.severity == "critical" else None
+    if pod is None or _may_not_help(track, said, group, pod, peers):
+        return None
+    return f"Restart {pod.name}: {_serving(peers)}."
 
 
 def _of_restarts(group: GroupState) -> list[Track]:
@@ -88,30 +99,39 @@ def _serves(window: Window, pod: PodHistory) -> bool:
     return not (pile and (pile.is_gathering or pile.is_established))
 
 
-def _doubt(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
-    window, faults = group.window, _of_restarts(group)
-    alike = {pod.name, *(_pod_of(each) for each in faults if each.rule == track.rule)} - {None}
+def _may_not_help(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
+    alike = {pod.name, *(_pod_of(each) for each in _of_restarts(group) if each.rule == track.rule)} - {None}
     restarts_ms = [pod.restarted_at_ms or 0, *(pod.life.restarts_ms if pod.life else ())]
-    is_blind = any(each.diagnosis and each.diagnosis.cause == "detector_error" for each in group.tracks)
+    may_wait = _may_wait_for_upstream(said, group.window, pod, track)
     doubts = {
-        "inferwatch itself has an error, and may not see a fault of the other pods": is_blind,
         "the pod is already being removed": pod.terminating,
         "the fault seems to be over": track.is_ending,
-        "its requests wait for another pod's cache or for the network": _may_wait_for_upstream(
-            said, window, pod, track
-        ),
+        "its requests wait for another pod's cache or for the network": may_wait,
         "the fault has a cause beyond this group": said.common_cause is not None,
         "the pod has restarted since the fault began": max(restarts_ms) > track.began_at_ms,
         "the pod no longer answers, and may be restarting": pod.failed_scrapes >= HARMLESS_LOST_SCRAPES,
         f"the diagnosis has {said.confidence} confidence": said.confidence != "high",
-        "it may yet pass, or nobody is harmed so far": (
-            said.severity != "critical" or window.now_ms - _unbroken_since_ms(track, group, pod) < SETTLE_MS
-        ),
-        f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
         f"{len(alike)} of {peers.total} pods have this fault": len(alike) > 1 and 2 * len(alike) >= peers.total,
-        "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, faults),
     }
-    return next((words for words, holds in doubts.items() if holds), None)
+    return group.rules[track.rule].never_safe.get(said.cause) or _first_that_holds(doubts)
+
+
+def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
+    window = group.window
+    is_blind = any(each.diagnosis and each.diagnosis.cause == "detector_error" for each in group.tracks)
+    is_young = window.now_ms - _unbroken_since_ms(track, group, pod) < SETTLE_MS
+    return _first_that_holds(
+        {
+            "inferwatch itself has an error, and may not see a fault of the other pods": is_blind,
+            "it may yet pass, or nobody is harmed so far": said.severity != "critical" or is_young,
+            f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
+            "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, _of_restarts(group)),
+        }
+    )
+
+
+def _first_that_holds(reasons: Mapping[str, bool]) -> str | None:
+    return next((words for words, holds in reasons.items() if holds), None)
 
 
 def _may_wait_for_upstream(said: Bad, window: Window, pod: PodHistory, track: Track) -> bool:

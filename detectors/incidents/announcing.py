@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from detectors import phrases
-from detectors.incidents.actions import GroupState, Peers, action_for, peers_of
+from detectors.incidents.actions import GroupState, Peers, action_for, peers_of, restart_advice
 from detectors.incidents.changes import recent_change
 from detectors.incidents.findings import Finding, Resolution, Starved, Status, Target, incident_id
 from detectors.incidents.inhibition import Rules
@@ -15,7 +15,7 @@ from detectors.planning.rollouts import OF_REVISION
 from detectors.rule import Rule
 from detectors.samples import MAX_LABELS
 from detectors.scales import MAX_LISTED, WOBBLE_MS
-from detectors.verdicts import Bad, NewNormal, evidence
+from detectors.verdicts import Advice, Bad, NewNormal, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -107,14 +107,18 @@ def for_programs(findings: Sequence[Finding], tracks: Collection[Track], instant
     peers = peers_of(group) if findings else Peers(0, 0)
     completed = []
     for finding in findings:
-        action = None
+        action, said = None, finding.diagnosis
         if (track := open_now.get(finding.incident_id)) and track.announcement:
-            action = action_for(track, finding.diagnosis, group, peers)
+            action = action_for(track, said, group, peers)
+            if first := restart_advice(track, said, action, group, peers):
+                said = replace(said, advice=Advice(said.advice.likely_causes, (first, *said.advice.recommendations)))
             track.announcement.was_safe, track.announcement.safe_since_ms = action.safe if action else None, None
-        pod = instant.window.pods.get((finding.diagnosis.culprit or finding.subject).pod or "")
+        pod = instant.window.pods.get((said.culprit or finding.subject).pod or "")
         # After a removal, a pod of that name is another one.
         target = _target(pod) if pod and finding.resolution != "removed" else None
-        completed.append(replace(finding, action=action, peers=peers if peers.total else None, target=target))
+        completed.append(
+            replace(finding, diagnosis=said, action=action, peers=peers if peers.total else None, target=target)
+        )
     return completed
 
 

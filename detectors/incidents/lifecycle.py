@@ -22,6 +22,7 @@ class Signature:
     culprit: Subject | None
     common_cause: str | None = None
     explained_by: str | None = None
+    bottleneck: str | None = None
 
 
 _PENDING = Signature("", "", "", None)
@@ -160,7 +161,7 @@ def linger_after(pause_ms: int) -> int:
     return min(max(2 * pause_ms, MINUTE_MS), AFTERMATH_MS)
 
 
-def signature(verdict: Bad) -> Signature:
+def signature(said: Bad) -> Signature:
     return Signature(
-        verdict.severity, verdict.cause, verdict.confidence, verdict.culprit, verdict.common_cause, verdict.explained_by
+        said.severity, said.cause, said.confidence, said.culprit, said.common_cause, said.explained_by, said.bottleneck
     )

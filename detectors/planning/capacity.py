@@ -22,6 +22,7 @@ from detectors.stats.models import FadingNormal
 from detectors.stats.noise import CLEAR, FEW_EVENTS, relative_error
 from detectors.stats.service import Saturation, Service
 from detectors.stats.step_time import StepCost
+from detectors.verdicts import Bottleneck
 from detectors.window.engine import EngineHistory
 from detectors.window.periods import MIN_REQUESTS, SHORT_PERIODS, Period
 from detectors.window.pod import PodHistory
@@ -37,7 +38,12 @@ _UNKNOWN_LOAD_SHARE = 0.3
 _MOST_BEYOND_PEAK = 2  # Without a known cap, one may lie anywhere above the most requests seen running.
 _LEAST_DOUBT, _REQUEST_DOUBT = 0.05, 1.5  # Of any limit, and of one request's cost.
 _BEND = 0.3  # Real steps slow more than in a line, so this share of what is extrapolated may not be there.
-_BOUNDS = {"concurrency_cap": "concurrency_cap", "kv_cache": "kv_cache", "capacity": "kv_cache", "prefill": "prefill"}
+_BOUNDS: dict[str, Bottleneck] = {
+    "concurrency_cap": "concurrency_cap",
+    "kv_cache": "kv_cache",
+    "capacity": "kv_cache",
+    "prefill": "prefill",
+}
 
 
 def _log_tokens(tokens: float) -> float:
@@ -66,7 +72,7 @@ class Limit(NamedTuple):
     low: float
     estimate: float
     high: float
-    bound_by: str | None
+    bound_by: Bottleneck | None
     # What it rests on, in words.
     basis: str
 

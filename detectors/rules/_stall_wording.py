@@ -11,16 +11,16 @@ from detectors.verdicts import Advice, Bad, Bottleneck, Confidence, evidence
 from detectors.window.pod import PodHistory
 
 _RESTART = "If it does not resume, take the pod out of rotation and restart it; /health stays 200 during a hang."
+_HUNG = "The engine process is hung: a deadlocked collective, an accelerator fault or a stuck worker."
+_SAVE_EVIDENCE = "Before the restart, save {stack_dump} of the engine process and the node's device errors."
 _ADVICE = {
     "no_progress": Advice(
-        (
-            "The engine process is hung: a deadlocked collective, an accelerator fault or a stuck worker.",
-            "Kernel compilation or a deliberate pause, if it resumes within about a minute.",
-        ),
-        (
-            _RESTART,
-            "Before the restart, save {stack_dump} of the engine process and the node's device errors.",
-        ),
+        (_HUNG, "Kernel compilation or a deliberate pause, if it resumes within about a minute."),
+        (_RESTART, _SAVE_EVIDENCE),
+    ),
+    "hung": Advice(
+        (_HUNG,),
+        ("Take the pod out of rotation and restart it; /health stays 200 during a hang.", _SAVE_EVIDENCE),
     ),
     "stale_gauges": Advice(
         (
@@ -64,7 +64,7 @@ _ADVICE = {
         ("The engine hung while idle: the API server accepts requests that never reach the scheduler.",),
         (
             f"{_RESTART} Routers see it as empty and will favour it.",
-            "Before the restart, save {stack_dump} of the engine process and the node's device errors.",
+            _SAVE_EVIDENCE,
         ),
     ),
     "growing_pool": Advice(
@@ -84,14 +84,14 @@ _ADVICE = {
 }
 
 
-def describe_stall(pod: PodHistory, name: str, stall: Stall) -> Bad:
+def describe_stall(pod: PodHistory, name: str, stall: Stall, is_page: bool) -> Bad:
     engine, who = pod.engines[name], phrases.engine_name(pod, name)
     series, seconds, extra = engine.series, (pod.seen_at_ms - stall.since_ms) / 1000, stall.extra_clients
     running, waiting, deferred = series.running[-1], series.waiting[-1], series.at("deferred", -1)
     lasted, unanswered_seconds = phrases.duration(seconds), probes.ignored_seconds([engine])
     bottleneck: Bottleneck | None = None
     if running:
-        cause = advice = "no_progress"
+        cause, advice = "no_progress", "hung" if is_page else "no_progress"
         summary = f"{who} has made no progress for {lasted} with {phrases.counted(running, 'request')} running"
     else:
         cause, advice = "not_admitting", "deferred" if deferred else "not_admitting"

@@ -66,14 +66,14 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings,
     freezes.note_freeze(pod, engine, is_stall)
     if not is_stall:
         return NEARLY_BAD
-    said, lasted_ms = describe_stall(pod, name, stall), pod.seen_at_ms - stall.since_ms
+    # Where the clients have left, nobody is known to be waiting.
+    is_page = stall.stuck_ms >= page_ms and not stall.may_be_stale_gauges
+    said, lasted_ms = describe_stall(pod, name, stall, is_page), pod.seen_at_ms - stall.since_ms
     if said.bottleneck == "deferred" and lasted_ms < 2 * page_ms:
         # Slow KV loads come in runs, with minutes between them.
         linger_ms = REACTION_MS
     else:
         linger_ms = min(2 * (lasted_ms + facts.window.interval_ms), _LONGEST_RETURN_MS) if lasted_ms < page_ms else 0
-    # Where the clients have left, nobody is known to be waiting.
-    is_page = stall.stuck_ms >= page_ms and not stall.may_be_stale_gauges
     return replace(said, severity="critical" if is_page else "warning", linger_ms=linger_ms)
 
 

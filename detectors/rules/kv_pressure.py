@@ -8,6 +8,7 @@ from detectors.diagnosis.leak import CACHE_PER_TOKEN, IDLE_USAGE, has_risen_stea
 from detectors.diagnosis.queue import queue_of
 from detectors.panels import Charts
 from detectors.readouts import Readout
+from detectors.relief import advice_for
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import MINUTE_MS, NEARLY_ALL
 from detectors.stats.noise import FEW_EVENTS
@@ -41,28 +42,18 @@ class Settings(RuleSettings):
 _LEAKED = 0.12  # Of the cache, with nothing to hold it.
 _REMEMBERED = ("floors", "ratios", "floors_since_ms")
 
-_RELIEF = (
-    "Give the cache room: a shorter {context_limit}, a quantized cache ({quantized_cache}), "
-    "more shards or more replicas."
+_LEAK = Advice(
+    ("Blocks are not freed: as a rule those of aborted requests, or of KV transfers that no decode pod fetched.",),
+    (
+        "Drain and restart the pod before its cache is full, when it will admit nothing.",
+        "Read the connector's log for transfers that never completed, and check how long it keeps their blocks.",
+    ),
 )
-_ADVICE = {
-    "preemptions": Advice(
-        ("The running requests outgrow the cache, so the engine evicts some and computes them again.",),
-        (_RELIEF, "Do not raise {cap}: that only adds preemptions."),
-    ),
-    "leak": Advice(
-        ("Blocks are not freed: as a rule those of aborted requests, or of KV transfers that no decode pod fetched.",),
-        (
-            "Drain and restart the pod before its cache is full, when it will admit nothing.",
-            "Read the connector's log for transfers that never completed, and check how long it keeps their blocks.",
-        ),
-    ),
-    "sustained_full": Advice(
-        (
-            "The load just fits the cache, so any more will queue or be preempted.",
-            "Cache blocks are leaking.",
-        ),
-        (_RELIEF, "If few requests are running, suspect a leak and restart the pod."),
+_CAUSES = {
+    "preemptions": ("The running requests outgrow the cache, so the engine evicts some and computes them again.",),
+    "sustained_full": (
+        "The load just fits the cache, so any more will queue or be preempted.",
+        "Cache blocks are leaking, if few requests are running.",
     ),
 }
 
@@ -121,7 +112,7 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
         f"{pod.name} has {floors[-1]:.0%} of its KV cache in use with no request to hold it, "
         f"up from {floors[0]:.0%} in {phrases.duration(seconds)}",
         _numbers(pod.series, pod.series.at("kv_usage", -1), leaked_share=floors[-1], window_seconds=seconds),
-        _ADVICE["leak"],
+        _LEAK,
         round(since[0]),
         bottleneck="kv_cache",
         excess=excess,
@@ -151,7 +142,7 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings)
         may_open = (series.at("kv_usage", -1) or 0) >= ABOUT_FULL and not is_draining(series, HORIZON_MS)
         is_at_cap = bool(series.waiting[-1]) and queue_of(facts, pod, name).admission.bottleneck == "capacity"
         bottleneck: Bottleneck = "capacity" if is_at_cap else "kv_cache"
-        advice = _ADVICE[cause].worded(pod.speaks.words)
+        advice = Advice(_CAUSES[cause], advice_for(facts, pod, "kv_cache").recommendations)
         return Bad(cause, summary, numbers, advice, since_ms, bottleneck=bottleneck, may_open=may_open)
 
     if (since_ms := engine.preempting_since_ms) is not None:

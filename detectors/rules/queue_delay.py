@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.bottleneck import DEFERRED_SHARE
 from detectors.diagnosis.facts import Facts, longer_span, once_a_period
-from detectors.diagnosis.queue import UNPROVEN_WAIT_FACTOR, longest_queue, mean_wait_seconds
+from detectors.diagnosis.queue import UNPROVEN_WAIT_FACTOR, Queue, longest_queue, mean_wait_seconds
 from detectors.diagnosis.workload import Workload, departed_in, dispersion, workload_of
 from detectors.panels import Charts
 from detectors.readouts import Readout
+from detectors.relief import advice_for, because
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import REACTION_MS
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import has_drained, is_draining
-from detectors.verdicts import FINE, SHARE_TO_STAY, Advice, Assessment, Bad, Verdict, evidence
+from detectors.verdicts import FINE, SHARE_TO_STAY, Advice, Assessment, Bad, Bottleneck, Verdict, evidence
 from detectors.window.group import HORIZON_MS, Window
 from detectors.window.histograms import quantile
 from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
@@ -26,32 +27,14 @@ class Settings(RuleSettings):
     critical_wait_seconds: Seconds = 120.0
 
 
-_BATCHES_QUEUED = 3  # A batch job needs no more to keep an engine full.
-
-_OVERLOADED = Advice(
-    (
-        "The pod gets as much as it can serve: from a burst that it has yet to work off, or from a batch client.",
-        "A queue limit or client timeouts hold the queue level while the overload goes on.",
-    ),
-    ("Add replicas or shed load. If only this pod queues, check the routing to it.",),
-)
 _BY_DESIGN = Advice(
     ("A batch job keeps more requests in flight than the engine runs at once, so that the engine never idles.",),
     ("Nothing, if only the job uses this pod. If others wait behind it, lower its concurrency or move it.",),
 )
-_ADVICE = {
-    "deferred": Advice(
-        ("Requests wait for something other than capacity: a KV transfer or offload, a grammar or a LoRA slot.",),
-        (
-            "Check the KV path: the prefill pods or the offload store, the connector's log and the network between.",
-            "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use.",
-        ),
-    ),
-    "backlog": Advice(
-        ("The pod serves again, and is working off the requests that gathered while it did not.",),
-        ("It needs no more capacity. To shorten the wait, route new requests to its peers until the queue is gone.",),
-    ),
-}
+_BACKLOG = Advice(
+    ("The pod serves again, and is working off the requests that gathered while it did not.",),
+    ("It needs no more capacity. To shorten the wait, route new requests to its peers until the queue is gone.",),
+)
 
 
 def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
@@ -81,21 +64,24 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
     if (excess := max(p90 or 0, wait_seconds or 0) / settings.wait_seconds) < SHARE_TO_STAY:
         return FINE if is_counted else None
     since_ms = open_as.since_ms if open_as else now_ms - round(whole.seconds * 1000)
-    cause, harm = (
-        _cause(facts, pod, whole, (p90 or 0) > settings.wait_seconds, open_as),
-        (wait_seconds or 0) / limit_seconds,
-    )
+    queue, harm = longest_queue(facts, [pod]), (wait_seconds or 0) / limit_seconds
+    cause = _cause(pod, queue, whole, (p90 or 0) > settings.wait_seconds, open_as)
     is_overload, workload = cause not in ("deferred", "backlog"), workload_of(facts)
     is_by_design = is_overload and Workload.BATCH_JOB in workload
     # A queue limit holds the number in flight level too, but by turning clients away.
     may_be_job = is_overload and harm >= 1 and Workload.POSSIBLE_BATCH_JOB in workload and not _turns_away(pod)
-    # A gateway that limits concurrency looks like a job, so minutes behind many batches are still a warning.
-    is_far_behind = harm >= 1 and facts.window.totals.waiting[-1] > _BATCHES_QUEUED * max(pod.series.running)
-    is_harmless, is_job = is_by_design and not is_far_behind, is_by_design or may_be_job
+    # A gateway that limits concurrency looks like a job, and so do agents. A wait of minutes is then still a warning.
+    is_harmless, is_job = is_by_design and harm < 1, is_by_design or may_be_job
     is_proven = departed_in(whole) >= FEW_EVENTS or now_ms - since_ms >= UNPROVEN_WAIT_FACTOR * limit_seconds * 1000
     waiting, deferred_share = pod.series.waiting[-1], whole.ratio("deferred", "waiting")
     summary = _summary(pod, cause, p90, wait_seconds) + f", with {phrases.counted(waiting, 'request')} waiting now"
-    summary += f"; {deferred_share or 0:.0%} of its queue is deferred" if cause == "deferred" else ""
+    bottleneck, advice = _bottleneck(cause, queue, open_as), _BY_DESIGN if is_harmless else _BACKLOG
+    if cause == "deferred":
+        summary += f"; {deferred_share or 0:.0%} of its queue is deferred"
+    elif bottleneck and queue:
+        summary += because(bottleneck, queue.admission)
+    if bottleneck and not is_harmless:
+        advice = advice_for(facts, pod, bottleneck)
     summary += "; its clients keep a fixed number in flight, as a batch job does" if is_job else ""
     return Bad(
         cause,
@@ -106,12 +92,12 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
             waiting=waiting,
             deferred_share=deferred_share or None,
         ),
-        _ADVICE.get(cause, _BY_DESIGN if is_harmless else _OVERLOADED).worded(pod.speaks.words),
+        advice,
         since_ms,
         "info" if is_harmless else "warning",
         is_aftermath=cause == "backlog",
         linger_ms=REACTION_MS if cause == "deferred" else 0,
-        bottleneck="deferred" if cause == "deferred" else None,
+        bottleneck=bottleneck,
         excess=excess,
         # Without a queue, those that waited are only now finishing.
         may_open=bool(waiting) and _is_beyond_noise(facts, pod, settings),
@@ -141,11 +127,18 @@ def _periods(window: Window, pod: PodHistory) -> list[Period]:
     return latest if latest and not latest[0]["waiting"] else pod.periods.last(SHORT_PERIODS, window.now_ms)
 
 
-def _cause(facts: Facts, pod: PodHistory, whole: Period, is_observed: bool, open_as: Bad | None) -> str:
+def _bottleneck(cause: str, queue: Queue | None, open_as: Bad | None) -> Bottleneck | None:
+    """A backlog has none: the engine would keep up, had it not stopped."""
+    if cause in ("deferred", "backlog"):
+        return "deferred" if cause == "deferred" else None
+    earlier = open_as.bottleneck if open_as and open_as.cause != "deferred" else None
+    return queue.bottleneck_after(earlier) if queue else earlier or "unknown"
+
+
+def _cause(pod: PodHistory, queue: Queue | None, whole: Period, is_observed: bool, open_as: Bad | None) -> str:
     before, deferred = open_as and open_as.cause, (whole.ratio("deferred", "waiting") or 0) / DEFERRED_SHARE
     if before == "deferred" and deferred >= SHARE_TO_STAY:
         return "deferred"
-    queue = longest_queue(facts, [pod])
     if deferred >= 1 and (queue is None or queue.admission.bottleneck in ("deferred", "unknown")):
         return "deferred"
     if pod.backlog or (before == "backlog" and has_drained(pod.series)):

@@ -7,7 +7,6 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from detectors import panels, phrases, readouts
-from detectors.diagnosis.bottleneck import Admission
 from detectors.diagnosis.engine_state import working_pods
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import (
@@ -21,6 +20,7 @@ from detectors.diagnosis.queue import (
 from detectors.diagnosis.workload import Workload, dispersion, runs_batch_job
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
+from detectors.relief import advice_for, because
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import MINUTE_MS
 from detectors.stats.departure import of_peers
@@ -61,44 +61,7 @@ _SLOW_POD_SECONDS = 120  # Long enough for a comparison with its peers to name a
 _NOT_ADMITTING = ("unknown", "deferred")
 _FULL_ENGINE = ("concurrency_cap", "kv_cache", "capacity", "unknown")
 
-_ADVICE = {
-    "concurrency_cap": Advice(
-        ("The engine runs as many requests as its cap allows, while its cache has room for more.",),
-        ("Raise {cap}, and watch cache use and the time between tokens as you do.",),
-    ),
-    "kv_cache": Advice(
-        ("The KV cache is full, so requests wait for blocks although the concurrency cap is not reached.",),
-        (
-            "Give the cache room: a shorter {context_limit}, a quantized cache ({quantized_cache}), "
-            "more shards or more replicas.",
-            "Do not raise {cap}: that only adds preemptions.",
-        ),
-    ),
-    "prefill": Advice(
-        ("Long prompts use up each step's token budget, so few requests can start.",),
-        (
-            "Raise the step's token budget, {token_budget}.",
-            "Reuse prefixes (prefix caching and prefix-aware routing), or move prefill to pods of its own.",
-        ),
-    ),
-    "capacity": Advice(
-        ("The engine is at its concurrency cap and its cache is full: it gets more than it can serve.",),
-        ("Add replicas, or shed load with a queue limit or a timeout.",),
-    ),
-    "deferred": Advice(
-        ("Requests wait for something other than capacity: a KV transfer, a grammar or a LoRA slot.",),
-        (
-            "Check the KV transfer path: the prefill pods, the connector's log and the network between them.",
-            "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use.",
-        ),
-    ),
-    "unknown": Advice(
-        ("No sign of the concurrency cap, a full cache, long prompts or deferred requests.",),
-        ("Check whether steps have slowed: a throttled card, a starved CPU, or a slow rank that others wait for.",),
-    ),
-}
-_ALL_QUEUE = "Its peers queue too, so the group is short of capacity: scale out."
-_ONLY_ONE_QUEUES = "Its peers have no queue: check the routing to this pod, and its node."
+_ALL_QUEUE = "Most of its pods queue, so the group is short of capacity: add replicas, or shed load."
 
 
 def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
@@ -195,8 +158,7 @@ def _describe(
     trend = f"{'growing' if growth >= 0 else 'shrinking'} by {abs(growth) * 60:.0f} a minute"
     summary = f"{phrases.engine_name(pod, queue.engine)} has {phrases.counted(queue.depth, 'request')} waiting, {trend}"
     summary += f", a wait of about {phrases.duration(wait_seconds)}" if wait_seconds else ""
-    is_shown = cause == found.bottleneck or (cause == "deferred" and bool(found.deferred_share))
-    summary += f": {_because(cause, found)}" if is_shown else ""
+    summary += because(cause, found)
     latest = combined(pod.periods.kept[-SHORT_PERIODS:]) if pod.periods.kept else period_of({})
     queued, whole = (latest.ratio(f"{name}_sum", f"{name}_count") for name in ("queue_seconds", "request_seconds"))
     numbers = evidence(
@@ -215,38 +177,16 @@ def _describe(
         peers_queueing=len(others),
         rejected=pod.server.increase("rejected", 0),
     )
-    advice = _ADVICE[cause].worded(pod.speaks.words)
-    if peers and len(others) in (0, peers):
-        advice = replace(advice, recommendations=(*advice.recommendations, _ALL_QUEUE if others else _ONLY_ONE_QUEUES))
     return Bad(
         cause,
         summary,
         numbers,
-        advice,
+        advice_for(facts, pod, cause),
         since_ms,
         confidence="low" if cause == "unknown" else "high",
         affected=tuple(each.subject for each in others[:_MAX_PEERS_NAMED]),
         bottleneck=cause,
     )
-
-
-def _because(cause: Bottleneck, found: Admission) -> str:
-    cache = "cache use unknown" if found.kv_usage is None else f"the cache {found.kv_usage:.0%} full"
-    running = f"about {found.running:.0f} running"
-    match cause:
-        case "concurrency_cap":
-            return f"it is at its cap of {found.cap:.0f} running, with {cache}"
-        case "capacity":
-            return f"it is at its cap of {found.cap:.0f} running and has {cache}"
-        case "kv_cache":
-            preempted = f" and {phrases.counted(found.preemptions, 'preemption')}" if found.preemptions else ""
-            return f"the KV cache is the limit, with {cache}, {running}{preempted}"
-        case "prefill":
-            return f"prompts take {found.prompt_share or 1:.0%} of its tokens, with {running} and {cache}"
-        case "deferred":
-            return f"{found.deferred_share:.0%} of them are deferred"
-        case "unknown":
-            return f"{running} and {cache} point to no cap, cache limit, long prompts or deferral"
 
 
 # A mean over engines would hide the one that is at its cap.

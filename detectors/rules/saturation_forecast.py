@@ -13,6 +13,7 @@ from detectors.planning.capacity import Limit, Unknown, serving_pods
 from detectors.planning.demand import Rise
 from detectors.planning.headroom import Headroom, headroom_of
 from detectors.readouts import Readout
+from detectors.relief import RELIEF
 from detectors.rule import Condition, Context, Rule, RuleSettings, Yield
 from detectors.scales import MOST, NEARLY_ALL, SLIGHT
 from detectors.verdicts import (
@@ -22,6 +23,7 @@ from detectors.verdicts import (
     Advice,
     Assessment,
     Bad,
+    Bottleneck,
     Comparison,
     RuleState,
     evidence,
@@ -39,10 +41,10 @@ class Settings(RuleSettings):
 # Of the limit. A rise that is further off may be a cycle's, and level off in time.
 _NEAR_SHARE_TO_STAY = (1 - SLIGHT) * MOST
 _HORIZONS_TO_STAY, _HORIZONS_TO_SERVE = 4, 2
-_BINDS = {
-    "concurrency_cap": ("the cap on running requests", "Or raise {cap}, if the cache has room."),
-    "kv_cache": ("the KV cache", "Or give the cache room: a quantized cache ({quantized_cache}), or more shards."),
-    "prefill": ("the time spent on prompts", "Or reuse prefixes, raise {token_budget}, or move prefill to other pods."),
+_BINDS: dict[Bottleneck | None, str] = {
+    "concurrency_cap": "the cap on running requests",
+    "kv_cache": "the KV cache",
+    "prefill": "the time spent on prompts",
 }
 
 
@@ -79,7 +81,7 @@ def _describe(facts: Facts, settings: Settings, room: Headroom, limit: Limit, ri
     more = max(1, max(needed, sizing.needed, sizing.size) - room.pods)
     if GROUP not in context.open_now:
         context.remember(window, "replicas", [room.pods + more])
-    binds, relief = _BINDS.get(limit.bound_by or "", ("", ""))
+    binds, relief = _BINDS.get(limit.bound_by), limit.bound_by and RELIEF[limit.bound_by]
     when = f"will reach in about {phrases.duration(seconds)}" if seconds >= period_seconds else "is reaching"
     summary = (
         f"Demand on {window.group} has risen from {phrases.rate(rise.start)} to {phrases.rate(rise.level)} requests a "
@@ -140,5 +142,5 @@ RULE = Rule(
     needs_steps=("capacity",),
     baselines=capacity.BASELINES,
     yields=(Yield((Condition.GROWING_QUEUE, Condition.LONG_QUEUE), "supersede"),),
-    actions=dict.fromkeys((*_BINDS, "unknown"), "add_replicas"),
+    actions=dict.fromkeys((*filter(None, _BINDS), "unknown"), "add_replicas"),
 )

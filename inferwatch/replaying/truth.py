@@ -79,6 +79,7 @@ class Truth(_Table):
     # Of all incidents together.
     never_says: Pattern | None = None
     never_ends_as: Resolution | None = None
+    never_safe: bool = False
     most_incidents: NonNegativeInt | None = None
 
 

@@ -51,6 +51,9 @@ def _defects_of_all(incidents: list[Incident], truth: Truth) -> Iterator[str]:
     for incident in incidents if truth.never_ends_as else ():
         if incident.events[-1]["data"]["resolution"] == truth.never_ends_as:
             yield f"{incident.rule} ends as {truth.never_ends_as}"
+    for incident in incidents if truth.never_safe else ():
+        if any((event["data"].get("action") or {}).get("safe") for event in incident.events):
+            yield f"{incident.rule} calls its action safe"
     if truth.most_incidents is not None and len(incidents) > truth.most_incidents:
         yield f"there are more incidents than {truth.most_incidents}: {', '.join(each.rule for each in incidents)}"
 

@@ -44,7 +44,7 @@ def test_the_spread_of_noise_is_learned_and_the_noise_is_then_no_alarm(model, sp
     [
         (FadingNormal, ("samples", "mean", "variance")),
         (RollingMedian, ("values", "memory")),
-        (LongMemory, ("older", "newer", "seen")),
+        (LongMemory, ("older", "newer", "seen", "variance")),
     ],
 )
 def test_a_model_goes_on_exactly_from_what_is_stored(model, stored, stop):

@@ -18,7 +18,6 @@ from streams.scraping.fetch import Fetcher
 from streams.scraping.grouping import DISCOVERY_LABEL, GroupLabels
 from streams.scraping.scraper import FleetScraper
 from streams.scraping.targets import Listing, ScrapeSettings, Target, TargetAuth
-from streams.state import watch
 from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
 from tests.detectors.test_laws import encoded, every_fault, once_open, rounds_for, usual_findings
@@ -106,6 +105,7 @@ def run(folder, monkeypatch):
 
         monkeypatch.setattr(Fetcher, "fetch", fetch)
         asyncio.run(scrape())
+        ran.fleet = kept.fleet
         return [json.loads(each)["data"] for each in told]
 
     return ran
@@ -139,10 +139,10 @@ def test_an_outage_of_everything_goes_on_unchanged(run, pause):
 
 
 @after_any_pause
-def test_the_page_of_a_pod_that_left_meanwhile_goes_on_while_its_successor_is_down(run, folder, pause):
+def test_the_page_of_a_pod_that_left_meanwhile_goes_on_while_its_successor_is_down(run, pause):
     run(0, Finder("chat-0"), hung)
     assert run(120 + pause, Finder("chat-1"), down) == []
-    (group,) = watch.decode(folder.read("detectors")).groups
+    (group,) = run.fleet.groups.values()
     assert [(track.rule, said.severity) for track, said in group.incidents.announced()] == [
         ("engine_stall", "critical")
     ]

@@ -39,6 +39,7 @@ def truth_with(tmp_path):
         ({}, {"never_says": "bananas", "never_ends_as": "superseded", "most_incidents": 9}, None),
         ({}, {"never_says": "no prog.ess"}, "says 'no progress'"),
         ({}, {"never_ends_as": "recovered"}, "engine_stall ends as recovered"),
+        ({}, {"never_safe": True}, "engine_stall calls its action safe"),
         ({}, {"most_incidents": 0}, "more incidents than 0"),
     ],
 )

@@ -1,0 +1,76 @@
+"""What every finding about a queue or a full cache says of its bottleneck: the evidence, the cause and the advice."""
+
+from detectors import phrases
+from detectors.diagnosis.bottleneck import Admission
+from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.queue import queueing_pods
+from detectors.planning.capacity import serving_pods
+from detectors.verdicts import Advice, Bottleneck
+from detectors.window.pod import PodHistory
+
+_CAUSES: dict[Bottleneck, str] = {
+    "concurrency_cap": "The engine runs as many requests as its cap allows, while its cache has room for more.",
+    "kv_cache": "The KV cache is full, so requests wait for blocks although the concurrency cap is not reached.",
+    "prefill": "Long prompts use up each step's token budget, so few requests can start.",
+    "capacity": "The engine is at its concurrency cap and its cache is full: it gets more than it can serve.",
+    "deferred": "Requests wait for something other than capacity: a KV transfer or offload, a grammar or a LoRA slot.",
+    "unknown": "There is no sign of the concurrency cap, a full cache, long prompts or deferred requests.",
+}
+# The change that lifts each limit. The places in braces take a server's own names for its options.
+RELIEF: dict[Bottleneck, str] = {
+    "concurrency_cap": "Raise {cap}, and watch cache use and the time between tokens as you do.",
+    "kv_cache": (
+        "Give the cache room with a shorter {context_limit}, a quantized cache ({quantized_cache}) or more shards. "
+        "Do not raise {cap}: that only adds preemptions."
+    ),
+    "prefill": (
+        "Raise the step's token budget ({token_budget}), reuse prefixes with prefix caching and prefix-aware routing, "
+        "or move prefill to pods of its own."
+    ),
+    "capacity": "Set a queue limit or a timeout, so that an overload turns requests away instead of delaying them all.",
+    "deferred": "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use.",
+    "unknown": "Check whether steps have slowed: a throttled card, a starved CPU, or a slow rank that others wait for.",
+}
+_CHECK_TRANSFERS = (
+    "Check the KV transfer path: the prefill pods or the offload store, the connector's log and the network between."
+)
+
+
+def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
+    """Leads with what can be done now. The change that needs a deployment comes second."""
+    if bottleneck == "deferred":
+        now = _CHECK_TRANSFERS
+    elif len(facts.window.answering) > 1 and queueing_pods(facts) == [pod]:
+        now = f"Route new requests away from {pod.name}, since its peers have no queue, and check why it gets so many."
+    else:
+        now = scale_out(facts)
+    return Advice((_CAUSES[bottleneck],), (now, RELIEF[bottleneck].format_map(pod.speaks.words)))
+
+
+def scale_out(facts: Facts) -> str:
+    """The number is the one that the status gives, and is left out while the group's limit is not known."""
+    sizing = facts.baselines.service.sizing
+    more = sizing.needed - len(serving_pods(facts)) if sizing.estimate else 0
+    return f"Add {phrases.counted(more, 'replica') if more > 0 else 'replicas'}, or shed load."
+
+
+def because(bottleneck: Bottleneck, found: Admission) -> str:
+    """Returns the end of a summary. It is empty if today's figures no longer show the bottleneck that was named."""
+    if bottleneck != found.bottleneck and not (bottleneck == "deferred" and found.deferred_share):
+        return ""
+    cache = "cache use unknown" if found.kv_usage is None else f"the cache {found.kv_usage:.0%} full"
+    running = f"about {found.running:.0f} running"
+    match bottleneck:
+        case "concurrency_cap":
+            return f": it is at its cap of {found.cap:.0f} running, with {cache}"
+        case "capacity":
+            return f": it is at its cap of {found.cap:.0f} running and has {cache}"
+        case "kv_cache":
+            preempted = f" and {phrases.counted(found.preemptions, 'preemption')}" if found.preemptions else ""
+            return f": the KV cache is the limit, with {cache}, {running}{preempted}"
+        case "prefill":
+            return f": prompts take {found.prompt_share or 1:.0%} of its tokens, with {running} and {cache}"
+        case "deferred":
+            return f": {found.deferred_share:.0%} of them are deferred"
+        case "unknown":
+            return f": {running} and {cache} point to no cap, cache limit, long prompts or deferral"
