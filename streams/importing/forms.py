@@ -28,7 +28,7 @@ Form = Literal["recordings", "/metrics bodies", "saved series", "logs"]
 FORMS_READ = (
     "inferwatch's recordings; vLLM's and SGLang's logs with their lines of statistics; /metrics bodies, one in each "
     "file; answers of Prometheus's query API, `promtool tsdb dump` and OpenMetrics with timestamps; Grafana's CSV; "
-    "and folders, zips and tars of these"
+    "a poller's CSV; AIPerf's server_metrics_export.jsonl; and folders, zips and tars of these"
 )
 _READERS = {"/metrics bodies": read_bodies, "saved series": read_series, "logs": read_logs}
 _OF_PRESENCE = ("target_down", "telemetry_gap", "replica_flapping")

@@ -1,6 +1,5 @@
 """Saved answers of Prometheus's query API, whole or as jq and promtool cut them down."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,8 +10,7 @@ import ijson  # type: ignore[import-untyped]
 from streams.errors import InputError
 from streams.importing.document import Document
 from streams.importing.series.intake import Intake, epoch_ms
-from streams.importing.series.naming import Named, unnamed_error
-from streams.importing.series.store import MAX_SAMPLES_PER_SERIES, Batch, too_many
+from streams.importing.series.store import MAX_SAMPLES_PER_SERIES, Batch, check_limit
 
 # The quotes of a body within a recording's line are escaped, so these do not match there.
 _MARKS = re.compile(
@@ -72,8 +70,7 @@ def read_answers(document: Document, intake: Intake) -> None:
                 elif done.texts.keys() & {"status", "resultType"}:
                     _take_outcome(done, document.name, intake)
                     batch = Batch(document.name)
-        if scalars and len(scalars) > 2 * MAX_SAMPLES_PER_SERIES:
-            raise too_many(f"{document.name}, line {line}", MAX_SAMPLES_PER_SERIES, "samples of one series")
+        check_limit(document.name, len(scalars or ()) // 2, MAX_SAMPLES_PER_SERIES, "samples of one series")
     if not has_series:
         intake.assume(f"{document.name} holds no series.")
 
@@ -105,11 +102,7 @@ def _take_outcome(answer: _Object, file: str, intake: Intake) -> None:
 
 def _take_series(series: _Object, batch: Batch, intake: Intake) -> None:
     labels, place = series.labels or {}, f"{batch.file}, line {series.line}"
-    name = labels.pop("__name__", "")
-    named = Named(name, labels) if name else intake.naming.of_legend("", batch.file, labels)
-    if named is None:
-        raise unnamed_error(place, batch.file, "")
-    if (piece := intake.piece(batch, series.line, named, is_claimed=not name)) is None:
+    if (piece := intake.stored_piece(batch, series.line, labels.pop("__name__", ""), labels)) is None:
         return
     flat = series.lists.get("values") or series.lists.get("value", [])
     # VictoriaMetrics exports the times in a list of their own.
@@ -117,8 +110,8 @@ def _take_series(series: _Object, batch: Batch, intake: Intake) -> None:
     try:
         for time, text in zip(times, values, strict=True):
             time_ms = epoch_ms(float(time))
-            if text is not None and math.isfinite(value := float(text)):
-                intake.store.add(piece, time_ms, value)
+            if text is not None:
+                intake.store.add(piece, time_ms, float(text))
     except (ValueError, TypeError) as error:
         cause = f"the samples of {piece.name} are not pairs of a time and a number ({str(error)[:100]})"
         raise InputError(f"{place}: {cause}") from None

@@ -31,10 +31,8 @@ def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], No
     dropped: set[Piece] = set()
     rounded = []
     for (batch, name, is_rate), alike in claimed.items():
-        if name in CACHE_USE and any(1.5 < max(store.samples(piece).values()) <= 100 for piece in alike):
-            assume(f"{name} is above 1 in {batch.file}, so it is taken as a percentage.")
-            for piece in alike:
-                piece.scale = 0.01
+        if name in CACHE_USE:
+            _scale_percentages(alike, store, assume)
         elif is_rate:
             assume(f"{name} is rebuilt from its rate, so a stall shows late or not at all, by the rate's window.")
         elif name in COUNTERS:
@@ -50,6 +48,17 @@ def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], No
     if rounded:
         assume(f"Counters that are rounded too much to show their growth are left out: {listed(rounded)}; {_ADVICE}.")
     return [piece for piece in pieces if piece not in dropped]
+
+
+def _scale_percentages(pieces: list[Piece], store: Store, assume: Callable[[str], None]) -> None:
+    peak, first = max(max(store.samples(piece).values()) for piece in pieces), pieces[0]
+    # Some pollers write "pct" over vLLM's own fraction, which shows where a full cache stops just at 1.
+    is_percent = 1.5 < peak <= 100 or (first.is_percent and not 0.95 <= peak <= 1)
+    if is_percent != first.is_percent or (is_percent and 0 < peak <= 1):
+        unit = "a percentage" if is_percent else "a fraction"
+        assume(f"The cache's use reaches {peak:g} in {first.batch.file}, and is taken as {unit}.")
+    for piece in pieces if is_percent else ():
+        piece.scale = 0.01
 
 
 def _refuse_rate(pieces: list[Piece], store: Store) -> None:

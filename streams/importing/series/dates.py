@@ -4,73 +4,60 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 from itertools import pairwise
 
 from dateutil import parser
 
 from streams.errors import InputError
+from streams.importing.series.headings import words_of
 from streams.importing.series.intake import epoch_ms
+from streams.importing.series.numbers import Marks, is_number, parse_number
 from streams.importing.settings import FileSettings
 
-_EPOCH = re.compile(r"\d{1,19}(?:[.,]\d+)?|\d{1,3}(?:[., \u00a0\u202f']\d{3}){3,4}")
-_SCIENTIFIC = re.compile(r"\d[.,](\d+)e\+?\d\d?", re.I)
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)(?:\2 ?(\d{4}|\d\d)\b|\.?(?=[ ,]))")
-_CLOCK = re.compile(r"\d:\d\d|T\d{4}")
+_DAY_AND_MONTH = re.compile(r"\d\d?([-/.]) ?\d")
 _NAMED_OFFSET = re.compile(r"\s*(?:GMT|UTC)(?=[-+]\d)|\s*\([^()]*\)$", re.I)
-# A spreadsheet's own count of days, for the years 1982 to 2118.
-_SERIAL_DAYS, _SERIAL_START = (30_000, 80_000), datetime(1899, 12, 30)  # noqa: DTZ001
+_SPREADSHEET_START, _RUN_START = datetime(1899, 12, 30), datetime(2000, 1, 1, tzinfo=UTC)  # noqa: DTZ001
+_SECONDS = {"ms": 1e-3, "millis": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 # Leap years, whose difference shows what a text leaves out.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)  # noqa: DTZ001
-_DAY = timedelta(days=1)
-_ADVICE = "export with Formatted data switched off, or write the times like 2026-03-04 13:05:00"
-
-
-def may_be_time(cell: str) -> bool:
-    return len(cell) < 80 and bool(_CLOCK.search(cell) or _EPOCH.fullmatch(cell) or _SCIENTIFIC.fullmatch(cell))
-
-
-def parse_times(
-    cells: Sequence[tuple[int, str]], file: str, files: FileSettings, assume: Callable[[str], None]
-) -> list[int]:
-    """In milliseconds since 1970. Each cell comes with its line's number."""
-    readings, failures = [], []
-    doubtful = next(((line, text) for line, text in cells if _has_two_orders(text)), None)
-    for is_day_first in (False, True) if doubtful else (False,):
-        moments = []
-        for line, text in cells:
-            try:
-                moments.append(_parse(text, is_day_first, files))
-            except (ValueError, OverflowError) as error:
-                failures.append((line, f"the time {text[:60]!r} {_cause(error)}"))
-                break
-        else:
-            readings.append(moments)
-    if not readings:
-        raise InputError("{}, line {}: {}".format(file, *max(failures)))
-    if doubtful and len(readings) == 2 and readings[0] != readings[1]:
-        # Past midnight, the wrong order jumps by a month.
-        short, long = sorted(readings, key=_span)
-        if _span(long) - _span(short) < 20 * _DAY:
-            raise InputError(
-                f"{file}, line {doubtful[0]}: {doubtful[1]!r} may have the day or the month first; {_ADVICE}"
-            )
-        readings = [short]
-    if files.zone is None and any(moment.tzinfo is None for moment in readings[0]):
-        assume("Times without a zone are taken as UTC, though Grafana writes the dashboard's; --zone sets another.")
-    return _in_zone(readings[0], files.tz)
+_ADVICE = "write the times like 2026-03-04 13:05:00, or name another column with --metric COLUMN=time"
 
 
 class _UnclearError(ValueError):
     pass
 
 
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, _UnclearError) else f"cannot be read; {_ADVICE}"
+def parse_times(
+    cells: Sequence[tuple[int, str]], heading: str, file: str, files: FileSettings, assume: Callable[[str], None]
+) -> list[int]:
+    """In milliseconds since 1970. Each cell comes with its line's number."""
 
+    def column(parse: Callable[[str], datetime]) -> list[datetime]:
+        moments: dict[str, datetime] = {}
+        for line, text in cells:
+            try:
+                moments[text] = moments.get(text) or parse(text)
+            except (ValueError, ArithmeticError) as error:
+                cause = error if isinstance(error, _UnclearError) else f"cannot be read; {_ADVICE}"
+                raise InputError(f"{file}, line {line}: the time {text[:60]!r} {cause}") from None
+        return [moments[text] for _, text in cells]
 
-def _has_two_orders(text: str) -> bool:
-    """With dots, the day comes first everywhere."""
-    return (match := _DAY_AND_MONTH.match(text)) is not None and match[2] != "."
+    line, first = cells[0]
+    if is_number(first) and not re.fullmatch(r"20\d{12}|\d+\.\d\d?\.\d+", first):
+        moments = column(_number_parser(cells, heading, assume))
+    else:
+        # With dots, the day comes first everywhere.
+        orders = (
+            (False,) if not (match := _DAY_AND_MONTH.match(first)) else (True,) if match[1] == "." else (False, True)
+        )
+        moments, *others = sorted((column(partial(_from_text, order, files)) for order in orders), key=_span)
+        # Past midnight, the wrong order jumps by a month.
+        if others and others[0] != moments and _span(others[0]) - _span(moments) < timedelta(days=20):
+            raise InputError(f"{file}, line {line}: {first!r} may have the day or the month first; {_ADVICE}")
+    if files.zone is None and any(moment.tzinfo is None for moment in moments):
+        assume("Times without a zone are taken as UTC; --zone sets another.")
+    return _in_zone(moments, files.tz)
 
 
 def _span(moments: list[datetime]) -> timedelta:
@@ -78,41 +65,46 @@ def _span(moments: list[datetime]) -> timedelta:
     return max(local) - min(local)
 
 
-def _parse(text: str, is_day_first: bool, files: FileSettings) -> datetime:
-    if not may_be_time(text):
-        raise _UnclearError(f"has no time of day; {_ADVICE}") if _DAY_AND_MONTH.search(text) else ValueError
-    if scientific := _SCIENTIFIC.fullmatch(text):
-        if len(scientific[1]) < 6:
-            raise _UnclearError("has lost its digits, as when a spreadsheet saves it; give the file that Grafana wrote")
-        return _from_number(float(text.replace(",", ".")))
-    if _EPOCH.fullmatch(text):
-        if len(text) == 14 and text.isdigit():
-            return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
-        digits = re.sub(r"\D", "", text)
-        return _from_number(float(digits if len(text) - len(digits) > 1 else text.replace(",", ".")))
-    if match := _DAY_AND_MONTH.match(text):
-        day, month = (match[1], match[3]) if is_day_first or match[2] == "." else (match[3], match[1])
-        year = int(match[4]) if match[4] else _given_year(files)
-        text = f"{year + 2000 * (year < 100)}-{month:0>2}-{day:0>2}{text[match.end() :]}"
-        datetime.fromisoformat(text[:10])  # Below, a month above 12 would be swapped with the day.
+def _number_parser(
+    cells: Sequence[tuple[int, str]], heading: str, assume: Callable[[str], None]
+) -> Callable[[str], datetime]:
+    """For Unix time, a spreadsheet's count of days, or the time since a run began."""
+    marks = Marks()
+    for line, text in cells:
+        marks.note(text, line)
+    # In 0.000 and 1.007 the mark is decimal, and so it is where nothing shows.
+    mark = max(
+        marks.decimal or ({"."} if not marks.doubtful or marks.has_bare_number else {*marks.doubtful[0]} & {*".,"})
+    )
+    first, last = (parse_number(cells[at][1], mark).value if is_number(cells[at][1]) else 0 for at in (0, -1))
+    # The years 1982 to 2118, in steps of under a quarter of an hour.
+    is_days = 30_000 < first < 80_000 and abs(last - first) < len(cells) / 100
+    unit = next((_SECONDS[word] for word in words_of(heading).split() if word in _SECONDS), 1)
+    is_relative = not is_days and min(first, last) < 1e8
+    if is_relative:
+        assume(f"{heading} gives no date, so its times are counted from {_RUN_START:%Y-%m-%d} at 00:00 UTC.")
+
+    def parse(text: str) -> datetime:
+        number = parse_number(text, mark)
+        if is_days:
+            return _SPREADSHEET_START + timedelta(seconds=round(number.value * 86_400))
+        if is_relative:
+            return _checked(_RUN_START + timedelta(seconds=number.value * (1 if number.unit else unit)))
+        if number.last_digit > number.value / 10**7 and len({text for _, text in cells[:50]}) < min(len(cells), 50) / 2:
+            raise _UnclearError("has lost its digits, as when a spreadsheet saves it; give the original file")
+        return datetime.fromtimestamp(epoch_ms(number.value) / 1000, UTC)
+
+    return parse
+
+
+def _from_text(is_day_first: bool, files: FileSettings, text: str) -> datetime:
+    if not re.search(r"\d:\d\d|T\d{4}|^\d{14}$", text):
+        raise _UnclearError(f"has no time of day; {_ADVICE}")
     try:
-        moment = datetime.fromisoformat(text)
+        return _checked(datetime.fromisoformat(text if ":" in text else ""))
     except ValueError:
-        moment = _from_words(text, files)
-    if not 1971 <= moment.year <= 5000 or abs(moment.utcoffset() or timedelta()) >= _DAY:
-        raise ValueError
-    return moment
-
-
-def _from_number(number: float) -> datetime:
-    if _SERIAL_DAYS[0] < number < _SERIAL_DAYS[1]:
-        return _SERIAL_START + timedelta(seconds=round(number * 86_400))
-    return datetime.fromtimestamp(epoch_ms(number) / 1000, UTC)
-
-
-def _from_words(text: str, files: FileSettings) -> datetime:
-    # dateutil would read GMT+1 as an hour behind.
-    text = " ".join(_NAMED_OFFSET.sub(" ", text).upper().split())
+        # dateutil would read GMT+1 as an hour behind.
+        text = " ".join(_NAMED_OFFSET.sub(" ", text).upper().split())
 
     def zone(name: str | None, offset_seconds: int | None) -> int | None:
         if name and offset_seconds is None and files.zone is None:
@@ -120,32 +112,28 @@ def _from_words(text: str, files: FileSettings) -> datetime:
         return offset_seconds
 
     with warnings.catch_warnings(action="ignore"):
-        first, second = (parser.parse(text, default=each, tzinfos=zone) for each in _DEFAULTS)
+        first, second = (parser.parse(text, default=each, dayfirst=is_day_first, tzinfos=zone) for each in _DEFAULTS)
     if (first.month, first.day) != (second.month, second.day):
         raise _UnclearError(f"has no date; {_ADVICE}")
-    return first if first.year == second.year else first.replace(year=_given_year(files))
-
-
-def _given_year(files: FileSettings) -> int:
-    if files.year is None:
+    if first.year != second.year and files.year is None:
         raise _UnclearError("has no year; give it with --year")
-    return files.year
+    return _checked(first if first.year == second.year else first.replace(year=files.year or 0))
+
+
+def _checked(moment: datetime) -> datetime:
+    if not 1971 <= moment.year <= 5000 or abs(moment.utcoffset() or timedelta()) >= timedelta(days=1):
+        raise ValueError
+    return moment
 
 
 def _in_zone(moments: list[datetime], zone: tzinfo) -> list[int]:
     """An hour comes twice when the clocks go back, and only the order of the rows tells which is meant."""
-    is_falling = (
-        sum(
-            (later.replace(tzinfo=None) < earlier.replace(tzinfo=None)) * 2 - 1
-            for earlier, later in pairwise(moments)
-            if earlier != later
-        )
-        > 0
-    )
+    local = [moment.replace(tzinfo=None) for moment in moments]
+    order = -1 if sum((later < earlier) - (later > earlier) for earlier, later in pairwise(local)) > 0 else 1
     times_ms: list[int] = []
-    for moment in reversed(moments) if is_falling else moments:
+    for moment in moments[::order]:
         first_ms, second_ms = (
             round(moment.replace(tzinfo=moment.tzinfo or zone, fold=fold).timestamp() * 1000) for fold in (0, 1)
         )
         times_ms.append(second_ms if times_ms and first_ms < times_ms[-1] <= second_ms else first_ms)
-    return times_ms[::-1] if is_falling else times_ms
+    return times_ms[::order]

@@ -1,15 +1,12 @@
 """A sample on each line, with its time: `promtool tsdb dump`, OpenMetrics, and Prometheus's text."""
 
-import math
 import re
 from itertools import islice
 
-from streams.errors import InputError
 from streams.importing.document import Document
 from streams.importing.series.intake import Intake, epoch_ms, listed
-from streams.importing.series.naming import Named, unnamed_error
 from streams.importing.series.selectors import parse_series
-from streams.importing.series.store import Batch, Piece
+from streams.importing.series.store import Batch, Named, Piece
 from streams.parsing.exposition import MAX_LINE_CHARS
 
 _HEAD_LINES = 2000
@@ -45,7 +42,7 @@ def read_dump(document: Document, intake: Intake) -> None:
                 continue
             if (piece := pieces.get(text)) is None or len(rest) < 2:
                 text, named, rest = _parse(line)
-                piece = pieces.get(text) or _new_piece(named, batch, number, intake)
+                piece = pieces.get(text) or intake.stored_piece(batch, number, named.name, named.labels)
                 if piece is None:
                     skipped_chars += len(text) + 100
                     if skipped_chars > _MAX_REMEMBERED_CHARS:
@@ -64,12 +61,8 @@ def read_dump(document: Document, intake: Intake) -> None:
             last_time = rest[1]
             time_ms, value = epoch_ms(float(rest[1])), float(rest[0])
         except ValueError as error:
-            if line.endswith("\n"):
-                raise InputError(f"{document.name}, line {number}: {str(error)[:200]}") from None
-            intake.assume(f"{document.name} is cut off in line {number}, which is left out.")
-            continue
-        # A dump shows the mark that ends a series as NaN.
-        if math.isfinite(value):
+            intake.refuse_unless_cut_off(document, number, line, error)
+        else:
             intake.store.add(piece, time_ms, value)
     if untimed:
         intake.assume(f"Samples without a time in {document.name} are left out: {listed(sorted(untimed))}.")
@@ -85,11 +78,3 @@ def _parse(line: str) -> tuple[str, Named, list[str]]:
     if rest is None and not line[end:].lstrip().startswith("{count:"):
         raise ValueError("expected a value and a time after the series")
     return line[:end], Named(name, labels), [each for each in rest.groups() if each] if rest else []
-
-
-def _new_piece(named: Named, batch: Batch, line: int, intake: Intake) -> Piece | None:
-    if named.name:
-        return intake.piece(batch, line, named)
-    if (claimed := intake.naming.of_legend("", batch.file, named.labels)) is None:
-        raise unnamed_error(f"{batch.file}, line {line}", batch.file, "")
-    return intake.piece(batch, line, claimed, is_claimed=True)

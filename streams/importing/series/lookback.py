@@ -34,7 +34,7 @@ class Stillness(NamedTuple):
 def stillnesses(tracks: Sequence[Track], interval_ms: int) -> Iterator[Stillness]:
     """Of one target."""
     lead = max(tracks, key=lambda track: (len(track.changes_ms), -track.step_ms))
-    if lead.is_raw:
+    if lead.is_raw or lead.pieces[0].batch.is_polled:
         return
     has_progress = any(track.has_progress for track in tracks)
     # The API server works on while its engine hangs, and even a scrape takes CPU time.

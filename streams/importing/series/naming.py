@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from streams.errors import InputError
 from streams.importing.series.selection import PROGRESS, Selection
 from streams.importing.series.selectors import matchers_in, parse_series
-from streams.importing.series.store import Labels
+from streams.importing.series.store import Labels, Named
 
 MAX_LEGEND_CHARS = 16_384
 _WORD = re.compile(r"[a-zA-Z_][\w:]*+(?<!:)|[a-zA-Z_]\w*+", re.A)
@@ -20,14 +19,8 @@ _SUM = re.compile(r"sum\s*+(?:by\s*+\([^()]*+\)\s*+)?\((.*?)\)(?:\s*+by\s*+\([^(
 _ARITHMETIC = re.compile(r"[\w:]\(|\bby \(|\s[/+]\s|\*|/[\d.]++$|\[(?:\d++[smhd]|\$\w++)\]")
 _BRACES = re.compile(r"\{.*\}", re.S)
 _BARE_LABEL = re.compile(r'\b(\w++)\s*+[=:]\s*+["“”]*+([^,;"“”{}]*+)')
-_UNNAMED = re.compile(r"value(?: #\w+)?", re.I)
-_EDGES = " \t-–—:|,/()[]"  # noqa: RUF001
-
-
-class Named(NamedTuple):
-    name: str
-    labels: Labels
-    is_rate: bool = False
+VALUE = re.compile(r"value(?: #\w+)?", re.I)
+_EDGES = " \t-–—:|,/()[]_"  # noqa: RUF001
 
 
 class _Flag(NamedTuple):
@@ -39,13 +32,22 @@ class _Flag(NamedTuple):
 class Naming:
     def __init__(self, flags: Sequence[str], selection: Selection, pod_label: str) -> None:
         self._selection, self._pod_label = selection, pod_label
-        self._flags = [self._parse_flag(text) for text in flags]
+        roles = {text: re.fullmatch(r"(.+)=(time|pod)", text) for text in flags}
+        # By heading in lower case, whether a flag says that the column holds the "time" or the "pod".
+        self.roles = {role[1].strip().lower(): role[2] for role in roles.values() if role}
+        self._flags = [self._parse_flag(text) for text, role in roles.items() if not role]
         self._used: set[str] = set()
         self.pods_by_legend: dict[str, None] = {}
 
     @property
     def unused_flags(self) -> list[str]:
         return [flag.text for flag in self._flags if flag.text not in self._used]
+
+    def given(self, legend: str, file: str) -> str | None:
+        """The metric that the legend spells out, or that a flag names."""
+        if (found := _expression(legend)) and (name := self._selection.known(found.name)):
+            return name
+        return flag.metric.name if (flag := self._flag_for(file, legend)) else None
 
     def _parse_flag(self, text: str) -> _Flag:
         split = re.fullmatch(r"([^{]*)=([^={]*(?:\{.*)?)", text, re.S)
@@ -112,26 +114,13 @@ class Naming:
         return labels | {self._pod_label: pod}
 
 
-def unnamed_error(place: str, file: str, legend: str) -> InputError:
-    flag = shlex.quote(f"{PurePath(file).name}=vllm:num_requests_running")
-    by_legend = (
-        " If the file has several metrics, name each by words of its legend: "
-        "--metric 'Waiting=vllm:num_requests_waiting'."
-    )
-    return InputError(
-        f"{place}: {repr(legend[:80]) if legend else 'a series'} does not say which metric it is. "
-        f"Add --metric {flag}, with the metric that was queried; "
-        f"for a rate write it as 'rate(vllm:generation_tokens_total)'.{by_legend if legend else ''}"
-    )
-
-
 def _without_labels(legend: str, labels: Labels) -> tuple[str, Labels]:
     """The rest of the legend, and these labels with those in its braces."""
     if braces := _BRACES.search(legend):
         series = parse_series(braces[0])
         labels = labels | (series[1] if series else dict(_BARE_LABEL.findall(braces[0])))
         legend = legend.replace(braces[0], " ")
-    return "" if _UNNAMED.fullmatch(legend.strip()) else legend, labels
+    return "" if VALUE.fullmatch(legend.strip()) else legend, labels
 
 
 def _expression(text: str) -> Named | None:

@@ -7,7 +7,7 @@ from contextlib import closing
 from detectors.samples import Round
 from streams.errors import InputError
 from streams.importing.document import Document, Importing
-from streams.importing.series import answers, dumps, grafana, tables
+from streams.importing.series import aiperf, answers, dumps, layout, tables
 from streams.importing.series.intake import Intake
 from streams.importing.series.rounds import play
 from streams.importing.series.store import Store
@@ -27,7 +27,7 @@ def read_series(documents: Sequence[Document], importing: Importing) -> Iterator
             # So that the order in which files are given changes nothing.
             for document in sorted(documents, key=lambda each: each.name):
                 if (read := _reader_of(document.head)) is None:
-                    raise InputError(f"{document.name} is no answer of the query API, dump of series or Grafana CSV")
+                    raise InputError(f"{document.name} is no answer of the query API, dump of series or table")
                 read(document, intake)
             intake.finish(documents)
             targets = sort_into_targets(store.pieces, importing)
@@ -37,10 +37,12 @@ def read_series(documents: Sequence[Document], importing: Importing) -> Iterator
 
 
 def _reader_of(head: str) -> Callable[[Document, Intake], None] | None:
-    if tables.is_workbook(head):
-        return grafana.refuse_workbook
+    if aiperf.is_export(head):
+        return aiperf.read_export
+    if aiperf.is_summary(head):
+        return aiperf.pass_over_summary
     if answers.is_answer(head):
         return answers.read_answers
     if dumps.is_dump(head):
         return dumps.read_dump
-    return grafana.read_export if grafana.is_export(head) else None
+    return tables.read_table if layout.find_header(head) else None

@@ -1,9 +1,12 @@
 """Keeps the samples in a temporary file, since they come by series and are needed by time."""
 
+import math
 import sqlite3
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from detectors.incidents.findings import rfc3339
 from streams.errors import InputError
@@ -17,6 +20,13 @@ Labels = dict[str, str]
 Samples = dict[int, float]
 
 
+class Named(NamedTuple):
+    name: str
+    labels: Labels
+    is_rate: bool = False
+    is_percent: bool = False
+
+
 @dataclass(eq=False)
 class Batch:
     """One answer, dump or table."""
@@ -24,6 +34,8 @@ class Batch:
     file: str
     # Whether its times are those of the scrapes for certain, and not a query's steps.
     is_raw: bool = False
+    # Whether a script asked the server itself, at an uneven pace and without a query's lookback.
+    is_polled: bool = False
     # For series that name no pod.
     pod: str | None = None
 
@@ -40,6 +52,8 @@ class Piece:
     is_claimed: bool = False
     # Whether the values are the rate per second of the counter with that name.
     is_rate: bool = False
+    # Whether its heading says that the values are percentages.
+    is_percent: bool = False
     # For written-out numbers: by the count of digits before the point, what the last digit is worth.
     last_digits: dict[int, float] = field(default_factory=dict)
     # None for the times of scrapes.
@@ -68,41 +82,35 @@ class Store:
             """
         )
         self.pieces: list[Piece] = []
-        self._buffers: dict[int, tuple[array[int], array[float]]] = {}
+        self._buffers: dict[Piece, tuple[array[int], array[float]]] = defaultdict(lambda: (array("q"), array("d")))
         self._count = self._label_chars = 0
 
     def close(self) -> None:
         self._database.close()
 
     def add(self, piece: Piece, time_ms: int, value: float) -> None:
-        if (buffer := self._buffers.get(piece.number)) is None:
-            if piece.number < 0:
-                self._register(piece)
-            buffer = self._buffers[piece.number] = array("q"), array("d")
-        buffer[0].append(time_ms)
-        buffer[1].append(value)
-        piece.count += 1
-        self._count += 1
-        if piece.count > MAX_SAMPLES_PER_SERIES:
-            raise too_many(piece.place, MAX_SAMPLES_PER_SERIES, "samples of one series")
-        if self._count > MAX_SAMPLES:
-            raise too_many(piece.place, MAX_SAMPLES, "samples")
-        if not self._count % _BUFFERED_SAMPLES:
-            self.flush()
-
-    def _register(self, piece: Piece) -> None:
-        self._label_chars += sum(len(name) + len(text) for name, text in piece.labels.items())
-        if len(self.pieces) >= MAX_SERIES:
-            raise too_many(piece.place, MAX_SERIES, "series")
-        if self._label_chars > _MAX_LABEL_CHARS:
-            raise too_many(piece.place, _MAX_LABEL_CHARS, "characters of labels")
-        piece.number = len(self.pieces)
-        self.pieces.append(piece)
+        # A dump shows the mark that ends a series as NaN.
+        if math.isfinite(value):
+            times, values = self._buffers[piece]
+            times.append(time_ms)
+            values.append(value)
+            self._count += 1
+            if not self._count % _BUFFERED_SAMPLES:
+                self.flush()
 
     def flush(self) -> None:
-        blocks = ((number, times.tobytes(), values.tobytes()) for number, (times, values) in self._buffers.items())
-        self._database.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks)
-        self._buffers = {}
+        for piece, (times, values) in self._buffers.items():
+            if not piece.count:
+                piece.number = len(self.pieces)
+                self.pieces.append(piece)
+                self._label_chars += sum(len(name) + len(text) for name, text in piece.labels.items())
+            piece.count += len(times)
+            check_limit(piece.place, len(self.pieces), MAX_SERIES, "series")
+            check_limit(piece.place, self._label_chars, _MAX_LABEL_CHARS, "characters of labels")
+            check_limit(piece.place, piece.count, MAX_SAMPLES_PER_SERIES, "samples of one series")
+            check_limit(piece.place, self._count, MAX_SAMPLES, "samples")
+            self._database.execute("INSERT INTO blocks VALUES (?, ?, ?)", (piece.number, times, values))
+        self._buffers.clear()
 
     def samples(self, piece: Piece) -> Samples:
         """In the order of time."""
@@ -129,6 +137,8 @@ class Store:
 class ClashError(InputError):
     def __init__(self, piece: Piece, time_ms: int, has_twin: bool = False) -> None:
         cause = "several series look alike; export them with their labels (in Grafana, the legend Verbose)"
+        if piece.batch.is_polled:
+            cause = "its rows are of several pods; name their column with --metric COLUMN=pod"
         if not has_twin and not time_ms % 60_000:
             cause = f"its times have lost their seconds, as when a spreadsheet saves them, or {cause}"
         elif not has_twin:
@@ -136,5 +146,6 @@ class ClashError(InputError):
         super().__init__(f"{piece.place}: {piece.name} has different values at {rfc3339(time_ms)}: {cause}")
 
 
-def too_many(place: str, most: int, what: str) -> InputError:
-    return InputError(f"{place}: more than {most:,} {what}; export a shorter range or fewer pods")
+def check_limit(place: str, count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"{place}: more than {most:,} {what}; export a shorter range or fewer pods")

@@ -1,77 +1,116 @@
-"""Finds the rows of a CSV file, whatever separates its cells and whatever stands above its header."""
+"""A CSV file from Grafana or a poller. It is read twice: to learn how it writes times and numbers, and for them."""
 
-import csv
-import re
-from collections.abc import Iterator
-from itertools import islice
+import math
+from collections import defaultdict
+from collections.abc import Collection
 
 from streams.errors import InputError
 from streams.importing.document import Document
+from streams.importing.series.counters import magnitude
+from streams.importing.series.dates import parse_times
+from streams.importing.series.headings import guess_metrics
+from streams.importing.series.intake import Intake, listed
+from streams.importing.series.layout import Series, find_header, rows_of
+from streams.importing.series.numbers import Marks, Number, other_mark, parse_number
+from streams.importing.series.selection import CACHE_USE, COUNTERS, OF_PODS, PROGRESS, RUNNING, SECONDS, WHOLE_NUMBERS
+from streams.importing.series.store import MAX_SAMPLES, MAX_SERIES, Batch, Piece, check_limit
 
-MAX_COLUMNS = 20_000
-_MAX_ROW_CHARS = 8 * 2**20
-_MAX_TITLE_ROWS = 30
-_SEPARATORS = ",;\t|"
-_TIME = re.compile(
-    r"(?:_|@)?(?:time|timestamp|time stamp|date|datetime|date[ _/]time)(?: \d+)?(?:\s*[(\[](.*)[)\]])?", re.I
-)
+MAX_ROWS = 1_000_000
 
 
-def is_workbook(head: str) -> bool:
-    return head.startswith("PK\x03\x04") and any(
-        part in head for part in ("[Content_Types].xml", "xl/", "opendocument")
+def read_table(document: Document, intake: Intake) -> None:
+    found, file = find_header(document.head), document.name
+    assert found
+    marks: dict[Series, Marks] = defaultdict(Marks)
+    times, heading, cell_count = [], "", 0
+    try:
+        for row in rows_of(document, *found, intake):
+            for series, cell in row.cells:
+                marks[series].note(cell, row.line)
+            times.append((row.line, row.time[:100]))
+            heading, cell_count = row.time_heading, cell_count + len(row.cells)
+            check_limit(file, len(times), MAX_ROWS, "rows")
+            check_limit(file, len(marks), MAX_SERIES, "series")
+            check_limit(file, cell_count, MAX_SAMPLES, "cells")
+    except InputError as error:
+        # What is wrong with an unrelated table need not stop the others.
+        if _pieces(marks, file, heading, intake):
+            raise
+        intake.problems.append(str(error))
+        return
+    if not (pieces := _pieces(marks, file, heading, intake)):
+        return
+    times_ms = parse_times(times, heading, file, intake.files, intake.assume)
+    of_file = {mark for each in marks.values() for mark in each.decimal}
+    decimal_marks = {series: _decimal_mark(piece, marks[series], of_file, found[1]) for series, piece in pieces.items()}
+    for row, time_ms in zip(rows_of(document, *found, intake), times_ms, strict=False):
+        for series, cell in row.cells:
+            if piece := pieces.get(series):
+                try:
+                    intake.store.add(piece, time_ms, _value(parse_number(cell, decimal_marks[series]), piece))
+                except ValueError as error:
+                    place = f"{file}, line {row.line}, column {series.column + 1}"
+                    raise InputError(f"{place}: {cell[:40]!r} {error}") from None
+
+
+def _pieces(columns: Collection[Series], file: str, time_heading: str, intake: Intake) -> dict[Series, Piece]:
+    legends = dict.fromkeys(series.legend for series in sorted(columns))
+    given = {legend: name for legend in legends if (name := intake.naming.given(legend, file))}
+    guessed = guess_metrics([legend for legend in legends if legend not in given], set(given.values()))
+    if guessed:
+        pairs = (f"{legend} as {'the rate of ' * each.is_rate}{each.name}" for legend, each in guessed.items())
+        intake.assume(f"Columns are read by their headings: {listed(pairs, 12)}. --metric COLUMN=NAME names another.")
+    names = {*given.values(), *(each.name for each in guessed.values())}
+    # Grafana heads its times with just this word, and a query's names have a prefix.
+    is_polled = time_heading != "Time" and len(names) > 1 and bool(names & RUNNING) and ":" not in "".join(legends)
+    batches: dict[int, Batch] = defaultdict(lambda: Batch(file, is_polled=is_polled))
+    pieces, unread = {}, []
+    for series in sorted(columns):
+        labels, guess = dict(series.labels), guessed.get(series.legend)
+        named = guess._replace(labels=labels) if guess else intake.naming.of_legend(series.legend, file, labels)
+        # A poller's other columns are usual, and the sentence above says which are read.
+        if named is None and not guessed:
+            intake.note_unnamed(file, series.legend)
+        elif named and not named.name:
+            unread.append(series.legend.partition("{")[0][:60] or "others")
+        elif piece := intake.piece(batches[series.header_line], series.header_line, named, is_claimed=True):
+            pieces[series] = piece
+    # Other metrics beside those that are read are usual too, but of a formula one would expect some use.
+    if told := [legend for legend in unread if not pieces or not legend.replace(":", "").isidentifier()]:
+        intake.assume(f"{file}: left out, as no rule reads them: {listed(told)}.")
+    return pieces
+
+
+def _decimal_mark(piece: Piece, own: Marks, of_file: set[str], separator: str) -> str:
+    if own.decimal or not own.doubtful:
+        return max(own.decimal, default=".")
+    cell, line = own.doubtful
+    mark = "." if "." in cell else ","
+    # 987 and then 1,002 in a count.
+    if piece.name in WHOLE_NUMBERS and not piece.is_rate and own.has_bare_number:
+        return other_mark(mark)
+    if len(of_file) == 1:
+        return max(of_file)
+    if separator == "," and (mark == "." or piece.name in WHOLE_NUMBERS):
+        return "."
+    raise InputError(
+        f"{piece.batch.file}, line {line}: the {mark!r} in {cell[:40]!r} may mark decimals or thousands, and no other "
+        "cell tells which; export with Formatted data switched off"
     )
 
 
-def time_heading(cell: str) -> re.Match[str] | None:
-    """Its group is what follows in brackets, such as a zone."""
-    return _TIME.fullmatch(cell) if len(cell) < 80 else None
-
-
-def find_header(head: str) -> tuple[int, str] | None:
-    """How many lines that are not blank stand above it, and the separator."""
-    lines = islice((line for line in head.split("\n") if line.strip()), _MAX_TITLE_ROWS)
-    for above, line in enumerate(lines):
-        # A header has words and no time. The cells of a title such as `Date,2026-03-04` do not make one.
-        for separator in sorted(_SEPARATORS, key=line.find):
-            cells = split(line, separator)
-            named = [cell for cell in cells if cell and not time_heading(cell)]
-            if any(map(time_heading, cells)) and any(
-                not re.match(r"\d+[-/.]\d+[-/.]\d+(?:$|[ T])", each) for each in named
-            ):
-                return above, separator
-    return None
-
-
-def split(line: str, separator: str) -> list[str]:
-    try:
-        return _tidy(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-    except csv.Error:
-        return []
-
-
-def rows_of(document: Document, above: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """From the header on, without those that are empty, and each with its line's number."""
-    number = 0
-
-    def lines() -> Iterator[str]:
-        nonlocal number
-        for entry in islice(document.lines(), above, None):
-            number, line = entry
-            if len(line) > _MAX_ROW_CHARS:
-                raise csv.Error(f"longer than {_MAX_ROW_CHARS >> 20} MiB; export fewer series")
-            # Files that were joined have a byte order mark for each.
-            yield line.lstrip("\ufeff")
-
-    try:
-        for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-            if len(cells) > MAX_COLUMNS:
-                raise csv.Error(f"more than {MAX_COLUMNS:,} columns; export fewer series")
-            if any(row := _tidy(cells)):
-                yield number, row
-    except csv.Error as error:
-        raise InputError(f"{document.name}, line {number}: {error}") from None
-
-
-def _tidy(cells: list[str]) -> list[str]:
-    return [cell.strip() for cell in cells]
+def _value(number: Number, piece: Piece) -> float:
+    name, unit = piece.name, number.unit
+    if unit == "%" and name in CACHE_USE:
+        piece.is_percent = False
+        return float(f"{number.value / 100:.15g}")
+    if unit == "/s" and name in PROGRESS:
+        piece.is_rate = True
+    elif unit == "/s" and name in COUNTERS:
+        raise ValueError(f"is a rate, but {name} is a counter; export the counter itself")
+    elif unit and name in OF_PODS and not (unit == "s" and name in SECONDS):
+        raise ValueError(f"has a unit that {name} does not have; export with Formatted data switched off")
+    if name in COUNTERS and number.value and math.isfinite(number.value):
+        digits = magnitude(number.value)
+        piece.last_digits[digits] = min(number.last_digit, piece.last_digits.get(digits, math.inf))
+    return number.value

@@ -1,15 +1,18 @@
 """Sorts series by the target that they were scraped from, and gives back the labels that a sum or a legend took."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import PurePath
 
 from detectors.dialects import DIALECTS
 from detectors.signals import ENGINE_SIGNALS
 from streams.importing.document import Importing
 from streams.importing.series.intake import listed, pod_label
 from streams.importing.series.selection import ENGINE_MARKS, OF_PODS, OF_PROCESS, names_of
-from streams.importing.series.store import Labels, Piece
+from streams.importing.series.store import Batch, Labels, Piece
 
 UNNAMED_POD = "server"
 _OF_SOURCE = ("job", "instance", "namespace", "exported_namespace", "cluster", "prometheus", "prometheus_replica")
@@ -32,6 +35,7 @@ class Target:
 
 def sort_into_targets(pieces: Sequence[Piece], importing: Importing) -> list[Target]:
     pod_labels = importing.prometheus.pod_labels
+    _name_pollers({piece.batch for piece in pieces if piece.batch.is_polled})
     pieces = _with_pods(pieces, importing)
     pieces = _with_lost_labels(pieces, importing)
     targets: dict[Identity, Target] = {}
@@ -42,6 +46,16 @@ def sort_into_targets(pieces: Sequence[Piece], importing: Importing) -> list[Tar
         targets.setdefault(key, Target(pod_of(piece.labels, pod_labels) or job, job)).pieces.append(piece)
     _tell_of_strays(list(targets.values()), importing)
     return list(targets.values())
+
+
+def _name_pollers(batches: set[Batch]) -> None:
+    """Several pollers' files are of a pod each, named by the least of their paths that tells them apart."""
+    paths = {batch: PurePath(re.sub(r"(\.(csv|tsv|txt|gz|xz|zst|bz2))+$", "", batch.file)) for batch in batches}
+    if len(distinct := set(paths.values())) > 1:
+        ways = (attrgetter("name"), attrgetter("parent.name"), str)
+        name = next(way for way in ways if len(set(map(way, distinct))) == len(distinct))
+        for batch, path in paths.items():
+            batch.pod = name(path)
 
 
 def _tell_of_strays(targets: list[Target], importing: Importing) -> None:

@@ -60,6 +60,10 @@ class _Laid:
         self._scrapes = schedule(tracks, found) if found else []
         self._gauges_moved_ms = gauge_moves_ms(tracks, self._scrapes)
         self.intervals_ms = {scrape.time_ms: scrape.interval_ms for scrape in self._scrapes}
+        if not found and any(piece.batch.is_polled for piece in target.pieces):
+            # A busy server answers a poller late, which must not look like a change of its interval.
+            (track,) = tracks_of(target.pieces, store)
+            self.intervals_ms = dict.fromkeys(track.times_ms, max(1000, round(track.step_ms, -3)))
 
     def series(self) -> Iterator[tuple[str, Labels, Samples]]:
         of_series = list(by_series(self._target.pieces))

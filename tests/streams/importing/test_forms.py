@@ -250,7 +250,7 @@ def figures_of(pod):
         ({"metrics.txt": GAUGE}, "one /metrics body"),
         ({"a_1790000000.prom": GAUGE, "a_1790003600.prom": GAUGE}, "apart or more"),
         ({f"chat-{n}_179000000{n}.prom": GAUGE for n in range(3)}, "less than a minute"),
-        ({"clients.csv": "Time,clients\n1790000000,4\n1790000005,5\n"}, "does not say which metric"),
+        ({"clients.csv": "Time,clients\n1790000000,4\n1790000005,5\n"}, "No metric is known"),
     ],
     ids=["one body", "before and after", "a body of each pod", "another table"],
 )

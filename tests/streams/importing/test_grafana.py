@@ -1,7 +1,5 @@
 """Grafana's CSV, as it is exported and as spreadsheets save it again."""
 
-import io
-import zipfile
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -104,7 +102,7 @@ def test_the_zone(tmp_path):
 
 
 def times(*texts, **files):
-    return [each // 1000 for each in parse_times(list(enumerate(texts)), "f", FileSettings(**files), lambda _: None)]
+    return [each // 1000 for each in parse_times(list(enumerate(texts)), "Time", "f", FileSettings(**files), lambda _: None)]
 
 
 def test_the_hour_that_comes_twice():
@@ -152,7 +150,7 @@ def test_a_rounded_counter_that_moved_clearly_shows_a_stall(tmp_path):
 def test_legends(tmp_path):
     words = {RUNNING: "Num Running", WAITING: "Num Waiting", CACHE: "Cache", TOKENS: "Tokens"}
     text = table(SERIES, lambda name, labels: f"{words[name]} - {dict(labels)['pod']}")
-    with pytest.raises(InputError, match=r"line 1: 'Num Running - a' does not say which metric it is. Add --metric"):
+    with pytest.raises(InputError, match=r"No metric is known for 'Num Running - a', .* --metric COLUMN="):
         read(tmp_path, text)
     expected = read(tmp_path, table(SERIES, lambda name, labels: selector(name, labels[2:3])))
     assert read(tmp_path, text, metric=[f"{legend.lower()}={name}" for name, legend in words.items()]) == expected
@@ -175,12 +173,6 @@ def test_a_formula_is_left_out_and_a_rate_is_rebuilt(tmp_path):
     assert any(f"no rule reads them: 100 * {CACHE}" in sentence for sentence in assumed)
 
 
-def workbook():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("[Content_Types].xml", "<Types/>")
-    return content.getvalue()
-
-
 REFUSED = {
     "line 2: '03/04/2023 22:20:05' may have the day or the month first": table(
         SERIES, time=spelled("03/04/%Y %H:%M:%S")
@@ -198,7 +190,6 @@ REFUSED = {
     ),
     "several series look alike": table(only(SERIES, RUNNING, WAITING), lambda *_: RUNNING),
     "line 1: more than 20,000 columns": "Time" + ",x" * 20_001 + "\n",
-    "is a spreadsheet's workbook": workbook(),
 }
 
 

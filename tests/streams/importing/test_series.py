@@ -70,7 +70,7 @@ def told(assumed, words):
         json.dumps({"ts": 1, "pod": "a", "body": '{"resultType":"matrix"}'}) + "\n",
         json.dumps({"status": 200, "ts": 1, "pod": "a", "body": "up 1 1700000000000"}) + "\n",
         native.HEADER.decode() + "\n",
-        "name,age\nx,1\n",
+        "Dear all, it was slow\nat noon, 12 times\n",
         "",
     ],
 )
@@ -194,10 +194,10 @@ def test_a_stall_shows_without_the_count_of_waiting_requests(tmp_path):
 def test_a_series_without_its_name_needs_the_flag_and_joins_its_pod(tmp_path):
     series = stepped(fleet(hang=HANG), 15)
     files = answer(only(series, *GAUGES)), ("my sum.json", answer(only(series, TOKENS), named=False, keep=["pod"]))
-    with pytest.raises(
-        InputError, match=r"my sum.json, line 1: .* Add --metric 'my sum.json=vllm:num_requests_running'"
-    ):
-        read(tmp_path, *files)
+    assert values(read(tmp_path, *files, assumed=(assumed := [])), "generation_tokens")[0] is None
+    assert told(assumed, "they name no metric: the series in my sum.json")
+    with pytest.raises(InputError, match=r"--metric 'my sum.json=vllm:num_requests_running'"):
+        read(tmp_path, files[1])
     for flag in (TOKENS, f"my sum.json={TOKENS}", f"*sum*={TOKENS}"):
         assert read(tmp_path, *files, metric=[flag]) == read(tmp_path, answer(series))
     with pytest.raises(InputError, match=f"did you mean {TOKENS}"):

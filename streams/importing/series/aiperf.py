@@ -1,0 +1,97 @@
+"""AIPerf's server metrics: a line of JSON for each scrape of each endpoint."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import msgspec
+
+from streams.importing.document import Document
+from streams.importing.series.intake import Intake, epoch_ms, pod_of_address
+from streams.importing.series.selection import CPU_SECONDS
+from streams.importing.series.store import Batch, Named, Piece
+
+_EXPORT = re.compile(r'\s*\{(?=.*"endpoint_url"\s*:)(?=.*"metrics"\s*:\s*\{\s*(?:\}|"[^"]*"\s*:\s*\[))')
+_SUMMARY = re.compile(r'# AIPerf Server Metrics|\{[^{]*"aiperf_version"(?s:.*)"endpoints_configured"')
+# A shorter silence may be a slower pace, and after a longer one it is another run that goes on.
+_LEAST_SILENCE_MS, _MOST_SILENCE_MS = 10_000, 3_600_000
+
+
+class _Sample(msgspec.Struct):
+    labels: dict[str, str] | None = None
+    value: float | None = None
+    sum: float | None = None
+    count: float | None = None
+    buckets: dict[str, float] | None = None
+
+
+class _Scrape(msgspec.Struct):
+    endpoint_url: str
+    timestamp_ns: float
+    metrics: dict[str, list[_Sample]]
+
+
+def is_export(head: str) -> bool:
+    return bool(_EXPORT.match(head))
+
+
+def is_summary(head: str) -> bool:
+    return bool(_SUMMARY.match(head))
+
+
+def pass_over_summary(document: Document, intake: Intake) -> None:
+    intake.problems.append(
+        f"{document.name} is AIPerf's summary of a run, and has no scrapes; "
+        "give the server_metrics_export.jsonl that AIPerf writes with --server-metrics-formats jsonl"
+    )
+
+
+def read_export(document: Document, intake: Intake) -> None:
+    batch, decoder = Batch(document.name, is_raw=True, is_polled=True), msgspec.json.Decoder(_Scrape)
+    pieces: dict[object, Piece | None] = {}
+    latest: dict[str, tuple[int, dict[Piece, float]]] = {}
+
+    def repeat(pod: str, until_ms: int) -> None:
+        """AIPerf omits a scrape that equals the one before. One with the CPU time never does, so that one failed."""
+        since_ms, values = latest[pod]
+        is_silent = _LEAST_SILENCE_MS < until_ms - since_ms < _MOST_SILENCE_MS
+        if is_silent and not any(piece.name in CPU_SECONDS for piece in values):
+            intake.assume(f"AIPerf omits scrapes that change nothing, so {pod} is taken to stand still in its gaps.")
+            for time_ms in range(since_ms + 1000, until_ms - 500, 1000):
+                for piece, value in values.items():
+                    intake.store.add(piece, time_ms, value)
+
+    for number, line in document.lines():
+        try:
+            scrape = decoder.decode(line)
+            pod, time_ms = pod_of_address(scrape.endpoint_url), epoch_ms(scrape.timestamp_ns)
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            intake.refuse_unless_cut_off(document, number, line, error)
+            continue
+        if pod in latest:
+            # It scrapes three times a second, and once is enough.
+            if time_ms // 1000 == latest[pod][0] // 1000:
+                continue
+            repeat(pod, time_ms)
+        latest[pod] = time_ms, {}
+        for name, labels, value in _series(scrape, intake):
+            if (key := (pod, name, *labels.items())) not in pieces:
+                pieces[key] = intake.piece(batch, number, Named(name, labels | {intake.pod_label: pod}))
+            if piece := pieces[key]:
+                latest[pod][1][piece] = value
+                intake.store.add(piece, time_ms, value)
+    end_ms = max((time_ms for time_ms, _ in latest.values()), default=0)
+    for pod in latest:
+        repeat(pod, end_ms)
+
+
+def _series(scrape: _Scrape, intake: Intake) -> Iterator[tuple[str, dict[str, str], float]]:
+    """AIPerf names a family, so a counter lacks its `_total`."""
+    for family, samples in scrape.metrics.items():
+        for sample in samples:
+            labels = sample.labels or {}
+            parts = ("", sample.value), ("_total", sample.value), ("_sum", sample.sum), ("_count", sample.count)
+            buckets = (("_bucket", {**labels, "le": bound}, count) for bound, count in (sample.buckets or {}).items())
+            for suffix, own, value in chain(((suffix, labels, value) for suffix, value in parts), buckets):
+                if value is not None and family + suffix in intake.selection.names:
+                    yield family + suffix, own, value
