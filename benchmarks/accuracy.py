@@ -139,7 +139,8 @@ def _print_faults(scores: list[Score]) -> None:
             continue
         delays = [score.delay_seconds for score in tried if score.delay_seconds is not None]
         timing = f"{median(delays):.0f} | {max(delays):.0f}" if delays else "- | -"
-        right = f"{sum(score.has_right_cause for score in tried)}/{len(delays)}" if cause else "-"
+        has_cause = cause or any(FAULTS[name].bottleneck for name in names)
+        right = f"{sum(score.has_right_cause for score in tried)}/{len(delays)}" if has_cause else "-"
         print(
             f"| `{rule}` | {f'`{cause}`' if cause else 'any'} | {len(delays)}/{len(tried)} | {right} | {timing} | "
             f"{sum(score.closed_early for score in tried)} | {sum(len(score.false_alarms) for score in tried)} |",

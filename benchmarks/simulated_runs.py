@@ -117,6 +117,7 @@ def _healthy_run(seed: int, traces: list[Path]) -> Run:
     number, chance = seed // _KINDS, random.Random(seed)
     pods, interval_seconds = _HEALTHY_FLEETS[number % len(_HEALTHY_FLEETS)]
     habit, routing = _HEALTHY_HABITS[number % len(_HEALTHY_HABITS)], chance.choice(ROUTINGS)
+    interval_seconds = (habit and HABITS[habit].interval_seconds) or interval_seconds
     takes_trace = not (habit and "trace" in HABITS[habit].shape) and chance.random() < (
         0.2 if pods >= _LARGE_PODS else 0.6
     )

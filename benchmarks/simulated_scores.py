@@ -1,5 +1,6 @@
 """Plays a simulated run to the detectors, and scores what they find."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,8 @@ from detectors.incidents.findings import Finding
 from detectors.samples import Problem, Round, Scraper
 from detectors.settings import Settings
 from detectors.verdicts import SEVERITIES
-from inferwatch.simulator.exporter import sample_of
+from inferwatch.simulator.exporter import cache_config_of, sample_of
+from inferwatch.simulator.faults.fault import Fault
 from inferwatch.simulator.scenario import START_SECONDS, Scenario
 from inferwatch.simulator.world import MODEL, SimulatedTarget
 from streams.parsing.reading import Reading
@@ -65,7 +67,7 @@ def _read(target: SimulatedTarget) -> Reading | Problem:
     if target.render is None:
         return Problem("refused", "connection refused")
     if target.pod and target.pod.has_engine_metrics:
-        return Reading({MODEL: sample_of(target.pod)})
+        return Reading({MODEL: sample_of(target.pod)}, cache_config=cache_config_of(target.pod))
     return _READER.read(target.render(), None)
 
 
@@ -75,7 +77,7 @@ def second_of(finding: Finding) -> float:
 
 def score_run(run: Run) -> Score:
     scenario, score = run.scenario(), Score(run)
-    truth = scenario.truth()
+    fault, truth = scenario.fault, scenario.truth()
     incidents: dict[str, list[Finding]] = {}
     for finding in play(scenario, score):
         incidents.setdefault(finding.incident_id, []).append(finding)
@@ -89,10 +91,17 @@ def score_run(run: Run) -> Score:
             continue
         repeats[first.rule, first.subject] += 1
         # A consequence may come twice, as the truth files have it. The fault itself must be one incident.
-        is_the_fault = scenario.fault and first.rule == scenario.fault.rule and second <= scenario.end
+        is_the_fault = fault and first.rule in (fault.rule, *fault.other_rules) and second <= scenario.end
         is_flapping = repeats[first.rule, first.subject] > (1 if is_the_fault else 2)
         expected = truth["expect"][0] if truth["expect"] and score.delay_seconds is None else {}
-        if expected and is_the_fault and expected.get("pod", pod) == pod and second >= scenario.start:
+        is_loud_enough = SEVERITIES.index(worst) >= SEVERITIES.index(expected.get("min_severity", worst))
+        if (
+            expected
+            and is_the_fault
+            and is_loud_enough
+            and expected.get("pod", pod) == pod
+            and second >= scenario.start
+        ):
             _score_found(score, scenario, events)
             is_false = SEVERITIES.index(worst) > SEVERITIES.index(expected.get("max_severity", worst))
         else:
@@ -124,5 +133,15 @@ def _score_found(score: Score, scenario: Scenario, events: list[Finding]) -> Non
     # As it stands once it has settled, and for as long as the fault then lasts.
     settles_at = min(scenario.end, max(opened + _CAUSE_SETTLES_SECONDS, scenario.start + fault.cause_after_seconds))
     settled = max(index for index, event in enumerate(events) if second_of(event) <= settles_at)
-    score.causes = [event.diagnosis.cause for event in events[settled:] if second_of(event) <= scenario.end]
-    score.has_right_cause = all(fault.cause in (None, cause) for cause in score.causes)
+    judged = [event for event in events[settled:] if second_of(event) <= scenario.end]
+    score.causes = [event.diagnosis.cause for event in judged]
+    score.has_right_cause = all(_names_the_cause(fault, event) for event in judged)
+
+
+def _names_the_cause(fault: Fault, finding: Finding) -> bool:
+    said = finding.diagnosis
+    if fault.bottleneck:
+        return said.bottleneck == fault.bottleneck
+    if finding.rule in fault.other_rules:
+        return re.search(fault.says, said.summary, re.IGNORECASE) is not None
+    return fault.cause in (None, said.cause)

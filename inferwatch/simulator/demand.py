@@ -25,13 +25,13 @@ def lengthen_prompts(world: World) -> None:
     traffic.shared_prefix_share, spec.token_budget = 0.0, world.random.choice([512, 1024, 2048])
 
 
-def measured_capacity(world: World) -> float:
+def measured_capacity(world: World, requests: int = _MEASURED_REQUESTS) -> float:
     """In requests a second, from one engine of its kind whose queue never empties."""
     traffic = replace(world.traffic, requests_per_second=0, trace=None, batch_requests=2 * world.spec.max_num_seqs)
     alone = Deployment(MODEL, traffic, world.spec, seed=world.shape.seed).add_pods(1)
     endings, marks = alone.pods[0].engines[0].counters.endings, []
     settled = _SETTLING_BATCHES * world.spec.max_num_seqs
-    for wanted in (settled, settled + _MEASURED_REQUESTS):
+    for wanted in (settled, settled + requests):
         while sum(endings.values()) < wanted:
             alone.run_until(alone.now + _STEP_SECONDS)
         marks.append((alone.now, sum(endings.values())))

@@ -43,8 +43,9 @@ class Deployment:
             self._pods_made += 1
         return self
 
-    def restart(self, pod: Pod) -> None:
-        pod.engines, pod.api, pod.started_at, pod.is_up = self._new_engines(), ApiServer(), self.now, True
+    def restart(self, pod: Pod, spec: EngineSpec | None = None) -> None:
+        """With `spec`, the pod comes back with other settings than its peers."""
+        pod.engines, pod.api, pod.started_at, pod.is_up = self._new_engines(spec), ApiServer(), self.now, True
 
     def run_until(self, until: float) -> None:
         while self.now < until:
@@ -55,8 +56,8 @@ class Deployment:
                 pod.run_until(end)
             self.now = end
 
-    def _new_engines(self) -> list[Engine]:
-        engines = [Engine(self.spec, self.now) for _ in range(self.engines_per_pod)]
+    def _new_engines(self, spec: EngineSpec | None = None) -> list[Engine]:
+        engines = [Engine(spec or self.spec, self.now) for _ in range(self.engines_per_pod)]
         for engine in engines:
             engine.handed_over = self._prefilled if self.role == "prefill" else None
         return engines

@@ -22,6 +22,7 @@ class EngineSpec:
     step_seconds: float = 0.04
     seconds_per_token: float = 0.0002
     prefill_slowdown: float = 1.0
+    caches_prefixes: bool = True
     # Requests beyond this are turned away before the scheduler sees them.
     max_waiting: int | None = None
     # Whether that is the server's own limit. A proxy's leaves no mark in the server's metrics.
@@ -82,6 +83,8 @@ class Engine:
         return min(1.0, max(0, round(self._held_tokens + self._leaked_tokens - unwritten)) / self.spec.cache_tokens)
 
     def submit(self, request: Request) -> None:
+        if request.is_prefix_hit and not self.spec.caches_prefixes:
+            request.cached_tokens, request.is_prefix_hit = 0, False
         self._arriving.append(request)
         self.clients += request.has_connection
         if request.gives_up_at < self._first_deadline:

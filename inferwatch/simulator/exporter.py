@@ -11,6 +11,7 @@ from inferwatch.simulator.engine import Engine
 from inferwatch.simulator.pod import Pod
 
 _BOUNDS = list(LATENCY_BOUNDS)
+_BLOCK_TOKENS = 16
 _PLAIN = {
     "running": "num_requests_running",
     "waiting": "num_requests_waiting",
@@ -56,6 +57,17 @@ def sample_of(pod: Pod) -> PodSample:
     )
 
 
+def cache_config_of(pod: Pod) -> dict[str, str]:
+    """Returns the settings that the pod states in the labels of `cache_config_info`."""
+    spec = pod.engines[0].spec
+    return {
+        "block_size": str(_BLOCK_TOKENS),
+        "enable_prefix_caching": str(spec.caches_prefixes),
+        "kv_cache_size_tokens": str(spec.cache_tokens),
+        "num_gpu_blocks": str(spec.cache_tokens // _BLOCK_TOKENS),
+    }
+
+
 def _with_buckets(latencies: Latencies) -> Histogram:
     *buckets, count = map(float, accumulate(latencies.counts))
     return Histogram(latencies.total_seconds, count, _BOUNDS, buckets)
@@ -84,7 +96,7 @@ def _engine_sample(name: str, engine: Engine) -> EngineSample:
         cut_off=counters.endings["length"],
         empty_answers=counters.empty_answers,
         corrupted=counters.corrupted if spec.counts_nans else None,
-        prefix_queries=counters.prompt_tokens,
+        prefix_queries=counters.prompt_tokens if spec.caches_prefixes else 0,
         prefix_hits=counters.prefix_hits,
         kv_transfers_failed=counters.transfers_failed,
         draft_tokens=counters.draft_tokens if spec.draft_tokens else None,
@@ -111,8 +123,10 @@ def render_pod(model: str, pod: Pod) -> str:
     }
     for status, count in statuses.items():
         series[f'http_requests_total{{handler="{handler}",method="POST",status="{status}"}}'] = count
+    settings = ",".join(f'{name}="{value}"' for name, value in cache_config_of(pod).items())
     for engine, engine_sample in zip(pod.engines, sample.engines, strict=False):
         series |= _engine_series(f'engine="{engine_sample.engine}",model_name="{model}"', engine, engine_sample)
+        series[f'vllm:cache_config_info{{{settings},engine="{engine_sample.engine}"}}'] = 1
     return "".join(f"{name} {value}\n" for name, value in series.items() if value is not None)
 
 

@@ -1,10 +1,11 @@
 """What healthy fleets and their clients do that looks like a fault. Sizes and times are drawn from the seed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from inferwatch.simulator.demand import follow
 from inferwatch.simulator.operations import START_UP_SECONDS, Orchestrator
 from inferwatch.simulator.world import World
 
@@ -16,6 +17,8 @@ class Habit:
     # Given the world and the length of the run in seconds.
     adopt: Callable[[World, float], None]
     shape: dict[str, Any] = field(default_factory=dict)
+    # The scrape interval, if it is part of the habit.
+    interval_seconds: int | None = None
 
 
 def speculate(world: World) -> None:
@@ -103,7 +106,49 @@ def _scale_to_zero(world: World, seconds: float) -> None:
         world.at(end - START_UP_SECONDS - 15, partial(orchestrator.scale_to, world.shape.pods))
 
 
+def _longer_prompts(world: World, seconds: float) -> None:
+    """For spells, prompts are 5 to 10 times as long. Even then they take at most a third of the fleet's capacity."""
+    traffic, usual_tokens = world.traffic, world.traffic.prompt_tokens
+    traffic.prompt_tokens = long_tokens = usual_tokens * world.random.uniform(5, 10)
+    world.set_load(world.shape.load / 2)
+    traffic.prompt_tokens = usual_tokens
+    for start, end in _spells(world, seconds, (900, 3600), (900, 3600)):
+        world.change(start, end, traffic, "prompt_tokens", long_tokens)
+
+
+def _thin_traffic(world: World, seconds: float) -> None:
+    """Each pod gets 1 to 10 requests a minute, so its gauges say little about the time between two scrapes."""
+    traffic, rate = world.traffic, world.shape.pods * world.random.uniform(1, 10) / 60
+    traffic.requests_per_second = min(traffic.requests_per_second, rate)
+
+
+def _unlike_caches(world: World, seconds: float) -> None:
+    """Every other pod has a cache 2 to 6 times as large. Even the smaller one holds a full batch."""
+    spec, traffic = world.spec, world.traffic
+    spec.cache_tokens = round(1.2 * spec.max_num_seqs * (traffic.prompt_tokens + traffic.output_tokens))
+    larger = replace(spec, cache_tokens=round(spec.cache_tokens * world.random.uniform(2, 6)))
+    for pod in world.deployment.pods[::2]:
+        world.deployment.restart(pod, larger)
+
+
+def _stopped_ramps(world: World, seconds: float) -> None:
+    """Demand rises for 5 to 30 minutes to 50 to 65% of the capacity, stays there, and ebbs away again."""
+    world.set_load(1)
+    capacity, uniform = world.traffic.requests_per_second, world.random.uniform
+    low, high = uniform(0.15, 0.3), uniform(0.5, 0.65)
+    start, rise_seconds, ebb_seconds = uniform(600, 1200), uniform(300, 1800), _EBB_SECONDS[1]
+    cycle_seconds = start + rise_seconds + uniform(600, 1200) + ebb_seconds
+
+    def rate_at(second: float) -> float:
+        second %= cycle_seconds
+        height = min(1, (second - start) / rise_seconds, (cycle_seconds - second) / ebb_seconds)
+        return capacity * (low + (high - low) * max(0, height))
+
+    follow(world, seconds, rate_at)
+
+
 _FIXED_FLEET = {"autoscale": False, "deploy": False, "prefill_pods": 0}
+_OWN_DEMAND = {"trace": None, "autoscale": False}
 
 HABITS = {
     "batch-jobs": Habit(_batch_jobs, {"trace": None, "autoscale": False, "prefill_pods": 0}),
@@ -115,4 +160,8 @@ HABITS = {
     "connection-pool": Habit(_connection_pool, _FIXED_FLEET),
     "embeddings": Habit(_embeddings, {"trace": None, "autoscale": False, "prefill_pods": 0}),
     "scale-to-zero": Habit(_scale_to_zero, _FIXED_FLEET),
+    "longer-prompts": Habit(_longer_prompts, _OWN_DEMAND),
+    "thin-traffic": Habit(_thin_traffic, _OWN_DEMAND, interval_seconds=60),
+    "unlike-caches": Habit(_unlike_caches, _FIXED_FLEET),
+    "stopped-ramps": Habit(_stopped_ramps, _OWN_DEMAND | {"daily_cycle": False}),
 }

@@ -68,15 +68,17 @@ class Scenario:
         if fault is None or self.start >= self.seconds:
             return truth
         expected: dict[str, Any] = {
-            "rule": fault.rule,
+            "rule": "|".join((fault.rule, *fault.other_rules)),
             "from_s": self.start,
             "within_s": fault.within_seconds + 2 * self.interval_seconds,
-            "min_severity": "info",
+            "min_severity": fault.min_severity,
         }
         # A fault on all of several pods is their group's incident, which one pod's may come before.
         if fault.hits in ("one", "prefill") or (fault.hits == "all" and shape.pods == 1):
             expected["pod"] = self._first_pod
-        if fault.cause:
+        if fault.other_rules:
+            expected["says"] = fault.says
+        elif fault.cause:
             expected["cause"] = fault.cause
         if fault.max_severity:
             expected["max_severity"] = fault.max_severity
@@ -85,6 +87,6 @@ class Scenario:
         truth["expect"] = [] if is_cut_short else [expected]
         truth["allow"] = [
             {"rule": rule, "from_s": self.start - fault.lead_seconds}
-            for rule in sorted(allowed | {fault.rule} if is_cut_short else allowed)
+            for rule in sorted(allowed | {fault.rule, *fault.other_rules} if is_cut_short else allowed)
         ]
         return truth

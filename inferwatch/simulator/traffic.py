@@ -92,6 +92,8 @@ class Traffic:
     batch_requests: int = 0
     # A call for embeddings has from one to this many inputs.
     most_inputs: int = 1
+    # One more client, whose requests come on top of these.
+    tenant: "Traffic | None" = None
 
     def rate_at(self, now: float) -> float:
         if not self.has_daily_cycle:
@@ -112,6 +114,9 @@ class Traffic:
                     Request(at, prompt, 1, has_connection=False) for _ in range(chance.randrange(self.most_inputs))
                 ]
             requests.append(self._request(at, prompt, output if output < longest_tokens else longest_tokens, chance))
+        if self.tenant:
+            requests += self.tenant.requests(start, end, 0, longest_tokens, chance)
+            requests.sort(key=lambda request: request.arrived_at)
         return requests
 
     def retry_of(self, request: Request, now: float) -> Request:

@@ -34,7 +34,13 @@ class Fault:
     seconds: int = 300
     within_seconds: int = 180
     consequences: tuple[str, ...] = ()
+    min_severity: str = "info"
     max_severity: str | None = None
+    # Other rules that may report it instead. The finding must then match the regular expression `says`.
+    other_rules: tuple[str, ...] = ()
+    says: str = ""
+    # The limit that the finding must name, whichever rule reports it.
+    bottleneck: str | None = None
     # How long after its start the cause can first be told, if not when its incident opens.
     cause_after_seconds: int = 0
     # It is what an earlier fault leaves, which began up to this long before. It then ends by itself.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
+from inferwatch.simulator.demand import measured_capacity
 from inferwatch.simulator.faults.fault import (
     BACKLOG,
     OVERLOAD,
@@ -101,6 +102,18 @@ def _standing_deferred(world: World, start: float, end: float) -> None:
     world.change(start, end, pod, "slow_transfer_share", share)
 
 
+def _agents(world: World, start: float, end: float) -> None:
+    """A closed loop of very long, mostly cached prompts starts on an idle fleet, and its requests wait 4 to 9 min."""
+    traffic, spec, uniform = world.traffic, world.spec, world.random.uniform
+    traffic.prompt_tokens, traffic.output_tokens = uniform(30_000, 80_000), uniform(500, 1000)
+    traffic.shared_prefix_share, traffic.length_sigma, traffic.max_tokens = 0.9, 0.3, 4096
+    running = world.random.randint(12, 24)
+    spec.max_num_seqs, spec.cache_tokens = 64, round(running * traffic.prompt_tokens)
+    world.set_load(0)
+    in_flight = running * world.shape.pods * world.shape.engines + uniform(240, 540) * measured_capacity(world, 200)
+    world.change(start, end, traffic, "batch_requests", round(in_flight))
+
+
 def _impatience(has_retries: bool) -> Inject:
     """With retries, a passing spike starts an overload that keeps itself up. Without, the demand stays too high."""
 
@@ -174,6 +187,20 @@ FAULTS = {
         shape={"routing": "round_robin"},
     ),
     "standing-queue": Fault("queue_delay", None, _standing_queue, "all", within_seconds=240, consequences=BACKLOG),
+    "agents": Fault(
+        "queue_delay",
+        None,
+        _agents,
+        "all",
+        seconds=900,
+        within_seconds=420,
+        consequences=("queue_growth", "kv_pressure"),
+        min_severity="warning",
+        other_rules=("queue_growth",),
+        says="cache",
+        bottleneck="kv_cache",
+        shape={"prefill_pods": 0, "trace": None},
+    ),
     "standing-deferred": Fault(
         "queue_delay",
         "deferred",

@@ -1,5 +1,7 @@
 """Pods that serve more slowly, or less, than they did."""
 
+from dataclasses import replace
+
 from inferwatch.simulator.faults.fault import (
     LEARNED_SECONDS,
     OVERLOAD,
@@ -10,6 +12,7 @@ from inferwatch.simulator.faults.fault import (
     on_router,
 )
 from inferwatch.simulator.habits import speculate
+from inferwatch.simulator.traffic import Traffic
 from inferwatch.simulator.world import World
 
 
@@ -23,6 +26,41 @@ def _slow_fleet(world: World, start: float, end: float) -> None:
 def _slow_prefill(world: World, start: float, end: float) -> None:
     world.traffic.shared_prefix_share = 0.0
     world.change(start, end, world.spec, "prefill_slowdown", world.random.uniform(3.5, 6))
+
+
+def _slow_prefill_in_bursts(world: World, start: float, end: float) -> None:
+    """Requests come only in a burst every 60 to 120 s. A prompt takes a few steps' time, so TTFT about triples."""
+    traffic, spec, uniform = world.traffic, world.spec, world.random.uniform
+    traffic.prompt_tokens = uniform(2, 3) * spec.step_seconds / spec.seconds_per_token
+    world.set_load(world.shape.load)
+    rate, traffic.requests_per_second = traffic.requests_per_second, 0
+    every_seconds, burst_seconds = world.random.randint(60, 120), uniform(15, 30)
+    for second in range(0, round(2 * end), every_seconds):
+        world.change(second, second + burst_seconds, traffic, "requests_per_second", rate)
+    _slow_prefill(world, start, end)
+
+
+def _long_prompt_tenant(world: World, start: float, end: float) -> None:
+    """Each of the tenant's prompts takes seconds, and together they take over half of every engine's time."""
+    prefill_seconds, time_share = world.random.uniform(2, 4), world.random.uniform(0.55, 0.75)
+    rate = time_share / prefill_seconds * world.shape.pods * world.shape.engines
+    tenant = Traffic(rate, prefill_seconds / world.spec.seconds_per_token, output_tokens=40, length_sigma=0.2)
+    world.change(start, end, world.traffic, "tenant", tenant)
+
+
+_TENANT = Fault(
+    "latency_regression",
+    "prefill",
+    _long_prompt_tenant,
+    "none",
+    LEARNED_SECONDS,
+    within_seconds=210,
+    consequences=("queue_growth", "queue_delay", "kv_pressure", "latency_regression", "saturation_forecast"),
+    min_severity="warning",
+    other_rules=("queue_growth", "queue_delay"),
+    says="prompt",
+    shape={"prefill_pods": 0},
+)
 
 
 def _short_queues(world: World, start: float, end: float) -> None:
@@ -81,6 +119,18 @@ FAULTS = {
     ),
     "slow-decode": learned("latency_regression", "decode", _slow_fleet, OVERLOAD, load=0.25),
     "slow-prefill": learned("latency_regression", "prefill", _slow_prefill, OVERLOAD, load=0.25),
+    "bursty-prefill": Fault(
+        "latency_regression",
+        "prefill",
+        _slow_prefill_in_bursts,
+        "none",
+        start_seconds=2400,  # Baselines learn only during the bursts.
+        seconds=900,
+        within_seconds=600,
+        shape={"load": 0.3, "trace": None},
+    ),
+    "long-tenant": _TENANT,
+    "long-tenant-early": replace(_TENANT, start_seconds=120),
     "short-queues": learned("latency_regression", "queue", _short_queues, OVERLOAD),
     "slow-router": learned(
         "latency_regression", "router", on_router("scheduling_seconds", lambda w: w.random.uniform(0.1, 1))

@@ -1,10 +1,11 @@
 """What clients, the API server and wrong answers do to the metrics. "Real" is what recordings of vLLM 0.32 show."""
 
 from itertools import pairwise
+from statistics import fmean
 
 import pytest
 
-from inferwatch.simulator.exporter import render_pod, render_router, sample_of
+from inferwatch.simulator.exporter import cache_config_of, render_pod, render_router, sample_of
 from inferwatch.simulator.faults import FAULTS
 from inferwatch.simulator.habits import HABITS
 from inferwatch.simulator.scenario import Scenario
@@ -34,6 +35,86 @@ def values(samples, name):
 def gain(samples, name):
     first, *_, last = values(samples, name)
     return last - first
+
+
+def mean_seconds(samples, name):
+    first, *_, last = values(samples, name)
+    return (last.sum - first.sum) / (last.count - first.count)
+
+
+def before_and_during(fault):
+    scenario = Scenario(Shape(pods=1), fault, 5)
+    samples = {second: sample_of(targets[0].pod) for second, targets, _ in scenario.scrapes()}
+    spans = ((0, scenario.start), (scenario.start + 60, scenario.end))
+    return [[sample for second, sample in samples.items() if start < second < end] for start, end in spans]
+
+
+def prompt_length(samples):
+    first, *_, last = values(samples, "first_token_seconds")
+    return gain(samples, "prompt_tokens") / (last.count - first.count)
+
+
+@pytest.mark.parametrize("fault", ["slow-prefill", "bursty-prefill"])
+def test_slow_prefill_delays_prompts_of_the_same_length(fault):
+    before, after = before_and_during(fault)
+    assert prompt_length(after) == pytest.approx(prompt_length(before), rel=0.15)
+    assert mean_seconds(after, "first_token_seconds") > 2 * mean_seconds(before, "first_token_seconds")
+
+
+def test_bursts_leave_the_engine_idle_between_them():
+    running = values(during("bursty-prefill"), "running")
+    assert running.count(0) > len(running) / 4
+
+
+def test_as_on_real_vllm_one_tenants_long_prompts_delay_everyones_tokens():
+    before, after = before_and_during("long-tenant-early")
+    assert prompt_length(after) > 3 * prompt_length(before)
+    assert mean_seconds(after, "first_token_seconds") > 10 * mean_seconds(before, "first_token_seconds")
+    assert mean_seconds(after, "token_gap_seconds") > 2 * mean_seconds(before, "token_gap_seconds")
+
+
+def test_as_on_real_vllm_a_pod_without_prefix_caching_makes_no_queries():
+    bad, good = (during("wrong-prefix", 5, pod) for pod in (0, 1))
+    assert gain(bad, "prefix_queries") == gain(bad, "prefix_hits") == 0 < gain(bad, "finished")
+    assert gain(good, "prefix_hits") > 0.4 * gain(good, "prefix_queries")
+
+
+@pytest.mark.parametrize(
+    ("fault", "stated"),
+    [
+        ("wrong-prefix", {"enable_prefix_caching"}),
+        ("wrong-cache", {"kv_cache_size_tokens", "num_gpu_blocks"}),
+        ("wrong-cap", set()),
+    ],
+)
+def test_a_pod_states_its_cache_settings_but_not_its_cap(fault, stated):
+    scenario = Scenario(Shape(pods=2), fault, 5)
+    scenario.world.run_until(scenario.start + 5)
+    bad, good = map(cache_config_of, scenario.world.deployment.pods)
+    assert {name for name in bad if bad[name] != good[name]} == stated
+
+
+@pytest.mark.parametrize("fault", ["wrong-cap", "wrong-cache"])
+def test_only_the_pod_with_the_wrong_limit_queues(fault):
+    bad, good = (values(during(fault, 150, pod), "waiting") for pod in (0, 1))
+    assert min(bad) > 20 > max(good)
+
+
+def test_as_on_real_gpus_agents_keep_the_cache_full_with_a_level_queue_and_few_preemptions():
+    samples = during("agents", 400)
+    waiting = values(samples, "waiting")
+    assert fmean(values(samples, "kv_usage")) > 0.85
+    assert min(waiting) > 0.8 * max(waiting)
+    assert mean_seconds(samples, "queue_seconds") > 180
+    assert gain(samples, "preemptions") < 0.1 * gain(samples, "finished")
+    assert gain(samples, "prompt_tokens") > 10 * gain(samples, "generation_tokens")
+
+
+@pytest.mark.parametrize("habit", ["longer-prompts", "unlike-caches", "stopped-ramps"])
+def test_the_fleet_has_room_for_it(habit):
+    samples = healthy(habit, 5400)
+    assert fmean(values(samples, "waiting")) < 0.5
+    assert gain(samples, "preemptions") == 0
 
 
 def test_as_in_a_real_retry_storm_the_engine_is_busy_and_next_to_nothing_finishes():
@@ -140,7 +221,7 @@ def test_the_router_counts_as_requests_only_those_that_it_admits():
     assert world.deployment.router.errors["ServiceUnavailable"]
 
 
-@pytest.mark.parametrize("name", ["load-shedding", "rejecting-pod", "bad-drafts-early", *HABITS])
+@pytest.mark.parametrize("name", ["load-shedding", "rejecting-pod", "bad-drafts-early", "wrong-prefix", *HABITS])
 def test_the_text_carries_the_signals_that_only_some_pods_have(name):
     shape = Shape(pods=1, load=0.2)
     world = (Scenario(shape, name, 5) if name in FAULTS else Scenario(shape, None, 5, habit_name=name)).world

@@ -7,11 +7,12 @@ import pytest
 
 import inferwatch
 from detectors.rules import RULES
-from inferwatch.simulator.exporter import render_pod, sample_of
+from inferwatch.simulator.exporter import cache_config_of, render_pod, sample_of
 from inferwatch.simulator.faults import FAULTS
 from inferwatch.simulator.scenario import Scenario
 from inferwatch.simulator.traffic import read_trace
 from inferwatch.simulator.world import MODEL, Shape
+from streams.parsing.cache_config import read_cache_config
 from streams.parsing.reading import read_body
 from tests.processes import eventually, run
 from tests.topics import rounds_in
@@ -85,6 +86,7 @@ def test_the_shortcut_past_the_text_gives_what_parsing_does():
     for target in world.targets():
         parsed = read_body(render_pod(MODEL, target.pod)).models[MODEL]
         assert parsed == sample_of(target.pod)
+        assert read_cache_config(render_pod(MODEL, target.pod)) == cache_config_of(target.pod)
 
 
 def test_a_deploy_replaces_every_pod_and_keeps_enough_ready():
