@@ -35,14 +35,15 @@ def _spells(
 
 
 def _idle_spells(
-    world: World, seconds: float, pause_seconds: tuple[int, int], length_seconds: tuple[int, int]
+    world: World, seconds: float, pause_seconds: tuple[int, int], length_seconds: tuple[int, int], least_rate: float = 0
 ) -> Iterator[tuple[float, float]]:
     """Traffic ebbs away before each. Steady traffic that ends at a stroke is the fault `lost-traffic`."""
     rate, shortest, longest = world.traffic.requests_per_second, *pause_seconds
     for start, end in _spells(world, seconds, (shortest + _EBB_SECONDS[1], longest), length_seconds):
         minutes = round(world.random.uniform(*_EBB_SECONDS) / 60)
         for left in range(minutes):
-            world.at(start - 60 * left, partial(setattr, world.traffic, "requests_per_second", rate * left / minutes))
+            ebbed = max(least_rate, rate * left / minutes)
+            world.at(start - 60 * left, partial(setattr, world.traffic, "requests_per_second", ebbed))
         world.at(end, partial(setattr, world.traffic, "requests_per_second", rate))
         yield start, end
 
@@ -117,9 +118,10 @@ def _longer_prompts(world: World, seconds: float) -> None:
 
 
 def _thin_traffic(world: World, seconds: float) -> None:
-    """Each pod gets 1 to 10 requests a minute, so its gauges say little about the time between two scrapes."""
-    traffic, rate = world.traffic, world.shape.pods * world.random.uniform(1, 10) / 60
-    traffic.requests_per_second = min(traffic.requests_per_second, rate)
+    """Traffic ebbs to 2 to 10 short requests a minute for each pod, which the gauges show only by chance."""
+    traffic, pods, uniform = world.traffic, world.shape.pods, world.random.uniform
+    traffic.output_tokens, traffic.requests_per_second = uniform(40, 150), pods * uniform(0.5, 1)
+    list(_idle_spells(world, seconds, (0, 2700), (3600, 7200), least_rate=pods * uniform(2, 10) / 60))
 
 
 def _unlike_caches(world: World, seconds: float) -> None:
