@@ -31,6 +31,8 @@ class EngineSpec:
     draft_tokens: int = 0
     is_embedding: bool = False
     counts_nans: bool = False
+    # A metrics pipeline may drop the latency histograms to save series.
+    has_latencies: bool = True
 
     def batch_size(self, prompt_tokens: float, output_tokens: float) -> float:
         return min(self.max_num_seqs, self.cache_tokens / (prompt_tokens + output_tokens / 2))

@@ -79,7 +79,7 @@ def _plain(durations: Durations) -> Histogram:
 
 def _engine_sample(name: str, engine: Engine) -> EngineSample:
     counters, spec = engine.counters, engine.spec
-    return EngineSample(
+    sample = EngineSample(
         name,
         running=engine.running,
         waiting=engine.waiting,
@@ -109,6 +109,10 @@ def _engine_sample(name: str, engine: Engine) -> EngineSample:
         request_seconds=_with_buckets(counters.request_time),
         kv_transfer_seconds=_plain(counters.transfer_time) if counters.transfer_time.count else None,
     )
+    if not spec.has_latencies:
+        for key in _HISTOGRAMS:
+            setattr(sample, key, None)
+    return sample
 
 
 def render_pod(model: str, pod: Pod) -> str:

@@ -121,6 +121,7 @@ def _thin_traffic(world: World, seconds: float) -> None:
     """Traffic ebbs to 2 to 10 short requests a minute for each pod, which the gauges show only by chance."""
     traffic, pods, uniform = world.traffic, world.shape.pods, world.random.uniform
     traffic.output_tokens, traffic.requests_per_second = uniform(40, 150), pods * uniform(0.5, 1)
+    world.spec.has_latencies = world.random.random() < 0.5  # Without them, only the gauges say how busy a pod is.
     list(_idle_spells(world, seconds, (0, 2700), (3600, 7200), least_rate=pods * uniform(2, 10) / 60))
 
 
