@@ -10,13 +10,15 @@ class Metric(NamedTuple):
 
     name: str
     where: Mapping[str, tuple[str, ...]] = {}
+    # Whether it is a further part of its signal, and not another name for the whole.
+    is_added: bool = False
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
     prefixes: tuple[str, ...]
-    # By signal. Of several prefixes or names, the first found is used.
+    # By signal. Of several prefixes or names, the first found is used, and the added ones go on top.
     metrics: Mapping[str, tuple[Metric, ...]]
     # For the places marked {like_this} in the rules' advice.
     words: Mapping[str, str]
@@ -38,8 +40,12 @@ def _named(*names: str) -> tuple[Metric, ...]:
     return tuple(Metric(name) for name in names)
 
 
+def _added(*names: str) -> tuple[Metric, ...]:
+    return tuple(Metric(name, is_added=True) for name in names)
+
+
 # Other routes, such as /v1/models and /tokenize, answer without the engine.
-_INFERENCE_ROUTES = (
+INFERENCE_ROUTES = (
     "/v1/completions",
     "/v1/chat/completions",
     "/v1/responses",
@@ -48,6 +54,17 @@ _INFERENCE_ROUTES = (
     "/v1/audio/transcriptions",
     "/invocations",
     "/generate",
+    "/v1/chat/completions/batch",
+    "/v1/audio/translations",
+    "/inference/v1/generate",
+    "/rerank",
+    "/v1/rerank",
+    "/v2/rerank",
+    "/score",
+    "/v1/score",
+    "/classify",
+    "/pooling",
+    "/v2/embed",
 )
 
 
@@ -60,7 +77,7 @@ _STATUSES = {
 
 def _by_status(name: str, route_label: str, status_label: str) -> dict[str, tuple[Metric, ...]]:
     return {
-        signal: (Metric(name, {route_label: _INFERENCE_ROUTES, status_label: statuses}),)
+        signal: (Metric(name, {route_label: INFERENCE_ROUTES, status_label: statuses}),)
         for signal, statuses in _STATUSES.items()
     }
 
@@ -87,7 +104,11 @@ VLLM = Dialect(
         "corrupted": _named("corrupted_requests_total"),
         "prefix_queries": _named("prefix_cache_queries_total", "gpu_prefix_cache_queries_total"),
         "prefix_hits": _named("prefix_cache_hits_total", "gpu_prefix_cache_hits_total"),
-        "kv_transfers_failed": _named("nixl_num_failed_transfers_total"),
+        "kv_transfers_failed": (
+            *_named("nixl_num_failed_transfers_total"),
+            # Mooncake counts the sender's failures and the receiver's apart.
+            *_added("mooncake_num_failed_transfers_total", "mooncake_num_failed_recvs_total"),
+        ),
         "kv_notifications_failed": _named("nixl_num_failed_notifications_total"),
         "draft_tokens": _named("spec_decode_num_draft_tokens_total"),
         "accepted_draft_tokens": _named("spec_decode_num_accepted_tokens_total"),
@@ -97,7 +118,7 @@ VLLM = Dialect(
         "prefill_seconds": _named("request_prefill_time_seconds"),
         "decode_seconds": _named("request_decode_time_seconds"),
         "request_seconds": _named("e2e_request_latency_seconds"),
-        "kv_transfer_seconds": _named("nixl_xfer_time_seconds"),
+        "kv_transfer_seconds": _named("nixl_xfer_time_seconds", "mooncake_xfer_time_seconds"),
         "rejected": _named("admission_rejections_total"),
     },
     words={
@@ -114,7 +135,14 @@ SGLANG = Dialect(
     prefixes=("sglang:", "sglang_"),
     metrics={
         "running": _named("num_running_reqs"),
-        "waiting": _named("num_queue_reqs"),
+        "waiting": (
+            *_named("num_queue_reqs"),
+            # A pod that only prefills or only decodes keeps most of its queue in these.
+            *_added(
+                "num_prefill_bootstrap_queue_reqs", "num_decode_prealloc_queue_reqs", "num_decode_transfer_queue_reqs"
+            ),
+        ),
+        "deferred": _named("num_decode_transfer_queue_reqs"),
         "kv_usage": _named("token_usage"),
         # Not generation_tokens_total: it moves only when a request ends, which would look like a stall.
         "generation_tokens": (Metric("realtime_tokens_total", {"mode": ("decode", "")}),),

@@ -58,6 +58,8 @@ class Plan:
         dialects: dict[str | None, str | None] = {}
         self.role: str | None = None
         for (model, engine, name), found in signals.items():
+            if name in _COUNTS and all(slot.addend for slot, _ in found):
+                continue  # A side queue that is empty does not show that nothing waits.
             self._place(name, found, fields[model, engine])
             if name in _COUNTS or (name == STARTED and (model, engine, "steps") not in signals):
                 dialects[model], self.role = found[0][0].dialect, found[0][0].role
@@ -73,10 +75,12 @@ class Plan:
         self.has_counts = bool(dialects)
 
     def _place(self, name: str, found: list[tuple[Slot, int]], fields: _Fields) -> None:
-        best_rank = min(slot.rank for slot, _ in found)
+        best_ranks: dict[str, int] = {}
+        for slot, _ in found:
+            best_ranks[slot.addend] = min(slot.rank, best_ranks.get(slot.addend, slot.rank))
         parts: dict[str, dict[Slot, list[int]]] = defaultdict(lambda: defaultdict(list))
         for slot, index in found:
-            if slot.rank == best_rank:
+            if slot.rank == best_ranks[slot.addend]:
                 parts[slot.bound or slot.kind][slot].append(index)
         places = {part: self._place_of(list(shares.values())) for part, shares in parts.items()}
         if "sum" in places and "count" in places:

@@ -39,6 +39,8 @@ class Slot(NamedTuple):
     # Series with different shares are added up. Of those with the same, the highest counts.
     share: tuple[tuple[str, str], ...]
     role: str | None
+    # The name of a metric that is added to the signal. It is ranked only against its own other spellings.
+    addend: str = ""
 
 
 class _Use(NamedTuple):
@@ -124,4 +126,5 @@ def _slot(name: str, labels: dict[str, str], use: _Use) -> Slot:
         labels.get("le", "") if use.kind == "bucket" else "",
         share,
         role if role in _ROLES else None,
+        use.metric.name if use.metric.is_added else "",
     )

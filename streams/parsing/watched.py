@@ -82,7 +82,7 @@ def _selects(metric: Metric, wanted: Mapping[str, str]) -> bool:
     where = {label: allowed for label, allowed in metric.where.items() if label not in _ROUTE_LABELS}
     if where != metric.where and not wanted:
         return True
-    return wanted == {label: allowed[0] for label, allowed in where.items()}
+    return not metric.is_added and wanted == {label: allowed[0] for label, allowed in where.items()}
 
 
 def _values(value: float | Histogram | None, kind: Kind) -> list[tuple[dict[str, str], float]]:
