@@ -10,6 +10,7 @@ from detectors.stats.baselines import Baseline, Learned
 from detectors.stats.models import FadingNormal
 from detectors.window.periods import KEPT_PERIODS, Period
 from detectors.window.pod import PodHistory
+from detectors.window.series import known
 
 IDLE_USAGE = 0.01  # An idle engine is taken to hold this much of its cache.
 _DAY_PERIODS = 2880  # The cache's size does not change, and a shorter memory would learn a slow leak.
@@ -70,6 +71,12 @@ def unheld_cache(pod: PodHistory, recent: Period | None, usual: FadingNormal, pe
     if held is None or recent is None or recent.kv_usage is None:
         return None
     return Unheld(max(0.0, recent.kv_usage - _EXPLAINED_FACTOR * expected), recent.kv_usage / expected)
+
+
+def lowest_usage(pod: PodHistory, period_ms: int) -> float:
+    """Returns the least that the fullest engine had in use in the last period. No more than that can have leaked."""
+    every = (engine.series for engine in pod.engines.values() if engine.series)
+    return max((min(known(s.since("kv_usage", s.start_of_last(period_ms))), default=1.0) for s in every), default=1.0)
 
 
 def has_risen_steadily(floors: Sequence[float], ratios: Sequence[float], period_ms: int) -> bool:

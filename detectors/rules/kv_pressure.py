@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.facts import Facts, once_a_round, recent_spans
-from detectors.diagnosis.leak import CACHE_PER_TOKEN, IDLE_USAGE, has_risen_steadily, unheld_cache
+from detectors.diagnosis.leak import CACHE_PER_TOKEN, IDLE_USAGE, has_risen_steadily, lowest_usage, unheld_cache
 from detectors.diagnosis.queue import queue_of
 from detectors.panels import Charts
 from detectors.readouts import Readout
@@ -108,6 +108,9 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
         # They are thinned when full, so that a slow leak's beginning is kept.
         step = 2 if len(floors) == MAX_REMEMBERED else 1
         floors, ratios = [*floors[::step], unheld.floor], [*ratios[::step], unheld.ratio]
+        # Blocks that were freed later had not leaked, such as those that a prefill pod holds for a transfer.
+        if (lowest := lowest_usage(pod, window.period_ms)) < max(floors[:-1], default=0):
+            floors = [min(floor, lowest) for floor in floors]
         since = since or [window.now_ms - window.period_ms]
         if max(floors[-KEPT_PERIODS:]) < IDLE_USAGE:
             floors, ratios, since = (), (), ()

@@ -1,36 +1,21 @@
 """One engine's state at any time, from its lines and from its process's starts and exits."""
 
-import heapq
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
 
-from streams.importing.logs.cadence import Cadence
+from streams.importing.logs.cadence import Cadence, has_throughput
+from streams.importing.logs.events import Event
 from streams.importing.logs.messages import Figures, Kind
-from streams.importing.logs.store import Event
 from streams.importing.logs.stretches import Ending, SglangLines, Stretch, VllmLines, Work, held, idle, is_stuck
 
 # A pod that was killed leaves no line, so a hang is not presumed to last for long after its last one.
-PRESUMED_MS = 300_000
-_EXITS = (Kind.EXIT, Kind.WATCHDOG)
-
-
-class Setting(NamedTuple):
-    pod: str
-    cadence: Cadence
-    # The pod's last line of figures, from any of its engines.
-    pod_last_ms: int
-    has_requests: bool
-    # Given the time of the pod's last line, until when the other logs go on.
-    others_until_ms: Callable[[int], int]
-    assume: Callable[[str], None]
-
-
-class State(NamedTuple):
-    gauges: Figures
-    # Since its process started.
-    done: Work
+_PRESUMED_MS = 300_000
+_EXITS = (Kind.EXIT, Kind.CRASH, Kind.WATCHDOG)
+_FAILING_MS = 20_000  # Shorter runs of failures also come as a process exits.
+_FIRST_FAILURE_MS = 120_000  # Failures that begin later say nothing of the silence before them.
+_COUNTING_MS = 5000  # SGLang's gauges flicker from one line to the next.
+_BURST = 10  # Fewer requests come at once by chance.
 
 
 @dataclass
@@ -44,38 +29,50 @@ class _Run:
     ready_at_ms: int | None = None
     # V0 goes on logging while it hangs.
     stuck_since_ms: int | None = None
+    # The pod's failures since the last line, and its answers since the line at which departures were last counted.
+    failures: list[Event] = field(default_factory=list)
+    answers: int = 0
+    counted: Event | None = None
 
 
+@dataclass
 class Engine:
-    def __init__(self, lines: Iterator[Event], of_process: Iterator[Event], setting: Setting) -> None:
-        self.setting, self.has_exited = setting, False
-        events = heapq.merge(lines, of_process, key=lambda event: (event.time_ms, event.document, event.line))
-        self._stretches = self._follow(events)
-        self._began_ms, self._done = 0, Work()
+    pod: str
+    cadence: Cadence
+    # The cadences of all of the pod's engines, and the first and last times in each pod's log.
+    of_pod: Collection[Cadence]
+    spans: Sequence[tuple[int, int]]
+    has_requests: bool
+    # Takes a topic, and a sentence on it.
+    assume: Callable[[str, str], None]
+    events: Iterator[Event]
+
+    def __post_init__(self) -> None:
+        self._stretches, self._began_ms, self._done, self.has_exited = self._follow(), 0, Work(), False
         self._stretch: Stretch | None = Stretch(0, None)
 
-    def at(self, time_ms: int) -> State | None:
-        """Time may only go forward."""
+    def at(self, time_ms: int) -> tuple[Figures, Work] | None:
+        """Returns its gauges, and its work since its process started. Time may only go forward."""
         while self._stretch and self._stretch.end_ms <= time_ms:
             if remark := self._stretch.remark:
                 span = f"From {_clock(self._began_ms)} to {_clock(self._stretch.end_ms)}"
-                self.setting.assume(f"{span} {self.setting.pod} {remark}.")
+                self.assume(remark, f"{span} {self.pod} {remark}.")
             self._began_ms = max(self._began_ms, self._stretch.end_ms)
             self._done = _plus(self._done, self._stretch.work, 1)
             self._stretch = next(self._stretches, None)
         if self._stretch is None or self._stretch.gauges is None:
             return None
         share = (time_ms - self._began_ms) / (self._stretch.end_ms - self._began_ms)
-        return State(self._stretch.gauges, _plus(self._done, self._stretch.work, share))
+        return self._stretch.gauges, _plus(self._done, self._stretch.work, share)
 
     @property
     def unseen_until_ms(self) -> int | None:
         """After `at` has found nothing, when to ask again. None for never."""
         return self._stretch.end_ms if self._stretch else None
 
-    def _follow(self, events: Iterator[Event]) -> Iterator[Stretch]:
+    def _follow(self) -> Iterator[Stretch]:
         run, like = _Run(self._new_lines()), None
-        for event in events:
+        for event in self.events:
             is_new = event.kind is Kind.START or bool(run.pid and event.pid and event.pid != run.pid)
             if is_new or event.kind in _EXITS:
                 yield from self._end(run, like, event)
@@ -84,54 +81,91 @@ class Engine:
                 # By this fall the detectors know a restart. A server that drains logs on after its exit line.
                 self._done = Work() if is_new else self._done
             if event.figures:
-                yield from (
-                    run.lines.between(run.last, event) if run.last else _unused(run, event.figures, event.time_ms)
-                )
+                yield from self._until_line(run, event, event.figures)
                 run.last, run.alive, run.pid, like = event, None, event.pid or run.pid, event.figures
                 run.stuck_since_ms = (run.stuck_since_ms or event.time_ms) if is_stuck(event) else None
             elif event.kind is Kind.READY:
                 run.ready_at_ms = event.time_ms
             elif event.kind in (Kind.ALIVE, Kind.ESTIMATED_ALIVE):
                 run.alive = event
+            elif event.kind in (Kind.FAILED, Kind.UNHEALTHY):
+                run.failures.append(event)
+            run.answers += event.kind is Kind.ANSWERED
         yield from self._end(run, like, None)
+
+    def _until_line(self, run: _Run, line: Event, figures: Figures) -> list[Stretch]:
+        if run.last is None:
+            run.counted, run.answers, run.failures = line, 0, []
+            return list(_unused(run, figures, line.time_ms))
+        *before, final = self._with_failures(run, run.last, run.lines.between(run.last, line), line.time_ms)
+        if run.counted and line.time_ms - run.counted.time_ms >= _COUNTING_MS and (earlier := run.counted.figures):
+            rise = figures.running + figures.waiting - earlier.running - earlier.waiting
+            finished = _departures(run.answers / len(self.of_pod), rise)
+            final = final._replace(work=final.work._replace(finished=finished))
+            run.counted, run.answers = line, 0
+        return [*before, final]
+
+    def _with_failures(self, run: _Run, last: Event, silence: Iterable[Stretch], end_ms: int) -> Iterable[Stretch]:
+        """A silence that says nothing by itself is a stop, if the server goes on to fail requests or health checks."""
+        failures, run.failures, is_sglang = run.failures, [], self.cadence.is_sglang
+        is_unhealthy = any(each.kind is Kind.UNHEALTHY for each in failures)
+        if not (last.figures and (is_sglang or has_throughput(last)) and len(failures) > 1):
+            return silence
+        first_ms, until_ms = failures[0].time_ms, failures[-1].time_ms
+        is_overdue = until_ms - last.time_ms > self.cadence.interval_ms + _FAILING_MS
+        if not (is_overdue and (is_unhealthy or len(failures) > run.answers)):
+            return silence
+        since_ms = last.time_ms if first_ms - last.time_ms <= _FIRST_FAILURE_MS else first_ms
+        # SGLang's last requests may have ended without a line, and then only the errors are known.
+        stopped = held(since_ms, until_ms + 1, idle(last.figures) if is_sglang and not is_unhealthy else last.figures)
+        *_, final = silence
+        return [Stretch(since_ms, None), *stopped, Stretch(end_ms, None, final.work)]
 
     def _end(self, run: _Run, like: Figures | None, end: Event | None) -> Iterator[Stretch]:
         if run.last:
-            yield from run.lines.after(run.last, self._ending(run, run.last, end))
+            ending = self._ending(run, run.last, end)
+            yield from self._with_failures(run, run.last, run.lines.after(run.last, ending), ending.own_ms)
         elif like and run.ready_at_ms and (seen := end if end and end.kind in _EXITS else run.alive):
             yield from _unused(run, like, seen.time_ms)
 
     def _new_lines(self) -> VllmLines | SglangLines:
-        cadence = self.setting.cadence
-        return SglangLines() if cadence.is_sglang else VllmLines(cadence.interval_ms)
+        return SglangLines() if self.cadence.is_sglang else VllmLines(self.cadence.interval_ms)
 
     def _ending(self, run: _Run, last: Event, end: Event | None) -> Ending:
-        setting, alive, own_ms = self.setting, run.alive, (run.alive or last).time_ms
+        alive, own_ms = run.alive, (run.alive or last).time_ms
         if self.has_exited:
             return Ending(last.time_ms, last.time_ms)
         if end is None:
-            own_ms = max(own_ms, setting.pod_last_ms)
-            presumed_ms = min(setting.others_until_ms(own_ms), own_ms + PRESUMED_MS)
+            own_ms = max(own_ms, *(each.last_ms for each in self.of_pod))
+            # A log of another day says nothing of this one.
+            others_ms = max(last_ms for first_ms, last_ms in self.spans if first_ms <= own_ms + _PRESUMED_MS)
+            presumed_ms = min(others_ms, own_ms + _PRESUMED_MS)
             basis = "the other logs go on"
         elif end.kind in _EXITS:
-            setting.assume(f"{setting.pod} exits at about {_clock(end.time_ms)}, and is not judged while it is away.")
+            self.assume("exit", f"{self.pod} exits at about {_clock(end.time_ms)}, and is not judged while it is away.")
             return Ending(end.time_ms, end.time_ms, end.kind is Kind.WATCHDOG)
         else:
             # Where requests are logged, their end is the process's.
-            presumed_ms = own_ms if setting.has_requests else min(end.time_ms, own_ms + PRESUMED_MS)
+            presumed_ms = own_ms if self.has_requests else min(end.time_ms, own_ms + _PRESUMED_MS)
             basis = "it starts anew only later"
-        if run.stuck_since_ms is not None and not setting.cadence.is_sglang:
+        if run.stuck_since_ms is not None and not self.cadence.is_sglang:
             if presumed_ms <= own_ms and alive and alive.kind is Kind.ESTIMATED_ALIVE:
                 basis = "its access lines, which have no times, go on for about that long at their earlier pace"
             elif presumed_ms <= own_ms:
                 basis = ""
             until_ms = max(own_ms, presumed_ms)
-            stops = f"{setting.pod}'s figures stop at {_clock(last.time_ms)} with requests in hand and no throughput"
+            stops = f"{self.pod}'s figures stop at {_clock(last.time_ms)} with requests in hand and no throughput"
             if basis:
-                setting.assume(f"{stops}. It is taken to stay so until {_clock(until_ms)}, since {basis}.")
-            elif own_ms - run.stuck_since_ms <= 2 * setting.cadence.interval_ms:
-                setting.assume(f"{stops}. A hang begins so, but the log shows too little time after it to tell.")
+                self.assume("hang", f"{stops}. It is taken to stay so until {_clock(until_ms)}, since {basis}.")
+            elif own_ms - run.stuck_since_ms <= 2 * self.cadence.interval_ms:
+                self.assume("end", f"{stops}. A hang begins so, but the log shows too little time after it to tell.")
         return Ending(own_ms, max(own_ms, presumed_ms))
+
+
+def _departures(answers: float, rise: float) -> float:
+    """An answer is logged as it ends, but a streamed one as it begins. The rise of the requests in flight tells."""
+    is_burst_of_streams = answers >= rise > max(_BURST, answers / 2)
+    return answers - rise if is_burst_of_streams else max(answers, -rise)
 
 
 def _unused(run: _Run, like: Figures, until_ms: int) -> Iterator[Stretch]:

@@ -1,76 +1,77 @@
-"""Follows the lines that one source wrote to one file, and stores those that matter."""
+"""Follows the lines that one source wrote to one file, and keeps those that matter."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from detectors.samples import MAX_ENGINES_PER_POD
-from streams.importing.logs.clock import Calendar
-from streams.importing.logs.messages import ACCESS, OF_SGLANG, Figures, Kind, figures_in, life_event_in, model_in
+from streams.importing.logs import messages
+from streams.importing.logs.clock import Calendar, parse_stamp
+from streams.importing.logs.events import PROCESS, Event, pack
+from streams.importing.logs.messages import ACCESS, OF_SGLANG, Figures, Kind, Settings
 from streams.importing.logs.prefixes import Line, Source
-from streams.importing.logs.stamps import parse_stamp
-from streams.importing.logs.store import Event, Store
-from streams.importing.logs.untimed import UntimedLines
 
-_MAX_LINES_PER_SECOND = 10_000
+_ANY_REQUEST = "any"
+# The scraper and the kubelet keep their pace in a hang. Clients do not, so they come last.
+_PACEMAKERS = ("/metrics", "/health", "/ping", _ANY_REQUEST)
+_MIN_LINES_FOR_A_PACE = 3
+_SLOWEST_PACE_MS = 90_000  # Rarer requests are somebody's curl, and would each stand for hours.
 
 
 @dataclass
 class Stream:
-    number: int
     document: int
     source: Source
-    store: Store
     calendar: Calendar
     # Whether its figures are timed by a prefix. A time of the other sort may be in another zone, or part of a prompt.
     has_outer_stamps: bool
-    model: tuple[bool, str] | None = None
+    settings: set[Settings] = field(default_factory=set)
     # For each engine, the ranks whose lines are read. Its other tensor and pipeline ranks repeat them.
     engines: dict[str, str] = field(default_factory=dict)
+    events: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
     has_requests: bool = False
     _stamp: str | None = None
     _time_ms: int | None = None
     _line: int = 0
-    _stored_line: int = 0
-    _this_second: Counter[Figures] = field(default_factory=Counter)
-    _untimed: UntimedLines = field(default_factory=UntimedLines)
+    _this_second: Counter[Figures | Kind] = field(default_factory=Counter)
+    # Access lines often have no time. Their number, against their earlier pace, tells how much time has passed.
+    _untimed: Counter[str] = field(default_factory=Counter)
+    _paced: Counter[str] = field(default_factory=Counter)
+    _paced_ms: int = 0
+    _untimed_errors: list[Kind] = field(default_factory=list)
 
     def read(self, number: int, line: Line) -> None:
-        figures = figures_in(line.message, line.ranks)
-        kind = figures.kind if figures else life_event_in(line.message)
-        if figures is None and (model := model_in(line.message)) and (not self.model or model[0] >= self.model[0]):
-            self.model = model
+        figures = messages.figures_in(line.message, line.ranks)
+        kind = None if figures else messages.life_event_in(line.message)
         if figures:
             self.has_outer_stamps = line.outer_stamp is not None
+        elif settings := messages.settings_in(line.message):
+            self.settings.add(settings)
         stamp = line.outer_stamp if self.has_outer_stamps else line.own_stamp
         time_ms = self._time_of(stamp, is_needed=figures is not None)
         if kind is Kind.START:
             self.finish(time_ms)
         if time_ms is not None:
             self._advance(time_ms, stamp)
-        if kind is None and (request := ACCESS.search(line.message)):
-            self.has_requests = True
-            if time_ms is None:
-                self._untimed.count(request[1])
         self._line = number
         if figures:
             self._add_figures(figures, line, time_ms)
         elif kind and self._time_ms is not None:
-            self._add(Event(self._time_ms + self._untimed.elapsed_ms(), kind))
+            self._add(self._time_ms + self._elapsed_ms(), kind)
+        elif (access := ACCESS.search(line.message)) and "prompt: " not in line.message[: access.start()]:
+            self._add_request(access["route"], messages.answer_in(access), is_timed=time_ms is not None)
 
     def finish(self, before_ms: int | None = None) -> None:
         """Notes until when the process is seen to live."""
-        if self._time_ms is None or self._line == self._stored_line:
-            return
-        elapsed_ms = self._untimed.elapsed_ms()
-        if before_ms is not None:
-            elapsed_ms = max(0, min(elapsed_ms, before_ms - self._time_ms))
-        self._add(Event(self._time_ms + elapsed_ms, Kind.ESTIMATED_ALIVE if elapsed_ms else Kind.ALIVE))
+        if self._time_ms is not None:
+            elapsed_ms = self._elapsed_ms()
+            if before_ms is not None:
+                elapsed_ms = max(0, min(elapsed_ms, before_ms - self._time_ms))
+            self._spread_errors(self._time_ms, elapsed_ms)
+            self._add(self._time_ms + elapsed_ms, Kind.ESTIMATED_ALIVE if elapsed_ms else Kind.ALIVE)
 
     def _time_of(self, stamp: str | None, is_needed: bool) -> int | None:
-        if stamp is None:
-            return None
-        if stamp == self._stamp:
-            return self._time_ms
+        if stamp is None or stamp == self._stamp:
+            return self._time_ms if stamp else None
         try:
             return self.calendar.time_ms(parse_stamp(stamp), self._time_ms)
         except ValueError:
@@ -79,11 +80,40 @@ class Stream:
             return None
 
     def _advance(self, time_ms: int, stamp: str | None) -> None:
-        if time_ms != self._time_ms or len(self._this_second) > _MAX_LINES_PER_SECOND:
+        if time_ms != self._time_ms:
             self._this_second.clear()
-        # While the model loads, nobody is answered.
-        self._untimed.close(time_ms - self._time_ms if self._time_ms and self.engines else None)
+        if self._time_ms is not None:
+            self._spread_errors(self._time_ms, max(0, time_ms - self._time_ms))
+            # While the model loads, nobody is answered.
+            if self.engines and time_ms >= self._time_ms:
+                self._paced_ms += time_ms - self._time_ms
+                self._paced.update(self._untimed)
+        self._untimed.clear()
         self._time_ms, self._stamp = time_ms, stamp
+
+    def _elapsed_ms(self) -> int:
+        least = max(_MIN_LINES_FOR_A_PACE, self._paced_ms / _SLOWEST_PACE_MS)
+        route = next((each for each in _PACEMAKERS if self._paced[each] >= least), None)
+        # The first may have come at once.
+        return max(0, self._untimed[route] - 1) * self._paced_ms // self._paced[route] if route else 0
+
+    def _add_request(self, route: str, kind: Kind | None, is_timed: bool) -> None:
+        self.has_requests = True
+        if not is_timed:
+            self._untimed.update((route, _ANY_REQUEST) if route in _PACEMAKERS else (_ANY_REQUEST,))
+        if kind is None or self._time_ms is None:
+            return
+        if is_timed or kind is Kind.ANSWERED:
+            # It sorts after that second's figures, whichever of two overlapping files has them.
+            self._add(self._time_ms + 1, kind, repeat=self._this_second[kind])
+            self._this_second[kind] += 1
+        else:
+            self._untimed_errors.append(kind)
+
+    def _spread_errors(self, since_ms: int, span_ms: int) -> None:
+        for number, kind in enumerate(self._untimed_errors, 1):
+            self._add(since_ms + span_ms * number // (len(self._untimed_errors) + 1), kind, repeat=number)
+        self._untimed_errors.clear()
 
     def _add_figures(self, figures: Figures, line: Line, time_ms: int | None) -> None:
         if time_ms is None:
@@ -95,9 +125,9 @@ class Stream:
             return
         if len(self.engines) > MAX_ENGINES_PER_POD:
             raise ValueError(f"more than {MAX_ENGINES_PER_POD} engines")
-        self._add(Event(time_ms, figures.kind, figures, line.pid), self._this_second[figures])
+        self._add(time_ms, figures.kind, figures, line.pid, self._this_second[figures])
         self._this_second[figures] += figures.kind in OF_SGLANG
 
-    def _add(self, event: Event, repeat: int = 0) -> None:
-        self._stored_line = self._line
-        self.store.add(self.number, event._replace(document=self.document, line=self._line), repeat)
+    def _add(self, time_ms: int, kind: Kind, figures: Figures | None = None, pid: str = "", repeat: int = 0) -> None:
+        event = Event(time_ms, self.document, self._line, kind, figures, pid, repeat)
+        self.events[figures.engine if figures else PROCESS].append(pack(event))

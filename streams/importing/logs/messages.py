@@ -1,31 +1,34 @@
-"""What a message of vLLM or SGLang says: an engine's figures, a start, an exit or the model's name."""
+"""What a message of vLLM or SGLang says: an engine's figures, an answer, a start, an exit or its settings."""
 
 import re
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
+
+from detectors.dialects import INFERENCE_ROUTES
 
 
 class Kind(IntEnum):
-    # vLLM's periodic line, and that of its V0 engine.
-    STATS = 1
-    OLD_STATS = 2
-    # SGLang writes one for each prefill batch, and one for every 40 decode steps.
-    PREFILL = 3
-    DECODE = 4
-    # Of a pod that only decodes: its requests arrive without a line.
-    REMOTE_DECODE = 5
+    STATS = 1  # vLLM's periodic line.
+    OLD_STATS = 2  # That of its V0 engine.
+    PREFILL = 3  # SGLang writes one for each prefill batch.
+    DECODE = 4  # It writes one for every 40 decode steps.
+    REMOTE_DECODE = 5  # Of a pod that only decodes: its requests arrive without a line.
     START = 6
     READY = 7
     EXIT = 8
-    # SGLang's scheduler gives up on a step.
-    WATCHDOG = 9
-    # The last of the process's lines that say nothing else.
-    ALIVE = 10
-    # The same, where it has no time of its own.
-    ESTIMATED_ALIVE = 11
+    CRASH = 9  # The engine has died. The API server usually exits too.
+    WATCHDOG = 10  # SGLang's scheduler gives up on a step.
+    ALIVE = 11  # The last of the process's lines.
+    ESTIMATED_ALIVE = 12  # The same, where it has no time of its own.
+    ANSWERED = 13  # An inference request got a 2xx.
+    REFUSED = 14  # It got a 4xx.
+    FAILED = 15  # It got a 5xx.
+    UNHEALTHY = 16  # A health check failed.
 
 
 OF_SGLANG = frozenset({Kind.PREFILL, Kind.DECODE, Kind.REMOTE_DECODE})
+_BY_STATUS = {"2": Kind.ANSWERED, "4": Kind.REFUSED, "5": Kind.FAILED}
 
 
 class Figures(NamedTuple):
@@ -41,31 +44,49 @@ class Figures(NamedTuple):
     deferred: float | None = None
     preemptions: float | None = None
     accepted_length: float | None = None
+    role: str | None = None
 
 
-MARKER = re.compile(r"Avg prompt throughput: ?\d|(?:Prefill|Decode) batch(?: \[\d+\])?[.,] #")
+class Settings(NamedTuple):
+    model: tuple[bool, str] | None  # Whether it is the served name, which outranks the loaded path, and the name.
+    role: str | None
+    cap: int | None  # It is 0 where the server starts without a stated cap.
+
+
+MARKER = re.compile(r"Avg prompt t(?:hrough)?put: ?\d|(?:Prefill|Decode) batch(?: \[\d+\])?[.,] #")
 _ENGINE = re.compile(r"(?:Engine (\d{1,6})|\d+ Engines (Aggregated)): $")
 # What may stand before the figures in a logging format of the user's own. A quote opens a prompt or source code.
 _QUOTING = re.compile(r"""prompt: |['"].*['"]|\\n""")
-_NUMBER = r"(-?\d{1,12}(?:\.\d+)?)"
-_VLLM_FIELD = re.compile(rf"([A-Z][A-Za-z ]{{1,40}}): {_NUMBER}(?: tokens/s| reqs|%|(?=, ))")
+_NUMBER = r"(-?\d{1,9}(?:\.\d+)?)"
+_VLLM_FIELD = re.compile(rf"([A-Z][A-Za-z ]{{1,40}}): {_NUMBER}(?: tok(?:en)?s/s| reqs|%|(?=, ))")
+_RUST_WORDS = {"tput:": "throughput:", "Reqs Running": "Running", "cache used": "cache usage"}
+# Releases differ in what they call the queue of requests that wait for the other pod.
+_SGLANG_SIDE_QUEUES = ("#prealloc-req", "#bootstrap-req", "#unbootstrapped-req", "#transfer-req")
+_SGLANG_POOLS = ("token usage", "mamba usage")
 _SGLANG_FIELD = re.compile(rf"(?:^|[.,] )([#a-z][^:,.]{{1,40}}): {_NUMBER}(?=, |[,.\"]?$| \[repeated)")
 _DP_RANK = re.compile(r" DP(\d{1,6})")
 _LIFE = re.compile(
     r"(?:INFO: +)?(?:"
-    r"(?P<START>vLLM API server version|Initializing an? (?:V\d )?LLM engine|server_args=ServerArgs\(|non-default args:"
-    r"|Started server process \[)"
-    r"|(?P<READY>Application startup complete)"
+    r"(?P<START>vLLM API server version|Initializing an? (?:V\d )?LLM engine|server_args=(?:ServerArgs\(|\{)"
+    r"|non-default args:|Started server process \[)"
+    r"|(?P<READY>Application startup complete|OpenAI server is ready)"
     r"|(?P<EXIT>Shutting down(?:$| FastAPI)|Finished server process|Application shutdown complete"
-    r"|EngineCore encountered a fatal error|Engine core proc \S+ died|AsyncLLM output_handler failed"
+    r"|Received sigquit|SIGQUIT received|SIGTERM received)"
+    r"|(?P<CRASH>EngineCore encountered a fatal error|Engine core proc \S+ died|AsyncLLM output_handler failed"
     r"|[\w.]*EngineDeadError\b|Engine background task failed|(?:MQLLMEngine|AsyncLLMEngine) is already dead"
-    r"|Scheduler hit an exception|Received sigquit|SIGQUIT received|SIGTERM received)"
+    r"|Scheduler hit an exception)"
+    r"|(?P<UNHEALTHY>Health check failed)"
     r"|(?P<WATCHDOG>(?:Scheduler w|W)atchdog timeout))"
 )
 _SETTINGS = re.compile(r"Initializing an? |server_args=|non-default args:|args: Namespace\(")
-_MODEL_NAME = r"""['"]?[=:] ?\[?['"]?(?!None\b)([^\s'",\]\\)]{1,400})"""
+_MODEL_NAME = r"""['"]?[=:] ?\[?['"]?(?!None\b)([^\s'",\]\\)]{1,253})"""
 _SERVED, _LOADED = re.compile(rf"\bserved_model_name{_MODEL_NAME}"), re.compile(rf"\bmodel(?:_path)?{_MODEL_NAME}")
-ACCESS = re.compile(r'"(?:GET (/metrics|/health|/ping)|[A-Z]+ /)\S* HTTP/[\d.]+" \d{3}')
+_ROLE = re.compile(r"""(?:disaggregation_mode|kv_role)['"]?[=:] ?['"](prefill|decode|kv_producer|kv_consumer)\b""")
+_KV_ROLES = {"kv_producer": "prefill", "kv_consumer": "decode"}
+_CAP = re.compile(r"""\bmax_(?:num_seqs|running_requests)['"]?[=:] ?(\d{1,6})[,)}]""")
+# The cap is then not that of one line's figures, which may be a sum over the engines.
+_DATA_PARALLEL = re.compile(r"""\b(?:data_parallel|dp)_size['"]?[=:] ?(?!1\b)\d""")
+ACCESS = re.compile(r'"(?P<method>[A-Z]+) (?P<route>/[^\s?]*+)\S*+ HTTP/[\d.]+"+ (?P<status>\d)\d\d')
 
 
 def figures_in(message: str, ranks: str) -> Figures | None:
@@ -87,6 +108,8 @@ def _fields(pattern: re.Pattern[str], text: str) -> dict[str, float]:
 
 
 def _of_vllm(before: str, text: str) -> Figures:
+    for theirs, ours in _RUST_WORDS.items():
+        text = text.replace(theirs, ours)
     fields, named = _fields(_VLLM_FIELD, text), _ENGINE.search(before)
     is_old = "Swapped" in fields or "Pending" in fields
     # The first is the device's own cache, whatever the device is called.
@@ -98,7 +121,7 @@ def _of_vllm(before: str, text: str) -> Figures:
         generated_per_second=fields["Avg generation throughput"],
         running=fields["Running"],
         waiting=fields["Pending"] + fields.get("Swapped", 0) if is_old else fields["Waiting"],
-        kv_usage=None if percent is None else round(percent / 100, 6),
+        kv_usage=None if percent is None or percent > 100 else round(percent / 100, 6),
         deferred=fields.get("Deferred"),
         preemptions=fields.get("Preemptions"),
     )
@@ -107,21 +130,21 @@ def _of_vllm(before: str, text: str) -> Figures:
 def _of_sglang(ranks: str, text: str) -> Figures:
     fields, rank = _fields(_SGLANG_FIELD, text), _DP_RANK.search(ranks)
     # A hybrid model has several pools, of which the fullest holds requests back.
-    usage = max((value for name, value in fields.items() if name.endswith("token usage")), default=None)
-    common = Figures(Kind.DECODE, rank[1] if rank else "0", fields.get("#running-req", 0), fields["#queue-req"], usage)
+    usage = max((min(fields[name], 1) for name in fields if name.endswith(_SGLANG_POOLS)), default=None)
+    aside = [fields[name] for name in _SGLANG_SIDE_QUEUES if name in fields]
+    running, waiting = fields.get("#running-req", 0), fields["#queue-req"] + sum(aside)
+    figures = partial(Figures, engine=rank[1] if rank else "0", waiting=waiting, kv_usage=usage)
     if text.startswith("Prefill"):
-        new_requests = fields["#new-seq"]
-        return common._replace(
-            kind=Kind.PREFILL,
-            running=common.running + new_requests,
-            new_requests=new_requests,
-            prompt_tokens=fields["#new-token"] + fields["#cached-token"],
-        )
-    return common._replace(
-        kind=Kind.REMOTE_DECODE if "#prealloc-req" in fields else Kind.DECODE,
+        new, tokens = fields["#new-seq"], fields["#new-token"] + fields["#cached-token"]
+        role = "prefill" if aside else None
+        return figures(Kind.PREFILL, running=running + new, new_requests=new, prompt_tokens=tokens, role=role)
+    return figures(
+        Kind.REMOTE_DECODE if aside else Kind.DECODE,
         running=fields["#running-req"],
         generated_per_second=fields["gen throughput (token/s)"],
-        accepted_length=fields.get("accept len"),
+        accepted_length=length if (length := fields.get("accept len", 0)) >= 1 else None,
+        deferred=fields.get("#transfer-req"),
+        role="decode" if aside else None,
     )
 
 
@@ -130,10 +153,21 @@ def life_event_in(message: str) -> Kind | None:
     return Kind[found.lastgroup] if found and found.lastgroup else None
 
 
-def model_in(message: str) -> tuple[bool, str] | None:
-    """Whether it is the served name, which outranks the path that was loaded, and the name."""
+def answer_in(access: re.Match[str]) -> Kind | None:
+    if access["method"] == "POST" and access["route"] in INFERENCE_ROUTES:
+        return _BY_STATUS.get(access["status"])
+    return Kind.UNHEALTHY if access["status"] == "5" and access["route"].startswith(("/health", "/ping")) else None
+
+
+def settings_in(message: str) -> Settings | None:
     if not _SETTINGS.match(message):
         return None
-    served = _SERVED.search(message)
-    found = served or _LOADED.search(message)
-    return (served is not None, found[1]) if found else None
+    served, role, cap = _SERVED.search(message), _ROLE.search(message), _CAP.search(message)
+    model = served or _LOADED.search(message)
+    stated_cap = int(cap[1]) if cap and not _DATA_PARALLEL.search(message) else 0
+    return Settings(
+        (served is not None, model[1]) if model else None,
+        _KV_ROLES.get(role[1], role[1]) if role else None,
+        # An engine's own line of settings never has the cap, so its absence there does not mean the default.
+        None if message.startswith("Initializing") else stated_cap,
+    )

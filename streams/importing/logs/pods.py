@@ -2,14 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from detectors import phrases
 from detectors.samples import MAX_TEXT_LENGTH
 from streams.importing.document import Document
+from streams.importing.logs.events import Event, in_order
 from streams.importing.logs.following import Stream
+from streams.importing.logs.messages import Settings
 
 _PACKED = re.compile(r"\.(?:gz|xz|zst|bz2)$", re.I)
 # What follows the ending is rotation's, as in chat-0.log.1 and 0.log.20251225-165321.
@@ -35,6 +37,13 @@ class Pod:
     def engines(self) -> list[str]:
         return sorted({engine for stream in self.streams for engine in stream.engines})
 
+    @property
+    def settings(self) -> set[Settings]:
+        return {settings for stream in self.streams for settings in stream.settings}
+
+    def events(self, engine: str) -> Iterator[Event]:
+        return in_order(packed for stream in self.streams for packed in stream.events.get(engine, ()))
+
 
 def find_pods(streams: Sequence[Stream], documents: Sequence[Document], assume: Callable[[str], None]) -> list[Pod]:
     """Those that have figures."""
@@ -52,18 +61,14 @@ def find_pods(streams: Sequence[Stream], documents: Sequence[Document], assume: 
             name = _told_apart(key[0], stream, servers[key])[:MAX_TEXT_LENGTH]
             pods.setdefault((name, key[1]), Pod(name, key[1])).streams.append(stream)
     found = sorted(pods.values(), key=lambda pod: (pod.name, pod.namespace or ""))
-    if silent := sorted({key[0] for key in keys if key not in servers} - _carriers(streams, files)):
+    naming_files = {files[stream.document][0] for stream in streams if stream.source.pod}
+    if silent := sorted({key[0] for key in keys if key not in servers} - naming_files):
         assume(f"{phrases.listed(silent)} logged no figures, and cannot be judged.")
     _name_models(found, streams, assume)
     if len(namespaces := {pod.namespace for pod in found} - {None}) == 1:
         for pod in found:
             pod.namespace = next(iter(namespaces))
     return found
-
-
-def _carriers(streams: Sequence[Stream], files: Sequence[tuple[str, str | None]]) -> set[str]:
-    """The names of files whose lines name their pods."""
-    return {files[stream.document][0] for stream in streams if stream.source.pod}
 
 
 def _told_apart(name: str, stream: Stream, servers: set[tuple[str, ...]]) -> str:
@@ -110,10 +115,11 @@ def _name_of_file(document: Document) -> tuple[str, str | None]:
 
 def _name_models(pods: Sequence[Pod], streams: Sequence[Stream], assume: Callable[[str], None]) -> None:
     for pod in pods:
-        named = max((stream.model for stream in pod.streams if stream.model), default=None)
+        named = max((each.model for each in pod.settings if each.model), default=None)
         pod.model = named[1] if named else None
     # Under Ray, the process that names the model is not the one that logs the figures.
-    models = {pod.model for pod in pods if pod.model} or {stream.model[1] for stream in streams if stream.model}
+    anywhere = (max((each.model for each in stream.settings if each.model), default=None) for stream in streams)
+    models = {pod.model for pod in pods if pod.model} or {named[1] for named in anywhere if named}
     unnamed = [pod for pod in pods if pod.model is None]
     names = phrases.listed([pod.name for pod in unnamed]) if unnamed else ""
     if unnamed and len(models) == 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
-from streams.importing.logs.stamps import DATED, SYSLOG, YEARLESS
+from streams.importing.logs.clock import DATED, SYSLOG, YEARLESS
 
 # All that is read stands at a line's start. The rest may be a prompt of megabytes.
 _READ_CHARS = 8192
@@ -21,7 +21,7 @@ _OUTER = re.compile(
 )
 _PROCESS = re.compile(r"\s*\((?P<name>[^()]{0,200}?) ?pid=(?P<pid>\d+)(?:, ip=(?P<ip>[\w.:]{1,45}))?\) ?")
 # vLLM's own names for its processes. Any other is a Ray actor.
-_OF_VLLM = re.compile(r"API ?Server|Engine|Worker|Vllm|DPCoordinator", re.I)
+_OF_VLLM = re.compile(r"API ?Server|Engine|Worker|Vllm|DPCoordinator|RustFrontend", re.I)
 _HEADER = re.compile(
     rf"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) +(?P<vllm>{YEARLESS}|{DATED}) +(?:\[?[\w./-]+:\d+\] ?)?"
     rf"|\[(?P<sglang>{DATED})(?P<ranks>(?: [A-Z_]+\d+)*)\] ?"

@@ -1,30 +1,27 @@
 """Tells a log from other files, and takes the logs of a replay through to rounds."""
 
 import re
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
-from typing import NamedTuple
 
 from detectors.samples import Round
 from streams.errors import InputError
 from streams.importing.document import HEAD_CHARS, Document, Importing
-from streams.importing.logs.clock import Calendar
+from streams.importing.logs.clock import Calendar, parse_stamp
 from streams.importing.logs.following import Stream
 from streams.importing.logs.messages import ACCESS, MARKER
 from streams.importing.logs.pods import find_pods
 from streams.importing.logs.prefixes import Source, unwrap
 from streams.importing.logs.scrapes import scrapes_of
-from streams.importing.logs.stamps import Stamp, parse_stamp
-from streams.importing.logs.store import Store
 from streams.recordings.rounds import form_rounds
 
 _SEARCHED_CHARS = 8 * 2**20
 _MAX_STREAMS = 20_000
 # A log without figures is still a log: it may be one rotated file of a pod, or all that a pod in a crash loop leaves.
 _OTHER_SIGNS = re.compile(
-    r"vLLM API server version|server_args=ServerArgs\(|\((?:APIServer|EngineCore\w*) pid=\d+\)"
+    r"vLLM API server version|server_args=(?:ServerArgs\(|\{)|\((?:APIServer|RustFrontend|EngineCore\w*) pid=\d+\)"
     r"|INFO \d\d-\d\d \d\d:\d\d:\d\d \[?\w+\.py:\d+\]|INFO: +\S+ - \\?\"(?:GET /(?:metrics|health)|POST /v1/)"
 )
 _RAY_FOLDED = re.compile(r"\[repeated \d+x across cluster\]")
@@ -52,62 +49,50 @@ def is_log(document: Document) -> bool:
 
 
 def read_logs(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
-    if not documents:
-        return
     openings = [_opening(document) for document in documents]
-    first_stamps = [opening.stamp for opening in openings if opening.stamp]
+    first_stamps = [stamp for stamp, _ in openings if stamp]
     calendar = Calendar(first_stamps, max(document.modified_ms or 0 for document in documents), importing)
     streams: list[Stream] = []
-
-    def begin(document: int, source: Source) -> Stream:
-        if len(streams) >= _MAX_STREAMS:
-            raise InputError(f"{documents[document].name}: more than {_MAX_STREAMS} files and sources of lines")
-        streams.append(Stream(len(streams), document, source, store, calendar, openings[document].is_outer))
-        return streams[-1]
-
-    try:
-        with closing(Store()) as store:
-            for number, document in enumerate(documents):
-                _read(document, partial(begin, number), importing.assume)
-            if not (pods := find_pods(streams, documents, importing.assume)):
-                raise InputError(
-                    f"{documents[0].name}: no line has an engine's figures, such as vLLM's `Avg prompt throughput` or "
-                    "SGLang's `Decode batch`; the server had no requests, or does not log them (--disable-log-stats)"
-                )
-            store.sort({stream.number: number for number, pod in enumerate(pods) for stream in pod.streams})
-            yield from form_rounds(scrapes_of(pods, store, documents, importing), importing.groups)
-    except sqlite3.OperationalError as error:
-        raise InputError(f"cannot sort the logs ({error}); set TMPDIR to a folder with room") from None
+    for number, (document, (_, is_outer)) in enumerate(zip(documents, openings, strict=True)):
+        begin = partial(Stream, number, calendar=calendar, has_outer_stamps=is_outer)
+        streams += _read(document, begin, _MAX_STREAMS - len(streams), importing.assume)
+    if not (pods := find_pods(streams, documents, importing.assume)):
+        raise InputError(
+            f"{documents[0].name}: no line has an engine's figures, such as vLLM's `Avg prompt throughput` or "
+            "SGLang's `Decode batch`; the server had no requests, or does not log them (--disable-log-stats)"
+        )
+    importing.blind_rules["abandoned_requests"] = "a log does not say which clients gave up"
+    for round_ in form_rounds(scrapes_of(pods, documents, importing), importing.groups):
+        importing.reader.watch_signals(round_)
+        yield round_
 
 
-class _Opening(NamedTuple):
-    stamp: Stamp | None = None
-    is_outer: bool = False
-
-
-def _opening(document: Document) -> _Opening:
-    """How its first line of figures is timed, or else its first line with a time."""
-    found = _Opening()
+def _opening(document: Document) -> tuple[datetime | None, bool]:
+    """Returns the time of its first line of figures, or else its first time, and whether a prefix gives that time."""
+    found: tuple[datetime | None, bool] = None, False
     for _, text in document.lines():
         has_figures = MARKER.search(text) is not None
-        if has_figures or found.stamp is None:
+        if has_figures or found[0] is None:
             line = unwrap(text)
             with suppress(ValueError):
-                found = _Opening(parse_stamp(line.outer_stamp or line.own_stamp or ""), line.outer_stamp is not None)
+                found = parse_stamp(line.outer_stamp or line.own_stamp or ""), line.outer_stamp is not None
         if has_figures:
             break
     return found
 
 
-def _read(document: Document, begin: Callable[[Source], Stream], assume: Callable[[str], None]) -> None:
+def _read(
+    document: Document, begin: Callable[[Source], Stream], most: int, assume: Callable[[str], None]
+) -> list[Stream]:
     streams: dict[Source, Stream] = {}
-    is_folded = False
     for number, text in document.lines():
         line = unwrap(text)
         if line.source not in streams:
             # A prompt's own lines can look as if they had a prefix.
             if not (line.outer_stamp or line.own_stamp or MARKER.search(text) or ACCESS.search(text)):
                 continue
+            if len(streams) >= most:
+                raise InputError(f"{document.name}: more than {_MAX_STREAMS} files and sources of lines")
             streams[line.source] = begin(line.source)
         stream = streams[line.source]
         try:
@@ -116,8 +101,8 @@ def _read(document: Document, begin: Callable[[Source], Stream], assume: Callabl
             if text.endswith("\n") or not stream.engines:
                 raise InputError(f"{document.name}, line {number}: {error}") from None
             assume(f"{document.name} is cut off in line {number}, which is left out.")
-        if line.source.details and not is_folded and _RAY_FOLDED.search(text) and MARKER.search(text):
-            is_folded = True
+        if line.source.details and _RAY_FOLDED.search(text) and MARKER.search(text):
             assume(f"Ray has left similar lines out of {document.name}; RAY_DEDUP_LOGS=0 keeps them.")
     for stream in streams.values():
         stream.finish()
+    return list(streams.values())

@@ -1,115 +1,119 @@
-"""The scrapes that the logs stand for: each pod's state at even times, as the few series that its lines show."""
+"""The scrapes that the logs stand for: each pod's state at even times, as the few signals that its lines show."""
 
+import heapq
+import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from detectors.dialects import SGLANG, VLLM
+from detectors.samples import EngineSample, PodSample
+from detectors.stats.noise import FEW_EVENTS
 from streams.importing.document import Document, Importing
-from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, Cadence, survey
-from streams.importing.logs.engines import PRESUMED_MS, Engine, Setting, State
+from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, survey
+from streams.importing.logs.engines import Engine
+from streams.importing.logs.events import PROCESS, Event
+from streams.importing.logs.messages import Kind
 from streams.importing.logs.pods import Pod
-from streams.importing.logs.store import Store
+from streams.parsing.reading import Reading
 from streams.recordings.raw import TimedScrape
 
-_MOST_REMARKS = 20
+_MOST_REMARKS = 4
+_NAMED_ROLE = re.compile(r".*(?:prefill|(decode))", re.I)
+# A prefill pod generates one token for each prompt. These are output tokens for each prompt token: the most for a pod
+# whose name says that it prefills, and for one that must also have many times less than another pod of its model.
+_NAMED_PREFILL_OUTPUT, _PREFILL_OUTPUT, _TIMES_LESS = 0.05, 0.01, 30
+_OUTLIVED_MS = 60_000  # An API server that still fails requests this long after its engine died has not exited.
 
 
-class _Server(NamedTuple):
-    pod: Pod
-    labels: dict[str, str]
-    place: str
-    engines: list[Engine]
+class _Server:
+    def __init__(self, pod: Pod, documents: Sequence[Document]) -> None:
+        self.pod, self.place, self.engines = pod, documents[pod.streams[0].document].name, list[Engine]()
+        # The times of its process's lines, by kind.
+        self.times_ms: dict[Kind, list[int]] = defaultdict(list)
+        for event in pod.events(PROCESS):
+            self.times_ms[event.kind].append(event.time_ms)
+        answers_ms = self.times_ms[Kind.ANSWERED][:: len(pod.engines)]
+        self.cadences = cadences = [survey(pod.name, pod.events(name), answers_ms, documents) for name in pod.engines]
+        ends_ms = [*(each.last_ms for each in cadences), *(each[-1] for each in self.times_ms.values() if each)]
+        self.span_ms = min(each.first_ms for each in cadences), max(ends_ms)
+        self.output = sum(each.generated for each in cadences) / max(sum(each.prompted for each in cadences), 1)
+        # A role or a cap that changes from one start to the next is not known.
+        roles = {*(each.role for each in pod.settings), *(each.role for each in cadences)} - {None}
+        caps = {each.cap for each in pod.settings} - {None}
+        self.role, self.cap = roles.pop() if len(roles) == 1 else None, caps.pop() if len(caps) == 1 else None
+
+    def events(self, engine: str) -> Iterator[Event]:
+        """Leaves out the crashes of an engine whose API server stays up, so that its failures are seen."""
+        failures_ms, outlived_until_ms = self.times_ms[Kind.FAILED], 0.0
+        for event in heapq.merge(self.pod.events(engine), self.pod.events(PROCESS), key=lambda event: event[:3]):
+            if event.kind is Kind.CRASH and event.time_ms >= outlived_until_ms:
+                restart_ms = next((each for each in self.times_ms[Kind.START] if each > event.time_ms), float("inf"))
+                if bisect_right(failures_ms, event.time_ms + _OUTLIVED_MS) < bisect_right(failures_ms, restart_ms):
+                    outlived_until_ms = restart_ms
+            if event.kind is not Kind.CRASH or event.time_ms >= outlived_until_ms:
+                yield event
+
+    def reading(self, time_ms: int) -> Reading | None:
+        sample = PodSample("", dialect=(SGLANG if self.cadences[0].is_sglang else VLLM).name)
+        has_pace = len(self.times_ms[Kind.ANSWERED]) >= FEW_EVENTS
+        for engine in self.engines:
+            if state := engine.at(time_ms):
+                (gauges, done), optional = state, engine.cadence.optional
+                found = EngineSample(gauges.engine, running=gauges.running, waiting=gauges.waiting, **done._asdict())
+                found.kv_usage, found.accepted_length = gauges.kv_usage, gauges.accepted_length
+                found.deferred = (gauges.deferred or 0) if "deferred" in optional else None
+                found.preemptions = done.preemptions if "preemptions" in optional else None
+                found.finished = done.finished if has_pace and any(c.has_deep_queue for c in self.cadences) else None
+                found.max_running = self.cap or None
+                sample.http_requests = (sample.http_requests or 0) + done.finished if has_pace else None
+                sample.engines.append(found)
+        sample.http_client_errors = bisect_right(self.times_ms[Kind.REFUSED], time_ms) or None
+        sample.http_server_errors = bisect_right(self.times_ms[Kind.FAILED], time_ms) or None
+        return Reading({self.pod.model: sample}, role=self.role) if sample.engines else None
 
 
-def scrapes_of(
-    pods: Sequence[Pod], store: Store, documents: Sequence[Document], importing: Importing
-) -> Iterator[TimedScrape]:
-    cadences = [
-        {engine: survey(pod.name, store.of_engine(number, engine), documents) for engine in pod.engines}
-        for number, pod in enumerate(pods)
-    ]
-    every = [cadence for of_pod in cadences for cadence in of_pod.values()]
-    spans = [_span(number, of_pod, store) for number, of_pod in enumerate(cadences)]
-    servers, assume = [], _at_most(_MOST_REMARKS, importing.assume)
-    for number, (pod, of_pod) in enumerate(zip(pods, cadences, strict=True)):
-        last_ms = max(cadence.last_ms for cadence in of_pod.values())
+def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Importing) -> Iterator[TimedScrape]:
+    servers, told = [_Server(pod, documents) for pod in pods], set[tuple[str, str]]()
+    spans = [server.span_ms for server in servers]
+    for server in servers:
+        pod, server.role = server.pod, server.role or _likely_role(server, servers, importing.assume)
         has_requests = any(stream.has_requests for stream in pod.streams)
-        rest = last_ms, has_requests, partial(_others_until_ms, spans), assume
-        engines = [
-            Engine(store.of_engine(number, name), store.of_process(number), Setting(pod.name, cadence, *rest))
-            for name, cadence in of_pod.items()
-        ]
-        labels = dict.fromkeys(importing.groups.namespace[-1:], pod.namespace) if pod.namespace else {}
-        servers.append(_Server(pod, labels, documents[pod.streams[0].document].name, engines))
-    step_ms = max(DEFAULT_INTERVAL_MS, min(cadence.interval_ms for cadence in every))
-    return _at_even_times(servers, min(cadence.first_ms for cadence in every), step_ms, importing)
-
-
-def _at_most(count: int, assume: Callable[[str], None]) -> Callable[[str], None]:
-    """A pod in a crash loop would fill the page."""
-    told: set[str] = set()
-
-    def tell(sentence: str) -> None:
-        if len(told) <= count and sentence not in told:
-            told.add(sentence)
-            assume(sentence if len(told) <= count else "The logs have more exits and silences than are listed here.")
-
-    return tell
-
-
-def _span(pod: int, cadences: dict[str, Cadence], store: Store) -> tuple[int, int]:
-    last_ms = max((event.time_ms for event in store.of_process(pod)), default=0)
-    return min(each.first_ms for each in cadences.values()), max(last_ms, *(each.last_ms for each in cadences.values()))
-
-
-def _others_until_ms(spans: Sequence[tuple[int, int]], after_ms: int) -> int:
-    """A log of another day says nothing of this one."""
-    return max((last_ms for first_ms, last_ms in spans if first_ms <= after_ms + PRESUMED_MS), default=after_ms)
-
-
-def _at_even_times(servers: list[_Server], time_ms: int, step_ms: int, importing: Importing) -> Iterator[TimedScrape]:
+        shared = server.cadences, spans, has_requests, partial(_tell_once, told, importing.assume, pod.name)
+        for name, cadence in zip(pod.engines, server.cadences, strict=True):
+            server.engines.append(Engine(pod.name, cadence, *shared, server.events(name)))
+    step_ms = max(DEFAULT_INTERVAL_MS, min(each.interval_ms for server in servers for each in server.cadences))
+    time_ms = min(spans)[0]
     while servers:
         going_on, due_ms = [], []
         for server in servers:
-            scrape = partial(TimedScrape, time_ms, server.pod.name, server.labels, kind="model", place=server.place)
-            states = [(engine.setting.cadence, state) for engine in server.engines if (state := engine.at(time_ms))]
+            pod, reading = server.pod, server.reading(time_ms)
+            labels = dict.fromkeys(importing.groups.namespace[-1:], pod.namespace) if pod.namespace else {}
             later_ms = [until_ms for engine in server.engines if (until_ms := engine.unseen_until_ms) is not None]
-            if states:
-                yield scrape(result=importing.reader.read(_body(server.pod.model, states), "model"))
-            elif not later_ms and any(engine.has_exited for engine in server.engines):
-                yield scrape(result=None, is_retired=True)
+            if reading or (not later_ms and any(engine.has_exited for engine in server.engines)):
+                yield TimedScrape(time_ms, pod.name, labels, reading, "model", server.place, is_retired=not reading)
             if later_ms:
                 going_on.append(server)
-                due_ms.append(time_ms + 1 if states else min(later_ms))
+                due_ms.append(time_ms + 1 if reading else min(later_ms))
         servers = going_on
         time_ms += -((time_ms - min(due_ms, default=0)) // step_ms) * step_ms
 
 
-def _body(model: str | None, states: Sequence[tuple[Cadence, State]]) -> str:
-    """Under the server's own names, so that the user's thresholds on them apply."""
-    lines = []
-    for cadence, state in states:
-        dialect = SGLANG if cadence.is_sglang else VLLM
-        # Nothing needs escaping: a model's name is read only up to a quote, a backslash or a space.
-        labels = f'{dialect.engine_label}="{state.gauges.engine}",{dialect.model_labels[0]}="{model or ""}"'
-        for signal, value in _signals(cadence, state).items():
-            if value is not None:
-                name, where = dialect.metrics[signal][0]
-                more = "".join(f',{label}="{values[0]}"' for label, values in where.items())
-                lines.append(f"{dialect.prefixes[0]}{name}{{{labels}{more}}} {value}\n")
-    return "".join(lines)
+def _likely_role(server: _Server, servers: Sequence[_Server], assume: Callable[[str], None]) -> str | None:
+    """For a pod that states none: from its name, or else from its tokens. SGLang's lines would have stated it."""
+    named = _NAMED_ROLE.match(server.pod.name)
+    if named and not server.cadences[0].is_sglang and (named[1] or server.output <= _NAMED_PREFILL_OUTPUT):
+        return "decode" if named[1] else "prefill"
+    most = max(other.output for other in servers if other.pod.model == server.pod.model)
+    if server.cadences[0].prompted and 0 < server.output <= min(_PREFILL_OUTPUT, most / _TIMES_LESS):
+        assume("Pods that generate hardly any tokens for their prompts are taken for prefill pods.")
+        return "prefill"
+    return None
 
 
-def _signals(cadence: Cadence, state: State) -> dict[str, float | None]:
-    gauges, done = state
-    return {
-        "running": gauges.running,
-        "waiting": gauges.waiting,
-        "kv_usage": gauges.kv_usage,
-        "generation_tokens": done.generation_tokens,
-        "prompt_tokens": done.prompt_tokens,
-        "deferred": (gauges.deferred or 0) if "deferred" in cadence.optional else None,
-        "preemptions": done.preemptions if "preemptions" in cadence.optional else None,
-        "accepted_length": gauges.accepted_length,
-    }
+def _tell_once(told: set[tuple[str, str]], assume: Callable[[str], None], pod: str, topic: str, sentence: str) -> None:
+    """A pod in a crash loop would fill the page."""
+    is_new = (pod, topic) not in told and len(told) < _MOST_REMARKS
+    told.update([(pod, topic)] if is_new else [])
+    assume(sentence if is_new else "The logs have more exits or silences than are listed here.")

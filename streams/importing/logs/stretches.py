@@ -1,20 +1,20 @@
 """What an engine did from one line to the next. The servers differ in what their silence means."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, has_throughput
+from streams.importing.logs.events import Event
 from streams.importing.logs.messages import Figures, Kind
-from streams.importing.logs.store import Event
 
 # A line may be this many intervals after the last before any is missing.
 _LATE_INTERVALS = 1.5
 # Longer silences are skipped, so that a wrong date does not make years of rounds.
 _LONGEST_IDLE_MS, _LONGEST_HANG_MS = 3_600_000, 86_400_000
-_LONGEST_PREFILL_MS = 300_000
+# In tokens a second. A slow GPU's rate explains a silence of any length, if prompts are this many times the output.
+_GPU_PREFILL_RATE, _PROMPT_FACTOR = 200, 100
 _MOST_PREFILLING = 2  # Of more, one would be decoding.
-_SLOWEST_PREFILL_TOKENS_PER_SECOND = 20  # A CPU's.
+_CPU_PREFILL_RATE, _LONGEST_SLOW_PREFILL_MS = 20, 300_000
 # SGLang's lines follow its steps. A gap beyond both of these is no mere slowness.
 _SGLANG_PAUSE_MS, _SGLANG_PAUSE_GAPS = 15_000, 5
 _SGLANG_FRESH_MS = 2000
@@ -28,22 +28,19 @@ class Work(NamedTuple):
     generation_tokens: float = 0
     prompt_tokens: float = 0
     preemptions: float = 0
+    finished: float = 0
 
 
 class Stretch(NamedTuple):
     """From the end of the one before."""
 
     end_ms: int
-    # None where the log does not show the engine.
-    gauges: Figures | None
-    # Done evenly over the stretch.
-    work: Work = Work()
-    # What the reader of the report should know of it, after "From ... to ... the pod".
-    remark: str = ""
+    gauges: Figures | None  # None where the log does not show the engine.
+    work: Work = Work()  # Done evenly over the stretch.
+    remark: str = ""  # What the reader should know of it, after "From ... to ... the pod".
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     """Until when a process is known to have lived."""
 
     own_ms: int
@@ -114,11 +111,11 @@ def _work(figures: Figures, span_ms: int) -> Work:
 
 def _was_prefilling(earlier: Figures | None, stuck: Figures, work: Work, gap_ms: int) -> bool:
     """A long prompt is counted only when it is through. Until then just the cache moves, which a hang would freeze."""
-    if not (0 < stuck.running <= _MOST_PREFILLING and work.prompt_tokens and gap_ms <= _LONGEST_PREFILL_MS):
-        return False
-    if earlier is None:
-        return work.prompt_tokens >= _SLOWEST_PREFILL_TOKENS_PER_SECOND * gap_ms / 1000
-    return earlier.kv_usage != stuck.kv_usage
+    rate = work.prompt_tokens / gap_ms * 1000
+    is_only_prompts = work.prompt_tokens >= _PROMPT_FACTOR * work.generation_tokens
+    has_moved = earlier.kv_usage != stuck.kv_usage if earlier else rate >= _CPU_PREFILL_RATE
+    is_explained = (is_only_prompts and rate >= _GPU_PREFILL_RATE) or (has_moved and gap_ms <= _LONGEST_SLOW_PREFILL_MS)
+    return 0 < stuck.running <= _MOST_PREFILLING and rate > 0 and is_explained
 
 
 class SglangLines:

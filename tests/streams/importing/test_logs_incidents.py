@@ -134,7 +134,7 @@ def test_a_crash_loop_is_found_and_told_briefly(tmp_path):
     ]
     replayed = Replayed(tmp_path, {"chat-0.log": [line for run in runs for line in run]})
     assert replayed.found == [("restart_loop", "chat-0")]
-    assert len(replayed.assumed) < 25
+    assert len(set(replayed.assumed)) == 4
 
 
 def decoding(from_s, to_s, **figures):
