@@ -13,7 +13,7 @@ from detectors.stats.baselines import Baseline, Source
 from detectors.window.budgets import Objective
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Settings:
     rules: Mapping[str, RuleSettings] = field(default_factory=dict)
     models: Mapping[str, Mapping[str, RuleSettings]] = field(default_factory=dict)
