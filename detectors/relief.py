@@ -4,13 +4,14 @@ from detectors import phrases
 from detectors.diagnosis.bottleneck import Admission
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import queueing_pods
+from detectors.diagnosis.workload import workload_of
 from detectors.planning.capacity import serving_pods
 from detectors.verdicts import Advice, Bottleneck
 from detectors.window.pod import PodHistory
 
 _CAUSES: dict[Bottleneck, str] = {
     "concurrency_cap": "The engine runs as many requests as its cap allows, while its cache has room for more.",
-    "kv_cache": "The KV cache is full, so requests wait for blocks although the concurrency cap is not reached.",
+    "kv_cache": "The KV cache is too small for these requests, so they wait for blocks below the concurrency cap.",
     "prefill": "Long prompts use up each step's token budget, so few requests can start.",
     "capacity": "The engine is at its concurrency cap and its cache is full: it gets more than it can serve.",
     "deferred": "Requests wait for something other than capacity: a KV transfer or offload, a grammar or a LoRA slot.",
@@ -49,7 +50,13 @@ def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
 
 def scale_out(facts: Facts) -> str:
     """The number is the one that the status gives, and is left out while the group's limit is not known."""
-    sizing = facts.baselines.service.sizing
+    sizing, totals = facts.baselines.service.sizing, facts.window.totals
+    if workload_of(facts) and totals.waiting[-1] and totals.running[-1]:
+        # Such clients send as much as is served, so their rate says nothing of what they need.
+        each, in_flight = totals.running[-1] / len(facts.window.answering), totals.running[-1] + totals.waiting[-1]
+        return (
+            f"Add replicas, or have the clients send fewer at once: a replica runs {each:.0f} of their {in_flight:.0f}."
+        )
     more = sizing.needed - len(serving_pods(facts)) if sizing.estimate else 0
     return f"Add {phrases.counted(more, 'replica') if more > 0 else 'replicas'}, or shed load."
 
@@ -65,6 +72,8 @@ def because(bottleneck: Bottleneck, found: Admission) -> str:
             return f": it is at its cap of {found.cap:.0f} running, with {cache}"
         case "capacity":
             return f": it is at its cap of {found.cap:.0f} running and has {cache}"
+        case "kv_cache" if found.cache_needed:
+            return f": its KV cache is filling up, and these requests need {found.cache_needed:.1f} times its size"
         case "kv_cache":
             preempted = f" and {phrases.counted(found.preemptions, 'preemption')}" if found.preemptions else ""
             return f": the KV cache is the limit, with {cache}, {running}{preempted}"

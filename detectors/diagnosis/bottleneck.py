@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from detectors.scales import MOST
-from detectors.stats.trends import MIN_READINGS, queue_start
+from detectors.stats.trends import MIN_READINGS, is_filling_up, queue_start
 from detectors.verdicts import Bottleneck
 from detectors.window.engine import EngineHistory
 from detectors.window.periods import JUDGED_PERIODS, PERIOD_MS
@@ -38,6 +38,8 @@ class Admission:
     preemptions: float | None
     prompt_share: float | None
     deferred_share: float | None
+    # The share of the cache that all its requests would take, if it is not full yet but is on its way there.
+    cache_needed: float | None
 
 
 def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
@@ -59,11 +61,15 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
     cap, batch = known_cap or engine.peak_running, generated / steps if generated and steps else None
     if known_cap:
         is_at_cap = is_held_at(cap, running)
+    elif is_full and (finished := series.increase("finished", start)) is not None and finished < cap / 2:
+        is_at_cap = False  # The running requests also stay level while few of them end.
     else:
         is_at_cap = _is_level_at(cap, running, batch, is_full, is_preempting, prompt_share or 0)
     # One long prompt moves no counter until its last chunk.
     is_prefilling = generated == 0 and (engine.cache_moved_at_ms or 0) > series.times_ms[start]
     may_be_budget = not known_cap and cap <= _PREFILLING_AT_ONCE and (prompt_share or 0) >= _PROMPT_DOMINATED
+
+    cache_needed = None if is_full or is_at_cap else _cache_needed(series, start, known_cap)
 
     bottleneck: Bottleneck = "unknown"
     # A full cache explains a queue too, unless most of the queue is deferred and nothing is preempted.
@@ -75,15 +81,28 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
         bottleneck = "capacity" if is_at_cap else "kv_cache"
     elif is_at_cap:
         bottleneck = "concurrency_cap"
+    elif cache_needed:
+        bottleneck = "kv_cache"
     elif (prompt_share or 0) >= _PROMPT_BOUND or is_prefilling:
         bottleneck = "prefill"
     shown_cap, kv_usage = cap if is_at_cap or known_cap else None, fmean(usage) if usage else None
-    return Admission(bottleneck, fmean(running), shown_cap, kv_usage, preemptions, prompt_share, deferred_share)
+    return Admission(
+        bottleneck, fmean(running), shown_cap, kv_usage, preemptions, prompt_share, deferred_share, cache_needed
+    )
 
 
 def is_held_at(cap: float, running: Sequence[float]) -> bool:
     """Whether a cap holds back an engine whose cache has room. `running` is of readings in which requests waited."""
     return cap >= 1 and sum(count >= _NEAR_CAP * cap for count in running) >= _AT_CAP_SHARE * len(running)
+
+
+def _cache_needed(series: Series, start: int, cap: float | None) -> float | None:
+    """Prompts hold up an engine that is filling up only for now. Returns None unless its cache will be the limit."""
+    if not is_filling_up(series, start) or not (usage := series.at("kv_usage", -1)):
+        return None
+    running = series.running[-1]
+    needed = usage / running * min(running + series.waiting[-1], cap or math.inf)
+    return needed if needed > 1 else None
 
 
 def _keeps_its_pace(series: Series, start: int) -> bool:

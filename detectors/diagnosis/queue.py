@@ -10,7 +10,7 @@ from detectors.diagnosis.facts import Facts, once_a_round
 from detectors.diagnosis.workload import departed_in, is_mostly_abandoned
 from detectors.scales import MINUTE_MS
 from detectors.stats.noise import FEW_EVENTS
-from detectors.stats.trends import MIN_READINGS, has_drained, is_draining, queue_start, slope_per_second
+from detectors.stats.trends import MIN_READINGS, has_drained, is_draining, is_filling_up, queue_start, slope_per_second
 from detectors.verdicts import Bottleneck
 from detectors.window.group import HORIZON_MS
 from detectors.window.periods import PERIOD_MS, Period
@@ -71,7 +71,8 @@ def queue_of(facts: Facts, pod: PodHistory, engine: str) -> Queue:
     waits = (
         series.waiting[-1] * series.seconds_since(start) / count
         for start, count in departures.items()
-        if count is not None and count >= FEW_EVENTS
+        # An engine that has only just filled up has yet to finish requests at its pace.
+        if count is not None and count >= FEW_EVENTS and not is_filling_up(series, start)
     )
     return Queue(
         pod.name,

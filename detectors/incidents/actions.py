@@ -59,10 +59,8 @@ def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Acti
         return Action(kind, pod, False, "the pod has been removed")
     if pod is None:
         return Action(kind, None, False, "the fault is shared by much of the group, so its cause may lie elsewhere")
-    history = group.window.pods[pod]
-    if doubt := _may_not_help(track, said, group, history, peers) or _needs_a_person(
-        track, said, group, history, peers
-    ):
+    case = track, said, group, group.window.pods[pod], peers
+    if doubt := _may_not_help(*case) or _needs_a_person(*case):
         return Action(kind, pod, False, doubt)
     return Action(kind, pod, True, f"the fault lasts and is this pod's own, and {_serving(peers)}")
 

@@ -13,7 +13,7 @@ from detectors.relief import advice_for, because
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import REACTION_MS
 from detectors.stats.noise import FEW_EVENTS
-from detectors.stats.trends import has_drained, is_draining
+from detectors.stats.trends import has_drained, is_draining, is_filling_up
 from detectors.verdicts import FINE, SHARE_TO_STAY, Advice, Assessment, Bad, Bottleneck, Verdict, evidence
 from detectors.window.group import HORIZON_MS, Window
 from detectors.window.histograms import quantile
@@ -26,6 +26,8 @@ class Settings(RuleSettings):
     wait_seconds: Seconds = 30.0
     critical_wait_seconds: Seconds = 120.0
 
+
+_BATCHES_QUEUED = 3  # A batch job needs no more to keep an engine full.
 
 _BY_DESIGN = Advice(
     ("A batch job keeps more requests in flight than the engine runs at once, so that the engine never idles.",),
@@ -66,16 +68,20 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
     since_ms = open_as.since_ms if open_as else now_ms - round(whole.seconds * 1000)
     queue, harm = longest_queue(facts, [pod]), (wait_seconds or 0) / limit_seconds
     cause = _cause(pod, queue, whole, (p90 or 0) > settings.wait_seconds, open_as)
+    waiting, deferred_share = pod.series.waiting[-1], whole.ratio("deferred", "waiting")
     is_overload, workload = cause not in ("deferred", "backlog"), workload_of(facts)
     is_by_design = is_overload and Workload.BATCH_JOB in workload
     # A queue limit holds the number in flight level too, but by turning clients away.
     may_be_job = is_overload and harm >= 1 and Workload.POSSIBLE_BATCH_JOB in workload and not _turns_away(pod)
-    # A gateway that limits concurrency looks like a job, and so do agents. A wait of minutes is then still a warning.
-    is_harmless, is_job = is_by_design and harm < 1, is_by_design or may_be_job
+    bottleneck = _bottleneck(cause, queue, open_as)
+    # A gateway that limits concurrency looks like a job, and so do agents, so a wait of minutes is still a warning.
+    # A job may wait longer if it does what jobs do, and keeps a few batches behind the engine's cap.
+    is_usual_job = bottleneck == "concurrency_cap" and waiting <= _BATCHES_QUEUED * max(pod.series.running)
+    is_harmless, is_job = is_by_design and harm < (2 if is_usual_job else 1), is_by_design or may_be_job
     is_proven = departed_in(whole) >= FEW_EVENTS or now_ms - since_ms >= UNPROVEN_WAIT_FACTOR * limit_seconds * 1000
-    waiting, deferred_share = pod.series.waiting[-1], whole.ratio("deferred", "waiting")
+    wait_seconds = queue.wait_seconds if queue and wait_seconds and _is_too_early(pod, whole) else wait_seconds
     summary = _summary(pod, cause, p90, wait_seconds) + f", with {phrases.counted(waiting, 'request')} waiting now"
-    bottleneck, advice = _bottleneck(cause, queue, open_as), _BY_DESIGN if is_harmless else _BACKLOG
+    advice = _BY_DESIGN if is_harmless else _BACKLOG
     if cause == "deferred":
         summary += f"; {deferred_share or 0:.0%} of its queue is deferred"
     elif bottleneck and queue:
@@ -112,6 +118,11 @@ def _is_beyond_noise(facts: Facts, pod: PodHistory, settings: Settings) -> bool:
         return True
     span = longer_span(facts, pod, KEPT_PERIODS)
     return bool(span and span.whole.fewest_waiting and mean_wait_seconds(span.whole) > settings.wait_seconds)
+
+
+def _is_too_early(pod: PodHistory, whole: Period) -> bool:
+    """Whether these periods tell only that the wait is long, and not how long."""
+    return departed_in(whole) < FEW_EVENTS or is_filling_up(pod.series, 0)
 
 
 def _turns_away(pod: PodHistory) -> bool:
@@ -151,6 +162,8 @@ def _cause(pod: PodHistory, queue: Queue | None, whole: Period, is_observed: boo
 def _summary(pod: PodHistory, cause: str, p90: float | None, implied: float | None) -> str:
     if cause == "slow_queue":
         return f"A tenth of {pod.name}'s requests wait {phrases.duration(p90 or 0)} or more"
+    if not (implied or p90):
+        return f"{pod.name} has a standing queue, and too few requests have finished to tell the wait"
     wait = phrases.duration(implied or p90 or 0)
     if cause == "backlog":
         return f"{pod.name} is working off the backlog from its stall or outage, which means a wait of {wait}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from detectors.scales import SLIGHT, WOBBLE_MS
+from detectors.scales import MOST, SEVERAL, SLIGHT, WOBBLE_MS
 from detectors.stats.noise import CLEAR, count_error
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.series import Series
@@ -80,3 +80,9 @@ def is_draining(series: Series, span_ms: int) -> bool:
 def has_drained(series: Series) -> bool:
     # One empty reading between two bursts is no recovery.
     return median(series.waiting[series.start_of_last(WOBBLE_MS) :]) <= BUSY_QUEUE
+
+
+def is_filling_up(series: Series, start: int) -> bool:
+    """Whether the engine has mostly taken requests on since that reading, and has finished few of them so far."""
+    gained, finished = series.running[-1] - series.running[start], series.increase("finished", start)
+    return gained >= max(SEVERAL, (1 - MOST) * series.running[-1]) and finished is not None and finished <= gained / 2

@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import subprocess
+from dataclasses import asdict
 
 import pytest
 
@@ -139,4 +140,4 @@ def test_a_threshold_keeps_its_readings_only_of_the_same_series(config, new, is_
 def test_rules_can_change_while_thresholds_stay(config):
     own = '[models.a.rules.hot]\nmax_severity = "info"\n'
     old, new = (loaded(config, f"{text}{own}{GAP}70").rules for text in (HOT, HOT.replace("heat", "cold")))
-    assert with_thresholds(new, old) == old
+    assert asdict(with_thresholds(new, old)) == asdict(old)
