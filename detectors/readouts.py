@@ -48,7 +48,7 @@ def whole(facts: Facts) -> Period:
     spans, total = recent_spans(facts), recent_total(facts)
     if total and len(lately(facts)) == len(spans):
         return total
-    return GroupSpan([spans[pod] for pod in working_pods(facts) if pod in spans]).whole
+    return GroupSpan({pod: spans[pod] for pod in working_pods(facts) if pod in spans}).whole
 
 
 @once_a_period

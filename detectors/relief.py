@@ -1,8 +1,11 @@
 """What every finding about a queue or a full cache says of its bottleneck: the evidence, the cause and the advice."""
 
+from statistics import fmean
+
 from detectors import phrases
 from detectors.diagnosis.bottleneck import Admission
 from detectors.diagnosis.facts import Facts
+from detectors.diagnosis.prompts import grown_prompts
 from detectors.diagnosis.queue import queueing_pods
 from detectors.diagnosis.workload import workload_of
 from detectors.planning.capacity import serving_pods
@@ -32,6 +35,7 @@ RELIEF: dict[Bottleneck, str] = {
     "deferred": "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use.",
     "unknown": "Check whether steps have slowed: a throttled card, a starved CPU, or a slow rank that others wait for.",
 }
+FIND_LONG_PROMPTS = "Find the client that sends the long prompts, and limit it or route it to pods of its own."
 _CHECK_TRANSFERS = (
     "Check the KV transfer path: the prefill pods or the offload store, the connector's log and the network between."
 )
@@ -45,18 +49,21 @@ def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
         now = f"Route new requests away from {pod.name}, since its peers have no queue, and check why it gets so many."
     else:
         now = scale_out(facts)
-    return Advice((_CAUSES[bottleneck],), (now, RELIEF[bottleneck].format_map(pod.speaks.words)))
+    cause, relief = _CAUSES[bottleneck], RELIEF[bottleneck].format_map(pod.speaks.words)
+    if bottleneck != "deferred" and (grown := grown_prompts(facts)):
+        prompts = f"Prompts have grown from {grown.reference:,.0f} to {grown.value:,.0f} tokens on average."
+        return Advice((prompts, cause), (FIND_LONG_PROMPTS, now, relief))
+    return Advice((cause,), (now, relief))
 
 
 def scale_out(facts: Facts) -> str:
     """The number is the one that the status gives, and is left out while the group's limit is not known."""
     sizing, totals = facts.baselines.service.sizing, facts.window.totals
-    if workload_of(facts) and totals.waiting[-1] and totals.running[-1]:
+    if workload_of(facts) and totals.waiting[-1]:
         # Such clients send as much as is served, so their rate says nothing of what they need.
-        each, in_flight = totals.running[-1] / len(facts.window.answering), totals.running[-1] + totals.waiting[-1]
-        return (
-            f"Add replicas, or have the clients send fewer at once: a replica runs {each:.0f} of their {in_flight:.0f}."
-        )
+        each = fmean(pod.server.running[-1] for pod in facts.window.answering)
+        runs = f"a replica runs {each:.0f} of their {totals.running[-1]:.0f}"
+        return f"Add replicas, or have the clients send fewer requests at once: {runs}."
     more = sizing.needed - len(serving_pods(facts)) if sizing.estimate else 0
     return f"Add {phrases.counted(more, 'replica') if more > 0 else 'replicas'}, or shed load."
 

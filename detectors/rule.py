@@ -68,7 +68,7 @@ class Yield:
     # `hold` opens nothing new, and `supersede` also ends what is open.
     # `leave_out` fills `Context.left_out`, and `explain` fills `Context.explanations`.
     effect: Literal["hold", "supersede", "leave_out", "explain"] = "hold"
-    # Only for these causes, if any are named, and only up to this severity.
+    # Only for these causes or variants, if any are named, and only up to this severity.
     causes: tuple[str, ...] = ()
     up_to: Severity = "critical"
 

@@ -172,6 +172,8 @@ class PodSample(PodSignals):
     # What its revision runs: the image, and the labels of `cache_config_info`. One pod of each revision has them.
     image: Text | None = None
     cache_config: Annotated[dict[Setting, Setting], Meta(max_length=MAX_SETTINGS)] | None = None
+    # How many tokens the cache of each of its engines holds, if it says so.
+    cache_tokens: Count | None = None
     # The target's labels that its findings are to carry.
     labels: Annotated[dict[Text, Text], Meta(max_length=MAX_LABELS)] | None = None
     # None where the scraper sends none. The signals above are as the pod gave them, and so include these.

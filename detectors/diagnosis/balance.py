@@ -17,7 +17,7 @@ from detectors.diagnosis.load import (
     running_deviations,
     running_differs,
 )
-from detectors.scales import AFTERMATH_MS, SETTLE_MS, SLIGHT
+from detectors.scales import AFTERMATH_MS, MOST, SETTLE_MS, SLIGHT
 from detectors.stats.noise import FEW_EVENTS, LIKELY, counts_apart
 from detectors.stats.trends import MIN_READINGS
 from detectors.verdicts import SHARE_TO_STAY, Bad, Subject
@@ -133,11 +133,20 @@ def _signals(high: Load, low: Load, total: float, settings: Thresholds, share: f
     """Gives the signals between two peers, with each threshold scaled by `share`."""
     if total >= share * settings.min_total_running and _is_spread(high.running, low.running, settings, share):
         yield "running_spread"
-    cache_gap = 0.0 if high.kv_usage is None or low.kv_usage is None else high.kv_usage - low.kv_usage
-    if round(cache_gap, 6) >= share * settings.cache_gap:
+    if round(_cache_gap(high, low), 6) >= share * settings.cache_gap:
         yield "cache_gap"
-    if high.queued_share >= _MOSTLY_QUEUED * share and high.waiting >= share and low.queued_share <= SLIGHT / share**2:
+    is_skewed = high.queued_share >= _MOSTLY_QUEUED * share and low.queued_share <= SLIGHT / share**2
+    # A peer that queues while it runs fewer requests has a lower limit, and not more of the load.
+    if is_skewed and high.waiting >= share and high.running >= MOST * low.running:
         yield "waiting_skew"
+
+
+def _cache_gap(high: Load, low: Load) -> float:
+    """The same contexts take a greater share of a smaller cache, so both are measured in the larger one."""
+    if high.kv_usage is None or low.kv_usage is None:
+        return 0.0
+    own, other = high.peer.cache_tokens, low.peer.cache_tokens
+    return high.kv_usage * (min(1.0, own / other) if own and other else 1.0) - low.kv_usage
 
 
 def _is_spread(high: float, low: float, settings: Thresholds, share: float = 1.0) -> bool:

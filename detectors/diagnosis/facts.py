@@ -1,12 +1,12 @@
 """A fact is a function of a group's window and baselines. It is worked out when first asked for, and then kept."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from detectors.stats.baselines import Baselines
 from detectors.window.group import Window
-from detectors.window.periods import JUDGED_PERIODS, Period, combined
+from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, Period, combined
 from detectors.window.pod import PodHistory
 
 P = ParamSpec("P")
@@ -72,13 +72,14 @@ class GroupSpan:
 
     __slots__ = ("by_pod", "pods", "whole")
 
-    def __init__(self, by_pod: Sequence[Span]) -> None:
-        self.by_pod, self.pods = by_pod, [span.whole for span in by_pod]
+    def __init__(self, by_pod: Mapping[PodHistory, Span]) -> None:
+        self.by_pod, self.pods = by_pod, [span.whole for span in by_pod.values()]
         self.whole = combined(self.pods) if len(by_pod) > 1 else self.pods[0]
 
     @property
     def periods(self) -> list[Period]:
-        return [combined(same_time) for same_time in zip(*(span.periods for span in self.by_pod), strict=True)]
+        spans = self.by_pod.values()
+        return [combined(same_time) for same_time in zip(*(span.periods for span in spans), strict=True)]
 
 
 @once_a_period
@@ -101,7 +102,7 @@ def judged_spans(facts: Facts) -> dict[PodHistory, Span]:
 @once_a_period
 def recent_total(facts: Facts) -> Period | None:
     """The recent spans of all pods, added up."""
-    return GroupSpan(list(spans.values())).whole if (spans := recent_spans(facts)) else None
+    return GroupSpan(spans).whole if (spans := recent_spans(facts)) else None
 
 
 @once_a_period
@@ -118,7 +119,17 @@ def group_span(facts: Facts, left_out: Collection[PodHistory] = ()) -> GroupSpan
 
 @once_a_period
 def _group_span(facts: Facts, left_out: frozenset[PodHistory]) -> GroupSpan | None:
-    spans = [span for pod, span in judged_spans(facts).items() if pod not in left_out]
+    spans = {pod: span for pod, span in judged_spans(facts).items() if pod not in left_out}
+    return GroupSpan(spans) if spans else None
+
+
+def slow_group_span(facts: Facts, left_out: Collection[PodHistory]) -> GroupSpan | None:
+    """Returns all the periods that are kept as a span of two long periods, for traffic that is thin or bursty."""
+    spans = {
+        pod: Span([combined(periods[:JUDGED_PERIODS]), combined(periods[JUDGED_PERIODS:])])
+        for pod in judged_spans(facts)
+        if pod not in left_out and (periods := pod.periods.last(KEPT_PERIODS, facts.window.period_closed_at_ms or 0))
+    }
     return GroupSpan(spans) if spans else None
 
 

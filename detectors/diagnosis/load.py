@@ -39,6 +39,7 @@ class Peer(NamedTuple):
     is_unready: bool = False
     # See `detectors.diagnosis.workload.dispersion`.
     dispersion: float = 1.0
+    cache_tokens: float | None = None
 
 
 @dataclass(slots=True)

@@ -110,7 +110,7 @@ def _shows(rule: Rule[Any], cause: str, yield_: Yield) -> bool:
 def _applies(yield_: Yield, verdict: Bad) -> bool:
     if _exceeds(verdict, yield_.up_to):
         return False
-    return not yield_.causes or verdict.cause in yield_.causes
+    return not yield_.causes or verdict.cause in yield_.causes or verdict.variant in yield_.causes
 
 
 def _exceeds(verdict: Bad, severity: Severity) -> bool:

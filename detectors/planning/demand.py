@@ -53,7 +53,7 @@ def rise_of(rates: Sequence[float], period_seconds: float, proof: Proof) -> Rise
         if gain >= proof.gain * variance and gain - _step_gain(seen) >= proof.gain_over_step * variance:
             # A line overshoots at its end wherever the rise has been uneven. The mean of the last periods only lags.
             level = min(rise.level, level_of(seen) + rise.per_period * LEVEL_PERIODS / 2)
-            return _with_bend(rise._replace(level=level), seen, variance)
+            return _with_bend(rise._replace(start=max(rise.start, min(seen)), level=level), seen, variance)
     return None
 
 

@@ -6,19 +6,20 @@ from functools import partial
 from statistics import fmean, median_low
 
 from detectors import panels, phrases, readouts
-from detectors.diagnosis import api_server
-from detectors.diagnosis.facts import Facts, GroupSpan, group_span, judged_spans
+from detectors.diagnosis import api_server, prompts
+from detectors.diagnosis.facts import Facts, GroupSpan, group_span, judged_spans, slow_group_span
 from detectors.diagnosis.workload import Workload
 from detectors.panels import Charts, Measure
 from detectors.planning.regressions import MIN_PERIODS
 from detectors.planning.rollouts import compare, pair_in, starting_pods
 from detectors.readouts import Readout
+from detectors.relief import FIND_LONG_PROMPTS, RELIEF, scale_out
 from detectors.rule import Condition, Context, LearnedSettings, Merging, Rule, Yield
 from detectors.scales import UNNOTICED_SECONDS
 from detectors.stats.baselines import LOG_FIRST_TOKEN, Baseline, Baselines, Learned, is_warm, log_latency
 from detectors.stats.departure import departure
 from detectors.stats.models import FadingNormal
-from detectors.stats.noise import RARE
+from detectors.stats.noise import FEW_EVENTS, RARE
 from detectors.stats.step_time import FELT_FACTOR
 from detectors.stats.trends import is_draining
 from detectors.verdicts import (
@@ -42,6 +43,10 @@ from detectors.window.series import known
 
 # A change counts when it is both rare and large. The mix of prompt lengths alone moves prefill by half.
 _MIN_LOG_FACTOR, _MIN_LOG_PREFILL_FACTOR = math.log(FELT_FACTOR), math.log(1.6)
+# Long prompts are a fault only if they hold up the other requests. That shows so starkly that a rough baseline will do.
+_LONG_PROMPTS, _MIN_LOG_HELD_UP = "long_prompts", math.log(5)
+# A step reads each request's whole context, so the gap may grow with this power of the prompts' length.
+_GAP_GROWTH = 0.25
 
 _SPARE_FILES = Baseline("spare_files", FadingNormal, api_server.spare_files, min_requests=0)
 _LOG_GAP = log_latency("log_gap", lambda period: period.token_gap, min_requests=0)
@@ -55,8 +60,8 @@ _ADVICE = {
         ("Compare the start with the last rollout, and check the cards' clocks and power limits.",),
     ),
     "prefill": Advice(
-        ("Prompts have grown, prefix cache hits have fallen, or prefill itself or tokenizing has slowed.",),
-        ("Check prompt lengths and the prefix hit rate, then the step's token budget and the API server's CPU.",),
+        ("Prefix cache hits have fallen, or prefill itself or tokenizing has slowed.",),
+        ("Check the prefix hit rate, then the step's token budget and the API server's CPU.",),
     ),
     "queue": Advice(
         ("The engines are as fast as before, but requests wait to start: more load, or less capacity.",),
@@ -83,24 +88,35 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
     # of the revisions says more.
     names = {*context.left_out, *(subject.pod for subject in context.open_now), *slow_revision}
     names |= set() if open_as else starting_pods(window, MIN_PERIODS + 1)
-    span = group_span(
-        facts,
-        [
-            pod
-            for pod, own in judged_spans(facts).items()
-            if pod.name in names or not own.periods[-1]["token_gap_seconds_sum"]
-        ],
-    )
+    left_out = {pod for pod in window.answering if pod.name in names}
+    idle = {pod for pod, own in judged_spans(facts).items() if not own.periods[-1]["token_gap_seconds_sum"]}
     of_group: ByCause = {"router": _assess_router(facts, settings)}
-    if span and is_warm(facts.baselines.step_time, window.period_ms):
+    if (span := group_span(facts, left_out | idle)) and facts.baselines.group[_LOG_GAP].samples:
         of_group |= _assess_phases(facts, span, settings, open_as)
     elif slow_revision and all(pod.name in slow_revision for pod in window.answering):
         of_group |= dict.fromkeys(("decode", "prefill"), SUPERSEDED)
+    if not isinstance(of_group.get("prefill"), Bad) and (thin := _assess_thin_prefill(facts, left_out, settings)):
+        of_group["prefill"] = thin
     said = of_group.get("api_server")
     is_told = (isinstance(said, Bad) and said.holds(is_open=False)) or (open_as and open_as.cause == "api_server")
     suspects = [] if is_told else [pod for pod in window.answering if api_server.full_cpu_share(pod)]
     of_pods = {pod.subject: _assess_api_server(facts, pod, settings) for pod in context.with_tracked(facts, suspects)}
     return {GROUP: of_group, **of_pods}
+
+
+def _assess_thin_prefill(facts: Facts, left_out: set[PodHistory], settings: LearnedSettings) -> Verdict | None:
+    """In thin or bursty traffic one burst or one long prompt would decide, so it is judged over twice the time."""
+    baselines, usual = facts.baselines, group_span(facts, left_out)
+    if usual is None or not is_warm(baselines.group[_LOG_PREFILL], facts.window.period_ms):
+        return None
+    if usual.whole.requests >= MIN_REQUESTS and all(each.requests >= FEW_EVENTS for each in usual.periods):
+        return None
+    if (span := slow_group_span(facts, left_out)) is None or span.whole.requests < MIN_REQUESTS:
+        return None
+    excess = departure(span, lambda p: _prefill_excess(baselines, p) if p.requests else None, settings.sensitivity)
+    if excess < SHARE_TO_STAY:
+        return _within(facts, span, "prefill")
+    return replace(_describe(facts, span, "prefill"), excess=excess, may_open=all(p.requests for p in span.periods))
 
 
 def _pods_of_slow_revision(facts: Facts, context: Context) -> set[str]:
@@ -115,15 +131,24 @@ def _pods_of_slow_revision(facts: Facts, context: Context) -> set[str]:
 
 def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, open_as: Bad | None) -> ByCause:
     """Slow prefill also slows the steps that it shares, and slow steps make a queue. So the phases have an order."""
-    baselines, whole, scores = facts.baselines, span.whole, dict(_SCORES)
-    if not (is_warm(baselines.group[_LOG_PREFILL], facts.window.period_ms) and whole.requests >= MIN_REQUESTS):
+    baselines, whole, period_ms, scores = facts.baselines, span.whole, facts.window.period_ms, dict(_SCORES)
+    if not is_warm(baselines.step_time, period_ms):
+        scores = {}
+    elif not (is_warm(baselines.group[_LOG_PREFILL], period_ms) and whole.requests >= MIN_REQUESTS):
         scores = {"decode": _decode_excess}
     elif not whole.first_token:  # Requests that wait for no first token are a stall's.
         del scores["queue"]
+
     excesses = {
-        cause: departure(span, partial(each, baselines), settings.sensitivity) for cause, each in scores.items()
+        cause: departure(span, partial(score, baselines), settings.sensitivity) for cause, score in scores.items()
     }
-    if open_as is None and max(excesses.values()) < 1:
+    if whole.requests >= MIN_REQUESTS and baselines.group[LOG_FIRST_TOKEN].samples:
+        held_up = departure(span, partial(_long_prompts_excess, baselines), settings.sensitivity)
+        if held_up >= (SHARE_TO_STAY if open_as and open_as.variant == _LONG_PROMPTS else 1):
+            return {"prefill": replace(_describe_long_prompts(facts, span), excess=held_up)}
+        if open_as and open_as.variant == _LONG_PROMPTS:
+            excesses.setdefault("prefill", held_up)
+    if open_as is None and max(excesses.values(), default=0) < 1:
         return {}
     if (prefill := excesses.get("prefill", 0)) >= SHARE_TO_STAY:
         # Where the time is lost shows first in the latest period. The API server's CPU is free before the last of its
@@ -134,8 +159,8 @@ def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, ope
     if excesses.get("api_server", 0) >= 1:
         excesses = {"api_server": excesses["api_server"]}
     # A burst that is over, or is being worked off, opens nothing.
-    queues = [pod.series for pod, own in judged_spans(facts).items() if own in span.by_pod]
-    is_passing = 2 * sum(is_draining(each, JUDGED_PERIODS * facts.window.period_ms) for each in queues) >= len(queues)
+    queues = [pod.series for pod in span.by_pod]
+    is_passing = 2 * sum(is_draining(each, JUDGED_PERIODS * period_ms) for each in queues) >= len(queues)
     has_queue = any(series.waiting[-1] for series in queues)
     return {
         cause: _within(facts, span, cause)
@@ -145,6 +170,16 @@ def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, ope
         )
         for cause, excess in excesses.items()
     }
+
+
+def _long_prompts_excess(baselines: Baselines, period: Period) -> float:
+    if not period.first_token:
+        return 0.0
+    return min(
+        prompts.growth_excess(baselines, period),
+        period.queue_seconds / _least_wait(baselines),
+        (math.log(period.first_token) - baselines.group[LOG_FIRST_TOKEN].median) / _MIN_LOG_HELD_UP,
+    )
 
 
 def _api_server_excess(baselines: Baselines, period: Period) -> float:
@@ -164,19 +199,22 @@ def _prefill_excess(baselines: Baselines, period: Period) -> float:
     usual, seconds, gap = baselines.group, period.prefill_seconds, period.token_gap
     if not seconds or seconds < period.queue_seconds:
         return 0.0
-    # When every step is slower, or fuller, the first token is later in proportion.
+    # When every step is slower or fuller, or the prompts are longer, the first token is later in proportion.
     slower_steps = max(0.0, math.log(gap) - usual[_LOG_GAP].median) if gap else 0.0
+    explained = max(slower_steps, prompts.log_growth(baselines, period))
     # What is left after the queue is an estimate, so the first token itself must be later too.
     return min(
-        usual[_LOG_PREFILL].reference.rise(math.log(seconds) - slower_steps, _MIN_LOG_PREFILL_FACTOR),
+        usual[_LOG_PREFILL].reference.rise(math.log(seconds) - explained, _MIN_LOG_PREFILL_FACTOR),
         (math.log(period.first_token or seconds) - usual[LOG_FIRST_TOKEN].median) / _MIN_LOG_FACTOR,
     )
 
 
 def _decode_excess(baselines: Baselines, period: Period) -> float:
     """Steps that are no slower than usual are no regression, however light their load."""
-    gap = period.token_gap
-    slower = (math.log(gap) - baselines.group[_LOG_GAP].median) / _MIN_LOG_FACTOR if gap else 0.0
+    if not (gap := period.token_gap):
+        return 0.0
+    longer = _GAP_GROWTH * prompts.log_growth(baselines, period) if prompts.growth_excess(baselines, period) >= 1 else 0
+    slower = (math.log(gap) - baselines.group[_LOG_GAP].median - longer) / _MIN_LOG_FACTOR
     return min(slower, baselines.step_time.score(period)) if slower > 0 else slower
 
 
@@ -209,7 +247,7 @@ def _within(facts: Facts, span: GroupSpan, cause: str) -> Within:
     """The latest value is that of the median pod, when it last had work."""
     baselines, compared = facts.baselines, _comparison(facts.baselines.group, span.whole, cause)
     if cause == "decode":
-        periods = [each.periods[-1] for each in span.by_pod]
+        periods = [each.periods[-1] for each in span.by_pod.values()]
         # More load may explain the same gap, but only by a line that has learned nothing from the fault.
         is_unspoiled = facts.window.now_ms - baselines.group.paused_at_ms <= KEPT_PERIODS * facts.window.period_ms
         is_explained = is_unspoiled and median_low(map(baselines.step_time.score, periods)) < SHARE_TO_STAY**2
@@ -218,7 +256,8 @@ def _within(facts: Facts, span: GroupSpan, cause: str) -> Within:
     # The queue's baseline widens long before that of the first token moves.
     if cause == "queue" and baselines.group[_QUEUE].mean > api_server.MIN_WAIT_SECONDS / 2:
         compared = compared._replace(reference=compared.value)
-    times = [seen[-1] for each in span.by_pod if (seen := [p.first_token for p in each.periods if p.first_token])]
+    seen = ([period.first_token for period in own.periods if period.first_token] for own in span.by_pod.values())
+    times = [each[-1] for each in seen if each]
     latest = median_low(times) if times else None
     return Within(compared, "the time to the first token", "first_token_seconds", phrases.latency, latest)
 
@@ -310,6 +349,23 @@ def _describe(facts: Facts, span: GroupSpan, cause: str) -> Bad:
     return Bad(cause, f"{window.group} takes {state}", numbers, _ADVICE[cause], since_ms, comparison=compared)
 
 
+def _describe_long_prompts(facts: Facts, span: GroupSpan) -> Bad:
+    said, grown = _describe(facts, span, "queue"), prompts.lengths(facts.baselines, span.whole)
+    relief = RELIEF["prefill"].format_map(next(iter(span.by_pod)).speaks.words)
+    return replace(
+        said,
+        cause="prefill",
+        variant=_LONG_PROMPTS,
+        summary=f"{said.summary} behind long prompts, of {grown.value:,.0f} tokens on average "
+        f"(usually {grown.reference:,.0f})",
+        evidence=said.evidence | evidence(usual_prompt_tokens_per_request=grown.reference),
+        advice=Advice(
+            ("A client has begun to send long prompts, and the steps that compute them hold up all other requests.",),
+            (FIND_LONG_PROMPTS, scale_out(facts), relief),
+        ),
+    )
+
+
 _CPU = panels.Panel("API server's use of a core", "share", Measure("cpu_seconds", "rate"), is_optional=True)
 _PICK_TIME = panels.of_router(
     "Mean time to pick an endpoint", "seconds", "router", Measure("router_pick_seconds", "ratio", "router_picks")
@@ -354,13 +410,15 @@ RULE = Rule(
     ),
     resolve_after_ms=30_000,
     is_periodic=True,
-    baselines=(_LOG_GAP, LOG_FIRST_TOKEN, _LOG_PREFILL, _QUEUE, _ROUTER, _SPARE_FILES),
+    baselines=(_LOG_GAP, LOG_FIRST_TOKEN, _LOG_PREFILL, _QUEUE, _ROUTER, _SPARE_FILES, prompts.LOG_PROMPT_LENGTH),
     pauses_learning=True,
     merging=Merging("hold clients before the engine"),
     shows=(Condition.SERVES_LESS, Condition.DELAYS),
     yields=(
         Yield((Condition.UNLIKE_PEERS, Condition.WRONG_ANSWERS), "leave_out"),
         # Those findings also say why.
-        Yield((Condition.GROWING_QUEUE, Condition.LONG_QUEUE, Condition.CLIENTS_LEAVE), causes=("queue",)),
+        Yield(
+            (Condition.GROWING_QUEUE, Condition.LONG_QUEUE, Condition.CLIENTS_LEAVE), causes=("queue", _LONG_PROMPTS)
+        ),
     ),
 )

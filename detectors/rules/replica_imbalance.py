@@ -65,7 +65,9 @@ def assess(facts: Facts, settings: BalanceSettings, context: Context) -> Assessm
     flat = {pod for pod in pods_without_progress(facts) if any(map(yields_nothing, pod.engines.values()))}
     left_out, of_group = flat | failing_unlike_peers(facts), dispersion(facts)
     peers = {
-        pod.name: Peer(pod.subject, pod.series, len(pod.engines), pod.disturbed_at_ms, pod.is_unready, of_group)
+        pod.name: Peer(
+            pod.subject, pod.series, len(pod.engines), pod.disturbed_at_ms, pod.is_unready, of_group, pod.cache_tokens
+        )
         for pod in window.answering
         if pod not in left_out and not (pod.terminating or (pod.life and pod.is_warming_up))
     }
@@ -115,5 +117,7 @@ RULE = Rule(
     yields=(
         Yield((Condition.WRONG_ANSWERS,), "supersede"),
         Yield((Condition.DRAFTS_REJECTED,), "supersede", ("slow_replica",)),
+        # That finding says what limits the pod.
+        Yield((Condition.GROWING_QUEUE, Condition.LONG_QUEUE), "supersede", ("unknown",)),
     ),
 )

@@ -91,6 +91,10 @@ _token_gap, _first_token, _hit_rate, _queue_seconds = map(
 
 
 def _prompt_tokens(period: Period) -> float:
+    return period["prompt_tokens"] / max(period.requests, 1)
+
+
+def _computed_tokens(period: Period) -> float:
     return period.computed_prompt_tokens / max(period.requests, 1)
 
 
@@ -141,16 +145,22 @@ def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sen
     usual = Reference(peers.of(_hit_rate, is_high_good=True))
     if usual.value * sensitivity < SHARE_TO_STAY * _MIN_HIT_RATE_GAP or (own := span.whole.hit_rate) is None:
         return FINE
-    # A new pod has yet to see the prefixes.
-    is_cold = pod.disturbed_at_ms is not None and facts.window.now_ms - pod.disturbed_at_ms < START_MS
-    if own >= usual.value or is_cold or not _has_enough_requests(span):
+    if own >= usual.value or _is_cold(facts, pod, span) or not _has_enough_requests(span):
         return FINE
     # A hit is all or nothing for most of a prompt, so few requests make a rough rate. Two such rates are compared.
     least = max(_MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE * usual.value)
     margin = margin_of_fall(usual.value, least, share_error(usual.value, span.whole.requests / 2))
     excess = departure(span, lambda p: 0 if p.hit_rate is None else usual.fall(p.hit_rate, margin), sensitivity)
     words = f"hits its prefix cache for {own:.0%} of prompt tokens against {usual.value:.0%}"
+    if not span.whole["prefix_queries"]:
+        words = f"has prefix caching off, and so {words}"
     return _describe(pod, span, "prefix_hit_rate", words, Comparison(own, usual.value), peers, excess)
+
+
+def _is_cold(facts: Facts, pod: PodHistory, span: Span) -> bool:
+    """Whether the pod is new and has yet to see the prefixes. One that does not look them up never will."""
+    is_new = pod.disturbed_at_ms is not None and facts.window.now_ms - pod.disturbed_at_ms < START_MS
+    return is_new and bool(span.whole["prefix_queries"])
 
 
 def _slow_prefill(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
@@ -158,6 +168,8 @@ def _slow_prefill(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sens
     usual = peers.of(_first_token)
     if (span.whole.first_token or 0) <= usual + UNNOTICED_SECONDS or not _has_enough_requests(span):
         return FINE
+    # A pod's own misses excuse it only while its cache is cold.
+    length = _computed_tokens if _is_cold(facts, pod, span) else _prompt_tokens
 
     def beyond_its_prompts(period: Period) -> float:
         seconds = (period.prefill_seconds or 0) - UNNOTICED_SECONDS
@@ -165,7 +177,7 @@ def _slow_prefill(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sens
         if seconds <= 0 or not usual or (period.prefill_seconds or 0) <= 2 * period.queue_seconds:
             return 0.0
         # Longer prompts and fuller steps both explain a later first token.
-        longer = max(1, _prompt_tokens(period) / max(peers.of(_prompt_tokens, is_high_good=True), 1))
+        longer = max(1, length(period) / max(peers.of(length, is_high_good=True), 1))
         fuller = max(1, (period.token_gap or 0) / peers.of(_token_gap))
         return math.log(seconds / (longer * fuller * usual), _PREFILL_FACTOR)
 
@@ -193,7 +205,8 @@ def _long_queue(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensit
     return replace(said, may_open=not is_sent_more) if isinstance(said, Bad) else said
 
 
-_OF_REVISION = (_slow_steps, _poor_hit_rate, _slow_prefill)
+# Misses fill the steps with prompts, so the hit rate comes first.
+_OF_REVISION = (_poor_hit_rate, _slow_steps, _slow_prefill)
 _CAUSES = {
     _slow_steps: "token_gap",
     _poor_hit_rate: "prefix_hit_rate",

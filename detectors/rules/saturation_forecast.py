@@ -19,6 +19,7 @@ from detectors.scales import MOST, NEARLY_ALL, SLIGHT
 from detectors.verdicts import (
     FINE,
     GROUP,
+    SHARE_TO_STAY,
     UNCHANGED,
     Advice,
     Assessment,
@@ -41,6 +42,8 @@ class Settings(RuleSettings):
 # Of the limit. A rise that is further off may be a cycle's, and level off in time.
 _NEAR_SHARE_TO_STAY = (1 - SLIGHT) * MOST
 _HORIZONS_TO_STAY, _HORIZONS_TO_SERVE = 4, 2
+# An uneven rise can pause for this long, and go on.
+_LULL_MS, _NEAR_AT = 150_000, "near_at_ms"
 _BINDS: dict[Bottleneck | None, str] = {
     "concurrency_cap": "the cap on running requests",
     "kv_cache": "the KV cache",
@@ -58,11 +61,18 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     if isinstance(limit, Unknown):
         is_lower = open_as and open_as.comparison and demand < _NEAR_SHARE_TO_STAY * open_as.comparison.reference
         return {GROUP: FINE} if is_lower else {}
+    # The level is a mean, and is slow to show that the demand has gone.
+    if facts.baselines.service.demand[-1] < SHARE_TO_STAY * min(demand, limit.estimate):
+        return {GROUP: FINE}
     share, horizons = (_NEAR_SHARE_TO_STAY, _HORIZONS_TO_STAY) if open_as else (MOST, 1)
     periods = rise.periods_until(NEARLY_ALL * limit.estimate) if rise and rise.level >= share * limit.estimate else None
     if rise and periods is not None and periods * window.period_ms <= 1000 * horizons * settings.horizon_seconds:
+        context.remember(window, _NEAR_AT, [window.now_ms])
         return {GROUP: _describe(facts, settings, room, limit, rise, context)}
-    return {GROUP: UNCHANGED if demand >= (1 - SLIGHT) * limit.estimate else FINE}
+    if open_as and demand >= (1 - SLIGHT) * limit.estimate:
+        context.remember(window, _NEAR_AT, [window.now_ms])
+    is_lull = any(window.now_ms - at_ms <= _LULL_MS for at_ms in context.recall(window, _NEAR_AT))
+    return {GROUP: UNCHANGED if is_lull and demand >= SHARE_TO_STAY * limit.estimate else FINE}
 
 
 def replicas_named(window: Window) -> int:
@@ -137,7 +147,7 @@ RULE = Rule(
     assess=assess,
     readout=Readout(_figures, (readouts.engines,)),
     charts=Charts((panels.DEMAND, panels.RUNNING, panels.CACHE, panels.WAITING)),
-    resolve_after_ms=180_000,
+    resolve_after_ms=30_000,
     is_periodic=True,
     needs_steps=("capacity",),
     baselines=capacity.BASELINES,

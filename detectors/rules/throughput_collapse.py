@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Annotated
 
 from annotated_types import Gt, Le
@@ -30,7 +30,7 @@ from detectors.verdicts import (
     Within,
     evidence,
 )
-from detectors.window.periods import JUDGED_PERIODS, SHORT_PERIODS, Period, combined
+from detectors.window.periods import JUDGED_PERIODS, MIN_REQUESTS, SHORT_PERIODS, Period, combined
 from detectors.window.pod import PodHistory
 from detectors.window.series import known
 
@@ -132,8 +132,16 @@ def _assess_pod(
         bottleneck="kv_cache" if cause == "preemptions" else None,
         comparison=Comparison(rate, usual_rate),
         excess=fraction / share,
-        may_open=not (_is_busy_with_prompts(pod, usual, both) or (cause == "deferred" and is_running_dry(pod.series))),
+        may_open=_was_surely_busy(facts, pod, usual, fraction)
+        and not (_is_busy_with_prompts(pod, usual, both) or (cause == "deferred" and is_running_dry(pod.series))),
     )
+
+
+def _was_surely_busy(facts: Facts, pod: PodHistory, usual: Learned, fraction: float) -> bool:
+    """A gauge is one instant. Rare scrapes of thin traffic can each catch a request or two, with idle time between."""
+    slow = list(takewhile(lambda each: (_share_of_usual(usual, each) or 1) <= fraction, reversed(pod.periods.kept)))
+    sightings = sum(each["running"] + each["waiting"] for each in slow) * 1000 / facts.window.interval_ms
+    return sightings >= MIN_REQUESTS or any(each["token_gap_seconds_count"] for each in slow)
 
 
 def _share_of_usual(usual: Learned, period: Period) -> float | None:

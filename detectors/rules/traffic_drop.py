@@ -5,6 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from detectors import panels, readouts
+from detectors.diagnosis.calendar import Fall, expected_level, with_fall
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.failures import is_failing
 from detectors.diagnosis.workload import Workload
@@ -17,6 +18,7 @@ from detectors.stats.departure import Reference, departure
 from detectors.stats.models import SHORT_MEMORY, FadingNormal, Floor
 from detectors.stats.noise import RARE, relative_error
 from detectors.verdicts import (
+    FINE,
     GROUP,
     SHARE_TO_STAY,
     Advice,
@@ -110,7 +112,21 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
     if excesses["tokens"] >= SHARE_TO_STAY:
         shortening = _shortening(recent, learned[_USUAL["tokens"]].mean / usual.mean) if usual.mean else 0.0
         excesses["tokens"] = min(excesses["tokens"], shortening / min(_MIN_SHORTENING / sensitivity, NEARLY_ALL))
+    if excesses["requests"] >= SHARE_TO_STAY:
+        level = expected_level(_note_fall(window, context), window.wall_ms)
+        is_expected = level is not None and fall("requests", Reference(level), _MIN_SHARE_BELOW_LOWEST, level) < 1
+        if is_expected and not context.open_now:
+            return {GROUP: FINE}
     return {GROUP: {what: _verdict(window, what, learned[_USUAL[what]].mean, each) for what, each in excesses.items()}}
+
+
+def _note_fall(window: Window, context: Context) -> list[Fall]:
+    falls = map(Fall, context.recall(window, "fell_at_ms"), context.recall(window, "fell_to"))
+    now = Fall(window.wall_ms, _rates(window.traffic[-JUDGED_PERIODS:], "requests").whole)
+    kept = with_fall(list(falls), now)
+    context.remember(window, "fell_at_ms", [each.at_ms for each in kept])
+    context.remember(window, "fell_to", [each.requests_per_second for each in kept])
+    return kept
 
 
 def _shortening(recent: Sequence[Traffic], usual_tokens_per_request: float) -> float:

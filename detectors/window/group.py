@@ -69,6 +69,8 @@ class Window:
     # The rest follows from the fields above, and is not stored.
     period_ms: int = field(default=PERIOD_MS, init=False)
     closes_period: bool = field(default=False, init=False)
+    # This round's time by the scraper's clock, for the time of day.
+    wall_ms: int = field(default=0, init=False, compare=False)
     # The pods of this round, whether or not they answer, and the model servers among them that gave their engines.
     expected: list[PodHistory] = field(default_factory=list, init=False)
     answering: list[PodHistory] = field(default_factory=list, init=False)
@@ -82,7 +84,7 @@ class Window:
 
     def observe(self, now_ms: int, round_: Round) -> None:
         self._set_clock(now_ms, round_.interval_ms)
-        closed_at_ms, self.isolation = self.period_closed_at_ms, round_.isolation
+        closed_at_ms, self.isolation, self.wall_ms = self.period_closed_at_ms, round_.isolation, round_.time_ms
         if closed_at_ms is None or now_ms - closed_at_ms > self.period_ms - self.interval_ms / 2:
             self.period_closed_at_ms, self.closes_period = now_ms, True
         self._observe_pods(round_)

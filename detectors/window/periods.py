@@ -20,6 +20,7 @@ KEPT_PERIODS = 2 * JUDGED_PERIODS
 MIN_REQUESTS = 15  # The mean of fewer is decided by one long prompt.
 # The two counters of a hit rate can be out of step. Beyond this factor one of them is wrong.
 _OUT_OF_STEP = 1.5
+_SURELY_ASKED = 3  # A prompt is looked up as it starts, which for one or two may have been in the period before.
 _MOST_AT_FIRST_SIGHT = 200  # A counter that appears with more was there before, and an upgrade has begun to read it.
 _LEAST_PREFILL_SHARE = 0.1  # Where the queue takes more of the time, what is left is the error of its estimate.
 
@@ -116,6 +117,8 @@ class Period:
     def hit_rate(self) -> float | None:
         """Under cache pressure, some releases count a waiting prompt's queries over and over."""
         hits, queries = self["prefix_hits"], self["prefix_queries"]
+        if not queries and "prefix_queries" in self and self["prompt_tokens"] and self.requests >= _SURELY_ASKED:
+            return 0.0  # With prefix caching off, the counters are given and stand still.
         is_sound = 0 < queries <= _OUT_OF_STEP * self["prompt_tokens"] and hits <= _OUT_OF_STEP * queries
         return min(1.0, hits / queries) if is_sound else None
 

@@ -88,6 +88,7 @@ class PodHistory:
     memory: dict[str, list[float]] = field(default_factory=dict)
     # Not stored.
     subject: Subject = field(default=GROUP, init=False)
+    cache_tokens: float | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.subject = Subject(self.name)
@@ -126,6 +127,7 @@ class PodHistory:
         self.seen_at_ms, self.node, self.terminating = now_ms, sample.node, sample.terminating
         self.kind, self.router_waiting, self.origin = sample.kind, sample.router_waiting, sample.origin
         self.accelerator_percent, self.address = sample.accelerator_percent, sample.address
+        self.cache_tokens = sample.cache_tokens
         if sample.state or self.life:
             self._observe_state(now_ms, sample.state)
         if sample.watched:

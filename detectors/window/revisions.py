@@ -93,7 +93,7 @@ class Revisions:
             if (revision := self.known.get(name)) and (periods := _warm_periods(revision, pods, now_ms, period_ms)):
                 caps = (engine.max_running for pod in pods for engine in pod.engines.values())
                 served = Served(
-                    now_ms, periods, max(filter(None, caps), default=None), _cache_tokens(revision.cache_config)
+                    now_ms, periods, max(filter(None, caps), default=None), cache_tokens(revision.cache_config)
                 )
                 revision.served = [*revision.served[1 - _PERIODS_KEPT :], served]
                 serving.append(revision)
@@ -129,7 +129,7 @@ def _by_revision(pods: Sequence[PodHistory]) -> dict[str, list[PodHistory]]:
     return found
 
 
-def _cache_tokens(config: dict[str, str]) -> float | None:
+def cache_tokens(config: dict[str, str]) -> float | None:
     """Blocks times their size is wrong for hybrid models, and so comes second."""
     tokens, blocks, size = (config.get(name, "") for name in ("kv_cache_size_tokens", "num_gpu_blocks", "block_size"))
     if tokens.isdecimal():

@@ -21,6 +21,7 @@ from detectors.samples import (
     TargetKind,
 )
 from detectors.scales import DAY_MS
+from detectors.window.revisions import cache_tokens
 from streams.parsing.reading import Reading
 from streams.parsing.target_reader import for_kind
 from streams.scraping.earlier_run import KnownPod
@@ -202,6 +203,8 @@ class RoundBuilder:
         self, sample: PodSample, scrape: Scrape, group: GroupKey, described: set[tuple[GroupKey, str]]
     ) -> None:
         """What a revision runs goes with its first pod that answers: on every pod it would bloat the round."""
+        if isinstance(scrape.result, Reading) and scrape.result.cache_config:
+            sample.cache_tokens = cache_tokens(scrape.result.cache_config)
         sample.revision = revision = _first(scrape.labels, self._labels.revision)
         if revision and isinstance(scrape.result, Reading) and (group, revision) not in described:
             described.add((group, revision))
