@@ -4,6 +4,7 @@ import math
 
 from detectors.diagnosis.facts import Facts, once_a_period
 from detectors.diagnosis.workload import OTHER_SHAPE
+from detectors.scales import SEVERAL
 from detectors.stats.baselines import Baseline, Baselines
 from detectors.stats.models import SHORT_MEMORY, RollingMedian
 from detectors.stats.noise import CLEAR, FEW_EVENTS
@@ -31,6 +32,11 @@ def growth_excess(baselines: Baselines, period: Period) -> float:
     return log_growth(baselines, period) / max(OTHER_SHAPE, CLEAR * spread)
 
 
+def other_kind(baselines: Baselines, period: Period) -> float:
+    """Returns how many times longer than usual the prompts are if they are of another kind, and otherwise 1."""
+    return math.exp(log_growth(baselines, period)) if growth_excess(baselines, period) >= 1 else 1.0
+
+
 def lengths(baselines: Baselines, period: Period) -> Comparison:
     usual = math.exp(baselines.group[LOG_PROMPT_LENGTH].median)
     return Comparison(usual * math.exp(log_growth(baselines, period)), usual)
@@ -38,8 +44,9 @@ def lengths(baselines: Baselines, period: Period) -> Comparison:
 
 @once_a_period
 def grown_prompts(facts: Facts) -> Comparison | None:
-    """The mean length of the last minute's prompts and their usual length, if they have grown that much."""
+    """The mean length of the last minute's prompts and their usual length, if they have grown several times."""
     periods = [period for pod in facts.window.answering for period in pod.periods.kept[-SHORT_PERIODS:]]
-    if not periods or (whole := combined(periods)).requests < FEW_EVENTS or growth_excess(facts.baselines, whole) < 1:
+    if not periods or (whole := combined(periods)).requests < FEW_EVENTS:
         return None
-    return lengths(facts.baselines, whole)
+    # Conversations grow too, but by less within the baseline's memory.
+    return lengths(facts.baselines, whole) if other_kind(facts.baselines, whole) >= SEVERAL else None

@@ -44,9 +44,10 @@ from detectors.window.series import known
 # A change counts when it is both rare and large. The mix of prompt lengths alone moves prefill by half.
 _MIN_LOG_FACTOR, _MIN_LOG_PREFILL_FACTOR = math.log(FELT_FACTOR), math.log(1.6)
 # Long prompts are a fault only if they hold up the other requests. That shows so starkly that a rough baseline will do.
-_LONG_PROMPTS, _MIN_LOG_HELD_UP = "long_prompts", math.log(5)
+_MIN_LOG_HELD_UP = math.log(5)
 # A step reads each request's whole context, so the gap may grow with this power of the prompts' length.
 _GAP_GROWTH = 0.25
+_LONG_PROMPTS, _THIN = "long_prompts", "thin_traffic"
 
 _SPARE_FILES = Baseline("spare_files", FadingNormal, api_server.spare_files, min_requests=0)
 _LOG_GAP = log_latency("log_gap", lambda period: period.token_gap, min_requests=0)
@@ -95,7 +96,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
         of_group |= _assess_phases(facts, span, settings, open_as)
     elif slow_revision and all(pod.name in slow_revision for pod in window.answering):
         of_group |= dict.fromkeys(("decode", "prefill"), SUPERSEDED)
-    if not isinstance(of_group.get("prefill"), Bad) and (thin := _assess_thin_prefill(facts, left_out, settings)):
+    if not isinstance(of_group.get("prefill"), Bad) and (thin := _assess_thin(facts, left_out, settings, open_as)):
         of_group["prefill"] = thin
     said = of_group.get("api_server")
     is_told = (isinstance(said, Bad) and said.holds(is_open=False)) or (open_as and open_as.cause == "api_server")
@@ -104,19 +105,25 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
     return {GROUP: of_group, **of_pods}
 
 
-def _assess_thin_prefill(facts: Facts, left_out: set[PodHistory], settings: LearnedSettings) -> Verdict | None:
-    """In thin or bursty traffic one burst or one long prompt would decide, so it is judged over twice the time."""
+def _assess_thin(
+    facts: Facts, left_out: set[PodHistory], settings: LearnedSettings, open_as: Bad | None
+) -> Verdict | None:
+    """In thin or bursty traffic one burst or one long prompt would decide, so prefill is judged over twice the time."""
     baselines, usual = facts.baselines, group_span(facts, left_out)
     if usual is None or not is_warm(baselines.group[_LOG_PREFILL], facts.window.period_ms):
         return None
-    if usual.whole.requests >= MIN_REQUESTS and all(each.requests >= FEW_EVENTS for each in usual.periods):
+    is_open = open_as is not None and open_as.variant == _THIN
+    if usual.whole.requests >= MIN_REQUESTS and min(p.requests for p in usual.periods) >= FEW_EVENTS and not is_open:
         return None
     if (span := slow_group_span(facts, left_out)) is None or span.whole.requests < MIN_REQUESTS:
         return None
     excess = departure(span, lambda p: _prefill_excess(baselines, p) if p.requests else None, settings.sensitivity)
+    if is_open:  # One good burst is no recovery either.
+        excess = settings.sensitivity * max(_prefill_excess(baselines, each) for each in (span.whole, span.periods[-1]))
     if excess < SHARE_TO_STAY:
         return _within(facts, span, "prefill")
-    return replace(_describe(facts, span, "prefill"), excess=excess, may_open=all(p.requests for p in span.periods))
+    may_open = all(period.requests for period in span.periods)
+    return replace(_describe(facts, span, "prefill"), variant=_THIN, excess=excess, may_open=may_open)
 
 
 def _pods_of_slow_revision(facts: Facts, context: Context) -> set[str]:
@@ -144,6 +151,7 @@ def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, ope
     }
     if whole.requests >= MIN_REQUESTS and baselines.group[LOG_FIRST_TOKEN].samples:
         held_up = departure(span, partial(_long_prompts_excess, baselines), settings.sensitivity)
+        held_up = max(held_up, min(excesses.get("queue", 0), prompts.growth_excess(baselines, whole)))
         if held_up >= (SHARE_TO_STAY if open_as and open_as.variant == _LONG_PROMPTS else 1):
             return {"prefill": replace(_describe_long_prompts(facts, span), excess=held_up)}
         if open_as and open_as.variant == _LONG_PROMPTS:
@@ -173,11 +181,13 @@ def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, ope
 
 
 def _long_prompts_excess(baselines: Baselines, period: Period) -> float:
-    if not period.first_token:
+    """The other requests are held up in the queue, or in the steps that they share with those prompts."""
+    if not (period.first_token and period.token_gap):
         return 0.0
+    slower_steps = (math.log(period.token_gap) - baselines.group[_LOG_GAP].median) / (2 * _MIN_LOG_FACTOR)
     return min(
         prompts.growth_excess(baselines, period),
-        period.queue_seconds / _least_wait(baselines),
+        max(period.queue_seconds / _least_wait(baselines), slower_steps),
         (math.log(period.first_token) - baselines.group[LOG_FIRST_TOKEN].median) / _MIN_LOG_HELD_UP,
     )
 
@@ -213,7 +223,7 @@ def _decode_excess(baselines: Baselines, period: Period) -> float:
     """Steps that are no slower than usual are no regression, however light their load."""
     if not (gap := period.token_gap):
         return 0.0
-    longer = _GAP_GROWTH * prompts.log_growth(baselines, period) if prompts.growth_excess(baselines, period) >= 1 else 0
+    longer = _GAP_GROWTH * math.log(prompts.other_kind(baselines, period))
     slower = (math.log(gap) - baselines.group[_LOG_GAP].median - longer) / _MIN_LOG_FACTOR
     return min(slower, baselines.step_time.score(period)) if slower > 0 else slower
 

@@ -3,6 +3,7 @@
 import math
 
 from detectors import panels, readouts
+from detectors.diagnosis import prompts
 from detectors.diagnosis.facts import Facts, group_span
 from detectors.panels import Charts
 from detectors.readouts import Readout
@@ -69,9 +70,13 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
         # A hit is all or nothing for most of a prompt, so few requests make a rough rate.
         least = max(_MIN_FALL, _MIN_FALL_SHARE * usual.value)
         margin = margin_of_fall(usual.value, least, share_error(usual.value, whole.requests))
-        return departure(
-            span, lambda p: None if p.hit_rate is None else usual.fall(p.hit_rate, margin), settings.sensitivity
-        )
+
+        def fall(period: Period) -> float | None:
+            # Longer prompts dilute the rate, though the same prefixes are hit as before.
+            own = period.hit_rate
+            return None if own is None else usual.fall(own * prompts.other_kind(facts.baselines, period), margin)
+
+        return departure(span, fall, settings.sensitivity)
 
     references = (learned[_HIT_RATE].reference, learned[_EARLIER_HIT_RATE].reference)
     excess, usual = furthest((fall_from(each), each) for each in references)
@@ -142,7 +147,7 @@ RULE = Rule(
     ),
     resolve_after_ms=30_000,
     is_periodic=True,
-    baselines=(_HIT_RATE, _EARLIER_HIT_RATE, _KV_USAGE, LOG_FIRST_TOKEN),
+    baselines=(_HIT_RATE, _EARLIER_HIT_RATE, _KV_USAGE, LOG_FIRST_TOKEN, prompts.LOG_PROMPT_LENGTH),
     pauses_learning=True,
     shows=(Condition.DELAYS,),
 )

@@ -84,5 +84,7 @@ def has_drained(series: Series) -> bool:
 
 def is_filling_up(series: Series, start: int) -> bool:
     """Whether the engine has mostly taken requests on since that reading, and has finished few of them so far."""
-    gained, finished = series.running[-1] - series.running[start], series.increase("finished", start)
-    return gained >= max(SEVERAL, (1 - MOST) * series.running[-1]) and finished is not None and finished <= gained / 2
+    running, finished = series.running[start:], series.increase("finished", start)
+    third = max(1, len(running) // 3)
+    gained = median(running[-third:]) - median(running[:third])
+    return gained >= max(SEVERAL, (1 - MOST) * running[-1]) and finished is not None and finished <= gained
