@@ -16,6 +16,10 @@ from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
+_WORTH_A_WARNING = {
+    "unconfirmed_time": "it is the first after a gap or a jump in time",
+    "too_many_groups": "there are too many groups",
+}
 _reported_failures: set[tuple[str, type]] = set()
 
 
@@ -51,8 +55,9 @@ def judge_record(fleet: Fleet, record: Round | wire.Tick | wire.GroupMoved, tele
 def _count_round(round_: Round, outcome: Outcome, telemetry: Telemetry) -> None:
     if outcome.dropped:
         telemetry.dropped_rounds.labels(outcome.dropped).inc()
-        level = logging.WARNING if outcome.dropped in ("unconfirmed_time", "too_many_groups") else logging.DEBUG
-        log.log(level, "dropped a round of %s from %s: %s", round_.group, round_.scraper.id, outcome.dropped)
+        reason = _WORTH_A_WARNING.get(outcome.dropped)
+        level, reason = (logging.WARNING, reason) if reason else (logging.DEBUG, outcome.dropped)
+        log.log(level, "left out a round of scrapes of %s from %s: %s", round_.group, round_.scraper.id, reason)
     else:
         telemetry.rounds.inc()
 

@@ -30,16 +30,19 @@ class _Part(NamedTuple):
     words: str
     lack: str
     is_shown_by: Callable[[PodHistory], bool]
+    # If the data's reader knows this other rule to be blind, the series is there but does not show the fault.
+    needs_rule: str = ""
 
 
 _PARTS = (
     _Part(
         "engine_stall",
         "of an engine that reads idle",
-        "no pod has given its open files or its HTTP requests, by which waiting clients show",
+        "the data does not show the clients that wait for a pod",
         lambda pod: (
             bool(pod.server) and any(pod.server.at(key, -1) is not None for key in ("open_files", "http_requests"))
         ),
+        needs_rule="abandoned_requests",
     ),
     _Part(
         "kv_pressure",
@@ -81,7 +84,11 @@ class JudgedRules:
         asked = [name for name in self._settings.all_rules if lacks.get(name, "") is not None]
         pods, now_ms = group.window.expected, group.window.now_ms
         is_short = all(now_ms - pod.first_seen_ms + group.window.interval_ms < _LEAST_MS for pod in pods)
-        self._unshown = [part for part in self._unshown if not any(map(part.is_shown_by, group.window.answering))]
+        self._unshown = [
+            part
+            for part in self._unshown
+            if part.needs_rule in self._blind_rules or not any(map(part.is_shown_by, group.window.answering))
+        ]
         for name, status in rule_statuses(group, self._settings, asked).items():
             if name in self._blind_rules and status.state != "firing":
                 lacks[name] = self._blind_rules[name]
@@ -121,6 +128,13 @@ class JudgedRules:
     def blind_spots(self) -> list[str]:
         unable = (name for names in self._unable_in_groups().values() for name in names)
         return [name for name in unable if name.partition(" ")[0] in (*_BASIC_RULES, *self.failures)]
+
+    @property
+    def worst_lacks(self) -> dict[str, list[str]]:
+        """The part of `unable` that hides the commonest faults: stalls, queues, a full cache and pods that are down."""
+        wanted = (*_BASIC_RULES, "target_down", "kv_pressure", *self.failures)
+        kept = {why: [n for n in names if n.partition(" ")[0] in wanted] for why, names in self.unable.items()}
+        return {why: names for why, names in kept.items() if names}
 
     @property
     def share(self) -> str:

@@ -1,33 +1,70 @@
 """The lines that end a replay or a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 
 from detectors import phrases
 from detectors.errors import describe_failures
+from detectors.relief import RELIEF
+from detectors.samples import GroupKey
+from detectors.verdicts import Bottleneck
 from inferwatch.incident import Incident, by_fault, counted_faults
 from inferwatch.replaying.comparison import Change
 from inferwatch.replaying.judged_rules import JudgedRules
 from inferwatch.replaying.session import Replay
+from inferwatch.replaying.short_queues import Queueing
 from inferwatch.terminal.text import printable
+
+_MOST_QUEUES, _MOST_REASONS = 5, 4
+_LIMITS: dict[Bottleneck, str] = {
+    "concurrency_cap": "The bottleneck was the cap on running requests.",
+    "kv_cache": "The bottleneck was the KV cache.",
+    "capacity": "Both the cap on running requests and the KV cache were used up.",
+    "prefill": "The bottleneck was the time spent on prompts.",
+    "deferred": "The requests were deferred, as for a KV transfer.",
+    "unknown": "The data does not show the bottleneck.",
+}
+
+
+def summary(
+    replay: Replay, found: list[Incident], judged: JudgedRules | None = None, further: Sequence[str] = ()
+) -> list[str]:
+    """The `further` lines come after the outcome, and before any warning that it cannot be relied on."""
+    is_doubtful = judged is not None and judged.blind_spots and replay.usable_scrapes and not found
+    caveat = ["Common faults could have gone unseen in this data, so that is no all-clear."] if is_doubtful else []
+    return [*_outcome_of(replay, found), *further, *caveat, *incompleteness(replay.errors)]
+
+
+def short_queues(queues: Mapping[GroupKey, Queueing]) -> list[str]:
+    lines = []
+    for key, queue in islice(queues.items(), _MOST_QUEUES):
+        wait = queue.wait_seconds
+        waited = "for a time that the data does not show" if wait is None else f"about {phrases.duration(wait)} each"
+        lines += [
+            f"{key} had a queue for {phrases.duration(queue.seconds)} that opened no incident: up to "
+            f"{phrases.counted(queue.deepest, 'request')} waited, {waited}. {_LIMITS[queue.bottleneck]}",
+            f"  do: {RELIEF[queue.bottleneck].format_map(queue.dialect.words)}",
+        ]
+    if others := [str(key) for key in queues][_MOST_QUEUES:]:
+        lines.append(f"There were also shorter queues in {phrases.listed(others)}.")
+    return ["", *map(printable, lines)] if lines else []
 
 
 def reach(judged: JudgedRules, form: str) -> list[str]:
     lines = [f"From these {form}, {judged.share} could judge: {', '.join(judged.able) or 'none'}."]
+    reasons = [f"  {', '.join(names)}: {reason}" for reason, names in judged.worst_lacks.items()]
     if judged.unable:
-        lines += ["These could not:", *(f"  {', '.join(names)}: {reason}" for reason, names in judged.unable.items())]
-    return [*map(printable, lines), ""]
-
-
-def summary(replay: Replay, found: list[Incident], judged: JudgedRules | None = None) -> list[str]:
-    return [*_outcome_of(replay, found, judged), *incompleteness(replay.errors)]
+        lines.append("--status or --report says what the others lack" + (". Above all:" if reasons else "."))
+        lines += reasons[:_MOST_REASONS]
+    return ["", *map(printable, lines)]
 
 
 def incompleteness(errors: Mapping[str, str]) -> list[str]:
     return [printable(f"This result is incomplete, because {describe_failures(errors)}.")] if errors else []
 
 
-def _outcome_of(replay: Replay, found: list[Incident], judged: JudgedRules | None) -> list[str]:
+def _outcome_of(replay: Replay, found: list[Incident]) -> list[str]:
     seconds = max(0, replay.last_ms - (replay.first_ms or 0)) / 1000
     extent = f"{phrases.counted(replay.scrapes, 'scrape')} over {phrases.duration(seconds)}"
     if found:
@@ -39,13 +76,7 @@ def _outcome_of(replay: Replay, found: list[Incident], judged: JudgedRules | Non
     if not replay.usable_scrapes:
         return [f"Nothing could be judged: none of the {extent} had engine metrics."]
     unusable = replay.scrapes - replay.usable_scrapes
-    caveat = (
-        [f"{judged.share} could judge this data, so that is no all-clear."] if judged and judged.blind_spots else []
-    )
-    return [
-        f"No incidents in {extent}" + (f", of which {unusable} had no engine metrics." if unusable else "."),
-        *caveat,
-    ]
+    return [f"No incidents in {extent}" + (f", of which {unusable} had no engine metrics." if unusable else ".")]
 
 
 def comparison(changes: list[Change], other: str) -> list[str]:

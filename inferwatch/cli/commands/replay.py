@@ -6,9 +6,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +23,11 @@ from inferwatch.incident import Incident, incidents
 from inferwatch.replaying.comparison import compare
 from inferwatch.replaying.judged_rules import JudgedRules
 from inferwatch.replaying.session import Provenance, Replay, Selection, read_files, read_prometheus
+from inferwatch.replaying.short_queues import ShortQueues
 from inferwatch.report.page import Report
 from inferwatch.terminal import incident_list
 from inferwatch.terminal.findings import FindingPrinter
+from inferwatch.terminal.logs import warnings_last
 from inferwatch.terminal.progress import progress_bar
 from inferwatch.terminal.status_view import show_statuses
 from inferwatch.terminal.text import printable
@@ -113,7 +114,9 @@ def run(
         errors = _compare(source, config, other_config, as_json)
     else:
         destination = Destination(record, overwrite) if record else None
-        errors = _replay(source, config, speed, report, destination, FindingPrinter(as_json), shows_status)
+        # A paced replay is watched as it goes.
+        with nullcontext() if speed else warnings_last():
+            errors = _replay(source, config, speed, report, destination, FindingPrinter(as_json), shows_status)
     return DETECTOR_ERROR if errors else 0
 
 
@@ -151,7 +154,7 @@ def _replay(
     shows_status: bool,
 ) -> Mapping[str, str]:
     """Returns the errors that rules and steps have raised, as `_compare` does."""
-    judged, held = JudgedRules(config.rules, source.provenance.blind_rules), []
+    judged, queues = JudgedRules(config.rules, source.provenance.blind_rules), ShortQueues()
     events: list[dict[str, Any]] = []
     report = Report(source.title, config.rules, judged, source.provenance.assumptions) if report_path else None
 
@@ -159,6 +162,8 @@ def _replay(
         # A recording can have been made of thin data, so its lack of incidents is qualified too.
         if group and (report or source.may_be_thin or (not events and judged.may_be_blind_to(round_.group))):
             judged.observe(group)
+        if group:
+            queues.observe(group)
         if report:
             report.observe(round_, group)
 
@@ -168,10 +173,7 @@ def _replay(
         if destination:
             entries = stack.enter_context(closing(RecordingWriter(destination))).writing(entries)
         for finding in replay.findings(_paced(entries, speed, source.selection.since_ms)):
-            # What thin data can show is said before its findings, and is known only at its end.
-            if source.may_be_thin and not speed:
-                held.append(encode_finding(finding))
-            elif not shows_status:
+            if not shows_status:
                 printer.show(encode_finding(finding))
             events.append(finding.to_event())
             if report:
@@ -179,12 +181,11 @@ def _replay(
     if shows_status:
         show_statuses(replay.statuses(source.provenance.blind_rules), printer)
     else:
-        say = partial(print, sep="\n", file=sys.stderr if printer.as_json else None, flush=True)
+        further = incident_list.short_queues(queues.finish())
         if source.may_be_thin:
-            say(*incident_list.reach(judged, source.provenance.form or ""))
-        for encoded in held:
-            printer.show(encoded)
-        say(*incident_list.summary(replay, incidents(events), judged))
+            further += incident_list.reach(judged, source.provenance.form or "")
+        lines = incident_list.summary(replay, incidents(events), judged, further)
+        print(*lines, sep="\n", file=sys.stderr if printer.as_json else None, flush=True)
     if report and report_path:
         try:
             report_path.write_text(report.render(), encoding="utf-8")

@@ -128,4 +128,4 @@ def _name_models(pods: Sequence[Pod], streams: Sequence[Stream], assume: Callabl
         for pod in unnamed:
             pod.model = model
     elif len(unnamed) > 1:
-        assume(f"No model is named for {names}; they are compared as replicas of one.")
+        assume(f"No model is named for {names}; they are taken to serve the same one.")

@@ -83,6 +83,8 @@ def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Im
         shared = server.cadences, spans, has_requests, partial(_tell_once, told, importing.assume, pod.name)
         for name, cadence in zip(pod.engines, server.cadences, strict=True):
             server.engines.append(Engine(pod.name, cadence, *shared, server.events(name)))
+    if not any(each.has_deep_queue for server in servers for each in server.cadences):
+        importing.blind_rules["queue_delay"] = "a log shows the wait only of a deep queue, by its access lines"
     step_ms = max(DEFAULT_INTERVAL_MS, min(each.interval_ms for server in servers for each in server.cadences))
     time_ms = min(spans)[0]
     while servers:

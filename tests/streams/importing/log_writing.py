@@ -43,6 +43,10 @@ def stats(moment, generated=50.0, running=4, waiting=0, prompt=None, cache=10.0,
     )
 
 
+def access(status=200, route="POST /v1/chat/completions"):
+    return f'INFO:     10.0.0.9:4000 - "{route} HTTP/1.1" {status} OK'
+
+
 def busy(from_s, to_s, start=START, **figures):
     return [stats(at(seconds, start), **figures) for seconds in range(from_s, to_s + 1, 10)]
 
@@ -114,6 +118,10 @@ class Replayed:
     @property
     def engines(self):
         return [engine for round_ in self.rounds for pod in round_.pods for engine in pod.engines]
+
+    @property
+    def roles(self):
+        return {pod.pod: round_.group.role for round_ in self.rounds for pod in round_.pods}
 
     @property
     def times(self):

@@ -298,10 +298,11 @@ def test_a_hang_that_v0_logs_throughout_is_not_called_too_short(tmp_path, caplog
     assert "too little time" not in caplog.text
 
 
-def test_thin_data_says_first_and_in_the_report_which_rules_could_judge(tmp_path):
+def test_thin_data_says_at_the_end_and_in_the_report_which_rules_could_judge(tmp_path):
     folder = save(tmp_path / "gauges", by_epoch, "healthy-a", only="num_requests_(running|waiting)\\{")
     result = run("replay", folder, "--report", tmp_path / "report.html")
-    able, *unable = result.stdout.splitlines()
+    outcome, _, able, *unable = result.stdout.splitlines()
+    assert outcome.startswith("No incidents")
     assert re.fullmatch(r"From these /metrics bodies, \d+ of \d+ rules could judge: .*queue_growth.*", able)
     assert "engine_stall" not in able
     assert any(re.match(r"  .*engine_stall.*: no pod has given the series", line) for line in unable)
@@ -312,20 +313,21 @@ def test_thin_data_says_first_and_in_the_report_which_rules_could_judge(tmp_path
 
 
 def test_logs_do_not_claim_to_show_that_a_pod_is_down():
-    able, _, *rest = run("replay", DATA / "logs" / "hang").stdout.splitlines()
+    findings, _, reach = run("replay", DATA / "logs" / "hang").stdout.rpartition("\n\n")
+    able, _, *rest = reach.splitlines()
     assert ("engine_stall" in able, "target_down" in able, "queue_delay" in able) == (True, False, False)
     for part in ("engine_stall of an engine that reads idle", "kv_pressure unless the cache stays full or leaks"):
         assert any(line.startswith(f"  {part}: ") for line in rest)
-    assert rest[0].startswith("  target_down, replica_flapping, telemetry_gap: a log does not say")
-    assert "critical  engine_stall (no_progress)  unknown model/chat-0/0" in rest[-2]
+    assert rest[0].startswith("  target_down: a log does not say")
+    assert "critical  engine_stall (no_progress)  unknown model/chat-0/0" in findings
 
 
 def test_a_few_lines_judge_nothing_but_the_incident_that_they_show(tmp_path):
     (path := tmp_path / "a.log").write_text("\n".join([*figures_of("chat-0")[2:5], ""]))
-    assert " 0 of " in run("replay", path).stdout.splitlines()[0]
+    assert "From these logs, 0 of " in run("replay", path).stdout
     *_, stuck, resumed = figures_of("chat-0")[:12]
     path.write_text(f"{stuck}\n{resumed.replace('16:57:21', '16:55:41')}\n")
-    assert run("replay", path).stdout.splitlines()[0].endswith("could judge: engine_stall.")
+    assert "could judge: engine_stall.\n" in run("replay", path).stdout
 
 
 def panel(path, *headings):
@@ -337,7 +339,7 @@ def panel(path, *headings):
 def test_one_exported_series_does_not_claim_to_show_queues_or_dead_pods(tmp_path):
     path = panel(tmp_path / "panel.csv", '"vllm:num_requests_running{pod=""a""}"')
     blind = {"queue_growth", "queue_delay", "target_down", "telemetry_gap", "restart_loop", "engine_stall"}
-    able, *rest = run("replay", path, "--record", tmp_path / "a.iwr").stdout.splitlines()
+    _, _, able, *rest = run("replay", path, "--record", tmp_path / "a.iwr").stdout.splitlines()
     assert not blind & set(re.findall(r"\w+", able))
     assert "  queue_growth, queue_delay: no series counts waiting requests" in rest
     assert rest[-1].endswith("so that is no all-clear.")

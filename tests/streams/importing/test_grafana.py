@@ -102,7 +102,9 @@ def test_the_zone(tmp_path):
 
 
 def times(*texts, **files):
-    return [each // 1000 for each in parse_times(list(enumerate(texts)), "Time", "f", FileSettings(**files), lambda _: None)]
+    return [
+        each // 1000 for each in parse_times(list(enumerate(texts)), "Time", "f", FileSettings(**files), lambda _: None)
+    ]
 
 
 def test_the_hour_that_comes_twice():

@@ -155,6 +155,17 @@ def test_two_models_are_two_groups(tmp_path):
         (stats(START, engine="4 Engines Aggregated"), ("all", 4, 0, 0.1, None)),
         (stats(START, cache=-3), ("0", 4, 0, None, None)),
         (decode(START, queue=3, ranks=" DP1 TP1 EP0"), ("1", 8, 3, 0.25, None)),
+        (decode(START, queue=3) + "#prealloc-req: 20, #transfer-req: 7, #retracted-req: 0", ("0", 8, 30, 0.25, 7)),
+        *(
+            (f"{prefill(START, queue=1)}, #{name}-req: 5, #inflight-req: 2,", ("0", 8, 6, 0.25, None))
+            for name in ("prealloc", "bootstrap", "unbootstrapped")
+        ),
+        (decode(START) + "mamba usage: 0.90, pre-allocated usage: 0.95", ("0", 8, 0, 0.9, None)),
+        (
+            "(RustFrontend pid=7) INFO 06-01 12:00:00 [log_stats.rs:273] Avg prompt tput: 1.5 toks/s, Avg generation "
+            "tput: 2.0 toks/s, Reqs Running: 8, Waiting: 3, Deferred: 2 reqs, Preemptions: 1, GPU KV cache used: 9.5%",
+            ("0", 8, 3, 0.095, 2),
+        ),
         (prefill(START, ranks=".178"), ("0", 8, 0, 0.25, None)),
         (
             "[2025-06-01 12:00:00] Decode batch [17], #running-req: 1, #full token: 9, full token usage: 0.10, "
@@ -252,3 +263,22 @@ def test_the_end_of_summer_time(tmp_path):
     assert times == [at(seconds, first) for seconds in range(0, 111, 10)]
     with pytest.raises(InputError, match=r"line 7: time goes back by an hour.*--zone"):
         Replayed(tmp_path, {"a.log": lines})
+
+
+@pytest.mark.parametrize(
+    ("settings", "cap", "role"),
+    [
+        (["non-default args: {'max_num_seqs': 32}", "Initializing a V1 LLM engine (v0.11.0)"], 32, None),
+        (["args: Namespace(max_num_seqs=None, kv_transfer_config=C(kv_role='kv_producer'))"], None, "prefill"),
+        (["server_args={'max_running_requests': 48, 'dp_size': 1, 'disaggregation_mode': 'decode'}"], 48, "decode"),
+        (["non-default args: {'max_num_seqs': 32, 'data_parallel_size': 2, 'kv_role': 'kv_both'}"], None, None),
+        (["non-default args: {'max_num_seqs': 32}", "non-default args: {'port': 1}"], None, None),
+    ],
+)
+def test_the_cap_and_the_role_that_a_start_states(settings, cap, role, tmp_path):
+    replayed = Replayed(tmp_path, {"a.log": [*(said(START, each) for each in settings), *busy(10, 30)]})
+    assert (replayed.engines[0].max_running, replayed.roles) == (cap, {"a": role})
+
+
+def test_a_name_alone_does_not_make_a_prefill_pod(tmp_path):
+    assert Replayed(tmp_path, {"chunked-prefill.log": busy(0, 30)}).roles == {"chunked-prefill": None}

@@ -6,6 +6,7 @@ from tests.streams.importing.log_writing import (
     DATA,
     POLL,
     Replayed,
+    access,
     at,
     busy,
     decode,
@@ -187,3 +188,97 @@ def test_a_queue_of_sglang_grows(tmp_path):
 )
 def test_the_logs_that_a_recording_would_have_left(name, found, tmp_path):
     assert Replayed(tmp_path, logs_of(DATA / "recordings" / f"{name}.scrapes.jsonl.xz")).found == found
+
+
+def test_the_real_hang_as_the_rust_frontend_would_log_it(tmp_path):
+    words = {"APIServer": "RustFrontend", "Engine 000: ": "", "throughput": "tput", "tokens/s": "toks/s"}
+    words |= {"Running": "Reqs Running", " reqs": "", "cache usage": "cache used", "loggers.py": "log_stats.rs"}
+    text = "\n".join(real("hang/chat-0"))
+    expected = Replayed(tmp_path, {"chat-0.log": text.splitlines()})
+    for python, rust in words.items():
+        text = text.replace(python, rust)
+    replayed = Replayed(tmp_path, {"chat-0.log": text.splitlines()})
+    assert (replayed.found, replayed.rounds) == (STALL, expected.rounds)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "prompt", "generated", "found"),
+    [(318, 20_000, 0.8, []), (1200, 100_000, 3, []), (600, 3000, 0.8, STALL), (600, 20_000, 900, STALL)],
+    ids=["five minutes", "a million tokens", "too few tokens", "a backlog"],
+)
+def test_a_long_silence_is_a_prefill_only_if_its_tokens_explain_it(seconds, prompt, generated, found, tmp_path):
+    lines = [*busy(0, 60, running=1), stats(at(70), 0, 1, cache=11), stats(at(70 + seconds), generated, 1, 0, prompt)]
+    assert Replayed(tmp_path, {"chat-0.log": lines}).found == found
+
+
+def bursts(first_usage_of):
+    """A prefill pod whose cache is fuller after each burst, and which logs nothing in between."""
+    for number, usage in enumerate([2, 5, 11, 19, 28, 37]):
+        start = 180 * number
+        yield stats(at(start), 0.5, 1, prompt=4000, cache=first_usage_of(usage))
+        yield stats(at(start + 10), 1.4, 2, prompt=9000, cache=max(first_usage_of(usage), 0.6 * usage))
+        yield from (stats(at(start + 20), 1, 0, prompt=9000, cache=usage), stats(at(start + 30), 0, 0, cache=usage))
+
+
+@pytest.mark.parametrize(("first_usage_of", "causes"), [(lambda _: 1.5, []), (lambda usage: usage, ["leak"])])
+def test_blocks_leak_only_if_they_are_never_freed(first_usage_of, causes, tmp_path):
+    replayed = Replayed(tmp_path, {"chat-prefill-0.log": list(bursts(first_usage_of))})
+    assert [incident.cause for incident in replayed.incidents] == causes
+
+
+@pytest.mark.parametrize("names", [("chat-prefill", "chat-decode"), ("a", "b")])
+def test_prefill_pods_are_not_compared_with_decode_pods(names, tmp_path):
+    files = {f"{names[0]}-{n}.log": busy(0, 600, generated=2.4, running=2, prompt=11_000) for n in range(3)}
+    files |= {f"{names[1]}-{n}.log": busy(0, 600, generated=2400, running=62, prompt=11_000) for n in range(2)}
+    replayed = Replayed(tmp_path, files)
+    assert replayed.found == []
+    assert [pod for pod, role in sorted(replayed.roles.items()) if role == "prefill"] == [
+        f"{names[0]}-{n}" for n in range(3)
+    ]
+
+
+def served(from_s, to_s, *answers, **figures):
+    return [line for of_figures in busy(from_s, to_s, **figures) for line in (of_figures, *answers)]
+
+
+@pytest.mark.parametrize("crash", [[], [said(at(305), "Engine background task failed")]], ids=["silent", "logged"])
+def test_an_engine_dies_and_its_api_server_goes_on_with_500s(crash, tmp_path):
+    replayed = Replayed(tmp_path, {"chat-0.log": [*served(0, 300, *[access()] * 5), *crash, *[access(500)] * 200]})
+    assert sorted(replayed.found) == [*STALL, ("error_rate", "chat-0")]
+    assert not any(incident.resolved for incident in replayed.incidents)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        pytest.param([access(500)] * 3, id="a few errors"),
+        pytest.param([*[access()] * 49, access(500)] * 4, id="mostly answers"),
+        pytest.param([access(500, "GET /v1/models")] * 200, id="another route"),
+        pytest.param([said(at(305), "EngineCore encountered a fatal error."), *[access(500)] * 8], id="an exit"),
+    ],
+)
+def test_no_stall_where_the_figures_stop_and_there_follow(then, tmp_path):
+    assert Replayed(tmp_path, {"chat-0.log": [*served(0, 300, *[access()] * 5), *then]}).found == []
+
+
+def test_errors_beside_the_figures_are_counted(tmp_path):
+    lines = served(0, 300, *[access()] * 9) + served(310, 600, *[access(), access(500, "POST /v1/rerank?a=1")] * 5)
+    assert Replayed(tmp_path, {"chat-0.log": lines}).found == [("error_rate", "chat-0")]
+
+
+@pytest.mark.parametrize("message", ["Health check failed. Server couldn't get a response", access(503, "GET /health")])
+@pytest.mark.parametrize(("count", "found"), [(1, []), (6, STALL)])
+def test_failed_health_checks_tell_a_hang_of_sglang_from_idleness(message, count, found, tmp_path):
+    checks = [f"[{at(100 + 30 * number):%F %T}] {message}" for number in range(count)]
+    assert Replayed(tmp_path, {"chat-0.log": decoding(0, 60) + checks}).found == found
+
+
+@pytest.mark.parametrize(("answers", "found"), [(2, [("queue_delay", "chat-0")]), (40, []), (0, [])])
+def test_access_lines_give_the_wait_of_a_deep_level_queue(answers, found, tmp_path):
+    assert Replayed(tmp_path, {"chat-0.log": served(0, 700, *[access()] * answers, waiting=90)}).found == found
+
+
+def test_streamed_answers_are_logged_as_they_begin_but_count_as_they_leave(tmp_path):
+    draining = [stats(at(10 + 10 * step), waiting=300 - 5 * step) for step in range(41)]
+    replayed = Replayed(tmp_path, {"chat-0.log": [stats(at(0)), *[access()] * 300, *draining]})
+    assert [engine.finished for engine in replayed.engines] == [0, *range(0, 201, 5)]

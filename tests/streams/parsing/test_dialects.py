@@ -119,3 +119,33 @@ def test_sglang_speculation_is_judged_by_the_length_that_it_accepts(tmp_path):
     found = replayed(tmp_path, a=pod(3), b=pod(1.25))
     assert opened(found) == [("speculation_drop", "below_peers", "b")]
     assert "gets 20% of its tokens from drafts against 67% on its peers" in found[0]["summary"]
+
+
+def test_sglang_side_queues_wait_too_and_its_transfers_are_deferred():
+    queues = {"prefill_bootstrap": 1, "decode_prealloc": 20, "decode_transfer": 300, "prefill_inflight": 4000}
+    body = sglang_body() + "".join(
+        sglang(f"num_{name}_queue_reqs", count, tp_rank=rank, priority=priority)
+        for name, count in queues.items()
+        for rank in (0, 1)
+        for priority in ("", "1")
+    )
+    (engine,) = only_pod(body).engines
+    assert (engine.waiting, engine.deferred) == (321, 300)
+
+
+def test_a_side_queue_alone_is_not_the_queue():
+    (engine,) = only_pod(sglang("num_running_reqs", 2) + sglang("num_decode_prealloc_queue_reqs", 0)).engines
+    assert engine.waiting is None
+
+
+@pytest.mark.parametrize(("nixl", "failed"), [("", 7), ("vllm:nixl_num_failed_transfers_total 10\n", 17)])
+def test_mooncake_failures_of_both_ends_are_added(nixl, failed):
+    mooncake = "vllm:mooncake_num_failed_transfers_total 3\nvllm:mooncake_num_failed_recvs_total 4\n"
+    (engine,) = only_pod(f"vllm:num_requests_running 1\n{nixl}{mooncake}").engines
+    assert engine.kv_transfers_failed == failed
+
+
+@pytest.mark.parametrize(("route", "errors"), [("/v1/rerank", 5), ("/score", 5), ("/pooling", 5), ("/tokenize", None)])
+def test_errors_count_on_every_route_that_reaches_the_engine(route, errors):
+    body = f'vllm:num_requests_running 1\nhttp_requests_total{{handler="{route}",status="5xx"}} 5\n'
+    assert only_pod(body).http_server_errors == errors

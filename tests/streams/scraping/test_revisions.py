@@ -30,6 +30,22 @@ def test_revisions_share_a_group_and_one_pod_of_each_describes_it():
     assert pods_of(old, revision=[]) == [(None, None, None)]
 
 
+@pytest.mark.parametrize(
+    ("types", "role"),
+    [
+        ({"component": "worker", "sub-component": "prefill"}, "prefill"),
+        ({"component": "decode"}, "decode"),
+        ({"component": "worker"}, None),
+    ],
+)
+def test_dynamo_labels_give_the_role_and_the_revision(types, role):
+    labels = {f"nvidia.com/dynamo-{name}-type": text for name, text in types.items()}
+    labels |= {"nvidia.com/dynamo-worker-hash": "a1", "pod-template-hash": "5f9"}
+    scrape = Scrape("chat-0", labels, TargetReader((), ()).read(BODY, None))
+    (round_,) = RoundBuilder(GroupLabels(), Scraper("a", "0"), 5000).build(0, 0, [scrape])
+    assert (round_.group.role, round_.pods[0].revision) == (role, "a1")
+
+
 def test_kubernetes_gives_the_servers_image():
     containers = [{"name": "proxy", "image": "envoy"}, {"name": "vllm", "image": "vllm:1"}]
     assert labels_of({"metadata": {"namespace": "llm"}, "spec": {"containers": containers}})["image"] == "vllm:1"
