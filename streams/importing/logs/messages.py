@@ -45,6 +45,7 @@ class Figures(NamedTuple):
     preemptions: float | None = None
     accepted_length: float | None = None
     role: str | None = None
+    side_queues: float = 0  # The part of `waiting` that waits for SGLang's other pod.
 
 
 class Settings(NamedTuple):
@@ -128,12 +129,12 @@ def _of_vllm(before: str, text: str) -> Figures:
 
 
 def _of_sglang(ranks: str, text: str) -> Figures:
-    fields, rank = _fields(_SGLANG_FIELD, text), _DP_RANK.search(ranks)
+    fields, engine = _fields(_SGLANG_FIELD, text), rank[1] if (rank := _DP_RANK.search(ranks)) else "0"
     # A hybrid model has several pools, of which the fullest holds requests back.
     usage = max((min(fields[name], 1) for name in fields if name.endswith(_SGLANG_POOLS)), default=None)
     aside = [fields[name] for name in _SGLANG_SIDE_QUEUES if name in fields]
     running, waiting = fields.get("#running-req", 0), fields["#queue-req"] + sum(aside)
-    figures = partial(Figures, engine=rank[1] if rank else "0", waiting=waiting, kv_usage=usage)
+    figures = partial(Figures, engine=engine, waiting=waiting, kv_usage=usage, side_queues=sum(aside))
     if text.startswith("Prefill"):
         new, tokens = fields["#new-seq"], fields["#new-token"] + fields["#cached-token"]
         role = "prefill" if aside else None

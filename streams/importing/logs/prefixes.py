@@ -56,7 +56,7 @@ def unwrap(text: str) -> Line:
     details: tuple[str, ...] = ()
     if text.startswith("{"):
         text, stamp, details = _from_json(text)
-    text = text[:_READ_CHARS].rstrip()
+    text = text[:_READ_CHARS].rstrip().replace("\xa0", " ")  # A log that was pasted from a web page has these.
     text = _COLOUR.sub("", text) if _MAY_HAVE_COLOUR.search(text) else text
     if (outer := _OUTER.match(text)) and outer.end():
         text, stamp, pid = text[outer.end() :], stamp or outer["stamp"], outer["pid"] or ""

@@ -159,8 +159,8 @@ class SglangLines:
 
     def after(self, last: Event, ending: Ending) -> Iterable[Stretch]:
         assert last.figures
-        # A request in the queue would have been given a line.
-        if ending.by_watchdog or last.figures.waiting:
+        # A request in the queue would have been given a line. Side queues hold some at any time, which may be aborted.
+        if ending.by_watchdog or last.figures.waiting > last.figures.side_queues:
             return held(last.time_ms, max(ending.own_ms, last.time_ms) + 1, last.figures)
         remark = _UNTOLD if ending.own_ms - last.time_ms > _SGLANG_PAUSE_MS else ""
         return [Stretch(last.time_ms + 1, last.figures), Stretch(ending.own_ms, None, remark=remark)]

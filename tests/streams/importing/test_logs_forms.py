@@ -40,6 +40,7 @@ def journal_entry(pod, moment, line):
 FORMS = {
     "colours": lambda pod, moment, line: coloured(line),
     "colours without their escapes": lambda pod, moment, line: coloured(line).replace("\x1b", ""),
+    "no-break spaces": lambda pod, moment, line: line.replace(", ", ",\xa0"),
     "no process": lambda pod, moment, line: re.sub(r"^\(.*?\) ", "", line),
     "timestamps": lambda pod, moment, line: f"{rfc(moment)} {line}",
     "offset": lambda pod, moment, line: f"{moment + timedelta(hours=2):%Y-%m-%dT%H:%M:%S}+02:00 {line}",

@@ -156,6 +156,7 @@ def answered(seconds):
         pytest.param([prefill(at(200), running=0), decode(at(201), rate=2.3)], [], id="all had ended"),
         pytest.param([answered(200)], [], id="all may have ended"),
         pytest.param([decode(at(200), rate=2.3) + "#prealloc-req: 0"], [], id="a decode pod is sent more"),
+        pytest.param([decode(at(61)) + "#transfer-req: 4", answered(200)], [], id="transfers may have been aborted"),
     ],
 )
 def test_a_silence_of_sglang(then, found, tmp_path):
