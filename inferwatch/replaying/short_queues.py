@@ -11,6 +11,7 @@ from detectors.samples import GroupKey
 from detectors.scales import SEVERAL
 from detectors.stats.noise import FEW_EVENTS
 from detectors.verdicts import Bottleneck
+from detectors.window.group import HORIZON_MS
 from detectors.window.periods import PERIOD_MS
 
 _RULES_THAT_TELL = ("queue_growth", "queue_delay", "engine_stall")
@@ -56,6 +57,7 @@ class ShortQueues:
         # For each group, the queues that have ended, and the one that goes on. That is None once it is an incident.
         self._ended: dict[GroupKey, Queueing] = defaultdict(Queueing)
         self._current: dict[GroupKey, Queueing | None] = {}
+        self._queued_at_ms: dict[GroupKey, int] = {}
 
     def observe(self, group: GroupDetector) -> None:
         window, key = group.window, group.window.group
@@ -63,9 +65,11 @@ class ShortQueues:
             return
         waiting = [pod for pod in window.answering if pod.server and pod.server.waiting[-1]]
         if not (queue := longest_queue(group.facts, waiting, PERIOD_MS)):
-            self._end(key)
+            # A queue often empties once or twice as an incident builds up or ends.
+            if window.now_ms - self._queued_at_ms.get(key, 0) >= HORIZON_MS:
+                self._end(key)
             return
-        pod = window.pods[queue.pod]
+        pod, self._queued_at_ms[key] = window.pods[queue.pod], window.now_ms
         if any(said.bottleneck or track.rule in _RULES_THAT_TELL for track, said in group.incidents.announced()):
             self._current[key] = None
         elif current := self._current.setdefault(key, Queueing()):

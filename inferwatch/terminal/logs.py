@@ -56,7 +56,7 @@ def warnings_last() -> Iterator[None]:
         for alike in map(list, held.values()):
             shown = alike[:_MOST_OF_A_KIND]
             shown[-1] += f" (and {len(alike) - len(shown)} more like this)" if alike != shown else ""
-            print(*(printable(f"note: {message}") for message in shown), sep="\n", file=sys.stderr, flush=True)
+            print(*(printable(f"warning: {message}") for message in shown), sep="\n", file=sys.stderr, flush=True)
 
 
 def set_up_logging(as_json: bool, verbose: bool) -> None:

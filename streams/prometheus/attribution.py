@@ -12,7 +12,7 @@ from streams.prometheus.copies import Copies
 from streams.prometheus.feeds import Feed, Instant
 from streams.prometheus.queries import RUNNING, Address, Chunk, address_of, label_name
 from streams.prometheus.selecting import quoted
-from streams.scraping.grouping import CAP_LABEL, IMAGE_LABEL, GroupLabels, PodId
+from streams.scraping.grouping import CAP_LABEL, DYNAMO_TYPE_LABELS, IMAGE_LABEL, GroupLabels, PodId
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Attribution:
     def __init__(self, pod_labels: Sequence[str], groups: GroupLabels, kinds: Mapping[str, TargetKind]) -> None:
         self._pod_labels, self._groups, self._kinds = pod_labels, groups, kinds
         names = (*groups.cluster, *groups.namespace, *groups.model, *groups.role, *groups.node, *groups.extra)
-        names += (*groups.revision, *groups.pass_on, IMAGE_LABEL, CAP_LABEL)
+        names += (*groups.revision, *groups.pass_on, IMAGE_LABEL, CAP_LABEL, *DYNAMO_TYPE_LABELS)
         self._spellings = {name: (name, label_name(name), *_OTHER_SPELLINGS.get(name, ())) for name in names}
         self.cluster_labels = [spelling for name in groups.cluster for spelling in self._spellings[name]]
         meaningful = {*_SOURCE_LABELS} - {"replica"} | {*pod_labels, *chain.from_iterable(self._spellings.values())}

@@ -38,7 +38,7 @@ _CAP_DIGITS = 6
 # Marks the target that stands for a source of targets in trouble. Each is a group of its own.
 DISCOVERY_LABEL = "__discovery__"
 IMAGE_LABEL, CAP_LABEL = "image", "max_num_seqs"
-_DYNAMO_TYPE = "nvidia.com/dynamo-component-type"
+DYNAMO_TYPE_LABELS = ("nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type")
 
 _Reason = Literal["removed", "identified", "regrouped"]
 
@@ -49,7 +49,7 @@ class GroupLabels(Section):
     cluster: list[Name] = ["cluster"]
     namespace: list[Name] = ["exported_namespace", "namespace"]
     model: list[Name] = ["model", "model_name"]
-    role: list[Name] = ["role", "llm-d.ai/role", "nvidia.com/dynamo-sub-component-type", _DYNAMO_TYPE]
+    role: list[Name] = ["role", "llm-d.ai/role"]
     node: list[Name] = ["node"]
     revision: list[Name] = ["nvidia.com/dynamo-worker-hash", "pod-template-hash", "controller-revision-hash", "version"]
     extra: list[Name] = Field(default=[], max_length=16)
@@ -287,12 +287,12 @@ class RoundBuilder:
             return GroupKey(None, None, INFRASTRUCTURE, _first(labels, names.cluster), (("discovery", source),))
         if kind != "model":
             return GroupKey(None, _first(labels, names.namespace), INFRASTRUCTURE, _first(labels, names.cluster))
-        # Dynamo calls any model server a worker, which names no role.
-        of_role = [name for name in names.role if (name, labels.get(name)) != (_DYNAMO_TYPE, "worker")]
+        # Dynamo's other types, such as "worker", name no role.
+        of_dynamo = next((text for text in map(labels.get, DYNAMO_TYPE_LABELS) if text in ("prefill", "decode")), None)
         return GroupKey(
             model=model or _first(labels, names.model),
             namespace=_first(labels, names.namespace),
-            role=_first(labels, of_role) or role,
+            role=_first(labels, names.role) or of_dynamo or role,
             cluster=_first(labels, names.cluster),
             labels=tuple((name, labels[name]) for name in sorted(names.extra) if labels.get(name)),
         )

@@ -26,7 +26,7 @@ def test_findings_come_first_and_the_rest_takes_a_few_lines():
     result = run("replay", DATA / "logs" / "hang")
     assert " WARNING engine_stall " in result.stdout.splitlines()[0]
     assert len(result.stdout.partition("From these logs")[2].splitlines()) <= 6
-    assert [line.partition(" ")[0] for line in result.stderr.splitlines()] == ["note:"] * 3
+    assert [line.partition(" ")[0] for line in result.stderr.splitlines()] == ["warning:"] * 3
 
 
 def test_a_queue_that_is_gone_by_the_end_is_explained(tmp_path):
@@ -75,6 +75,6 @@ def test_warnings_are_held_back_even_past_an_error_and_many_alike_are_counted(ca
     with pytest.raises(KeyError):
         warn_and_fail()
     assert capsys.readouterr().err.splitlines()[1:] == [
-        "note: pod 1 is odd",
-        "note: pod 2 is odd (and 2 more like this)",
+        "warning: pod 1 is odd",
+        "warning: pod 2 is odd (and 2 more like this)",
     ]
