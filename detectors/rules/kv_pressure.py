@@ -100,7 +100,8 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
         step = 2 if len(floors) == MAX_REMEMBERED else 1
         floors, ratios = [*floors[::step], unheld.floor], [*ratios[::step], unheld.ratio]
         # Blocks that were freed later had not leaked, such as those that a prefill pod holds for a transfer.
-        if (lowest := lowest_usage(pod, window.period_ms)) < max(floors[:-1], default=0):
+        lowest = lowest_usage(pod, window.period_ms)
+        if pod.subject not in context.open_now and lowest < max(floors[:-1], default=0):
             floors = [min(floor, lowest) for floor in floors]
         since = since or [window.now_ms - window.period_ms]
         if max(floors[-KEPT_PERIODS:]) < IDLE_USAGE:
