@@ -27,30 +27,29 @@ RELIEF: dict[Bottleneck, str] = {
         "Give the cache room with a shorter {context_limit}, a quantized cache ({quantized_cache}) or more shards. "
         "Do not raise {cap}: that only adds preemptions."
     ),
-    "prefill": (
-        "Raise the step's token budget ({token_budget}), reuse prefixes with prefix caching and prefix-aware routing, "
-        "or move prefill to pods of its own."
-    ),
+    "prefill": "Raise the step's token budget ({token_budget}), or reuse prefixes with prefix-aware routing.",
     "capacity": "Set a queue limit or a timeout, so that an overload turns requests away instead of delaying them all.",
-    "deferred": "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use.",
+    "deferred": (
+        "Check the KV transfer path: the prefill pods or the offload store, the connector's log and the network."
+    ),
     "unknown": "Check whether steps have slowed: a throttled card, a starved CPU, or a slow rank that others wait for.",
 }
 FIND_LONG_PROMPTS = "Find the client that sends the long prompts, and limit it or route it to pods of its own."
-_CHECK_TRANSFERS = (
-    "Check the KV transfer path: the prefill pods or the offload store, the connector's log and the network between."
-)
+_OTHER_DEFERRALS = "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use."
+_MOVE_PREFILL = " Or move prefill to pods of its own."
 
 
 def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
     """Leads with what can be done now. The change that needs a deployment comes second."""
     if bottleneck == "deferred":
-        now = _CHECK_TRANSFERS
-    elif len(facts.window.answering) > 1 and queueing_pods(facts) == [pod]:
+        return Advice((_CAUSES[bottleneck],), (RELIEF[bottleneck], _OTHER_DEFERRALS)).worded(pod.speaks.words)
+    if len(facts.window.answering) > 1 and queueing_pods(facts) == [pod]:
         now = f"Route new requests away from {pod.name}, since its peers have no queue, and check why it gets so many."
     else:
         now = scale_out(facts)
     cause, relief = _CAUSES[bottleneck], RELIEF[bottleneck].format_map(pod.speaks.words)
-    if bottleneck != "deferred" and (grown := grown_prompts(facts)):
+    relief += _MOVE_PREFILL if bottleneck == "prefill" and facts.window.group.role != "prefill" else ""
+    if grown := grown_prompts(facts):
         prompts = f"Prompts have grown from {grown.reference:,.0f} to {grown.value:,.0f} tokens on average."
         return Advice((prompts, cause), (FIND_LONG_PROMPTS, now, relief))
     return Advice((cause,), (now, relief))

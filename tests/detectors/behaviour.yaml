@@ -240,6 +240,7 @@ latency_regression/queue:
   - latency_regression recovered at 1380 s, since 900 s
   unevenly:
   - latency_regression firing queue warning at 990.583 s, since 900.589 s, high confidence, limited by unknown
+  - latency_regression updated queue warning at 1230.564 s, since 900.589 s, high confidence, limited by concurrency_cap
   - latency_regression recovered at 1350.117 s, since 900.589 s
   sparsely:
   - latency_regression firing queue warning at 960 s, since 870 s, high confidence, limited by concurrency_cap
@@ -366,6 +367,7 @@ queue_delay/standing_queue:
   - queue_delay recovered at 780 s, since 210 s
   unevenly:
   - queue_delay firing standing_queue warning at 360.03 s, since 210.569 s, high confidence, limited by unknown
+  - queue_delay updated standing_queue warning at 540.185 s, since 210.569 s, high confidence, limited by concurrency_cap
   - queue_delay recovered at 750.225 s, since 210.569 s
   sparsely: []
   widely:
@@ -377,8 +379,6 @@ queue_growth/capacity:
   - queue_growth recovered at 535 s, since 205 s
   unevenly:
   - queue_growth firing kv_cache warning at 255.686 s, since 210.569 s, high confidence, limited by kv_cache
-  - queue_growth updated capacity warning at 345.533 s, since 210.569 s, high confidence, limited by capacity, add_replicas is not safe
-  - queue_growth updated kv_cache warning at 420.352 s, since 210.569 s, high confidence, limited by kv_cache
   - queue_growth recovered at 555.817 s, since 210.569 s
   sparsely:
   - queue_growth firing concurrency_cap warning at 255 s, since 210 s, high confidence, limited by concurrency_cap
@@ -723,14 +723,14 @@ router_view_mismatch/stale_view:
 saturation_forecast/kv_cache:
   exactly:
   - saturation_forecast firing kv_cache warning at 750 s, since 330 s, medium confidence, add_replicas is not safe
-  - saturation_forecast recovered at 1140 s, since 330 s
+  - saturation_forecast recovered at 1050 s, since 330 s
   unevenly:
   - saturation_forecast firing kv_cache warning at 810.442 s, since 300.442 s, medium confidence, add_replicas is not safe
-  - saturation_forecast recovered at 1140.576 s, since 300.442 s
+  - saturation_forecast recovered at 1050.69 s, since 300.442 s
   sparsely: []
   widely:
   - saturation_forecast firing kv_cache warning at 760 s, since 280 s, medium confidence, add_replicas is not safe
-  - saturation_forecast recovered at 1160 s, since 280 s
+  - saturation_forecast recovered at 1080 s, since 280 s
 speculation_drop/below_baseline:
   exactly:
   - speculation_drop firing below_baseline warning at 990 s, since 900 s, high confidence

@@ -119,7 +119,7 @@ def test_shares_of_caches_are_compared_with_their_sizes_in_mind(sizes, found):
 
 
 def test_a_pod_with_a_lower_cap_is_one_incident():
-    findings = play(pod(running=from_(300, 4, 8), waiting=ramp(300, 900, 0.3)), pod(), pod())
+    findings = play(pod(running=from_(300, 4, 8), waiting=ramp(300, 900, 0.3), restarts_at=(300,)), pod(), pod())
     assert fired(findings) == [("queue_growth", "concurrency_cap")]
 
 

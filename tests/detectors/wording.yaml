@@ -329,6 +329,8 @@ latency_regression/queue:
   unevenly:
   - summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.3 s in its queues
     evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 5.2, usual_first_token_seconds: 0.2, queue_seconds: 5.313, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
+  - summary: chat takes 5.2 s to the first token (usually 200 ms), as requests wait 5.4 s in its queues
+    evidence: {token_gap_seconds: 0.03, usual_token_gap_seconds: 0.03, first_token_seconds: 5.2, usual_first_token_seconds: 0.2, queue_seconds: 5.418, api_server_cpu_share: 0.05, prompt_tokens_per_request: 300}
   - The latency regression in chat ended after 7 min
   sparsely:
   - summary: chat takes 4.4 s to the first token (usually 200 ms), as requests wait 4.2 s in its queues
@@ -487,16 +489,18 @@ queue_delay/deferred:
   - The queue delay in chat ended after 10 min
 queue_delay/standing_queue:
   exactly:
-  - summary: chat-0's standing queue means a wait of 50 s, with 80 requests waiting now
+  - summary: 'chat-0''s standing queue means a wait of 50 s, with 80 requests waiting now: it is at its cap of 8 running, with the cache 20% full'
     evidence: {expected_wait_seconds: 50, waiting: 80}
   - The queue delay on chat-0 ended after 10 min
   unevenly:
-  - summary: chat-0's standing queue means a wait of 51 s, with 81 requests waiting now
+  - summary: 'chat-0''s standing queue means a wait of 51 s, with 81 requests waiting now: about 8 running and the cache 20% full point to no cap, cache limit, long prompts or deferral'
     evidence: {expected_wait_seconds: 50.617, waiting: 81}
+  - summary: 'chat-0''s standing queue means a wait of 50 s, with 80 requests waiting now: it is at its cap of 9 running, with the cache 20% full'
+    evidence: {expected_wait_seconds: 50.205, waiting: 80}
   - The queue delay on chat-0 ended after 9 min
   sparsely: []
   widely:
-  - summary: 2 of 2 pods of chat are affected; for example, chat-0's standing queue means a wait of 50 s, with 80 requests waiting now
+  - summary: '2 of 2 pods of chat are affected; for example, chat-0''s standing queue means a wait of 50 s, with 80 requests waiting now: it is at its cap of 8 running, with the cache 20% full'
     evidence: {expected_wait_seconds: 50, waiting: 80, pods_affected: 2, pods: 2}
   - The queue delay in chat ended after 9 min
 queue_growth/capacity:
@@ -508,11 +512,6 @@ queue_growth/capacity:
   unevenly:
   - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 9 s: the KV cache is the limit, with the cache 92% full, about 16 running'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 8.773, running: 16.5, kv_usage: 0.919, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - summary: 'chat-0 has 73 requests waiting, growing by 29 a minute, a wait of about 23 s: it is at its cap of 17 running and has the cache 92% full'
-    evidence: {waiting: 73, growth_per_second: 0.488, expected_wait_seconds: 22.873, running: 16.571, max_num_seqs: 17, kv_usage: 0.92, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
-      peers_queueing: 0}
-  - summary: 'chat-0 has 112 requests waiting, growing by 30 a minute, a wait of about 35 s: the KV cache is the limit, with the cache 92% full, about 16 running'
-    evidence: {waiting: 112, growth_per_second: 0.495, expected_wait_seconds: 34.599, running: 16.429, kv_usage: 0.922, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   sparsely:
   - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: it is at its cap of 16 running, with cache use unknown'
@@ -988,18 +987,18 @@ saturation_forecast/kv_cache:
   - summary: 'Demand on chat has risen from 4.0 to 7.7 requests a second in 7 min, and will reach in about 4 min its limit of 9.5, set by the KV cache: add 1 replica'
     evidence: {arrivals_per_second: 7.691, arrivals_gained_per_minute: 0.521, limit_requests_per_second: 9.536, limit_at_least_per_second: 7.066, limit_at_most_per_second: 10.39, seconds_to_saturation: 213,
       replicas: 1, replicas_to_add: 1}
-  - The warning of saturation in chat ended after 14 min
+  - The warning of saturation in chat ended after 12 min
   unevenly:
   - summary: 'Demand on chat has risen from 4.0 to 8.1 requests a second in 8 min, and will reach in about 3 min its limit of 9.7, set by the KV cache: add 1 replica'
     evidence: {arrivals_per_second: 8.116, arrivals_gained_per_minute: 0.489, limit_requests_per_second: 9.718, limit_at_least_per_second: 7.489, limit_at_most_per_second: 10.574, seconds_to_saturation: 197,
       replicas: 1, replicas_to_add: 1}
-  - The warning of saturation in chat ended after 14 min
+  - The warning of saturation in chat ended after 13 min
   sparsely: []
   widely:
-  - summary: 'Demand on chat has risen from 15.7 to 30.3 requests a second in 8 min, and will reach in about 4 min its limit of 37.8, set by the KV cache: add 1 replica'
+  - summary: 'Demand on chat has risen from 16.0 to 30.3 requests a second in 8 min, and will reach in about 4 min its limit of 37.8, set by the KV cache: add 1 replica'
     evidence: {arrivals_per_second: 30.348, arrivals_gained_per_minute: 1.835, limit_requests_per_second: 37.815, limit_at_least_per_second: 28.898, limit_at_most_per_second: 40.378, seconds_to_saturation: 244,
       replicas: 2, replicas_to_add: 1}
-  - The warning of saturation in chat ended after 15 min
+  - The warning of saturation in chat ended after 13 min
 speculation_drop/below_baseline:
   exactly:
   - summary: chat-0 accepts 10% of its draft tokens against the usual 60%, so each step yields fewer tokens

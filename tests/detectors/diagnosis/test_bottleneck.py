@@ -82,4 +82,4 @@ def test_one_long_prompt_shows_only_in_the_cache(reading, bottleneck):
 
 def test_the_figures_are_of_the_time_since_the_queue_began():
     seen = engine(hits(2, 20, 10), preempted=1, waiting=hits(4, 50, 0), deferred=5)
-    assert find_bottleneck(seen, None) == Admission("unknown", 15, None, 0.3, 1, 0.5, 0.1)
+    assert find_bottleneck(seen, None) == Admission("unknown", 15, None, 0.3, 1, 0.5, 0.1, None)

@@ -45,11 +45,12 @@ def test_a_sleeping_engines_queue_does_not_count():
 @table(
     ("earlier", "found", "changes", "named"),
     {
-        "the first diagnosis": (None, "prefill", {"growth_per_second": -1}, "prefill"),
-        "a first clear diagnosis": ("unknown", "prefill", {"growth_per_second": -1}, "prefill"),
+        "the first diagnosis": (None, "prefill", {"is_draining": True}, "prefill"),
+        "a first clear diagnosis": ("unknown", "prefill", {"is_draining": True}, "prefill"),
         "another limit on a growing queue": ("kv_cache", "prefill", {}, "prefill"),
+        "another limit on a level queue": ("prefill", "kv_cache", {"growth_per_second": -0.1}, "kv_cache"),
         "no limit shows": ("kv_cache", "unknown", {}, "kv_cache"),
-        "the queue drains": ("kv_cache", "prefill", {"growth_per_second": -1}, "kv_cache"),
+        "the queue drains": ("kv_cache", "prefill", {"is_draining": True}, "kv_cache"),
         "answers are cut short": ("kv_cache", "prefill", {"is_cut_short": True}, "kv_cache"),
         "most requests are still deferred": ("deferred", "concurrency_cap", {}, "deferred"),
     },

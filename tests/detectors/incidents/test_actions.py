@@ -54,7 +54,7 @@ def test_one_hung_pod_of_three_is_safe_to_restart_once_it_has_lasted():
     ("parts", "reason"),
     {
         "all hang": (lambda: [hung(), hung(), hung()], "shared by much of the group"),
-        "two of three": (lambda: [hung(), hung(), pod()], "only 1 of 3 pods serves"),
+        "two of three": (lambda: [hung(), hung(), pod()], "2 of 3 pods have this fault"),
         "its peers have only just stopped": (lambda: [hung(), hung(175), hung(175)], "only 0 of 3 pods serve"),
         "half of the group": (lambda: [hung(), hung(130), pod(), pod()], "2 of 4 pods have this fault"),
         "clients gather on its idle peers": (lambda: [hung(), idle_with_clients(), idle_with_clients()], "only 0 of 3"),

@@ -94,7 +94,8 @@ def test_the_slowest_tenth_counts_while_any_still_wait():
     assert observed(0.13) == observed(0.2, waiting=0) == []
     assert told(observed(0.2)[0]) == (
         0,
-        "A tenth of chat-0's requests wait 40 s or more, with 1 request waiting now",
+        "A tenth of chat-0's requests wait 40 s or more, with 1 request waiting now: "
+        "it is at its cap of 4 running, with the cache 20% full",
         {"queue_p90_seconds": 40, "expected_wait_seconds": 1.25, "waiting": 1},
     )
 

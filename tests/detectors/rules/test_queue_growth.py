@@ -43,7 +43,7 @@ def test_a_wait_of_minutes_is_critical():
 
 def test_a_full_cache_warns_against_a_higher_cap():
     advice = play(*POD_FAULTS["queue_growth", "kv_cache"]())[0].diagnosis.advice
-    assert any(line.startswith("Do not raise --max-num-seqs") for line in advice.recommendations)
+    assert any("Do not raise --max-num-seqs" in line for line in advice.recommendations)
 
 
 def test_large_prompts_are_cache_bound_well_short_of_full():
@@ -66,8 +66,8 @@ def test_the_cause_is_judged_on_the_engine_that_holds_the_queue():
 def test_the_advice_depends_on_whether_peers_queue():
     alone = queue_findings(pod(waiting=ramp(200, 500, 0.5)), pod())[0].diagnosis
     together = queue_findings(*(pod(waiting=ramp(200, 500, 0.5)) for _ in range(2)))[0].diagnosis
-    assert "routing" in alone.advice.recommendations[-1]
-    assert "scale out" in together.advice.recommendations[-1]
+    assert "Route" in alone.advice.recommendations[0]
+    assert "replica" in together.advice.recommendations[0]
 
 
 def test_most_of_a_large_group_is_one_incident():

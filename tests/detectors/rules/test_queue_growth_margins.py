@@ -83,23 +83,22 @@ def test_a_full_queue_that_rejects_requests_is_no_batch_job():
 
 
 @table(
-    ("peers", "queueing", "last_advice"),
+    ("peers", "queueing", "first_advice"),
     {
-        "alone": ([], 0, None),
-        "no peer queues": ([0, 0], 0, "Its peers have no queue"),
-        "one does": ([3, 0], 1, None),
-        "all do": ([3, 3, 3], 3, "Its peers queue too"),
+        "alone": ([], 0, "Add "),
+        "no peer queues": ([0, 0], 0, "Route new requests away"),
+        "one does": ([3, 0], 1, "Add "),
+        "all do": ([3, 3, 3], 3, "Add "),
     },
 )
-def test_what_it_says_of_the_peers(peers, queueing, last_advice):
+def test_what_it_says_of_the_peers(peers, queueing, first_advice):
     bad = played(pod(waiting=GROWS), *(pod(waiting=each) for each in peers))[0].diagnosis
     assert (bad.evidence["peers"], bad.evidence["peers_queueing"], len(bad.affected)) == (
         len(peers),
         queueing,
         queueing,
     )
-    on_peers = [line for line in bad.advice.recommendations if line.startswith("Its peers")]
-    assert [line.startswith(last_advice) for line in on_peers] == [True] * bool(last_advice)
+    assert bad.advice.recommendations[0].startswith(first_advice)
 
 
 def test_of_several_engines_the_longest_queue_is_told():
