@@ -7,6 +7,7 @@ from typing import Any
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import longest_queue
 from detectors.diagnosis.workload import workload_of
+from detectors.gpu_advice import with_gpu_fault
 from detectors.incidents import inhibition
 from detectors.incidents.hysteresis import decide
 from detectors.incidents.inhibition import Rules
@@ -39,6 +40,10 @@ def verdicts_from(assessment: Assessment, rule: Rule[Any], facts: Facts, context
         verdict = decide(said, open_as, rule.keeps_cause)
         if isinstance(verdict, Bad) and verdict.cause in rule.about_queues and verdict.bottleneck is None:
             verdict = _with_bottleneck(verdict, subject, facts, open_as)
+        if isinstance(verdict, Bad) and (rule.may_be_its_gpu or verdict.cause in rule.slow_gpu_causes):
+            pod = facts.window.pods.get((verdict.culprit or subject).pod or "")
+            if pod and pod.kind == "model":
+                verdict = with_gpu_fault(verdict, pod, verdict.cause in rule.slow_gpu_causes)
         if verdict:
             verdicts[subject] = verdict
     return verdicts

@@ -106,4 +106,5 @@ DEMAND = Panel(
     lines=(Line("arriving", Measure("demand"), "status"), Line("limit", Measure("limit"), "status")),
     is_optional=True,
 )
+GPU = (panel_of("gpu_clock_mhz", is_optional=True), panel_of("gpu_celsius", is_optional=True))
 OVERVIEW = (RUNNING, WAITING, CACHE, TOKENS, DEMAND)

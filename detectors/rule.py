@@ -19,7 +19,7 @@ from detectors.window.pod import PodHistory
 
 Seconds = Annotated[float, Gt(0), Le(86_400)]
 MAX_REMEMBERED = 128
-ActionKind = Literal["restart_pod", "add_replicas", "roll_back"]
+ActionKind = Literal["restart_pod", "add_replicas", "roll_back", "drain_node"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Condition(Enum):
     UNEVEN_LOAD = auto()
     UNLIKE_PEERS = auto()
     CRASH_LOOP = auto()
+    DOWN = auto()
     CLIENTS_LEAVE = auto()
     WRONG_ANSWERS = auto()
     LONG_ANSWERS = auto()
@@ -181,6 +182,9 @@ class Rule(Generic[SettingsT]):
     merging: Merging = Merging()
     # Whether a faulty node can cause it, so that notifiers fold it with what else begins on that node.
     may_be_its_node: bool = False
+    # Whether a broken GPU can cause it, and the causes that a slow GPU can explain too.
+    may_be_its_gpu: bool = False
+    slow_gpu_causes: tuple[str, ...] = ()
     # The causes for which its `affected` pods are sent too little, as they are when drained.
     starves_affected: tuple[str, ...] = ()
     # By cause, what a program could do about it.

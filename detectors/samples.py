@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from detectors.gpus import NodeGpus
 from detectors.signals import ENGINE_SIGNALS, MAX_VALUE, Count, EngineSignals, Histogram, PodSignals
 
 MAX_TEXT_LENGTH = 512
@@ -174,6 +175,10 @@ class PodSample(PodSignals):
     cache_config: Annotated[dict[Setting, Setting], Meta(max_length=MAX_SETTINGS)] | None = None
     # How many tokens the cache of each of its engines holds, if it says so.
     cache_tokens: Count | None = None
+    # None unless an exporter shows its node in this round.
+    gpus: NodeGpus | None = None
+    # Whether a target of another group is down on its node.
+    has_down_neighbour: bool = False
     # The target's labels that its findings are to carry.
     labels: Annotated[dict[Text, Text], Meta(max_length=MAX_LABELS)] | None = None
     # None where the scraper sends none. The signals above are as the pod gave them, and so include these.

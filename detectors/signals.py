@@ -98,6 +98,8 @@ class PodSignals:
     router_waiting: Count | None = _row("gauge", "Requests waiting, says the router")
     unscraped_ranks: Count | None = _row("gauge", "Ranks that are not scraped")
     accelerator_percent: Count | None = _row("gauge", "Accelerator utilization")
+    gpu_clock_mhz: Count | None = _row("gauge", "Clock of the slowest GPU, in MHz")
+    gpu_celsius: Count | None = _row("gauge", "Temperature of the hottest GPU, in °C")
 
     # On inference routes only. A request that its client abandons is closed as 2xx too.
     http_requests: Count | None = _row("counter", "Requests closed as 2xx", each_round=True, starts_absent=True)

@@ -75,6 +75,9 @@ class Bad:
     explained_by: str | None = None
     # What limits admission, if the fault is a queue or a full cache.
     bottleneck: Bottleneck | None = None
+    # The id of a GPU whose fault the summary names, and its node if that must be drained. "" is an unnamed node.
+    gpu: str | None = None
+    faulty_node: str | None = None
     # Tells apart two faults that have the same public cause. Only their rule reads it.
     variant: str = ""
     # By these figures the end of the fault is told from a baseline that has followed it.

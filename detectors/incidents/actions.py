@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 from detectors import phrases
 from detectors.diagnosis.engine_state import has_stopped
 from detectors.diagnosis.failures import is_failing
+from detectors.diagnosis.gpu_health import gpu_faults
 from detectors.diagnosis.idle_clients import find_pile_up
 from detectors.incidents.lifecycle import Track
 from detectors.rule import ActionKind, Condition, Rule
-from detectors.scales import HARMLESS_LOST_SCRAPES, SETTLE_MS
+from detectors.scales import HARMLESS_LOST_SCRAPES, SETTLE_MS, WOBBLE_MS
 from detectors.verdicts import Bad
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
 _UNATTENDED = {
+    "drain_node": "a drain moves every pod off the node, and there may be no other GPUs for them",
     "add_replicas": "more replicas cost money, and there may be no GPUs for them",
     "roll_back": "the loss may be the price of a change that is wanted",
 }
@@ -32,6 +34,8 @@ class Action:
     pod: str | None
     safe: bool
     reason: str
+    # The one to drain.
+    node: str | None = None
 
 
 class GroupState(NamedTuple):
@@ -51,6 +55,8 @@ def peers_of(group: GroupState) -> Peers:
 
 def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Action | None:
     rule, pod = group.rules.get(track.rule), (said.culprit or track.subject).pod
+    if said.faulty_node is not None:
+        return Action("drain_node", pod, False, _UNATTENDED["drain_node"], said.faulty_node or None)
     if rule is None or (kind := rule.actions.get(said.cause)) is None:
         return None
     if kind != "restart_pod":
@@ -68,7 +74,7 @@ def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Acti
 def restart_advice(track: Track, said: Bad, action: Action | None, group: GroupState, peers: Peers) -> str | None:
     """Returns what to tell a person first, if a restart is what helps. A person may do what is not safe for a bot."""
     pod = group.window.pods.get(action.pod or "") if action and said.severity == "critical" else None
-    if pod is None or _may_not_help(track, said, group, pod, peers):
+    if pod is None or said.faulty_node is not None or _may_not_help(track, said, group, pod, peers):
         return None
     return f"Restart {pod.name}: {_serving(peers)}."
 
@@ -124,6 +130,11 @@ def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory,
             "it may yet pass, or nobody is harmed so far": said.severity != "critical" or is_young,
             f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
             "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, _of_restarts(group)),
+            "a pod of another group is down on its node": pod.has_down_neighbour,
+            "a GPU on its node shows a fault": any(fault.bars_restart for fault in gpu_faults(pod)),
+            "the GPUs on its node can no longer be seen": bool(
+                pod.gpus and window.now_ms - pod.gpus.seen_at_ms > WOBBLE_MS
+            ),
         }
     )
 

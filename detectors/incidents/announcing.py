@@ -62,7 +62,7 @@ def announce(track: Track, verdict: Bad, instant: Instant, related: Sequence[str
         track.announcement.labels = _labels(track, verdict, instant.window)
     shared_node = instant.window.node_of(verdict.affected) if track.reach else None
     track.diagnose(verdict, instant.clock_ms)
-    track.announcement.node = pod.node if pod else track.subject.node or shared_node
+    track.announcement.node = (pod.node or verdict.faulty_node or None) if pod else track.subject.node or shared_node
     if verdict.explained_by:
         track.announcement.relate(verdict.explained_by)
     _send(track, status, _in_context(track, verdict, instant.window), instant)

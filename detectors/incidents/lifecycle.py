@@ -23,6 +23,8 @@ class Signature:
     common_cause: str | None = None
     explained_by: str | None = None
     bottleneck: str | None = None
+    gpu: str | None = None
+    faulty_node: str | None = None
 
 
 _PENDING = Signature("", "", "", None)
@@ -163,5 +165,13 @@ def linger_after(pause_ms: int) -> int:
 
 def signature(said: Bad) -> Signature:
     return Signature(
-        said.severity, said.cause, said.confidence, said.culprit, said.common_cause, said.explained_by, said.bottleneck
+        said.severity,
+        said.cause,
+        said.confidence,
+        said.culprit,
+        said.common_cause,
+        said.explained_by,
+        said.bottleneck,
+        said.gpu,
+        said.faulty_node,
     )

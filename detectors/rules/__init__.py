@@ -10,6 +10,7 @@ from detectors.rules import (
     engine_imbalance,
     engine_stall,
     error_rate,
+    gpu_fault,
     kv_pressure,
     kv_transfer_failures,
     latency_regression,
@@ -57,6 +58,7 @@ _IN_ORDER: tuple[Rule[Any], ...] = (
     endpoints_unready.RULE,
     router_saturation.RULE,
     router_view_mismatch.RULE,
+    gpu_fault.RULE,
     cards_withheld.RULE,
     pods_pending.RULE,
     traffic_drop.RULE,  # It yields to most of the others.

@@ -169,6 +169,7 @@ RULE = Rule(
     title="Engine stalled",
     noun="stall",
     may_be_its_node=True,
+    may_be_its_gpu=True,
     defaults=Settings(),
     assess=assess,
     is_worth_asking=pods_without_progress,

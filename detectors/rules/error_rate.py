@@ -271,6 +271,7 @@ RULE = Rule(
     title="Requests failing",
     noun="run of errors",
     may_be_its_node=True,
+    may_be_its_gpu=True,
     defaults=Settings(),
     assess=assess,
     keeps_cause=True,

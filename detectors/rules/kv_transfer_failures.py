@@ -80,6 +80,7 @@ RULE = Rule(
     title="KV transfers failing",
     noun="run of KV transfer failures",
     may_be_its_node=True,
+    may_be_its_gpu=True,
     defaults=RuleSettings(),
     assess=assess,
     is_worth_asking=_has_failures,

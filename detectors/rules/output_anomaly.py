@@ -241,6 +241,7 @@ RULE = Rule(
     is_periodic=True,
     baselines=(_LENGTH, _ANSWERS, *(symptom.usual for symptom in _SYMPTOMS)),
     pauses_learning=True,
+    may_be_its_gpu=True,
     shows=(Condition.WRONG_ANSWERS, Condition.SERVES_LESS),
     actions=dict.fromkeys(("runaway_length", "empty_answers", "corrupted"), "restart_pod"),
     never_safe={each.cause: "only the answers' lengths are odd, which a client can cause" for each in _SYMPTOMS},

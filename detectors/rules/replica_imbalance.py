@@ -113,6 +113,7 @@ RULE = Rule(
     resolve_after_ms=25_000,
     shows=(Condition.UNEVEN_LOAD, Condition.LONG_ANSWERS, Condition.SERVES_LESS, Condition.DELAYS),
     shown_only_by={Condition.LONG_ANSWERS: "long_answers"},
+    slow_gpu_causes=("slow_replica",),
     starves_affected=("starved_replica", "uneven_routing", "unknown"),
     yields=(
         Yield((Condition.WRONG_ANSWERS,), "supersede"),

@@ -99,6 +99,7 @@ RULE = Rule(
     title="Restarting repeatedly",
     noun="restart loop",
     may_be_its_node=True,
+    may_be_its_gpu=True,
     defaults=Settings(),
     assess=assess,
     is_worth_asking=_restarted_pods,

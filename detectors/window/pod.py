@@ -20,6 +20,7 @@ from detectors.signals import ENGINE_SIGNALS, Histogram
 from detectors.verdicts import GROUP, Subject
 from detectors.window.backlog import BUSY_QUEUE, Backlog
 from detectors.window.engine import EngineHistory, row_of
+from detectors.window.gpus import Gpus
 from detectors.window.own_traffic import OwnStatuses
 from detectors.window.periods import PERIOD_MS, SHORT_PERIODS, Periods
 from detectors.window.pod_life import MAX_RESTARTS_KEPT, PodLife
@@ -84,6 +85,9 @@ class PodHistory:
     gets_probes: bool = False
     # None unless it has ever been probed.
     own_statuses: OwnStatuses | None = None
+    # None unless an exporter has ever shown its node.
+    gpus: Gpus | None = None
+    has_down_neighbour: bool = False
     # What rules keep of this pod (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
     # Not stored.
@@ -127,7 +131,10 @@ class PodHistory:
         self.seen_at_ms, self.node, self.terminating = now_ms, sample.node, sample.terminating
         self.kind, self.router_waiting, self.origin = sample.kind, sample.router_waiting, sample.origin
         self.accelerator_percent, self.address = sample.accelerator_percent, sample.address
-        self.cache_tokens = sample.cache_tokens
+        self.cache_tokens, self.has_down_neighbour = sample.cache_tokens, sample.has_down_neighbour
+        if sample.gpus:
+            self.gpus = self.gpus or Gpus()
+            self.gpus.observe(now_ms, sample.gpus)
         if sample.state or self.life:
             self._observe_state(now_ms, sample.state)
         if sample.watched:

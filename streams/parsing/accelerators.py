@@ -1,34 +1,116 @@
-"""Card utilization from DCGM's exporter, the Gaudi exporter, or OpenShift's recording rule."""
+"""Reads the GPUs that an exporter shows: NVIDIA's DCGM exporter, AMD's, Gaudi's, or OpenShift's recording rule."""
 
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from streams.parsing.exposition import MAX_SELECTED_SERIES, lines_named, select_series
+from detectors.gpus import MAX_NAME_LENGTH, MAX_XIDS
+from streams.parsing.exposition import SelectiveParser
 
-NAMES = ("DCGM_FI_DEV_GPU_UTIL", "habanalabs_utilization", "accelerator_gpu_utilization")
-_LINES = lines_named(NAMES)
+_DCGM = "DCGM_FI_DEV_"
+# By the figure that they give. DCGM's exporter renamed its series in 4.9, and AMD's has its prefix only by default.
+_DCGM_SERIES = {
+    "percent": ("GPU_UTIL", "GPU_UTIL_RATIO"),
+    "xid": ("XID_ERRORS", "XID_ERROR"),
+    "bad_memory": ("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"),
+    "remapped_rows": ("UNCORRECTABLE_REMAPPED_ROWS", "ROW_REMAP_UNCORRECTABLE_TOTAL"),
+    "double_bit_errors": ("ECC_DBE_VOL_TOTAL",),
+    "link_replays": ("PCIE_REPLAY_COUNTER", "PCIE_REPLAY_TOTAL"),
+    "clock_mhz": ("SM_CLOCK", "SM_CLOCK_HERTZ"),
+    "celsius": ("GPU_TEMP", "GPU_TEMP_CELSIUS"),
+    "throttle_bits": ("CLOCK_THROTTLE_REASONS", "CLOCKS_EVENT_REASONS"),
+}
+_AMD_SERIES = {
+    "percent": ("gpu_gfx_activity",),
+    "health": ("gpu_health",),
+    "double_bit_errors": ("gpu_ecc_uncorrect_total",),
+    "link_replays": ("pcie_replay_count",),
+}
+_GAUDI_SERIES = {
+    "percent": ("utilization",),
+    "bad_memory": ("pending_rows_with_double_bit_ecc_errors",),
+    "link_replays": ("pcie_replay_count",),
+    "celsius": ("temperature_onchip",),
+    "slowdown_celsius": ("temperature_threshold_slowdown",),
+    "clock_mhz": ("clock_soc_mhz",),
+    "peers_clock_mhz": ("clock_soc_max_mhz",),
+}
+_EXPORTERS = {
+    _DCGM: _DCGM_SERIES,
+    "DCGM_EXP_": {"xid_count": ("XID_ERRORS_TOTAL",)},
+    "amd_": _AMD_SERIES,
+    "": _AMD_SERIES,
+    "habanalabs_": _GAUDI_SERIES,
+    "accelerator_": {"percent": ("gpu_utilization",)},
+}
+_SERIES = {pre + name: figure for pre, table in _EXPORTERS.items() for figure, names in table.items() for name in names}
+# Gives percent and MHz.
+_FACTORS = {_DCGM + "GPU_UTIL_RATIO": 100.0, _DCGM + "SM_CLOCK_HERTZ": 1e-6}
+NAMES = tuple(_SERIES)
+# DCGM's exporter leaves these off by default. Each is listed with the figure that it gives, and with what that adds.
+FURTHER_SERIES = {
+    "DCGM_EXP_XID_ERRORS_TOTAL": ("xid_count", "every XID, and not only the last"),
+    "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": ("double_bit_errors", "uncorrectable memory errors"),
+    "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": ("throttle_bits", "why a GPU has slowed down"),
+}
+_BLANK = 0x7FFFFFF0  # From here on, DCGM's values stand for "not available".
 
 
-@dataclass(frozen=True, slots=True)
-class CardUse:
-    percent: float
-    # The pod that holds the card, where the exporter knows it.
-    pod: str | None
+class Holder(NamedTuple):
+    pod: str
     namespace: str | None
+
+
+@dataclass(slots=True)
+class Card:
+    """One GPU as its exporter shows it."""
+
+    id: str
+    index: str
     node: str | None
+    model: str | None
+    # Several pods can share one. Empty if none holds it, or if the exporter does not know.
+    holders: set[Holder] = field(default_factory=set)
+    figures: dict[str, float] = field(default_factory=dict)
+    xids: dict[str, float] = field(default_factory=dict)
 
 
-def read_cards(body: str) -> list[CardUse]:
-    found = [series for series in islice(select_series(body, _LINES), MAX_SELECTED_SERIES) if 0 <= series.value <= 100]
-    name = min((series.name for series in found), key=NAMES.index, default=None)
+class _Meaning(NamedTuple):
+    # The first four fields of a card.
+    card: tuple[str, str, str | None, str | None]
+    holder: Holder | None
+    figure: str
+    factor: float
+    xid: str | None
+
+
+def _classify(name: str, labels: dict[str, str]) -> _Meaning:
+    def first(*names: str) -> str | None:
+        return next((labels[each][:MAX_NAME_LENGTH] for each in names if labels.get(each)), None)
+
     # Gaudi's own names come first: beside them, `pod` and `namespace` are the exporter's.
-    return [
-        CardUse(
-            value,
-            labels.get("pod_name") or labels.get("exported_pod") or labels.get("pod"),
-            labels.get("pod_namespace") or labels.get("exported_namespace") or labels.get("namespace"),
-            labels.get("node") or labels.get("Hostname") or labels.get("hostname"),
-        )
-        for series_name, labels, value in found
-        if series_name == name
-    ]
+    pod, namespace = first("pod_name", "exported_pod", "pod"), first("pod_namespace", "exported_namespace", "namespace")
+    node, uuid = first("node", "Hostname", "hostname"), first("UUID", "gpu_uuid", "serial_number")
+    index = first("gpu", "gpu_id", "device") or uuid or "0"
+    card = uuid or f"{node}/{index}"[-MAX_NAME_LENGTH:], index, node, first("modelName", "card_model")
+    return _Meaning(card, Holder(pod, namespace) if pod else None, _SERIES[name], _FACTORS.get(name, 1.0), first("xid"))
+
+
+_PARSER = SelectiveParser(frozenset(NAMES), _classify)
+
+
+def read_cards(body: str) -> list[Card]:
+    cards: dict[str, Card] = {}
+    for _, (identity, holder, figure, factor, code), raw in _PARSER.select(body.split("\n")):
+        if (card := cards.get(identity[0])) is None:
+            card = cards[identity[0]] = Card(*identity)
+        if holder:
+            card.holders.add(holder)
+        if not 0 <= (value := raw * factor) < _BLANK or (figure == "percent" and value > 100):
+            continue
+        # A partitioned GPU repeats its figures for each partition.
+        card.figures[figure] = max(value, card.figures.get(figure, 0))
+        if value and figure in ("xid", "xid_count") and len(card.xids) < MAX_XIDS:
+            code, count = (f"{value:.0f}", 1.0) if figure == "xid" else (code, value)
+            if code:
+                card.xids[code] = max(count, card.xids.get(code, 0))
+    return list(cards.values()) if any(card.figures for card in cards.values()) else []

@@ -9,7 +9,7 @@ from detectors.samples import (
     TargetKind,
 )
 from detectors.signals import Histogram
-from streams.parsing.accelerators import CardUse
+from streams.parsing.accelerators import Card
 from streams.parsing.exposition import ExpositionError, SelectiveParser, looks_like_exposition
 from streams.parsing.layouts import LayoutCache
 from streams.parsing.plans import Plan
@@ -30,7 +30,7 @@ class Reading:
     # What a target of another kind has instead.
     router: RouterReading | None = None
     cluster: ClusterSample | None = None
-    cards: list[CardUse] = field(default_factory=list)
+    cards: list[Card] = field(default_factory=list)
     watched: dict[str, float] | None = None
     watched_counts: dict[str, Histogram] | None = None
     # Where a model server says that it only prefills or only decodes.

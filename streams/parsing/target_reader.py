@@ -17,7 +17,7 @@ _SEARCHED_ALLOWANCE = 10
 _MISSING: dict[TargetKind, Problem] = {
     "router": Problem("no_expected_series", "it has none of the series of an endpoint picker or of vllm-router"),
     "cluster": Problem("no_expected_series", "it has no node or pod series of kube-state-metrics"),
-    "accelerator": Problem("no_card_series", "it has no series of card utilization"),
+    "accelerator": Problem("no_card_series", "it has none of the series of a GPU exporter"),
     "other": Problem("no_expected_series", "it has none of the series that [thresholds] name"),
 }
 

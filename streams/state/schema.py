@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field, json
 
+from detectors.gpus import Gpu
 from detectors.samples import (
     ClusterSample,
     EngineSample,
@@ -158,6 +159,27 @@ class Processes(Struct):
     several_since_ms: int | None = None
 
 
+class GpuHistory(Struct):
+    latest: Gpu
+    first_seen_ms: int
+    xids_at_ms: dict[str, int | None]
+    memory_error_at_ms: int | None
+    broken_since_ms: int | None
+    slow_since_ms: int | None
+    slow_at_ms: int
+    slow: Gpu | None
+    replays_at: tuple[int, float]
+    replays_per_minute: float
+    replaying_since_ms: int | None
+
+
+class Gpus(Struct):
+    seen_at_ms: int
+    count: int
+    node: str | None
+    notable: dict[str, GpuHistory]
+
+
 class Pod(Struct):
     name: str
     first_seen_ms: int
@@ -197,6 +219,8 @@ class Pod(Struct):
     labels: dict[str, str] | None = None
     gets_probes: bool = False
     own_statuses: OwnStatuses | None = None
+    gpus: Gpus | None = None
+    has_down_neighbour: bool = False
 
 
 class Traffic(Struct):
@@ -438,6 +462,8 @@ class Diagnosis(Struct):
     common_cause: str | None = None
     explained_by: str | None = None
     bottleneck: str | None = None
+    gpu: str | None = None
+    faulty_node: str | None = None
     variant: str = ""
     # A value, and what it was compared with.
     comparison: tuple[float, float] | None = None
@@ -463,6 +489,9 @@ class Signature(Struct):
     culprit: Subject | None
     common_cause: str | None = None
     explained_by: str | None = None
+    bottleneck: str | None = None
+    gpu: str | None = None
+    faulty_node: str | None = None
 
 
 class Track(Struct):

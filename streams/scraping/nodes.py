@@ -1,0 +1,128 @@
+"""Adds to each pod's sample what is known of its node: the state of the GPUs, and whether other pods there are down."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean, median_high
+from typing import NamedTuple
+
+from detectors.gpus import MAX_GPUS, Gpu, NodeGpus
+from detectors.samples import ANSWERED_BUT_UNUSABLE, GroupKey, PodSample, Round
+from streams.parsing.accelerators import Card
+
+_BUSY_PERCENT = 50  # A GPU that does less may have lowered its clock to save power.
+
+
+class Exporter(NamedTuple):
+    sample: PodSample
+    cards: list[Card]
+
+
+class _Placed(NamedTuple):
+    card: Card
+    node: str
+    # None if it has nothing to show.
+    notable: Gpu | None
+
+
+def add_down_neighbours(rounds: Sequence[Round]) -> None:
+    """Marks the pods on whose node a target of another group is down."""
+    down: dict[tuple[str | None, str], set[GroupKey]] = defaultdict(set)
+    for round_ in rounds:
+        for pod in round_.pods:
+            if pod.problem and pod.node and pod.problem.kind not in ANSWERED_BUT_UNUSABLE and not pod.terminating:
+                down[round_.group.cluster, pod.node].add(round_.group)
+    for round_ in rounds if down else ():
+        for pod in round_.pods:
+            pod.has_down_neighbour = bool(down.get((round_.group.cluster, pod.node or ""), set()) - {round_.group})
+
+
+def add_gpus(exporters: Sequence[Exporter], rounds: Sequence[Round]) -> None:
+    """All of these are of one cluster."""
+    usual_clocks = _usual_clocks(card for exporter in exporters for card in exporter.cards)
+    of_exporters = [[_place(card, each.sample, usual_clocks) for card in each.cards] for each in exporters]
+    on_node: dict[str, dict[str, _Placed]] = defaultdict(dict)
+    for placed in (placed for each in of_exporters for placed in each):
+        on_node[placed.node][placed.card.id] = placed
+    pods = [(round_.group.namespace, pod) for round_ in rounds for pod in round_.pods if pod.kind == "model"]
+    held, taken = _held_by(pods, [each for cards in on_node.values() for each in cards.values()]), set[str]()
+    neighbours: dict[str | None, set[str]] = defaultdict(set)
+    for _, pod in pods:
+        neighbours[pod.node].add(pod.pod)
+    for place, (_, pod) in enumerate(pods):
+        own, is_sure = held.get(place), True
+        if not own:
+            # Where the exporter does not say who holds the GPUs, only a pod that is alone on its node is sure to.
+            of_node = on_node.get(pod.node or "", {}).values()
+            own = [each for each in of_node if not each.card.holders]
+            is_sure = len(neighbours[pod.node]) == 1 and len(own) == len(of_node)
+        nodes = sorted({each.node for each in own} | ({pod.node} if pod.node in on_node else set()))
+        if nodes:
+            ids = {each.card.id for each in own}
+            taken |= ids if is_sure else set()
+            _add_figures(pod, [each.card.figures for each in own])
+            pod.gpus = _shown([each for node in nodes for each in on_node[node].values()], ids, is_sure or None)
+    for exporter, cards in zip(exporters, of_exporters, strict=True):
+        exporter.sample.gpus = _shown(cards, {each.card.id for each in cards} - taken, True)
+
+
+def _usual_clocks(cards: Iterable[Card]) -> dict[str | None, float]:
+    clocks = defaultdict(list)
+    for card in cards:
+        if clock := _busy_clock(card):
+            clocks[card.model].append(clock)
+    return {model: median_high(each) for model, each in clocks.items()}
+
+
+def _busy_clock(card: Card) -> float | None:
+    return card.figures.get("clock_mhz") if card.figures.get("percent", 0) >= _BUSY_PERCENT else None
+
+
+def _place(card: Card, exporter: PodSample, usual_clocks: dict[str | None, float]) -> _Placed:
+    figures, node, clock = card.figures, exporter.node or card.node, _busy_clock(card)
+    gpu = Gpu(
+        card.id,
+        card.index,
+        node,
+        xids=card.xids,
+        memory_errors=figures.get("remapped_rows", 0) + figures.get("double_bit_errors", 0),
+        has_bad_memory=bool(figures.get("bad_memory")),
+        is_unhealthy=figures.get("health") == 0,
+        link_replays=figures.get("link_replays", 0),
+        throttle_bits=int(figures.get("throttle_bits", 0)),
+        clock_mhz=clock,
+        peers_clock_mhz=clock and (figures.get("peers_clock_mhz") or usual_clocks[card.model]),
+        celsius=figures.get("celsius"),
+        slowdown_celsius=figures.get("slowdown_celsius"),
+    )
+    return _Placed(card, node or exporter.pod, gpu if gpu.is_notable else None)
+
+
+def _held_by(pods: Sequence[tuple[str | None, PodSample]], cards: Sequence[_Placed]) -> dict[int, list[_Placed]]:
+    """By each pod's place in the list. A LeaderWorkerSet names a worker after its leader, with a number added."""
+    places, held = defaultdict(list), defaultdict(list)
+    for place, (namespace, pod) in enumerate(pods):
+        places[pod.pod].append((place, namespace))
+    for placed in cards:
+        for holder in placed.card.holders:
+            leader, _, number = holder.pod.rpartition("-")
+            found = places.get(holder.pod) or (places.get(leader, []) if number.isdecimal() else [])
+            for place, namespace in found:
+                if not namespace or holder.namespace in (None, namespace):
+                    held[place].append(placed)
+    return held
+
+
+def _add_figures(pod: PodSample, of_cards: Sequence[dict[str, float]]) -> None:
+    percents, clocks, heats = (
+        [each[name] for each in of_cards if name in each] for name in ("percent", "clock_mhz", "celsius")
+    )
+    pod.accelerator_percent = fmean(percents) if percents else None
+    pod.gpu_clock_mhz, pod.gpu_celsius = min(clocks, default=None), max(heats, default=None)
+
+
+def _shown(cards: Sequence[_Placed], own: set[str], is_sure: bool | None) -> NodeGpus:
+    notable = [replace(gpu, is_own=gpu.id in own and is_sure) for each in cards if (gpu := each.notable)]
+    # Another pod's slow GPU is of no concern here, but a broken one is a fault of the node.
+    kept = [gpu for gpu in notable if gpu.is_own is not False or gpu.has_errors]
+    return NodeGpus(len(cards), kept[:MAX_GPUS])
