@@ -128,6 +128,7 @@ class Pod:
     dialect: str = "vllm"
     started_at: object = None
     revision: object = None
+    gpus: object = None
     _totals: Counter = field(default_factory=Counter, init=False)
 
     def sample(self, name, second, interval):
@@ -135,9 +136,11 @@ class Pod:
         engines = [engine.sample(str(n), second, interval, restarted) for n, engine in enumerate(self.engines)]
         for key in ("gave_up_per_second", "client_errors_per_second", "server_errors_per_second", "cpu_share"):
             self._totals[key] = interval * at(getattr(self, key), second) + (0 if restarted else self._totals[key])
-        terminating = at(self.terminating, second)
+        terminating, gpus = at(self.terminating, second), at(self.gpus, second)
         if problem := at(self.problem, second):
-            return PodSample(name, problem=problem, terminating=terminating, revision=at(self.revision, second))
+            return PodSample(
+                name, problem=problem, terminating=terminating, revision=at(self.revision, second), gpus=gpus
+            )
         files = 32 + sum(engine.running + engine.waiting for engine in engines) + at(self.extra_clients, second)
         closed = at(self.http_requests, second)
         if closed is None:
@@ -146,6 +149,7 @@ class Pod:
             name,
             engines,
             dialect=self.dialect,
+            gpus=gpus,
             terminating=terminating,
             revision=at(self.revision, second),
             open_files=files,

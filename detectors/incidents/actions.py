@@ -11,7 +11,7 @@ from detectors.diagnosis.gpu_health import gpu_faults
 from detectors.diagnosis.idle_clients import find_pile_up
 from detectors.incidents.lifecycle import Track
 from detectors.rule import ActionKind, Condition, Rule
-from detectors.scales import HARMLESS_LOST_SCRAPES, SETTLE_MS, WOBBLE_MS
+from detectors.scales import HARMLESS_LOST_SCRAPES, SETTLE_MS
 from detectors.verdicts import Bad
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
@@ -132,9 +132,7 @@ def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory,
             "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, _of_restarts(group)),
             "a pod of another group is down on its node": pod.has_down_neighbour,
             "a GPU on its node shows a fault": any(fault.bars_restart for fault in gpu_faults(pod)),
-            "the GPUs on its node can no longer be seen": bool(
-                pod.gpus and window.now_ms - pod.gpus.seen_at_ms > WOBBLE_MS
-            ),
+            "the GPUs on its node can no longer be seen": bool(pod.gpus and not pod.gpus.are_seen(window.now_ms)),
         }
     )
 

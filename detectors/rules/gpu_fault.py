@@ -30,7 +30,7 @@ def _suspects(facts: Facts) -> list[PodHistory]:
 def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     window, verdicts = facts.window, Verdicts()
     for pod in window.expected if context.tracked else _suspects(facts):
-        if not (pod.gpus and pod.gpus.seen_at_ms == window.now_ms):
+        if not (pod.gpus and pod.gpus.are_seen(window.now_ms)):
             continue
         if pod.kind == "model":
             verdicts[pod.subject] = FINE
@@ -68,7 +68,7 @@ def _describe(facts: Facts, pod: PodHistory, fault: GpuFault, settings: Settings
 
 def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     window = facts.window
-    if not (seen := [pod for pod in window.expected if pod.gpus and pod.gpus.seen_at_ms == window.now_ms]):
+    if not (seen := [pod for pod in window.expected if pod.gpus and pod.gpus.are_seen(window.now_ms)]):
         return RuleState("no_data", "no accelerator exporter shows the GPUs of this group's pods")
     faults = [fault for pod in _suspects(facts) for fault in gpu_faults(pod) if fault.gpu.is_own is not False]
     if faults:

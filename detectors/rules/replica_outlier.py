@@ -268,7 +268,7 @@ RULE = Rule(
     about_queues=("queue_time",),
     readout=Readout(_figures, (readouts.peers, readouts.series("token_gap_seconds"), readouts.periods(JUDGED_PERIODS))),
     charts=Charts(
-        (panels.GAP, panels.RUNNING),
+        (panels.GAP, panels.RUNNING, *panels.GPU),
         {
             "first_token": (panels.FIRST_TOKEN, panels.RUNNING),
             "queue_time": (panels.QUEUE_TIME, panels.FINISHED),

@@ -196,7 +196,7 @@ RULE = Rule(
         ),
     ),
     charts=Charts(
-        (panels.TOKENS, panels.RUNNING, panels.GAP, panels.WAITING),
+        (panels.TOKENS, panels.RUNNING, panels.GAP, panels.WAITING, *panels.GPU),
         {
             "deferred": (panels.TOKENS, panels.DEFERRED, panels.RUNNING, panels.WAITING),
             "preemptions": (panels.TOKENS, panels.PREEMPTIONS, panels.CACHE, panels.RUNNING),

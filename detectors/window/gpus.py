@@ -64,6 +64,10 @@ class Gpus:
     node: str | None = None
     notable: dict[str, GpuHistory] = field(default_factory=dict)
 
+    def are_seen(self, now_ms: int) -> bool:
+        """Prometheus may scrape an exporter less often than the pods."""
+        return now_ms - self.seen_at_ms <= MINUTE_MS
+
     def observe(self, now_ms: int, shown: NodeGpus) -> None:
         is_first_sight, is_whole = shown.count > self.count, shown.count >= self.count
         self.seen_at_ms, self.count = now_ms, max(self.count, shown.count)

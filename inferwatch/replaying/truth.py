@@ -68,6 +68,7 @@ class Expected(Entry):
     resolved_by_s: float | None = None
     stays_open: bool = False
     says: Pattern | None = None
+    action: str | None = None
 
 
 class Truth(_Table):
@@ -81,6 +82,7 @@ class Truth(_Table):
     never_ends_as: Resolution | None = None
     never_safe: bool = False
     most_incidents: NonNegativeInt | None = None
+    most_pages: NonNegativeInt | None = None
 
 
 class _Versioned(BaseModel):

@@ -54,6 +54,9 @@ def _defects_of_all(incidents: list[Incident], truth: Truth) -> Iterator[str]:
     for incident in incidents if truth.never_safe else ():
         if any((event["data"].get("action") or {}).get("safe") for event in incident.events):
             yield f"{incident.rule} calls its action safe"
+    pages = [each.rule for each in incidents if each.severity == "critical"]
+    if truth.most_pages is not None and len(pages) > truth.most_pages:
+        yield f"there are more critical incidents than {truth.most_pages}: {', '.join(pages)}"
     if truth.most_incidents is not None and len(incidents) > truth.most_incidents:
         yield f"there are more incidents than {truth.most_incidents}: {', '.join(each.rule for each in incidents)}"
 
@@ -96,6 +99,9 @@ def _defects(incident: Incident, expected: Expected, start: float) -> Iterator[s
         yield f"is {incident.severity}, not at most {expected.max_severity}"
     if expected.says is not None and not _search(expected.says, [incident]):
         yield f"says nothing that matches {expected.says!r}"
+    kinds = [data["action"]["kind"] for _, data in timed if data.get("action")]
+    if expected.action is not None and kinds[-1:] != [expected.action]:
+        yield f"has the action {kinds[-1] if kinds else 'none'}, not {expected.action}"
     critical_after = min((age for age, data in timed if data["severity"] == "critical"), default=math.inf)
     if expected.critical_within_s is not None and critical_after > expected.critical_within_s:
         yield f"is not critical within {expected.critical_within_s:g} s"

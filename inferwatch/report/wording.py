@@ -68,6 +68,11 @@ _EVIDENCE = {
     "cards": "Cards asked for",
     "most_free_on_a_node": "Most free cards on one node",
     "accelerator_percent": "Accelerator utilization",
+    "xid": "XID code",
+    "gpu_clock_mhz": "GPU clock, in MHz",
+    "gpu_celsius": "GPU temperature, in °C",
+    "gpu_memory_errors": "Uncorrectable memory errors",
+    "replays_per_minute": "PCIe replays in a minute",
 }
 _PREFIXES = {"usual_": "usually", "peers_": "peers"}
 _SUFFIXES = {"_high": "busiest", "_low": "least busy"}

@@ -1,5 +1,6 @@
 """Reads the GPUs that an exporter shows: NVIDIA's DCGM exporter, AMD's, Gaudi's, or OpenShift's recording rule."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ _GAUDI_SERIES = {
     "clock_mhz": ("clock_soc_mhz",),
     "peers_clock_mhz": ("clock_soc_max_mhz",),
 }
-_EXPORTERS = {
+_EXPORTERS: dict[str, Mapping[str, Sequence[str]]] = {
     _DCGM: _DCGM_SERIES,
     "DCGM_EXP_": {"xid_count": ("XID_ERRORS_TOTAL",)},
     "amd_": _AMD_SERIES,
@@ -47,7 +48,7 @@ _SERIES = {pre + name: figure for pre, table in _EXPORTERS.items() for figure, n
 _FACTORS = {_DCGM + "GPU_UTIL_RATIO": 100.0, _DCGM + "SM_CLOCK_HERTZ": 1e-6}
 NAMES = tuple(_SERIES)
 # DCGM's exporter leaves these off by default. Each is listed with the figure that it gives, and with what that adds.
-FURTHER_SERIES = {
+_FURTHER_SERIES = {
     "DCGM_EXP_XID_ERRORS_TOTAL": ("xid_count", "every XID, and not only the last"),
     "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": ("double_bit_errors", "uncorrectable memory errors"),
     "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": ("throttle_bits", "why a GPU has slowed down"),
@@ -68,6 +69,7 @@ class Card:
     index: str
     node: str | None
     model: str | None
+    is_nvidia: bool
     # Several pods can share one. Empty if none holds it, or if the exporter does not know.
     holders: set[Holder] = field(default_factory=set)
     figures: dict[str, float] = field(default_factory=dict)
@@ -75,8 +77,8 @@ class Card:
 
 
 class _Meaning(NamedTuple):
-    # The first four fields of a card.
-    card: tuple[str, str, str | None, str | None]
+    # The first fields of a card.
+    card: tuple[str, str, str | None, str | None, bool]
     holder: Holder | None
     figure: str
     factor: float
@@ -90,8 +92,8 @@ def _classify(name: str, labels: dict[str, str]) -> _Meaning:
     # Gaudi's own names come first: beside them, `pod` and `namespace` are the exporter's.
     pod, namespace = first("pod_name", "exported_pod", "pod"), first("pod_namespace", "exported_namespace", "namespace")
     node, uuid = first("node", "Hostname", "hostname"), first("UUID", "gpu_uuid", "serial_number")
-    index = first("gpu", "gpu_id", "device") or uuid or "0"
-    card = uuid or f"{node}/{index}"[-MAX_NAME_LENGTH:], index, node, first("modelName", "card_model")
+    index, model = first("gpu", "gpu_id", "device") or uuid or "0", first("modelName", "card_model")
+    card = uuid or f"{node}/{index}"[-MAX_NAME_LENGTH:], index, node, model, name.startswith("DCGM_")
     return _Meaning(card, Holder(pod, namespace) if pod else None, _SERIES[name], _FACTORS.get(name, 1.0), first("xid"))
 
 
@@ -114,3 +116,10 @@ def read_cards(body: str) -> list[Card]:
             if code:
                 card.xids[code] = max(count, card.xids.get(code, 0))
     return list(cards.values()) if any(card.figures for card in cards.values()) else []
+
+
+def further_series(cards: Sequence[Card]) -> list[tuple[str, str]]:
+    """Returns the series that DCGM's exporter could give too, each with what it would add."""
+    given = {figure for card in cards for figure in card.figures}
+    missing = [(name, gain) for name, (figure, gain) in _FURTHER_SERIES.items() if figure not in given]
+    return missing if any(card.is_nvidia for card in cards) else []

@@ -7,11 +7,12 @@ import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 from detectors.rules.threshold import Threshold
 from detectors.samples import Probe, Problem, Round, Scraper
 from streams.errors import InputError
+from streams.parsing.reading import Reading
 from streams.parsing.target_reader import TargetReader
 from streams.scraping.earlier_run import KnownPod
 from streams.scraping.fetch import Fetcher
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 # A burst costs a third of the CPU of scrapes spread out. Its size bounds the bodies held at once,
 # and the wait for it is short, so that hung pods hold up no other.
 _BURST_TARGETS = 25
+# A GPU exporter collects its values only every 30 s, so its answer stands for this long, and for this many rounds.
+_EXPORTER_MS, _EXPORTER_ROUNDS = 15_000, 3
 _BURST_WAIT_SECONDS = 0.005
 _TIMEOUT_SHARE_OF_INTERVAL = 0.8
 _DISCOVERY_SETTLES_MS = 30_000  # Some DNS servers give a few of the addresses at a time.
@@ -44,6 +47,12 @@ class RoundSource(Protocol):
         """Before it is entered. These keep their groups while they are down, and depart if they are gone."""
 
     def rounds(self) -> AsyncIterator[list[Round]]: ...
+
+
+class _Answer(NamedTuple):
+    time_ms: int
+    body: str
+    reading: Reading
 
 
 class TargetFinder(Protocol):
@@ -88,6 +97,7 @@ class FleetScraper:
         self.on_body: Callable[[Target, str], None] | None = None
         self._scraped: dict[PodId, Target] = {}
         self._earlier: list[KnownPod] = []
+        self._exporters: dict[PodId, _Answer] = {}
         self.set_targets(targets)
 
     async def __aenter__(self) -> Self:
@@ -133,7 +143,7 @@ class FleetScraper:
     async def scrape_round(self, time_ms: int, sequence: int) -> list[Round]:
         if self.thresholds != self._next_thresholds:
             self.thresholds = self._next_thresholds
-            self._reader = TargetReader(self.thresholds, self._card_resources)
+            self._reader, self._exporters = TargetReader(self.thresholds, self._card_resources), {}
         started = time.monotonic()
         targets = self.targets
         tasks: list[asyncio.Task[Scrape]] = []
@@ -150,6 +160,7 @@ class FleetScraper:
         for pod in self._scraped.keys() - targets.keys():
             self.builder.remove(pod, self._scraped[pod].is_listed_by_hand)
             self.on_outcome(time_ms, self._scraped[pod], None, None)
+            self._exporters.pop(pod, None)
         self.builder.remove_all_but(targets)
         self._scraped = targets
         rounds = self.builder.build(time_ms, sequence, scrapes)
@@ -192,9 +203,20 @@ class FleetScraper:
     async def _scrape(self, time_ms: int, pod: PodId, target: Target) -> Scrape:
         # Before the fetch, so that the body is no older than any result.
         probes = self.prober.probes_of(pod) if self.prober else None
-        body = await self._fetcher.fetch(target)
+        kept = self._exporters.pop(pod, None)
+        if kept and not 0 < time_ms - kept.time_ms < min(_EXPORTER_MS, _EXPORTER_ROUNDS * self.interval_ms):
+            kept = None
+        body = kept.body if kept else await self._fetcher.fetch(target)
         self.on_outcome(time_ms, target, body, probes)
         if self.on_body and isinstance(body, str):
             self.on_body(target, body)
-        result = body if isinstance(body, Problem) else self._reader.read(body, target.kind)
+        result = body if isinstance(body, Problem) else kept.reading if kept else self._reader.read(body, target.kind)
+        # The user's own rules on an exporter's series need every reading.
+        if (
+            isinstance(result, Reading)
+            and isinstance(body, str)
+            and result.cards
+            and not (result.watched or result.watched_counts)
+        ):
+            self._exporters[pod] = kept or _Answer(time_ms, body, result)
         return Scrape(target.name, target.labels, result, target.kind, target.listing_with_address, probes)

@@ -17,6 +17,7 @@ from detectors.samples import EngineSample, PodSample, Problem, pod_values
 from inferwatch.config import Config, load_config
 from inferwatch.terminal.text import printable
 from streams.errors import InputError
+from streams.parsing.accelerators import Card, further_series
 from streams.parsing.reading import MAX_BODY_BYTES, Reading
 from streams.recordings.files import name_of, open_text
 from streams.scraping.fetch import Fetcher
@@ -24,6 +25,7 @@ from streams.scraping.targets import shown_url
 
 _ADDRESS = re.compile(r"\w+://.*|(.*@)?[\w.\-\[\]:]+:\d+(/.*)?")
 _COLUMNS = ("running", "waiting", "kv_usage", "steps", "generation_tokens", "preemptions")
+_GPU_COLUMNS = ("percent", "clock_mhz", "celsius")
 
 
 def run(source: str, as_json: bool, config_path: Path | None) -> None:
@@ -36,7 +38,9 @@ def run(source: str, as_json: bool, config_path: Path | None) -> None:
         sys.stdout.buffer.write(orjson.dumps(_to_json(reading)) + b"\n")
         return
     console = Console(highlight=False, markup=False, emoji=False)
-    if not reading.models:
+    if reading.cards:
+        console.print(*_gpus(reading.cards), sep="\n")
+    elif not reading.models:
         console.print(Text(f"no model server, but a target of kind {reading.kind}:", "bold"))
         console.print_json(data=_to_json(reading), ensure_ascii=True)
     for model, sample in reading.models.items():
@@ -76,11 +80,29 @@ def _to_json(reading: Reading) -> dict[str, Any]:
         for model, sample in reading.models.items()
     ]
     dialect = next((sample.dialect for sample in reading.models.values()), None)
-    others = {name: value for name, value in asdict(replace(reading, models={})).items() if value}
+    others = {name: value for name, value in asdict(replace(reading, models={}, cards=[])).items() if value}
+    if reading.cards:
+        others["cards"] = [asdict(replace(each, holders=set())) | {"holders": _holders(each)} for each in reading.cards]
     if reading.router:
         queues = {pod: max(ranks.values()) for pod, ranks in reading.router.endpoints.items() if ranks}
         others["router"]["pod_queues"] = queues
     return {"dialect": dialect, "models": models, **others}
+
+
+def _holders(card: Card) -> list[str]:
+    return sorted(holder.pod for holder in card.holders)
+
+
+def _gpus(cards: list[Card]) -> list[Text | Table]:
+    table = Table("GPU", "Node", "Held by", "Busy %", "MHz", "°C", "XID", box=None)
+    for card in cards:
+        figures = (f"{card.figures[name]:.0f}" if name in card.figures else "-" for name in _GPU_COLUMNS)
+        cells = (card.index, card.node or "-", ", ".join(_holders(card)) or "-", *figures, ", ".join(card.xids) or "-")
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    notes = [f"Turn on {name} in the exporter's list of fields, to see {gain}." for name, gain in further_series(cards)]
+    if not any(card.holders for card in cards):
+        notes.append("It names no pod that holds a GPU, so its GPUs are matched to pods by their label `node`.")
+    return [Text(f"a GPU exporter with {phrases.counted(len(cards), 'GPU')}", "bold"), table, *map(Text, notes)]
 
 
 def _plain(value: Any) -> Any:

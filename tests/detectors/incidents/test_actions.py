@@ -44,6 +44,7 @@ def test_one_hung_pod_of_three_is_safe_to_restart_once_it_has_lasted():
             "pod": "chat-0",
             "safe": True,
             "reason": "the fault lasts and is this pod's own, and 2 of 3 pods serve",
+            "node": None,
         },
         {"serving": 2, "total": 3},
         {"uid": "uid-1", "owner": "ReplicaSet/chat-v1", "revision": "v1", "address": "http://10.0.0.1:8000"},

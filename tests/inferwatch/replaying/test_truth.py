@@ -40,6 +40,9 @@ def truth_with(tmp_path):
         ({}, {"never_says": "no prog.ess"}, "says 'no progress'"),
         ({}, {"never_ends_as": "recovered"}, "engine_stall ends as recovered"),
         ({}, {"never_safe": True}, "engine_stall calls its action safe"),
+        ({"action": "restart_pod"}, {"most_pages": 1}, None),
+        ({"action": "drain_node"}, {}, "has the action restart_pod, not drain_node"),
+        ({}, {"most_pages": 0}, "more critical incidents than 0"),
         ({}, {"most_incidents": 0}, "more incidents than 0"),
     ],
 )
