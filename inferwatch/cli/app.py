@@ -246,8 +246,8 @@ def record(**given: Any) -> None:
 def replay(**given: Any) -> int:
     """Print the findings in files, or in Prometheus's history.
 
-    A FILE is a recording, a model server's log, a /metrics body, saved series or Grafana's CSV; a folder or an archive
-    of these; or - for standard input.
+    A FILE is a recording, a model server's log, a /metrics body, saved series, Grafana's or a poller's CSV, or
+    AIPerf's server metrics; a folder or an archive of these; or - for standard input.
     """
     from inferwatch.cli.commands.replay import run
 

@@ -80,7 +80,10 @@ files = _all_of(
     click.option("--year", type=int, metavar="YEAR", help="Of times that have none, as in a log."),
     click.option("--zone", metavar="ZONE", help="Of times that have none, such as Europe/Berlin.  [default: UTC]"),
     click.option(
-        "--metric", multiple=True, metavar="[FILE=]NAME", help="Of series that do not name theirs. May be repeated."
+        "--metric",
+        multiple=True,
+        metavar="[FILE=]NAME",
+        help="Of series that do not name theirs, or COLUMN=NAME, COLUMN=time or COLUMN=pod. May be repeated.",
     ),
 )
 time_range = _all_of(

@@ -1,10 +1,10 @@
 """Saved /metrics bodies, one in each file. Their pods and times are in the files' names, or else their times."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import PurePath
 from statistics import median
 from typing import NamedTuple
@@ -12,8 +12,9 @@ from typing import NamedTuple
 from detectors import phrases
 from detectors.samples import MAX_TEXT_LENGTH, Problem, Round
 from streams.errors import InputError
-from streams.importing.document import Document, Importing
+from streams.importing.document import Document, Importing, without_endings
 from streams.importing.series.selection import RUNNING
+from streams.importing.series.store import grouped
 from streams.parsing.reading import MAX_BODY_BYTES, Reading
 from streams.recordings.raw import TimedScrape, parse_time_ms
 from streams.recordings.rounds import form_rounds
@@ -29,7 +30,6 @@ _DATE = re.compile(
     re.I,
 )
 _DAY = re.compile(r"20\d\d([-_.]?)[01]\d\1[0-3]\d")
-_ENDINGS = re.compile(r"(\.(log|txt|prom|out|metrics|om|gz|xz|zst|bz2))+$", re.I)
 _FILLER = re.compile(r"(?<![^\W_])(metrics?|scrapes?|snapshots?)(?![^\W_])", re.I)
 # What can change from one scrape of a pod to the next, and in which part of the path: a time of day, alone or as `date`
 # prints it, or a counter.
@@ -71,21 +71,20 @@ def shape_of(path: PurePath | None) -> str:
 def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
     _text(documents[0])  # A file of many bodies is to be refused as that, and not for its name.
     placed = _told_apart(_by_names(documents, importing) or _by_times(documents, importing))
-    counts = Counter(each.pod for each in placed)
-    if max(counts.values()) < 2:
+    pods = _timelines(placed, "pod")
+    if not (gaps_ms := [b.time_ms - a.time_ms for of_pod in pods for a, b in pairwise(of_pod)]):
         fix = "give a folder of them" if len(documents) < 2 else "give several of each pod, named like POD_EPOCH.prom"
         raise InputError(
             f"{documents[0].name}: one /metrics body of a pod shows no change, so {fix}; "
             "for what a single one holds, use `inferwatch inspect`"
         )
-    if (gap_seconds := min(_gaps_ms(placed)) / 1000) > MAX_INTERVAL_SECONDS:
+    if (gap_seconds := min(gaps_ms) / 1000) > MAX_INTERVAL_SECONDS:
         raise InputError(
             f"{documents[0].name}: a pod's /metrics bodies are {phrases.duration(gap_seconds)} apart or more, "
             f"and {phrases.duration(MAX_INTERVAL_SECONDS)} is the most that can be judged"
         )
-    importing.assume(
-        f"The files' names give {phrases.counted(len(counts), 'pod')}: {phrases.listed(sorted(counts), 6)}."
-    )
+    names = sorted(of_pod[0].pod for of_pod in pods)
+    importing.assume(f"The files' names give {phrases.counted(len(names), 'pod')}: {phrases.listed(names, 6)}.")
     scrapes = (
         TimedScrape(
             each.time_ms, each.pod[-MAX_TEXT_LENGTH:], {}, _result(each.document, importing), None, each.document.name
@@ -95,9 +94,9 @@ def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator
     return form_rounds(scrapes, importing.groups)
 
 
-def _gaps_ms(placed: list[_Placed]) -> Iterator[float]:
-    in_order = sorted((each.pod, each.time_ms) for each in placed)
-    return (after[1] - before[1] for before, after in pairwise(in_order) if before[0] == after[0])
+def _timelines(placed: list[_Placed], *fields: str) -> list[list[_Placed]]:
+    """The files that are alike in these fields, in the order of time."""
+    return grouped(sorted(placed, key=attrgetter("time_ms")), attrgetter(*fields))
 
 
 def _result(document: Document, importing: Importing) -> Reading | Problem:
@@ -143,14 +142,10 @@ def _split_time(document: Document, importing: Importing) -> tuple[float, list[s
     within = [match for part in re.finditer("[^/]+", text) for match in _DATE.finditer(text, *part.span())]
     # As in 2026-09-21/14-00-05.txt. A day's folder can also hold a counter or an address, which are no time.
     across = [each for each in _DATE.finditer(text) if each[6] and text[each.end(4)] in "-_:h/"]
-    for match in sorted([*_EPOCH.finditer(text), *within, *across], key=_lateness):
+    for match in sorted([*_EPOCH.finditer(text), *within, *across], key=lambda each: (-each.end(), each.re is _EPOCH)):
         if (time_ms := _time_ms(match, importing)) is not None:
             return time_ms, f"{text[: match.start()]}\0{text[match.end() :]}".split("/")
     return None
-
-
-def _lateness(match: re.Match[str]) -> tuple[int, bool]:
-    return -match.end(), match.re is _EPOCH
 
 
 def _time_ms(match: re.Match[str], importing: Importing) -> float | None:
@@ -169,11 +164,8 @@ def _time_ms(match: re.Match[str], importing: Importing) -> float | None:
 
 def _by_times(documents: Sequence[Document], importing: Importing) -> list[_Placed]:
     placed = _without_changing([(each.modified_ms or 0, _parts(each), each) for each in documents])
-    by_pod = defaultdict(list)
-    for each in placed:
-        by_pod[each.folder, each.pod].append(each)
-    for of_pod in by_pod.values():
-        for before, after in pairwise(sorted(of_pod, key=lambda each: each.time_ms)):
+    for of_pod in _timelines(placed, "folder", "pod"):
+        for before, after in pairwise(of_pod):
             if after.time_ms - before.time_ms < _LEAST_GAP_MS:
                 raise InputError(
                     f"{before.document.name} and {after.document.name} have no time in their names, and the same time "
@@ -198,15 +190,12 @@ def _without_changing(paths: list[tuple[float, list[str], Document]]) -> list[_P
 
 def _spans_ms(placed: list[_Placed]) -> list[float]:
     """Of the files with one name in one folder."""
-    times_ms = defaultdict(list)
-    for each in placed:
-        times_ms[each.folder, each.pod].append(each.time_ms)
-    return [max(of_pod) - min(of_pod) for of_pod in times_ms.values()]
+    return [alike[-1].time_ms - alike[0].time_ms for alike in _timelines(placed, "folder", "pod")]
 
 
 def _parts(document: Document) -> list[str]:
     *folders, name = document.path.parts if document.path else ("",)
-    return [*folders, _ENDINGS.sub("", name)]
+    return [*folders, without_endings(name)]
 
 
 def _pod_and_folder(parts: list[str]) -> tuple[str, str]:
@@ -221,9 +210,6 @@ def _tidied(part: str) -> str:
 
 def _told_apart(placed: list[_Placed]) -> list[_Placed]:
     """Files of one name in two folders are of one pod if one's times follow the other's, and otherwise of two."""
-    times_ms: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for each in placed:
-        times_ms[each.pod][each.folder].append(each.time_ms)
-    spans = {pod: sorted((min(each), max(each)) for each in by_folder.values()) for pod, by_folder in times_ms.items()}
-    shared = {pod for pod, of_pod in spans.items() if any(b[0] < a[1] for a, b in pairwise(of_pod))}
+    pods = grouped(_timelines(placed, "folder", "pod"), lambda of_folder: of_folder[0].pod)
+    shared = {a[0].pod for folders in pods for a, b in pairwise(folders) if b[0].time_ms < a[-1].time_ms}
     return [each._replace(pod=f"{each.folder}/{each.pod}") if each.pod in shared else each for each in placed]

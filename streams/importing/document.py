@@ -1,5 +1,6 @@
 """One file that was given, whether by itself, in a folder, in an archive or on standard input."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -39,3 +40,12 @@ class Importing:
     assume: Callable[[str], None] = field(default=lambda _: None)
     # By rule, why this data cannot show its faults, where the rule itself cannot know that.
     blind_rules: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def pod_label(self) -> str:
+        """For a pod that a file names in some other way than by a label."""
+        return "pod" if "pod" in self.prometheus.pod_labels else self.prometheus.pod_labels[0]
+
+
+def without_endings(name: str) -> str:
+    return re.sub(r"(?i)(\.(log|txt|out|prom|om|(open)?metrics|dump|[ct]sv|gz|xz|zst|bz2))+$", "", name)

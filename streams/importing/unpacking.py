@@ -62,11 +62,9 @@ class Unpacker:
     def _piped(self, path: Path) -> Found:
         name = name_of(path)
         content, _ = self._stack.enter_context(open_content(name, partial(open_file, path)))
-        first = content.readline(_STEP_BYTES)
-        whole: io.BufferedReader = io.BufferedReader(_Rejoined(first, content))
-        if self._streams_on(first):
-            return Found(name, None, None, 0, lambda: whole, is_named=True, is_pipe=True)
-        return Found(name, place_of_pipe(path), None, *self._held(name, whole), is_named=True)
+        if self._streams_on(content.peek().partition(b"\n")[0]):
+            return Found(name, None, None, 0, lambda: content, is_named=True, is_pipe=True)
+        return Found(name, place_of_pipe(path), None, *self._held(name, content), is_named=True)
 
     def _opened_up(self, found: Found) -> Iterator[Found]:
         try:
@@ -150,19 +148,6 @@ class Unpacker:
             raise InputError(
                 f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, which is the limit; give its files"
             )
-
-
-class _Rejoined(io.RawIOBase):
-    """A pipe, with what has been taken from it put back."""
-
-    def __init__(self, taken: bytes, rest: io.BufferedReader) -> None:
-        self._taken, self._rest = io.BytesIO(taken), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        return self._taken.readinto(buffer) or self._rest.readinto1(buffer)
 
 
 def place_of_pipe(path: Path) -> PurePath | None:

@@ -9,8 +9,8 @@ from streams.scraping.targets import Name, TargetAuth
 from streams.validation import Section
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
-_MATCHER = rf"(?:[a-zA-Z_]\w*+|{_STRING})\s*+(?:=~|!~|!=|=)\s*+{_STRING}"
-_MATCHERS = re.compile(rf"{_MATCHER}(?:\s*+,\s*+{_MATCHER})*+", re.A)
+MATCHER = re.compile(rf"([a-zA-Z_]\w*+|{_STRING})\s*+(=~|!~|!=|=)\s*+({_STRING})", re.A)
+_MATCHERS = re.compile(rf"{MATCHER.pattern}(?:\s*+,\s*+{MATCHER.pattern})*+", re.A)
 _NAMESPACE = re.compile(r"""namespace\s*=\s*["'`]([a-z0-9-]+)["'`]""")
 # What is pasted from a browser or another tool's config.
 _PAGE = re.compile(r"(?:/api/v1(?:/query(?:_range)?)?|/graph|/query|/vmui)?/*$")
@@ -64,7 +64,7 @@ class PrometheusSettings(Section):
 
 def sole_namespace(match: str) -> str | None:
     """The one that the matchers ask for by name."""
-    found = (_NAMESPACE.fullmatch(matcher) for matcher in re.findall(_MATCHER, match, re.A))
+    found = (_NAMESPACE.fullmatch(matcher[0]) for matcher in MATCHER.finditer(match))
     return next((each[1] for each in found if each), None)
 
 

@@ -1,18 +1,20 @@
 """AIPerf's server metrics: a line of JSON for each scrape of each endpoint."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, product
 
 import msgspec
 
 from streams.importing.document import Document
 from streams.importing.series.intake import Intake, epoch_ms, pod_of_address
-from streams.importing.series.selection import CPU_SECONDS
+from streams.importing.series.selection import CPU_SECONDS, names_of
 from streams.importing.series.store import Batch, Named, Piece
 
 _EXPORT = re.compile(r'\s*\{(?=.*"endpoint_url"\s*:)(?=.*"metrics"\s*:\s*\{\s*(?:\}|"[^"]*"\s*:\s*\[))')
 _SUMMARY = re.compile(r'# AIPerf Server Metrics|\{[^{]*"aiperf_version"(?s:.*)"endpoints_configured"')
+_GENERATED = names_of("generation_tokens")
 # A shorter silence may be a slower pace, and after a longer one it is another run that goes on.
 _LEAST_SILENCE_MS, _MOST_SILENCE_MS = 10_000, 3_600_000
 
@@ -50,16 +52,20 @@ def read_export(document: Document, intake: Intake) -> None:
     batch, decoder = Batch(document.name, is_raw=True, is_polled=True), msgspec.json.Decoder(_Scrape)
     pieces: dict[object, Piece | None] = {}
     latest: dict[str, tuple[int, dict[Piece, float]]] = {}
+    # By pod, the most tokens that it has generated in a second.
+    fastest: dict[str, float] = defaultdict(float)
 
-    def repeat(pod: str, until_ms: int) -> None:
-        """AIPerf omits a scrape that equals the one before. One with the CPU time never does, so that one failed."""
-        since_ms, values = latest[pod]
-        is_silent = _LEAST_SILENCE_MS < until_ms - since_ms < _MOST_SILENCE_MS
-        if is_silent and not any(piece.name in CPU_SECONDS for piece in values):
+    def fill_silence(pod: str, until_ms: int, later: dict[Piece, float]) -> None:
+        """AIPerf omits a scrape that equals the one before, and one that fails. Work done meanwhile tells which."""
+        since_ms, values = latest.get(pod, (until_ms, {}))
+        if not _LEAST_SILENCE_MS < until_ms - since_ms < _MOST_SILENCE_MS:
+            return
+        has_worked = _tokens(later) - _tokens(values) > fastest[pod] * _LEAST_SILENCE_MS / 1000
+        # No two scrapes have the same CPU time.
+        if not has_worked and not any(piece.name in CPU_SECONDS for piece in values):
             intake.assume(f"AIPerf omits scrapes that change nothing, so {pod} is taken to stand still in its gaps.")
-            for time_ms in range(since_ms + 1000, until_ms - 500, 1000):
-                for piece, value in values.items():
-                    intake.store.add(piece, time_ms, value)
+            for time_ms, (piece, value) in product(range(since_ms + 1000, until_ms - 500, 1000), values.items()):
+                intake.store.add(piece, time_ms, value)
 
     for number, line in document.lines():
         try:
@@ -68,21 +74,26 @@ def read_export(document: Document, intake: Intake) -> None:
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             intake.refuse_unless_cut_off(document, number, line, error)
             continue
-        if pod in latest:
-            # It scrapes three times a second, and once is enough.
-            if time_ms // 1000 == latest[pod][0] // 1000:
-                continue
-            repeat(pod, time_ms)
-        latest[pod] = time_ms, {}
+        since_ms, before = latest.get(pod, (0, {}))
+        # It scrapes three times a second, and once is enough.
+        if time_ms // 1000 == since_ms // 1000:
+            continue
+        values = {}
         for name, labels, value in _series(scrape, intake):
             if (key := (pod, name, *labels.items())) not in pieces:
                 pieces[key] = intake.piece(batch, number, Named(name, labels | {intake.pod_label: pod}))
             if piece := pieces[key]:
-                latest[pod][1][piece] = value
+                values[piece] = value
                 intake.store.add(piece, time_ms, value)
-    end_ms = max((time_ms for time_ms, _ in latest.values()), default=0)
+        fill_silence(pod, time_ms, values)
+        latest[pod] = time_ms, values
+        fastest[pod] = max(fastest[pod], (_tokens(values) - _tokens(before)) * 1000 / (time_ms - since_ms))
     for pod in latest:
-        repeat(pod, end_ms)
+        fill_silence(pod, max(time_ms for time_ms, _ in latest.values()), {})
+
+
+def _tokens(values: dict[Piece, float]) -> float:
+    return sum(value for piece, value in values.items() if piece.name in _GENERATED)
 
 
 def _series(scrape: _Scrape, intake: Intake) -> Iterator[tuple[str, dict[str, str], float]]:

@@ -1,15 +1,14 @@
 """Keeps a counter that is not one, or has lost its last digits, from looking like a stall."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median
 
 from streams.errors import InputError
-from streams.importing.series.intake import listed
 from streams.importing.series.selection import CACHE_USE, COUNTERS, PROGRESS, WHOLE_NUMBERS
-from streams.importing.series.store import Batch, Piece, Samples, Store
+from streams.importing.series.store import Piece, Samples, Store, grouped
 
 # A counter falls only when its server restarts.
 _MOST_FALLS, _MOST_FALLING_SHARE = 2, 0.15
@@ -24,30 +23,20 @@ def magnitude(value: float) -> int:
 
 def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], None]) -> list[Piece]:
     """A metric of one batch stays or goes as a whole, since the series of a pod are added up."""
-    claimed: dict[tuple[Batch, str, bool], list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        if piece.is_claimed:
-            claimed[piece.batch, piece.name, piece.is_rate].append(piece)
-    dropped: set[Piece] = set()
-    rounded = []
-    for (batch, name, is_rate), alike in claimed.items():
+    kept = [piece for piece in pieces if not piece.is_claimed]
+    for alike in grouped((each for each in pieces if each.is_claimed), attrgetter("batch", "name", "is_rate")):
+        batch, name = alike[0].batch, alike[0].name
         if name in CACHE_USE:
             _scale_percentages(alike, store, assume)
-        elif is_rate:
+        elif alike[0].is_rate:
             assume(f"{name} is rebuilt from its rate, so a stall shows late or not at all, by the rate's window.")
-        elif name in COUNTERS:
-            _refuse_rate(alike, store)
-            if name in PROGRESS and not any(len(set(store.samples(piece).values())) > 1 for piece in alike):
-                assume(f"{name} is left out of {batch.file}: it never moves, so it may be a rate or be rounded.")
-                dropped.update(alike)
-            elif name in PROGRESS and any(map(is_rounded, alike)):
-                assume(f"{name} is rounded in {batch.file}, so a stall may go unseen; {_ADVICE}.")
-            elif any(_is_too_coarse(piece, store) for piece in alike):
-                rounded.append(name)
-                dropped.update(alike)
-    if rounded:
-        assume(f"Counters that are rounded too much to show their growth are left out: {listed(rounded)}; {_ADVICE}.")
-    return [piece for piece in pieces if piece not in dropped]
+        elif name in COUNTERS and (flaw := _flaw_of_counter(alike, store)):
+            assume(f"{name} is left out of {batch.file}: {flaw}.")
+            continue
+        elif name in PROGRESS and any(map(is_rounded, alike)):
+            assume(f"{name} is rounded in {batch.file}, so a stall may go unseen; {_ADVICE}.")
+        kept += alike
+    return kept
 
 
 def _scale_percentages(pieces: list[Piece], store: Store, assume: Callable[[str], None]) -> None:
@@ -61,25 +50,32 @@ def _scale_percentages(pieces: list[Piece], store: Store, assume: Callable[[str]
         piece.scale = 0.01
 
 
-def _refuse_rate(pieces: list[Piece], store: Store) -> None:
+def _flaw_of_counter(pieces: list[Piece], store: Store) -> str | None:
+    """Why these values cannot serve as the counter that they are said to be."""
+    has_moved = is_coarse = False
     for piece in pieces:
-        values = list(store.samples(piece).values())
-        moves = [later - earlier for earlier, later in pairwise(values) if later != earlier]
-        falls = sum(move < 0 for move in moves)
+        name, values = piece.name, list(store.samples(piece).values())
+        moves = [(later - earlier, later) for earlier, later in pairwise(values) if later != earlier]
+        falls = sum(move < 0 for move, _ in moves)
         is_falling = falls > max(_MOST_FALLS, _MOST_FALLING_SHARE * len(moves))
         # A steady rate that drops to 0 and comes back, where a counter would go on rising.
-        is_falling |= falls > 0 and len(moves) <= 2 * falls and len(values) > 10 * len(moves) and _comes_back(values)
-        if is_falling or (piece.name in WHOLE_NUMBERS and any(value % 1 for value in values)):
-            sign = "fall" if is_falling else "have fractions"
-            fix = f"; for a rate per second, give --metric 'rate({piece.name})'" if piece.name in PROGRESS else ""
-            raise InputError(
-                f"{piece.place}: {piece.name} is a counter, but these values {sign}, as a rate's do. "
-                f"Export the counter itself, without rate() or increase(){fix}"
-            )
-
-
-def _comes_back(values: list[float]) -> bool:
-    return values[0] == values[-1] != 0
+        is_falling |= 0 < len(moves) <= 2 * falls and len(values) > 10 * len(moves) and values[0] == values[-1] != 0
+        if is_falling or (name in WHOLE_NUMBERS and any(value % 1 for value in values)):
+            flaw = f"its values {'fall' if is_falling else 'have fractions'}, as a rate's do and a counter's do not"
+            flag = f"'{'COLUMN=' * piece.batch.is_polled}rate({name})'"
+            flaw += f"; for a rate per second, give --metric {flag}" if name in PROGRESS else ""
+            # A poller's heading was only guessed at.
+            if piece.batch.is_polled:
+                return flaw
+            raise InputError(f"{piece.place}: export {name} without rate() or increase(): {flaw}")
+        # A poller writes 0 for a series that its server lacks.
+        has_moved |= bool(moves or (piece.batch.is_polled and values[0]))
+        if is_rounded(piece):
+            rises = [move / piece.last_digits.get(magnitude(value), 1) for move, value in moves if move > 0]
+            is_coarse |= median(rises) < _USABLE_MOVE if rises else max(piece.last_digits.values()) > 1
+    if name in PROGRESS:
+        return None if has_moved else "it never moves, so it may be a rate or be rounded"
+    return f"it is rounded too much to show its growth; {_ADVICE}" if is_coarse else None
 
 
 def is_rounded(piece: Piece) -> bool:
@@ -87,24 +83,16 @@ def is_rounded(piece: Piece) -> bool:
     return not piece.is_rate and any(worth > finest for worth in piece.last_digits.values())
 
 
-def _is_too_coarse(piece: Piece, store: Store) -> bool:
-    if not is_rounded(piece):
-        return False
-    values = store.samples(piece).values()
-    moves = [(b - a) / piece.last_digits.get(magnitude(b), 1) for a, b in pairwise(values) if b > a]
-    return median(moves) < _USABLE_MOVE if moves else max(piece.last_digits.values()) > 1
-
-
-def without_doubtful_repeats(samples: Samples, piece: Piece, gauges_moved_ms: Container[int]) -> Samples:
+def without_doubtful_repeats(samples: Samples, piece: Piece, gauges_move: Callable[[int, int], bool]) -> Samples:
     """A rounded counter shows a stall only if it stops after clear moves, while every gauge stands still too."""
     kept: Samples = {}
     moves = [0.0, 0.0]
-    for (_, earlier), (time_ms, value) in pairwise([(0, math.inf), *samples.items()]):
+    for (earlier_ms, earlier), (time_ms, value) in pairwise([(0, math.inf), *samples.items()]):
         last_digit = piece.last_digits.get(magnitude(value), 1)
         if value != earlier:
             # The last move before a stall is that of part of an interval.
             moves = [moves[1], value - earlier]
-        elif time_ms in gauges_moved_ms:
+        elif gauges_move(earlier_ms, time_ms):
             moves = [0.0, 0.0]
         if last_digit <= 1 or max(moves) >= _CLEAR_MOVE * last_digit:
             kept[time_ms] = value

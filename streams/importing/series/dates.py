@@ -2,23 +2,25 @@
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 from dateutil import parser
 
 from streams.errors import InputError
 from streams.importing.series.headings import words_of
 from streams.importing.series.intake import epoch_ms
-from streams.importing.series.numbers import Marks, is_number, parse_number
+from streams.importing.series.numbers import SECONDS_IN, Number, is_number, other_mark, parse_number
 from streams.importing.settings import FileSettings
+
+T = TypeVar("T")
 
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.]) ?\d")
 _NAMED_OFFSET = re.compile(r"\s*(?:GMT|UTC)(?=[-+]\d)|\s*\([^()]*\)$", re.I)
-_SPREADSHEET_START, _RUN_START = datetime(1899, 12, 30), datetime(2000, 1, 1, tzinfo=UTC)  # noqa: DTZ001
-_SECONDS = {"ms": 1e-3, "millis": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
+_DAY_ZERO, _RUN_START = datetime(1899, 12, 30), datetime(2000, 1, 1, tzinfo=UTC)  # noqa: DTZ001
 # Leap years, whose difference shows what a text leaves out.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)  # noqa: DTZ001
 _ADVICE = "write the times like 2026-03-04 13:05:00, or name another column with --metric COLUMN=time"
@@ -29,72 +31,54 @@ class _UnclearError(ValueError):
 
 
 def parse_times(
-    cells: Sequence[tuple[int, str]], heading: str, file: str, files: FileSettings, assume: Callable[[str], None]
-) -> list[int]:
-    """In milliseconds since 1970. Each cell comes with its line's number."""
+    cells: dict[str, int], heading: str, file: str, files: FileSettings, assume: Callable[[str], None]
+) -> dict[str, datetime]:
+    """`cells` are the column's texts, each with the first line that has it."""
 
-    def column(parse: Callable[[str], datetime]) -> list[datetime]:
-        moments: dict[str, datetime] = {}
-        for line, text in cells:
+    def column(parse: Callable[[str], T]) -> dict[str, T]:
+        found = {}
+        for text, line in cells.items():
             try:
-                moments[text] = moments.get(text) or parse(text)
+                found[text] = parse(text)
             except (ValueError, ArithmeticError) as error:
                 cause = error if isinstance(error, _UnclearError) else f"cannot be read; {_ADVICE}"
                 raise InputError(f"{file}, line {line}: the time {text[:60]!r} {cause}") from None
-        return [moments[text] for _, text in cells]
+        return found
 
-    line, first = cells[0]
+    first = next(iter(cells))
     if is_number(first) and not re.fullmatch(r"20\d{12}|\d+\.\d\d?\.\d+", first):
-        moments = column(_number_parser(cells, heading, assume))
-    else:
-        # With dots, the day comes first everywhere.
-        orders = (
-            (False,) if not (match := _DAY_AND_MONTH.match(first)) else (True,) if match[1] == "." else (False, True)
-        )
-        moments, *others = sorted((column(partial(_from_text, order, files)) for order in orders), key=_span)
-        # Past midnight, the wrong order jumps by a month.
-        if others and others[0] != moments and _span(others[0]) - _span(moments) < timedelta(days=20):
-            raise InputError(f"{file}, line {line}: {first!r} may have the day or the month first; {_ADVICE}")
-    if files.zone is None and any(moment.tzinfo is None for moment in moments):
-        assume("Times without a zone are taken as UTC; --zone sets another.")
-    return _in_zone(moments, files.tz)
+        # Only a decimal mark stands alone in a time, as in 1,007 seconds.
+        mark = next((each for text in cells for each in ".," if text.count(each) == 1), ".")
+        mark = other_mark(mark) if any(text.count(mark) > 1 for text in cells) else mark
+        numbers = column(lambda text: parse_number(text, mark))
+        least, most = min(numbers.values()).value, max(numbers.values()).value
+        # A spreadsheet's count of days: the years 1982 to 2118, in steps of under a quarter of an hour.
+        if 30_000 < least < 80_000 and most - least < len(cells) / 100:
+            return column(lambda text: _DAY_ZERO + timedelta(seconds=round(numbers[text].value * 86_400)))
+        if least >= 1e8:
+            return column(lambda text: _from_unix(numbers[text], len(cells)))
+        assume(f"{heading} gives no date, so its times are counted from {_RUN_START:%Y-%m-%d} at 00:00 UTC.")
+        unit = next((SECONDS_IN[word] for word in words_of(heading).split() if word in SECONDS_IN), 1)
+        seconds = {text: each.value * (1 if each.unit else unit) for text, each in numbers.items()}
+        return column(lambda text: _checked(_RUN_START + timedelta(seconds=seconds[text])))
+    # With dots, the day comes first everywhere.
+    orders = [match[1] == ".", True] if (match := _DAY_AND_MONTH.match(first)) else [False]
+    moments, *others = sorted((column(partial(_from_text, order, files)) for order in set(orders)), key=_span)
+    # Past midnight, the wrong order jumps by a month.
+    if others and others[0] != moments and _span(others[0]) - _span(moments) < timedelta(days=20):
+        raise InputError(f"{file}, line {cells[first]}: {first!r} may have the day or the month first; {_ADVICE}")
+    return moments
 
 
-def _span(moments: list[datetime]) -> timedelta:
-    local = [moment.replace(tzinfo=None) for moment in moments]
+def _span(moments: dict[str, datetime]) -> timedelta:
+    local = [moment.replace(tzinfo=None) for moment in moments.values()]
     return max(local) - min(local)
 
 
-def _number_parser(
-    cells: Sequence[tuple[int, str]], heading: str, assume: Callable[[str], None]
-) -> Callable[[str], datetime]:
-    """For Unix time, a spreadsheet's count of days, or the time since a run began."""
-    marks = Marks()
-    for line, text in cells:
-        marks.note(text, line)
-    # In 0.000 and 1.007 the mark is decimal, and so it is where nothing shows.
-    mark = max(
-        marks.decimal or ({"."} if not marks.doubtful or marks.has_bare_number else {*marks.doubtful[0]} & {*".,"})
-    )
-    first, last = (parse_number(cells[at][1], mark).value if is_number(cells[at][1]) else 0 for at in (0, -1))
-    # The years 1982 to 2118, in steps of under a quarter of an hour.
-    is_days = 30_000 < first < 80_000 and abs(last - first) < len(cells) / 100
-    unit = next((_SECONDS[word] for word in words_of(heading).split() if word in _SECONDS), 1)
-    is_relative = not is_days and min(first, last) < 1e8
-    if is_relative:
-        assume(f"{heading} gives no date, so its times are counted from {_RUN_START:%Y-%m-%d} at 00:00 UTC.")
-
-    def parse(text: str) -> datetime:
-        number = parse_number(text, mark)
-        if is_days:
-            return _SPREADSHEET_START + timedelta(seconds=round(number.value * 86_400))
-        if is_relative:
-            return _checked(_RUN_START + timedelta(seconds=number.value * (1 if number.unit else unit)))
-        if number.last_digit > number.value / 10**7 and len({text for _, text in cells[:50]}) < min(len(cells), 50) / 2:
-            raise _UnclearError("has lost its digits, as when a spreadsheet saves it; give the original file")
-        return datetime.fromtimestamp(epoch_ms(number.value) / 1000, UTC)
-
-    return parse
+def _from_unix(number: Number, distinct_times: int) -> datetime:
+    if number.last_digit > number.value / 1e8 and distinct_times < 10:
+        raise _UnclearError("has lost its digits, as when a spreadsheet saves it; give the original file")
+    return datetime.fromtimestamp(epoch_ms(number.value) / 1000, UTC)
 
 
 def _from_text(is_day_first: bool, files: FileSettings, text: str) -> datetime:
@@ -126,8 +110,11 @@ def _checked(moment: datetime) -> datetime:
     return moment
 
 
-def _in_zone(moments: list[datetime], zone: tzinfo) -> list[int]:
-    """An hour comes twice when the clocks go back, and only the order of the rows tells which is meant."""
+def in_zone(moments: list[datetime], files: FileSettings, assume: Callable[[str], None]) -> list[int]:
+    """In Unix milliseconds. An hour comes twice when the clocks go back, and only the rows' order tells which."""
+    if files.zone is None and any(moment.tzinfo is None for moment in moments):
+        assume("Times without a zone are taken as UTC; --zone sets another.")
+    zone = files.tz
     local = [moment.replace(tzinfo=None) for moment in moments]
     order = -1 if sum((later < earlier) - (later > earlier) for earlier, later in pairwise(local)) > 0 else 1
     times_ms: list[int] = []

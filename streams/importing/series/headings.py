@@ -1,7 +1,7 @@
 """What the columns of a table mean, where a poller's author chose their headings."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from detectors.dialects import DIALECTS, VLLM
 from streams.importing.series.selection import OF_PODS, PROGRESS, RUNNING, names_of
@@ -38,6 +38,7 @@ _FILLER = re.compile(r"\b(vllm|num|number|of|n|count|total|current|gpu|req(uest)
 _SHARE = re.compile(r"\b(pct|percent(age)?|perc|frac(tion)?|ratio)\b")
 _PERCENT = re.compile(r"\b(pct|percent(age)?)\b")
 _RATE = re.compile(r"\b(per (s|sec|second)|(?<=tok )s|(?<=toks )s|(?<=tokens )s|tps|throughput|tput|rate)\b")
+_BARE = {metrics[0].name for metrics in VLLM.metrics.values()}
 
 
 def words_of(heading: str) -> str:
@@ -59,18 +60,22 @@ def names_pod(heading: str) -> bool:
     return bool(_POD.fullmatch(words_of(heading)))
 
 
-def guess_metrics(headings: Iterable[str], known: Collection[str]) -> dict[str, Named]:
-    """The best column for each signal that the table's `known` metrics lack."""
-    words = {heading: words_of(heading) for heading in headings}
+def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str, Named]:
+    """The best column for each signal that the table lacks. `given` has the metrics of the headings that name one."""
+    words, known = {heading: words_of(heading) for heading in headings}, set(given.values())
     for dialect in DIALECTS[1:]:
-        # Only its own names are safe: SGLang's generation_tokens_total, for one, would look like a stall.
-        own = {heading: dialect.prefixes[0] + each.replace(" ", "_") for heading, each in words.items()}
+        # Only its own names are safe: SGLang's generation_tokens_total, unlike vLLM's, would look like a stall.
+        own = {heading: dialect.prefixes[0] + text.replace(" ", "_") for heading, text in words.items()}
         if not RUNNING.isdisjoint([*own.values(), *(name for name in known if name.startswith(dialect.prefixes))]):
-            return {heading: Named(name, {}) for heading, name in own.items() if name in OF_PODS}
+            return {
+                heading: Named(name, {})
+                for heading, name in own.items()
+                if name in OF_PODS or given.get(heading) in _BARE
+            }
     best: dict[str, tuple[str, Named]] = {}
     for is_rate, _, signal, heading in sorted(_candidates(words), key=lambda each: each[:2]):
         name = VLLM.prefixes[0] + VLLM.metrics[signal][0].name
-        if names_of(signal).isdisjoint(known) and (name in PROGRESS or not is_rate):
+        if heading not in given and names_of(signal).isdisjoint(known) and (name in PROGRESS or not is_rate):
             best.setdefault(name, (heading, Named(name, {}, is_rate, bool(_PERCENT.search(words[heading])))))
     # A table of requests has prompt_tokens too, and one of pods has Running.
     names = {*known, *best}

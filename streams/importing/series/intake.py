@@ -20,7 +20,7 @@ class Intake:
     def __init__(self, store: Store, importing: Importing) -> None:
         self.store, self.files, self.assume = store, importing.files, importing.assume
         self._match, self.pod_labels = importing.prometheus.match, importing.prometheus.pod_labels
-        self.pod_label = pod_label(importing)
+        self.pod_label = importing.pod_label
         self.selection = Selection(self._match, importing.thresholds)
         self.naming = Naming(importing.files.metric, self.selection, self.pod_label)
         # Why files are not read, and by file the legends that name no metric. Either may be an unrelated panel's, and
@@ -80,11 +80,6 @@ class Intake:
         found = f", only {listed(sorted(names))}" if names else ""
         lack = f"{listed(each.name for each in documents)}: no sample of running requests{matching}{found}"
         raise InputError(". ".join([lack, fix, *self.problems[:1]]))
-
-
-def pod_label(importing: Importing) -> str:
-    labels = importing.prometheus.pod_labels
-    return "pod" if "pod" in labels else labels[0]
 
 
 def pod_of_address(text: str) -> str:

@@ -1,8 +1,8 @@
 """Makes one series of what several files have of it."""
 
+import math
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from detectors.incidents.findings import rfc3339
 from streams.errors import InputError
@@ -10,21 +10,21 @@ from streams.importing.series import counters
 from streams.importing.series.lookback import LOOKBACK_MS
 from streams.importing.series.selection import PROGRESS
 from streams.importing.series.steps import Scrape
-from streams.importing.series.store import ClashError, Piece, Samples, Store
+from streams.importing.series.store import ClashError, Piece, Samples, Store, grouped
 
 # Two exports of one series may differ where the later knew a newer sample, but not all along.
 _MOST_DIFFERING_SHARE, _FEW_DIFFERENCES = 0.25, 2
 
 
-def by_series(pieces: list[Piece]) -> Iterator[list[Piece]]:
+def by_series(pieces: list[Piece]) -> list[list[Piece]]:
     """The pieces of each, the best first. A rate or a rounded counter cannot be joined to the exact counter."""
-    found: dict[object, list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        found[piece.name, frozenset(piece.labels.items())].append(piece)
-    for alike in found.values():
-        best = min((piece.is_rate, counters.is_rounded(piece) and piece.name in PROGRESS) for piece in alike)
-        alike = [each for each in alike if (each.is_rate, counters.is_rounded(each) and each.name in PROGRESS) == best]
-        yield sorted(alike, key=lambda piece: (piece.step_ms or 0, piece.is_claimed))
+
+    def flaws(piece: Piece) -> tuple[bool, bool]:
+        return piece.is_rate, counters.is_rounded(piece) and piece.name in PROGRESS
+
+    in_order = sorted(pieces, key=lambda piece: (flaws(piece), piece.step_ms or 0, piece.is_claimed))
+    series = grouped(in_order, lambda piece: (piece.name, frozenset(piece.labels.items())))
+    return [[piece for piece in alike if flaws(piece) == flaws(alike[0])] for alike in series]
 
 
 def merged(pieces: Sequence[Piece], store: Store) -> Samples:
@@ -33,7 +33,8 @@ def merged(pieces: Sequence[Piece], store: Store) -> Samples:
     for piece in pieces[1:]:
         samples = store.samples(piece)
         shared = samples.keys() & found.keys()
-        differing = [time_ms for time_ms in shared if not _is_close(samples[time_ms], found[time_ms])]
+        # One of them may have been rounded.
+        differing = [at for at in shared if not math.isclose(samples[at], found[at], rel_tol=0.05)]
         if piece.batch is pieces[0].batch and differing:
             raise ClashError(piece, min(differing), has_twin=True)
         if len(differing) > max(_FEW_DIFFERENCES, _MOST_DIFFERING_SHARE * len(shared)):
@@ -47,35 +48,20 @@ def merged(pieces: Sequence[Piece], store: Store) -> Samples:
     return counters.from_rate(found, pieces[0].step_ms or LOOKBACK_MS) if pieces[0].is_rate else found
 
 
-def _is_close(first: float, second: float) -> bool:
-    """One of them may have been rounded."""
-    return abs(first - second) <= 0.05 * max(abs(first), abs(second))
-
-
 def at_scrapes(pieces: list[Piece], scrapes: list[Scrape], interval_ms: int, store: Store) -> Samples:
-    grids: dict[object, list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        grids[piece.step_ms and (piece.step_ms, piece.first_ms % piece.step_ms)].append(piece)
     found: Samples = {}
     # Rates on different grids would make counters with different starts.
-    for alike in list(grids.values())[: 1 if pieces[0].is_rate else None]:
+    for alike in grouped(pieces, lambda piece: piece.grid)[: 1 if pieces[0].is_rate else None]:
         samples, step_ms = merged(alike, store), alike[0].step_ms
         times_ms, taken = list(samples), {}
-        first, last = (
-            bisect_left(scrapes, each, key=lambda scrape: scrape.time_ms)
-            for each in (times_ms[0] - LOOKBACK_MS, times_ms[-1] + LOOKBACK_MS)
-        )
+        reach_ms = times_ms[0] - LOOKBACK_MS, times_ms[-1] + LOOKBACK_MS
+        first, last = (bisect_left(scrapes, each, key=lambda scrape: scrape.time_ms) for each in reach_ms)
         for scrape in scrapes[first:last]:
-            if scrape.time_ms in found or (step_ms or interval_ms) > scrape.interval_ms:
-                continue
-            at_ms = (
-                scrape.shown_at_ms
-                if scrape.shown_at_ms in samples
-                else _showing(times_ms, scrape, step_ms, interval_ms)
-            )
-            if at_ms is not None:
+            if scrape.time_ms not in found and (step_ms or interval_ms) <= scrape.interval_ms:
+                is_own = scrape.shown_at_ms in samples
                 # Where the pace changes, two scrapes can be nearest to one sample. It goes to the later.
-                taken[at_ms] = scrape.time_ms
+                if at_ms := scrape.shown_at_ms if is_own else _showing(times_ms, scrape, step_ms, interval_ms):
+                    taken[at_ms] = scrape.time_ms
         found |= {time_ms: samples[at_ms] for at_ms, time_ms in taken.items()}
     return dict(sorted(found.items()))
 

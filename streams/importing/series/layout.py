@@ -126,10 +126,10 @@ class _Header:
 
 def rows_of(document: Document, above: int, separator: str, intake: Intake) -> Iterator[Row]:
     """The first row is the header, and any later one may be that of another table."""
-    number, header, has_told = 0, None, False
+    number, line, header, has_told = 0, "", None, False
 
     def lines() -> Iterator[str]:
-        nonlocal number
+        nonlocal number, line
         for number, line in islice(document.lines(), above, None):  # noqa: B007
             if len(line) > _MAX_ROW_CHARS:
                 raise ValueError(f"longer than {_MAX_ROW_CHARS >> 20} MiB; export fewer series")
@@ -150,10 +150,12 @@ def rows_of(document: Document, above: int, separator: str, intake: Intake) -> I
                     raise ValueError(
                         "it has more cells than the header; a number or a date with the separator in it needs quotes"
                     )
+                if len(cells) < header.width and not line.endswith("\n"):
+                    # A poller that is killed may have written half of a number.
+                    intake.assume(f"{document.name} is cut off in line {number}, which is left out.")
+                    break
                 if len(cells) < header.width and not has_told:
-                    intake.assume(
-                        f"{document.name} has short rows from line {number}; their last cells count as empty."
-                    )
+                    intake.assume(f"{document.name} has short rows from line {number}; their last cells are empty.")
                     has_told = True
                 yield from header.rows(number, cells + [""] * (header.width - len(cells)))
     except (csv.Error, ValueError) as error:

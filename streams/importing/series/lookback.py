@@ -4,12 +4,15 @@ Prometheus does so for five minutes where nothing marked the end of a series: af
 or when it stopped itself. A busy pod that repeats every value looks just like one that hangs.
 """
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from bisect import insort
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
-from streams.importing.series.tracks import Track
+from detectors.incidents.findings import rfc3339
+from streams.importing.series.intake import listed
+from streams.importing.series.selection import PROGRESS
+from streams.importing.series.targets import Target
+from streams.importing.series.tracks import Track, within
 
 LOOKBACK_MS = 300_000
 # The CPU time of an idle server may stand still for a scrape or two.
@@ -17,54 +20,56 @@ _STILL_INTERVALS = 3
 _CPU_MOVING_SHARE = 0.9
 
 
-class Stillness(NamedTuple):
-    """No value changes after the first of these times, up to and including the second."""
-
-    after_ms: int
-    until_ms: int
-    # Whether it would be taken for a stall.
-    is_busy: bool
-    # Whether the series end with it, and whether it is known to be the lookback.
-    is_last: bool
-    is_lookback: bool
-    # Whether the series end after just as long as the lookback lasts.
-    is_as_long: bool
-
-
-def stillnesses(tracks: Sequence[Track], interval_ms: int) -> Iterator[Stillness]:
-    """Of one target."""
-    lead = max(tracks, key=lambda track: (len(track.changes_ms), -track.step_ms))
-    if lead.is_raw or lead.pieces[0].batch.is_polled:
-        return
-    has_progress = any(track.has_progress for track in tracks)
-    # The API server works on while its engine hangs, and even a scrape takes CPU time.
-    has_pulse = len(lead.cpu_changes_ms) >= max(_STILL_INTERVALS, _CPU_MOVING_SHARE * len(lead.changes_ms))
-    slack_ms = interval_ms + lead.step_ms
-    for run in lead.runs():
-        changes_ms = _within(lead.changes_ms, run[0], run[-1])
-        for after_ms, next_ms in pairwise([*changes_ms, run[-1] + lead.step_ms]):
-            until_ms, is_last = next_ms - lead.step_ms, next_ms > run[-1]
+def mark_lookbacks(servers: list[Target], assume: Callable[[str], None]) -> None:
+    """Fills in when each was gone."""
+    last_change_ms = max((at for each in servers for track in each.tracks for at in track.changes_ms[-1:]), default=0)
+    last_ms = max((track.times_ms[-1] for each in servers for track in each.tracks), default=0)
+    # Of the busy pods that stand still until their series end.
+    ends: dict[Target, tuple[int, int]] = {}
+    for target in servers:
+        tracks, interval_ms = target.tracks, target.interval_ms
+        lead = max(tracks, key=lambda track: (len(track.changes_ms), -track.step_ms))
+        # The API server works on while its engine hangs, and even a scrape takes CPU time.
+        has_pulse = len(lead.cpu_changes_ms) >= max(_STILL_INTERVALS, _CPU_MOVING_SHARE * len(lead.changes_ms))
+        has_progress = any(each.names & PROGRESS for each in tracks)
+        for after_ms, until_ms, is_last in () if lead.is_raw or lead.is_polled else _stillnesses(target, lead):
             length_ms = until_ms - after_ms
-            if length_ms < interval_ms or not (is_last or has_pulse):
-                continue
-            # Failed scrapes repeat nothing, and are to be seen.
-            if any(_within(each.down_ms, after_ms, until_ms) for each in tracks):
-                continue
-            # A coarser track shows the same change later.
-            if any(_within(each.changes_ms, after_ms + each.step_ms + interval_ms, until_ms) for each in tracks):
-                continue
-            is_as_long = is_last and LOOKBACK_MS - 2 * lead.step_ms < length_ms <= LOOKBACK_MS
-            is_lookback = has_pulse and _STILL_INTERVALS * interval_ms <= length_ms <= LOOKBACK_MS + slack_ms
-            is_busy = has_progress and any(_is_busy(each, after_ms, until_ms) for each in tracks)
+            is_busy = has_progress and any(within(each.busy_ms, after_ms - 1, until_ms) for each in tracks)
             # Other tracks' steps can go on a little longer.
             until_ms += max(each.step_ms for each in tracks) if is_last and len(tracks) > 1 else 0
-            yield Stillness(after_ms, until_ms, is_busy, is_last, is_lookback, is_as_long)
+            is_as_long = is_last and LOOKBACK_MS - 2 * lead.step_ms < length_ms <= LOOKBACK_MS
+            # Its length says nothing if it is the export that ended, with other pods still at work.
+            is_cut = is_busy and until_ms >= last_ms and last_change_ms > last_ms - LOOKBACK_MS // 2
+            could_be = _STILL_INTERVALS * interval_ms <= length_ms <= LOOKBACK_MS + interval_ms + lead.step_ms
+            if (has_pulse and could_be) or (is_as_long and not is_cut):
+                target.gone_ms.append((after_ms, until_ms))
+            elif is_last and is_busy and (is_as_long or until_ms - after_ms < LOOKBACK_MS):
+                ends[target] = after_ms, until_ms
+    # Where several busy pods stand still at once and nothing moves after, it is the data that has ended.
+    together = [each for each, (after_ms, _) in ends.items() if last_change_ms - after_ms <= each.interval_ms]
+    for target in together if len({each.name for each in together}) > 1 else ():
+        insort(target.gone_ms, ends.pop(target))
+    if gone := [f"{each.name} after {rfc3339(after_ms)}" for each in servers for after_ms, _ in each.gone_ms]:
+        assume(
+            "Values that only repeat, as a query's do for five minutes after the last scrape, are left out: "
+            f"{listed(gone)}. A hang can look the same; raw samples tell them apart."
+        )
+    if doubtful := [each.name for each, span_ms in ends.items() if span_ms[1] - span_ms[0] > 2 * each.interval_ms]:
+        assume(
+            f"The last values of {listed(doubtful)} stand still, and are taken as scraped. "
+            "A query also repeats those of a pod that is gone, for up to five minutes."
+        )
 
 
-def _within(times_ms: list[int], after_ms: int, until_ms: int) -> list[int]:
-    return times_ms[bisect_right(times_ms, after_ms) : bisect_right(times_ms, until_ms)]
-
-
-def _is_busy(track: Track, after_ms: int, until_ms: int) -> bool:
-    index = bisect_left(track.times_ms, after_ms)
-    return index < len(track.times_ms) and track.times_ms[index] <= until_ms and track.times_ms[index] in track.busy_ms
+def _stillnesses(target: Target, lead: Track) -> Iterator[tuple[int, int, bool]]:
+    """The times after which and until which no value changes, and whether the series end there."""
+    for run in lead.runs():
+        for after_ms, next_ms in pairwise([*within(lead.changes_ms, run[0], run[-1]), run[-1] + lead.step_ms]):
+            until_ms = next_ms - lead.step_ms
+            # Failed scrapes repeat nothing, and a coarser track shows the same change later.
+            if until_ms - after_ms >= target.interval_ms and not any(
+                within(each.down_ms, after_ms, until_ms)
+                or within(each.changes_ms, after_ms + each.step_ms + target.interval_ms, until_ms)
+                for each in target.tracks
+            ):
+                yield after_ms, until_ms, next_ms > run[-1]

@@ -14,12 +14,16 @@ _NO_SPACES = str.maketrans("", "", _SPACES)
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{2,3})*[.,]\d{3}")
 _MULTIPLES = {"": 1.0, "k": 1e3, "m": 1e6, "mil": 1e6, "b": 1e9, "bil": 1e9, "g": 1e9, "t": 1e12, "tri": 1e12}
-_SECONDS = {"ns": 1e-9, "µs": 1e-6, "μs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "hour": 3600.0}
-_SECONDS |= {"day": 86_400.0, "week": 604_800.0, "year": 31_536_000.0}
-_BYTES = {f"{prefix}ib": 1024.0 ** (power + 1) for power, prefix in enumerate("kmgt")}
-_BYTES |= {f"{prefix}b": 1000.0 ** (power + 1) for power, prefix in enumerate("kmgt")}
+SECONDS_IN = {"ns": 1e-9, "µs": 1e-6, "μs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "hour": 3600.0}
+SECONDS_IN |= {"minute": 60.0, "day": 86_400.0, "week": 604_800.0, "year": 31_536_000.0}
+SECONDS_IN |= {f"{unit}s": seconds for unit, seconds in SECONDS_IN.items() if len(unit) > 2}
+# By suffix: what to multiply by, and the unit that then remains.
+_UNITS = {"%": (1.0, "%")} | {suffix: (size, "") for suffix, size in _MULTIPLES.items()}
+_UNITS |= {suffix: (seconds, "s") for suffix, seconds in SECONDS_IN.items()}
+_UNITS |= {f"{prefix}ib": (1024.0**power, "B") for power, prefix in enumerate("kmgt", 1)}
+_UNITS |= {f"{prefix}b": (1000.0**power, "B") for power, prefix in enumerate("kmgt", 1)}
 _COUNTED = re.compile(r"(k|mil|bil|tri|[mbgt](?= ))?\s*+(?:req(?:uest)?s?|tok(?:en)?s?|ops|c|t)?(/s|ps)?")
-_MAX_CELL_CHARS = 400
+_MAX_CELL_CHARS, _WORDS_KEPT = 400, 40
 
 
 class Number(NamedTuple):
@@ -47,16 +51,21 @@ class Marks:
     # The first cell that could be read either way, and its line.
     doubtful: tuple[str, int] | None = None
     has_bare_number: bool = False
+    # The first few cells that are no numbers.
+    words: list[str] = field(default_factory=list)
 
     def note(self, cell: str, line: int) -> None:
         if cell.isdigit():
             self.has_bare_number |= cell != "0"
         elif match := _NUMBER.fullmatch(cell[:_MAX_CELL_CHARS]):
             marks = [each for each in match[2] if each in ".,"]
-            if _MAY_BE_THOUSANDS.fullmatch(match[2]) and not match[3] and not _is_multiple(match[4]):
+            # Before K or Mil there are no thousands.
+            if _MAY_BE_THOUSANDS.fullmatch(match[2]) and not match[3] and _MULTIPLES.get(match[4].lower(), 1) == 1:
                 self.doubtful = self.doubtful or (cell, line)
             elif marks:
                 self.decimal.add(marks[-1] if marks.count(marks[-1]) == 1 else other_mark(marks[-1]))
+        elif len(self.words) < _WORDS_KEPT:
+            self.words.append(cell[:60])
 
 
 def other_mark(mark: str) -> str:
@@ -79,21 +88,9 @@ def parse_number(cell: str, decimal_mark: str) -> Number:
     return Number(scaled, float(f"1e{exponent - len(fraction)}") * unit[0], unit[1])
 
 
-def _is_multiple(suffix: str) -> bool:
-    """Before K or Mil there are no thousands."""
-    return bool(suffix) and suffix.lower() in _MULTIPLES
-
-
 def _unit(suffix: str) -> tuple[float, str] | None:
-    """What to multiply by, and the unit that then remains."""
-    text = suffix.lower()
-    if text == "%":
-        return 1.0, "%"
-    if suffix != "m" and text in _MULTIPLES:
-        return _MULTIPLES[text], ""
-    if seconds := _SECONDS.get(text) or _SECONDS.get(text.removesuffix("s")):
-        return seconds, "s"
-    if text in _BYTES:
-        return _BYTES[text], "B"
-    counted = _COUNTED.fullmatch(text)
+    # A small m is as likely minutes as millions.
+    if suffix != "m" and suffix.lower() in _UNITS:
+        return _UNITS[suffix.lower()]
+    counted = _COUNTED.fullmatch(suffix.lower())
     return (_MULTIPLES[counted[1] or ""], "/s" if counted[2] else "") if counted else None

@@ -11,11 +11,10 @@ from streams.errors import InputError
 from streams.importing.document import Importing
 from streams.importing.series.intake import listed
 from streams.importing.series.selection import OF_PODS
-from streams.importing.series.store import Labels, Store
+from streams.importing.series.store import Labels, Row, Store
 from streams.importing.series.targets import pod_of
 from streams.prometheus.attribution import Attribution
 from streams.prometheus.client import Stored
-from streams.prometheus.feeds import Feed, Instant
 from streams.prometheus.history import is_gap
 from streams.prometheus.playback import Playback
 from streams.prometheus.queries import RECALL_MS, Chunk
@@ -25,8 +24,6 @@ SAVED_SERIES = Scraper("series", "0")
 _CHUNK_SAMPLES = 100_000
 # The last scrape is due in a round up to an interval later, and its group's may be slower still.
 _TAIL_MS = 2 * MAX_INTERVAL_SECONDS * 1000
-
-Row = tuple[int, int, float, int | None]
 
 
 def play(
@@ -80,19 +77,15 @@ def _rounds(
         neighbours = [] if settings.match else [each for each in of_targets if each.samples]
         chunk = Chunk([each for each in stored if each.name != "up"], of_targets, neighbours)
         events = playback.attribution.instants(chunk)
-        _complete(events, intervals_ms)
+        # A recording rule's series come between the scrapes that `up` marks, and are none themselves.
+        ruled = {feed for _, feed, instant in events if instant.is_up and not instant.is_telling}
+        for time_ms, feed, instant in events:
+            instant.interval_ms = intervals_ms.get((feed.pod.name, time_ms)) or None
+            # The export of `up` may cover another range than the rest.
+            if instant.is_telling and instant.is_up is None and (instant.interval_ms or feed not in ruled):
+                instant.is_up = True
         yield from playback.play(events, rows[-1][0] + (0 if is_continued else _TAIL_MS))
         is_fresh = not is_continued
-
-
-def _complete(events: list[tuple[int, Feed, Instant]], intervals_ms: dict[tuple[str | None, int], int | None]) -> None:
-    # A recording rule's series come between the scrapes that `up` marks, and are none themselves.
-    ruled = {feed for _, feed, instant in events if instant.is_up and not instant.is_telling}
-    for time_ms, feed, instant in events:
-        instant.interval_ms = intervals_ms.get((feed.pod.name, time_ms))
-        # The export of `up` may cover another range than the rest.
-        if instant.is_telling and instant.is_up is None and (instant.interval_ms or feed not in ruled):
-            instant.is_up = True
 
 
 def _chunks(timeline: Iterator[Row]) -> Iterator[tuple[list[Row], bool]]:

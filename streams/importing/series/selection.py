@@ -1,15 +1,17 @@
 """Which series are read, and what is known of each from its name."""
 
 import re
+import warnings
+from ast import literal_eval
 from collections.abc import Sequence
 
 from detectors.dialects import DIALECTS, PROCESS_METRICS
 from detectors.rules.threshold import Threshold
 from streams.errors import InputError
-from streams.importing.series.selectors import matchers_in
 from streams.importing.series.store import Labels
 from streams.parsing import cache_config, cluster, slots
 from streams.prometheus.queries import CARDS, STARTED, target_kinds
+from streams.prometheus.settings import MATCHER
 
 _USES = [(name, *use) for name in slots.NAMES for each in DIALECTS for use in slots.signals_named(name, each.name)]
 
@@ -43,11 +45,12 @@ class Selection:
         self.names = OF_PODS | {*cluster.MARKERS, *CARDS, *self.kinds}
         self._by_lower_case = {name.lower(): name for name in sorted(self.names)}
         try:
+            texts = ((_unquoted(label), sign, _unquoted(text)) for label, sign, text in MATCHER.findall(match))
             self._matchers = [
-                (label, re.compile(text if "~" in operator else re.escape(text), re.S), "!" not in operator)
-                for label, operator, text in matchers_in(match)
+                (label, re.compile(text if "~" in sign else re.escape(text), re.S), "!" not in sign)
+                for label, sign, text in texts
             ]
-        except re.error as error:
+        except (re.error, SyntaxError) as error:
             raise InputError(f"--match has a pattern that cannot be read: {error}") from None
 
     def known(self, name: str) -> str | None:
@@ -61,3 +64,9 @@ class Selection:
             for label, pattern, is_wanted in self._matchers
             if label in labels or name not in OF_PROCESS
         )
+
+
+def _unquoted(text: str) -> str:
+    """PromQL escapes its strings as Python does, and not at all between backticks."""
+    with warnings.catch_warnings(action="ignore"):
+        return str(literal_eval(text)) if text[0] in "\"'" else text.strip("`")

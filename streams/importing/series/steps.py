@@ -10,12 +10,11 @@ Values change only on the beat of the scrapes. That beat is found, and one step 
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from streams.importing.series.store import Batch, Piece, Store
+from streams.importing.series.store import Piece, Store, grouped
 
 _INTERVALS_SECONDS = (300, 180, 120, 90, 60, 45, 40, 30, 25, 20, 15, 12, 10, 8, 7, 6, 5, 4, 3, 2, 1)
 # With fewer changes than this a beat may be chance, and none slower than the usual slowest is believed.
@@ -36,14 +35,10 @@ class Scrape(NamedTuple):
 
 def note_steps(pieces: Sequence[Piece], store: Store) -> None:
     """A batch has steps if all its series keep exactly to one grid. Scrapes have jitter, and targets are staggered."""
-    batches: dict[Batch, list[Piece]] = defaultdict(list)
-    for piece in pieces:
-        if not piece.batch.is_raw:
-            batches[piece.batch].append(piece)
-    for of_batch in batches.values():
+    for of_batch in grouped((piece for piece in pieces if not piece.batch.is_raw), lambda piece: piece.batch):
         steps_ms = _steps_ms(of_batch, store)
-        offsets = {(steps_ms[piece], piece.first_ms % steps_ms[piece]) for piece in steps_ms}
-        if len(offsets) == len(set(steps_ms.values())):
+        grids = {(step_ms, piece.first_ms % step_ms) for piece, step_ms in steps_ms.items()}
+        if len(grids) == len(set(steps_ms.values())):
             for piece, step_ms in steps_ms.items():
                 piece.step_ms = step_ms
 
@@ -57,14 +52,14 @@ def _steps_ms(pieces: list[Piece], store: Store) -> dict[Piece, int]:
         if gaps_ms := [later - earlier for earlier, later in pairwise(times_ms)]:
             least_ms.append(step_ms := min(gaps_ms))
             if len(times_ms) >= _SAMPLES_FOR_OWN_STEP:
-                if any(gap_ms % step_ms for gap_ms in gaps_ms):
+                if any(gap_ms % step_ms for gap_ms in gaps_ms) or (piece.batch.is_polled and step_ms % 1000):
                     return {}
                 if 2 * gaps_ms.count(step_ms) > len(gaps_ms):
                     own[piece] = step_ms
     return {piece: own.get(piece) or min(least_ms) for piece in pieces} if least_ms else {}
 
 
-def scrape_interval_ms(changes_ms: Sequence[int], step_ms: int, usual_ms: int | None = None) -> int:
+def scrape_interval_ms(changes_ms: Sequence[int], step_ms: int, usual_ms: int = 0) -> int:
     """The slowest beat that the changes keep to, or else the step. `usual_ms` is that of targets like this one."""
     is_enough = len(changes_ms) >= ENOUGH_CHANGES
     slowest_ms = _INTERVALS_SECONDS[0] * 1000 if is_enough else usual_ms or _USUAL_SLOWEST_MS

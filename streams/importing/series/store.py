@@ -4,9 +4,9 @@ import math
 import sqlite3
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from detectors.incidents.findings import rfc3339
 from streams.errors import InputError
@@ -15,9 +15,12 @@ MAX_SERIES, MAX_SAMPLES, MAX_SAMPLES_PER_SERIES = 200_000, 50_000_000, 1_000_000
 _MAX_LABEL_CHARS = 100_000_000
 _BUFFERED_SAMPLES = 500_000
 
+T = TypeVar("T")
 Labels = dict[str, str]
 # Values by their times in milliseconds.
 Samples = dict[int, float]
+# A time, the number of a series, a value, and the scrape interval or else 0.
+Row = tuple[int, int, float, int]
 
 
 class Named(NamedTuple):
@@ -66,6 +69,18 @@ class Piece:
     @property
     def place(self) -> str:
         return f"{self.batch.file}, line {self.line}"
+
+    @property
+    def grid(self) -> tuple[int, int] | None:
+        """Its step and where in a step its times lie."""
+        return (self.step_ms, self.first_ms % self.step_ms) if self.step_ms else None
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
 class Store:
@@ -120,17 +135,14 @@ class Store:
             values.frombytes(block[1])
         pairs = sorted(zip(times, values, strict=True))
         samples = dict(pairs)
-        if len(samples) < len(pairs) and (
-            clashes := [time_ms for time_ms, value in pairs if samples[time_ms] != value]
-        ):
-            raise ClashError(piece, clashes[0])
+        if len(samples) < len(pairs) and (clash_ms := next((at for at, value in pairs if samples[at] != value), 0)):
+            raise ClashError(piece, clash_ms)
         return samples if piece.scale == 1 else {time_ms: value * piece.scale for time_ms, value in pairs}
 
-    def put_in_timeline(self, rows: Iterable[tuple[int, int, float, int | None]]) -> None:
-        """Each has a time, the number of a series, a value, and the scrape interval if that is known."""
+    def put_in_timeline(self, rows: Iterable[Row]) -> None:
         self._database.executemany("INSERT INTO timeline VALUES (?, ?, ?, ?)", rows)
 
-    def timeline(self) -> Iterator[tuple[int, int, float, int | None]]:
+    def timeline(self) -> Iterator[Row]:
         return self._database.execute("SELECT * FROM timeline ORDER BY time_ms, series")
 
 

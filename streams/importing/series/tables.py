@@ -1,13 +1,15 @@
 """A CSV file from Grafana or a poller. It is read twice: to learn how it writes times and numbers, and for them."""
 
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import pairwise
 
 from streams.errors import InputError
 from streams.importing.document import Document
 from streams.importing.series.counters import magnitude
-from streams.importing.series.dates import parse_times
+from streams.importing.series.dates import in_zone, parse_times
 from streams.importing.series.headings import guess_metrics
 from streams.importing.series.intake import Intake, listed
 from streams.importing.series.layout import Series, find_header, rows_of
@@ -22,12 +24,13 @@ def read_table(document: Document, intake: Intake) -> None:
     found, file = find_header(document.head), document.name
     assert found
     marks: dict[Series, Marks] = defaultdict(Marks)
-    times, heading, cell_count = [], "", 0
+    times, time_lines, heading, cell_count = [], dict[str, int](), "", 0
     try:
         for row in rows_of(document, *found, intake):
             for series, cell in row.cells:
                 marks[series].note(cell, row.line)
-            times.append((row.line, row.time[:100]))
+            times.append(row.time[:100])
+            time_lines.setdefault(times[-1], row.line)
             heading, cell_count = row.time_heading, cell_count + len(row.cells)
             check_limit(file, len(times), MAX_ROWS, "rows")
             check_limit(file, len(marks), MAX_SERIES, "series")
@@ -40,7 +43,9 @@ def read_table(document: Document, intake: Intake) -> None:
         return
     if not (pieces := _pieces(marks, file, heading, intake)):
         return
-    times_ms = parse_times(times, heading, file, intake.files, intake.assume)
+    _tell_of_turns(marks, file, intake)
+    moments = parse_times(time_lines, heading, file, intake.files, intake.assume)
+    times_ms = in_zone([moments[each] for each in times], intake.files, intake.assume)
     of_file = {mark for each in marks.values() for mark in each.decimal}
     decimal_marks = {series: _decimal_mark(piece, marks[series], of_file, found[1]) for series, piece in pieces.items()}
     for row, time_ms in zip(rows_of(document, *found, intake), times_ms, strict=False):
@@ -53,12 +58,19 @@ def read_table(document: Document, intake: Intake) -> None:
                     raise InputError(f"{place}: {cell[:40]!r} {error}") from None
 
 
+def _tell_of_turns(marks: dict[Series, Marks], file: str, intake: Intake) -> None:
+    """Rows of several pods, whose column is not known as such, would be read as one pod's."""
+    for series, words in ((series, each.words) for series, each in marks.items() if not series.labels):
+        if 4 * len(set(words)) <= len(words) < 2 * sum(a != b for a, b in pairwise(words)):
+            flag = shlex.quote(f"{series.legend[:60]}=pod")
+            intake.assume(f"{file}: the rows take turns between {listed(words)}. For pods, add --metric {flag}.")
+
+
 def _pieces(columns: Collection[Series], file: str, time_heading: str, intake: Intake) -> dict[Series, Piece]:
     legends = dict.fromkeys(series.legend for series in sorted(columns))
     given = {legend: name for legend in legends if (name := intake.naming.given(legend, file))}
-    guessed = guess_metrics([legend for legend in legends if legend not in given], set(given.values()))
-    if guessed:
-        pairs = (f"{legend} as {'the rate of ' * each.is_rate}{each.name}" for legend, each in guessed.items())
+    guessed = guess_metrics(legends, given)
+    if pairs := [f"{at} as {'the rate of ' * to.is_rate}{to.name}" for at, to in guessed.items() if to.name in OF_PODS]:
         intake.assume(f"Columns are read by their headings: {listed(pairs, 12)}. --metric COLUMN=NAME names another.")
     names = {*given.values(), *(each.name for each in guessed.values())}
     # Grafana heads its times with just this word, and a query's names have a prefix.

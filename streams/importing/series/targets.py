@@ -1,6 +1,6 @@
 """Sorts series by the target that they were scraped from, and gives back the labels that a sum or a legend took."""
 
-import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,10 +9,11 @@ from pathlib import PurePath
 
 from detectors.dialects import DIALECTS
 from detectors.signals import ENGINE_SIGNALS
-from streams.importing.document import Importing
-from streams.importing.series.intake import listed, pod_label
+from streams.importing.document import Importing, without_endings
+from streams.importing.series.intake import listed
 from streams.importing.series.selection import ENGINE_MARKS, OF_PODS, OF_PROCESS, names_of
-from streams.importing.series.store import Batch, Labels, Piece
+from streams.importing.series.store import Batch, Labels, Piece, grouped
+from streams.importing.series.tracks import Track
 
 UNNAMED_POD = "server"
 _OF_SOURCE = ("job", "instance", "namespace", "exported_namespace", "cluster", "prometheus", "prometheus_replica")
@@ -26,7 +27,16 @@ Identity = frozenset[tuple[str, str]]
 class Target:
     name: str
     job: str
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: list[Piece]
+    # These are filled in where a query or a poller hides when it was scraped.
+    tracks: list[Track] = field(default_factory=list)
+    interval_ms: int = 0
+    # In order, the times after which and until which a query only repeated its last scrape.
+    gone_ms: list[tuple[int, int]] = field(default_factory=list)
+
+    def is_gone(self, time_ms: int) -> bool:
+        index = bisect_left(self.gone_ms, (time_ms,))
+        return index > 0 and time_ms <= self.gone_ms[index - 1][1]
 
     @property
     def is_model_server(self) -> bool:
@@ -36,21 +46,28 @@ class Target:
 def sort_into_targets(pieces: Sequence[Piece], importing: Importing) -> list[Target]:
     pod_labels = importing.prometheus.pod_labels
     _name_pollers({piece.batch for piece in pieces if piece.batch.is_polled})
-    pieces = _with_pods(pieces, importing)
-    pieces = _with_lost_labels(pieces, importing)
-    targets: dict[Identity, Target] = {}
-    for piece in pieces:
+
+    def identity(piece: Piece) -> Identity:
         # An exporter's pod and namespace are those that it reports on.
         names = (*_OF_SOURCE, *pod_labels) if piece.name in OF_PODS else ("job", "instance", "cluster")
-        key, job = _identity(piece.labels, names), piece.labels.get("job", "")
-        targets.setdefault(key, Target(pod_of(piece.labels, pod_labels) or job, job)).pieces.append(piece)
-    _tell_of_strays(list(targets.values()), importing)
-    return list(targets.values())
+        return _identity(piece.labels, names)
+
+    targets, strays = [], []
+    for own in grouped(_with_lost_labels(_with_pods(pieces, importing), importing), identity):
+        job = own[0].labels.get("job", "")
+        targets.append(Target(name := pod_of(own[0].labels, pod_labels) or job, job, own))
+        # An engine is known by its counts of requests, and its other series are lost without them.
+        counted = {piece.labels.get("model_name") for piece in own if piece.name in ENGINE_MARKS}
+        lost = (each for each in own if each.name in _ENGINE_SERIES and each.labels.get("model_name") not in counted)
+        strays += [f"{piece.name} of {name}" for piece in lost]
+    if strays:
+        importing.assume(f"Left out, as no count of running or waiting requests has the same labels: {listed(strays)}.")
+    return targets
 
 
 def _name_pollers(batches: set[Batch]) -> None:
     """Several pollers' files are of a pod each, named by the least of their paths that tells them apart."""
-    paths = {batch: PurePath(re.sub(r"(\.(csv|tsv|txt|gz|xz|zst|bz2))+$", "", batch.file)) for batch in batches}
+    paths = {batch: PurePath(without_endings(batch.file)) for batch in batches}
     if len(distinct := set(paths.values())) > 1:
         ways = (attrgetter("name"), attrgetter("parent.name"), str)
         name = next(way for way in ways if len(set(map(way, distinct))) == len(distinct))
@@ -58,36 +75,20 @@ def _name_pollers(batches: set[Batch]) -> None:
             batch.pod = name(path)
 
 
-def _tell_of_strays(targets: list[Target], importing: Importing) -> None:
-    """An engine is known by its counts of requests, and its other series are lost without them."""
-
-    def engine(target: Target, piece: Piece) -> tuple[Target, str | None]:
-        return target, piece.labels.get("model_name")
-
-    pieces = [(target, piece) for target in targets for piece in target.pieces if piece.name in _ENGINE_SERIES]
-    counted = {engine(target, piece) for target, piece in pieces if piece.name in ENGINE_MARKS}
-    strays = [f"{piece.name} of {target.name}" for target, piece in pieces if engine(target, piece) not in counted]
-    if strays:
-        importing.assume(f"Left out, as no count of running or waiting requests has the same labels: {listed(strays)}.")
-
-
 def _with_pods(pieces: Sequence[Piece], importing: Importing) -> list[Piece]:
     pod_labels = importing.prometheus.pod_labels
-    podless = {piece: None for piece in pieces if piece.name in OF_PODS and not pod_of(piece.labels, pod_labels)}
-    if any(piece.name in ENGINE_MARKS and piece not in podless for piece in pieces):
-        totals = {piece for piece in podless if not piece.batch.pod}
-        if totals:
-            names = listed(sorted({piece.name for piece in totals}))
-            importing.assume(f"Series that name no pod are left out, since others do: {names}.")
-        pieces = [piece for piece in pieces if piece not in totals]
-        podless = {piece: None for piece in podless if piece not in totals}
-    for piece in podless:
-        piece.labels[pod_label(importing)] = piece.batch.pod or UNNAMED_POD
+    podless = {piece for piece in pieces if piece.name in OF_PODS and not pod_of(piece.labels, pod_labels)}
+    has_pods = any(piece.name in ENGINE_MARKS and piece not in podless for piece in pieces)
+    if totals := {piece for piece in podless if has_pods and not piece.batch.pod}:
+        names = listed(sorted(piece.name for piece in totals))
+        importing.assume(f"Series that name no pod are left out, since others do: {names}.")
+    for piece in podless - totals:
+        piece.labels[importing.pod_label] = piece.batch.pod or UNNAMED_POD
     if any(piece.batch.pod for piece in podless):
         importing.assume("Where no label names the pod, the file's name does.")
-    if not all(piece.batch.pod for piece in podless):
+    if not all(piece.batch.pod for piece in podless - totals):
         importing.assume(f"No label names a pod, so all is taken as one, {UNNAMED_POD!r}. A sum hides one pod's fault.")
-    return list(pieces)
+    return [piece for piece in pieces if piece not in totals]
 
 
 def _with_lost_labels(pieces: list[Piece], importing: Importing) -> list[Piece]:
@@ -109,10 +110,10 @@ def _with_lost_labels(pieces: list[Piece], importing: Importing) -> list[Piece]:
             own = _identity(piece.labels, names)
             pod = pod_of(piece.labels, pod_labels) or ""
             # A legend does not say which label it shows.
-            if own == {(pod_label(importing), pod)} and len(known[pod_label(importing), pod]) == 1:
+            if own == {(importing.pod_label, pod)} and len(known[importing.pod_label, pod]) == 1:
                 label = next((name for name in pod_labels if known.get((name, pod), {own}) - {own}), None)
                 if label and _identity(piece.labels, _OF_ENGINE) <= own:
-                    piece.labels[label] = piece.labels.pop(pod_label(importing))
+                    piece.labels[label] = piece.labels.pop(importing.pod_label)
                     own = frozenset({(label, pod)})
             near = {_identity(dict(each), names) for pair in own for each in known.get(pair, ())}
             fuller = [each for each in near if own < each]

@@ -1,19 +1,20 @@
 """Lays the series of every target on the times of its scrapes, with each sample once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from statistics import median_high
 
 from detectors import phrases
 from streams.errors import InputError
 from streams.importing.document import Importing
 from streams.importing.series import counters
 from streams.importing.series.joining import at_scrapes, by_series, merged
-from streams.importing.series.schedule import gauge_moves_ms, schedule
+from streams.importing.series.lookback import mark_lookbacks
 from streams.importing.series.selection import CACHE_USE, ENGINE_MARKS, PROGRESS, RUNNING, WAITING, WAITING_BESIDE
-from streams.importing.series.steps import note_steps
+from streams.importing.series.steps import ENOUGH_CHANGES, Scrape, note_steps, scrape_interval_ms
 from streams.importing.series.store import Labels, Piece, Samples, Store
-from streams.importing.series.survey import Survey, survey
 from streams.importing.series.targets import Target
-from streams.importing.series.tracks import tracks_of
+from streams.importing.series.tracks import Track, schedule, tracks_of, within
 from streams.scraping.targets import MAX_INTERVAL_SECONDS
 
 # From here on, a fault of a minute or two can fall between two steps.
@@ -27,72 +28,80 @@ def lay_out(targets: list[Target], store: Store, importing: Importing) -> list[t
     kept = set(counters.believable(_fine_enough(pieces, assume), store, assume))
     for target in targets:
         target.pieces = [piece for piece in target.pieces if piece in kept]
-    surveys = survey([each for each in targets if any(piece.step_ms for piece in each.pieces)], store, assume)
+        # Raw samples have the times of their scrapes already.
+        if any(piece.step_ms or piece.batch.is_polled for piece in target.pieces):
+            target.tracks = tracks_of(target.pieces, store)
+    _find_intervals([each for each in targets if each.tracks], assume)
+    mark_lookbacks([each for each in targets if each.tracks and each.is_model_server], assume)
     names = {piece.name for piece in kept}
-    lacks_queue = bool(names & RUNNING) and not names & WAITING
-    if lacks_queue:
+    if lacks_queue := bool(names & RUNNING) and not names & WAITING:
         assume("No series counts waiting requests, so they are taken as 0, and no fault of the queue can be seen.")
-        importing.blind_rules.update(
-            dict.fromkeys(("queue_growth", "queue_delay"), "no series counts waiting requests")
-        )
+        for rule in ("queue_growth", "queue_delay"):
+            importing.blind_rules[rule] = "no series counts waiting requests"
     if names & PROGRESS and not names & CACHE_USE:
         assume("No series gives the cache's use, so the prefill of one long prompt looks like a stall.")
     series: list[tuple[str, Labels]] = []
     for target in targets:
-        laid = _Laid(target, surveys.get(target), store)
-        for name, labels, samples in laid.series():
-            found = [(name, samples)]
-            if lacks_queue and name in RUNNING:
-                found.append((WAITING_BESIDE[name], dict.fromkeys(samples, 0.0)))
-            for each, values in found:
-                number = len(series)
-                store.put_in_timeline((at, number, value, laid.intervals_ms.get(at)) for at, value in values.items())
-                series.append((each, labels))
+        scrapes = [each for each in schedule(target.tracks, target.interval_ms) if not target.is_gone(each.shown_at_ms)]
+        paces_ms = {scrape.time_ms: scrape.interval_ms for scrape in scrapes}
+        for piece, samples in _series(target, scrapes, store):
+            found = {piece.name: samples}
+            if lacks_queue and piece.name in RUNNING:
+                found[WAITING_BESIDE[piece.name]] = dict.fromkeys(samples, 0.0)
+            for name, values in found.items():
+                rows = ((at, len(series), value, paces_ms.get(at, target.interval_ms)) for at, value in values.items())
+                store.put_in_timeline(rows)
+                series.append((name, piece.labels))
     return series
 
 
-class _Laid:
-    """One target. Without a survey, all its samples have the times of their scrapes already."""
+def _find_intervals(targets: list[Target], assume: Callable[[str], None]) -> None:
+    """A target whose values seldom change is taken to be scraped no more slowly than the others of its job."""
 
-    def __init__(self, target: Target, found: Survey | None, store: Store) -> None:
-        self._target, self._survey, self._store = target, found, store
-        tracks = tracks_of(target.pieces, store) if found else []
-        self._scrapes = schedule(tracks, found) if found else []
-        self._gauges_moved_ms = gauge_moves_ms(tracks, self._scrapes)
-        self.intervals_ms = {scrape.time_ms: scrape.interval_ms for scrape in self._scrapes}
-        if not found and any(piece.batch.is_polled for piece in target.pieces):
-            # A busy server answers a poller late, which must not look like a change of its interval.
-            (track,) = tracks_of(target.pieces, store)
-            self.intervals_ms = dict.fromkeys(track.times_ms, max(1000, round(track.step_ms, -3)))
+    def merit(track: Track) -> tuple[int, bool, int]:
+        return min(len(track.changes_ms), ENOUGH_CHANGES), track.is_raw, -track.step_ms
 
-    def series(self) -> Iterator[tuple[str, Labels, Samples]]:
-        of_series = list(by_series(self._target.pieces))
-        beside_up = {piece.batch for piece in self._target.pieces if piece.name != "up"}
-        counted_ms = self._counted_ms(of_series)
-        for alike in of_series:
-            first, samples = alike[0], self._samples(alike)
-            if first.name in PROGRESS and counters.is_rounded(first):
-                samples = counters.without_doubtful_repeats(samples, first, self._gauges_moved_ms)
-            elif first.name in ENGINE_MARKS and counted_ms:
-                samples = {at: value for at, value in samples.items() if at in counted_ms}
-            elif first.name == "up" and beside_up and any(piece.batch not in beside_up for piece in alike):
-                # Beyond the range of the other files, it would seem to answer without engine series.
-                samples = {at: value for at, value in samples.items() if not value}
-            yield first.name, first.labels, samples
+    leads, usual_ms = {each: max(each.tracks, key=merit) for each in targets}, defaultdict[str, list[int]](list)
+    for target, lead in leads.items():
+        if lead.is_raw or len(lead.changes_ms) >= ENOUGH_CHANGES:
+            target.interval_ms = lead.step_ms if lead.is_raw else scrape_interval_ms(lead.changes_ms, lead.step_ms)
+            usual_ms[target.job].append(target.interval_ms)
+    for target, lead in leads.items():
+        if not target.interval_ms and any(piece.name in PROGRESS and not piece.is_rate for piece in target.pieces):
+            of_job_ms = median_high(usual_ms[target.job] or [0])
+            target.interval_ms = scrape_interval_ms(lead.changes_ms, lead.step_ms, of_job_ms)
+        # Without counters, a repeat does no harm.
+        target.interval_ms = target.interval_ms or lead.step_ms
+    slower_ms = {each.interval_ms for each in leads if each.is_model_server and each.interval_ms > leads[each].step_ms}
+    if every := " or ".join(phrases.duration(each / 1000) for each in sorted(slower_ms)):
+        assume(f"Values change only every {every}, which is taken as the scrape interval; finer steps repeat them.")
 
-    def _samples(self, alike: list[Piece]) -> Samples:
-        if self._survey is None:
-            return merged(alike, self._store)
-        return at_scrapes(alike, self._scrapes, self._survey.interval_ms, self._store)
 
-    def _counted_ms(self, of_series: list[list[Piece]]) -> set[int]:
-        """Where running and waiting requests come from files with different ranges, the times that have both."""
-        running, waiting = ([each for each in of_series if each[0].name in names] for names in (RUNNING, WAITING))
-        batches = [{piece.batch for alike in some for piece in alike} for some in (running, waiting)]
-        if batches[0] == batches[1]:
-            return set()
-        times_ms = [{at for alike in some for at in self._samples(alike)} for some in (running, waiting)]
-        return times_ms[0] & times_ms[1]
+def _series(target: Target, scrapes: list[Scrape], store: Store) -> Iterator[tuple[Piece, Samples]]:
+    def samples_of(alike: list[Piece]) -> Samples:
+        if any(not track.is_raw for track in target.tracks):
+            return at_scrapes(alike, scrapes, target.interval_ms, store)
+        return merged(alike, store)
+
+    def gauges_move(after_ms: int, until_ms: int) -> bool:
+        after_ms, until_ms = (shown_at_ms.get(each, each) for each in (after_ms, until_ms))
+        return any(within(track.gauge_changes_ms, after_ms, until_ms) for track in target.tracks)
+
+    of_series, shown_at_ms = by_series(target.pieces), {each.time_ms: each.shown_at_ms for each in scrapes}
+    # Running and waiting requests may come from files with different ranges, and only the times with both are read.
+    counts = [[alike for alike in of_series if alike[0].name in names] for names in (RUNNING, WAITING)]
+    counted_ms = set.intersection(*({at for alike in some for at in samples_of(alike)} for some in counts))
+    beside_up = {piece.batch for piece in target.pieces if piece.name != "up"}
+    for alike in of_series:
+        first, samples = alike[0], samples_of(alike)
+        if first.name in PROGRESS and counters.is_rounded(first):
+            samples = counters.without_doubtful_repeats(samples, first, gauges_move)
+        elif first.name in ENGINE_MARKS and counted_ms:
+            samples = {at: value for at, value in samples.items() if at in counted_ms}
+        elif first.name == "up" and beside_up and any(piece.batch not in beside_up for piece in alike):
+            # Beyond the range of the other files, it would seem to answer without engine series.
+            samples = {at: value for at, value in samples.items() if not value}
+        yield first, samples
 
 
 def _fine_enough(pieces: list[Piece], assume: Callable[[str], None]) -> list[Piece]:

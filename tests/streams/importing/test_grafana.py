@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from streams.errors import InputError
-from streams.importing.series.dates import parse_times
+from streams.importing.series.dates import in_zone, parse_times
 from streams.importing.series.numbers import parse_number
 from streams.importing.settings import FileSettings
 from tests.streams.importing.saved_series import (
@@ -101,8 +101,10 @@ def test_the_zone(tmp_path):
     assert any("taken as UTC" in sentence for sentence in assumed)
 
 
-def times(*texts, **files):
-    return [each // 1000 for each in parse_times(list(enumerate(texts)), "Time", "f", FileSettings(**files), lambda _: None)]
+def times(*texts, **settings):
+    files = FileSettings(**settings)
+    moments = parse_times(dict.fromkeys(texts, 1), "Time", "f", files, lambda _: None)
+    return [each // 1000 for each in in_zone([moments[text] for text in texts], files, lambda _: None)]
 
 
 def test_the_hour_that_comes_twice():
