@@ -52,9 +52,9 @@ def find_header(head: str) -> tuple[int, str] | None:
             has_data = [len(row) >= len(words) > 1 and any(map(is_number, row)) for row in rows if any(row)]
             # A panel can be empty, and a header can fill the whole head.
             is_export = len(words) > 1 and (words[0].lower() == "time" or len(line) > HEAD_CHARS // 2)
-            if (is_export or any(has_data)) and _is_header(words):
+            if (is_export or any(has_data) or (len(words) > 2 and not above and not rows)) and _is_header(words):
                 return above, separator
-            if has_data and all(has_data) and not any(map(is_number, words)):
+            if has_data and all(has_data) and len(set(map(is_number, words))) == 1:
                 untimed = untimed or (above, separator)
     return untimed
 

@@ -41,6 +41,8 @@ def read_table(document: Document, intake: Intake) -> None:
             raise
         intake.problems.append(str(error))
         return
+    if not times:
+        intake.problems.append(f"{file} has no rows of values under a header")
     if not (pieces := _pieces(marks, file, heading, intake)):
         return
     _tell_of_turns(marks, file, intake)
