@@ -1,7 +1,6 @@
 """AIPerf's server metrics: a line of JSON for each scrape of each endpoint."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, product
 
@@ -52,13 +51,13 @@ def read_export(document: Document, intake: Intake) -> None:
     batch, decoder = Batch(document.name, is_raw=True, is_polled=True), msgspec.json.Decoder(_Scrape)
     pieces: dict[object, Piece | None] = {}
     latest: dict[str, tuple[int, dict[Piece, float]]] = {}
-    # By pod, the most tokens that it has generated in a second.
-    fastest: dict[str, float] = defaultdict(float)
+    # For each pod that is scraped often enough for a silence to show, the most tokens that it generated in a second.
+    fastest: dict[str, float] = {}
 
     def fill_silence(pod: str, until_ms: int, later: dict[Piece, float]) -> None:
         """AIPerf omits a scrape that equals the one before, and one that fails. Work done meanwhile tells which."""
         since_ms, values = latest.get(pod, (until_ms, {}))
-        if not _LEAST_SILENCE_MS < until_ms - since_ms < _MOST_SILENCE_MS:
+        if pod not in fastest or not _LEAST_SILENCE_MS < until_ms - since_ms < _MOST_SILENCE_MS:
             return
         has_worked = _tokens(later) - _tokens(values) > fastest[pod] * _LEAST_SILENCE_MS / 1000
         # No two scrapes have the same CPU time.
@@ -87,7 +86,8 @@ def read_export(document: Document, intake: Intake) -> None:
                 intake.store.add(piece, time_ms, value)
         fill_silence(pod, time_ms, values)
         latest[pod] = time_ms, values
-        fastest[pod] = max(fastest[pod], (_tokens(values) - _tokens(before)) * 1000 / (time_ms - since_ms))
+        if 0 < (gap_ms := time_ms - since_ms) < _LEAST_SILENCE_MS / 2:
+            fastest[pod] = max(fastest.get(pod, 0), (_tokens(values) - _tokens(before)) * 1000 / gap_ms)
     for pod in latest:
         fill_silence(pod, max(time_ms for time_ms, _ in latest.values()), {})
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import ijson  # type: ignore[import-untyped]
@@ -20,20 +19,10 @@ _START = re.compile(r'\s*+(?:\[\s*+)*+\{\s*+"(\w++)"')
 _FIRST_KEYS = {"status", "data", "resultType", "result", "metric", "values", "value", "error", "errorType"}
 _FIRST_KEYS |= {"warnings", "infos", "isPartial", "stats", "query"}
 _SLICE_CHARS = 65_536
-_MAX_DEPTH, _MAX_LABELS = 32, 1000
-_LISTS = ("values", "value", "timestamps", "warnings")
+_MAX_DEPTH, _MAX_KEYS = 32, 1000
 
-
-@dataclass(slots=True)
-class _Object:
-    """A JSON object that is being read."""
-
-    line: int
-    key: str = ""
-    texts: dict[str, str] = field(default_factory=dict)
-    labels: dict[str, str] | None = None
-    # Each is flat: the pairs of `values` follow one another.
-    lists: dict[str, list[Any]] = field(default_factory=dict)
+# A JSON object: by key, its values in one flat list. So the pairs of `values` follow one another.
+_Object = dict[str, list[Any]]
 
 
 def is_answer(head: str) -> bool:
@@ -42,37 +31,43 @@ def is_answer(head: str) -> bool:
 
 
 def read_answers(document: Document, intake: Intake) -> None:
-    batch, stack = Batch(document.name), [_Object(0)]
-    scalars: list[Any] | None = None
-    has_series = False
+    batch, has_series = Batch(document.name), False
+    for line, found in _objects(document):
+        if any(isinstance(each, dict) for each in found.get("metric", ())):
+            _take_series(found, batch, line, intake)
+            has_series = True
+        elif found.get("status") == ["error"]:
+            error = " ".join(map(str, found.get("error", ())))[:300]
+            raise InputError(f"{batch.file}, line {line}: this is an error of the query API, not series: {error!r}")
+        elif found.keys() & {"status", "resultType"}:
+            batch = Batch(document.name)
+        for warning in found.get("warnings", ())[:1]:
+            intake.assume(f"{batch.file} may lack samples, as Prometheus warned: {str(warning)[:300]!r}.")
+    if not has_series:
+        intake.assume(f"{document.name} holds no series.")
+
+
+def _objects(document: Document) -> Iterator[tuple[int, _Object]]:
+    """Each as it ends, and is then forgotten. Only a series' labels are kept in the object that holds them."""
+    stack: list[_Object] = [{"": (scalars := list[Any]())}]
     for line, events in _events(document):
         for event, value in events:
             if event in ("number", "string", "null"):
-                if scalars is not None:
-                    scalars.append(value)
-                elif value is not None and len(stack[-1].texts) < _MAX_LABELS:
-                    stack[-1].texts[stack[-1].key] = str(value)
+                scalars.append(value)
             elif event == "map_key":
-                stack[-1].key = value
-                is_list = value in _LISTS and stack[-2].key != "metric"
-                scalars = stack[-1].lists.setdefault(value, []) if is_list else None
+                scalars = stack[-1][value] = []
             elif event == "start_map":
-                stack.append(_Object(line))
-                if len(stack) > _MAX_DEPTH:
-                    raise InputError(f"{document.name}, line {line}: nested too deeply for an answer of the query API")
+                stack.append({})
             elif event == "end_map":
-                done, scalars = stack.pop(), None
-                if stack[-1].key == "metric":
-                    stack[-1].labels = done.texts
-                elif done.labels is not None:
-                    _take_series(done, batch, intake)
-                    has_series = True
-                elif done.texts.keys() & {"status", "resultType"}:
-                    _take_outcome(done, document.name, intake)
-                    batch = Batch(document.name)
-        check_limit(document.name, len(scalars or ()) // 2, MAX_SAMPLES_PER_SERIES, "samples of one series")
-    if not has_series:
-        intake.assume(f"{document.name} holds no series.")
+                found = stack.pop()
+                key, scalars = next(reversed(stack[-1].items()))
+                if key == "metric":
+                    scalars.append({label: str(each[0]) for label, each in found.items() if each and each != [None]})
+                else:
+                    yield line, found
+        if len(stack) > _MAX_DEPTH or len(stack[-1]) > _MAX_KEYS:
+            raise InputError(f"{document.name}, line {line}: nested too deeply or too wide for the query API's answer")
+        check_limit(document.name, len(scalars) // 2, MAX_SAMPLES_PER_SERIES, "samples of one series")
 
 
 def _events(document: Document) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
@@ -92,21 +87,13 @@ def _events(document: Document) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
         raise InputError(f"{document.name}, line {number}: {cause}") from None
 
 
-def _take_outcome(answer: _Object, file: str, intake: Intake) -> None:
-    if answer.texts.get("status") == "error":
-        error = answer.texts.get("error", "")[:300]
-        raise InputError(f"{file}, line {answer.line}: this is an error of the query API, and has no series: {error!r}")
-    for warning in answer.lists.get("warnings", ())[:1]:
-        intake.assume(f"{file} may lack samples, as Prometheus warned: {str(warning)[:300]!r}.")
-
-
-def _take_series(series: _Object, batch: Batch, intake: Intake) -> None:
-    labels, place = series.labels or {}, f"{batch.file}, line {series.line}"
-    if (piece := intake.stored_piece(batch, series.line, labels.pop("__name__", ""), labels)) is None:
+def _take_series(series: _Object, batch: Batch, line: int, intake: Intake) -> None:
+    labels = next(each for each in series["metric"] if isinstance(each, dict))
+    if (piece := intake.stored_piece(batch, line, labels.pop("__name__", ""), labels)) is None:
         return
-    flat = series.lists.get("values") or series.lists.get("value", [])
+    flat = series.get("values") or series.get("value", [])
     # VictoriaMetrics exports the times in a list of their own.
-    times, values = (series.lists["timestamps"], flat) if "timestamps" in series.lists else (flat[::2], flat[1::2])
+    times, values = (series["timestamps"], flat) if "timestamps" in series else (flat[::2], flat[1::2])
     try:
         for time, text in zip(times, values, strict=True):
             time_ms = epoch_ms(float(time))
@@ -114,4 +101,4 @@ def _take_series(series: _Object, batch: Batch, intake: Intake) -> None:
                 intake.store.add(piece, time_ms, float(text))
     except (ValueError, TypeError) as error:
         cause = f"the samples of {piece.name} are not pairs of a time and a number ({str(error)[:100]})"
-        raise InputError(f"{place}: {cause}") from None
+        raise InputError(f"{piece.place}: {cause}") from None

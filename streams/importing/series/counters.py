@@ -14,6 +14,7 @@ from streams.importing.series.store import Piece, Samples, Store, grouped
 _MOST_FALLS, _MOST_FALLING_SHARE = 2, 0.15
 # In units of the last digit. Below the first, one reading may equal the last by rounding alone.
 _CLEAR_MOVE, _USABLE_MOVE = 2, 5
+_MOST_PERCENT = 101
 _ADVICE = "export with Formatted data switched off"
 
 
@@ -27,7 +28,10 @@ def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], No
     for alike in grouped((each for each in pieces if each.is_claimed), attrgetter("batch", "name", "is_rate")):
         batch, name = alike[0].batch, alike[0].name
         if name in CACHE_USE:
-            _scale_percentages(alike, store, assume)
+            if (peak := max(max(store.samples(piece).values()) for piece in alike)) > _MOST_PERCENT:
+                assume(f"{name} is left out of {batch.file}: it reaches {peak:g}, so it is no share of the cache.")
+                continue
+            _scale_percentages(alike, peak, assume)
         elif alike[0].is_rate:
             assume(f"{name} is rebuilt from its rate, so a stall shows late or not at all, by the rate's window.")
         elif name in COUNTERS and (flaw := _flaw_of_counter(alike, store)):
@@ -39,10 +43,10 @@ def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], No
     return kept
 
 
-def _scale_percentages(pieces: list[Piece], store: Store, assume: Callable[[str], None]) -> None:
-    peak, first = max(max(store.samples(piece).values()) for piece in pieces), pieces[0]
+def _scale_percentages(pieces: list[Piece], peak: float, assume: Callable[[str], None]) -> None:
+    first = pieces[0]
     # Some pollers write "pct" over vLLM's own fraction, which shows where a full cache stops just at 1.
-    is_percent = 1.5 < peak <= 100 or (first.is_percent and not 0.95 <= peak <= 1)
+    is_percent = peak > 1.5 or (first.is_percent and not 0.95 <= peak <= 1)
     if is_percent != first.is_percent or (is_percent and 0 < peak <= 1):
         unit = "a percentage" if is_percent else "a fraction"
         assume(f"The cache's use reaches {peak:g} in {first.batch.file}, and is taken as {unit}.")

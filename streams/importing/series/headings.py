@@ -15,24 +15,26 @@ _TIMES = (
     "t|(elapsed|relative|rel|offset)( time| t)?|(time|t) (elapsed|relative|rel|offset)|",
 )
 _TIME_FILLER = re.compile(r"\b(s|secs?|seconds|[mun]s|millis|utc|local|wall|sample|scrape|poll|iso(?= .)|\d+)\b| iso\b")
-_POD = re.compile(
-    r"(pod|instance|endpoint|url|host|hostname|server|replica|worker|backend|target|port)( id| name| url)?"
-)
+_POD = re.compile(r"(pod|instance|endpoint|url|host|hostname|server|replica|worker|backend|port)( id| name| url)?")
 
-# By signal, the surest first. Each is matched against the heading's words, without those of `_FILLER`.
+# The surest first: a signal, the heading's words without fillers and units, and what the whole heading must hold.
+# A bare "pending" may be a pod's phase, "success" that of the poll, and "kv_cache_total" the cache's size.
 _SIGNALS = (
-    ("running", "running|run"),
-    ("running", "processing|active|in ?flight|(running )?batch( size)?"),
-    ("waiting", "waiting|wait|queued"),
-    ("waiting", "(waiting )?queue( depth| size| len| length)?|pending"),
-    ("kv_usage", "(kv|cache|kv ?cache)( usage| use| used| util| utili[sz]ation)?"),
-    ("prompt_tokens", "(prompt|input|prefill)( tokens?| toks?)?"),
-    ("generation_tokens", "(generation|generated|gen|output|completion|decode)( tokens?| toks?)?|tokens generated"),
-    ("generation_tokens", "(tokens?|toks?|)(?= ?per second)"),
-    ("preemptions", "preemptions?|preempted|preempts?"),
-    ("finished", "success(es|ful)?|finished|completed"),
-    ("prefix_hits", "prefix( cache)? hits?"),
-    ("prefix_queries", "prefix( cache)? quer(y|ies)"),
+    ("running", "running( batch)?( size)?", ""),
+    ("running", "processing|active|in ?flight", ""),
+    ("waiting", "waiting|queued", ""),
+    ("waiting", "(waiting )?queue( depth| size| len| length)?", ""),
+    ("waiting", "pending", "req"),
+    ("kv_usage", "(kv|cache|kv ?cache) (usage|use|util|utili[sz]ation)", ""),
+    ("kv_usage", "(kv|cache|kv ?cache)( used)?", "^(?!.*total)"),
+    ("prompt_tokens", "(prompt|input|prefill)( tokens?| toks?)?", "tok|tps|throughput| tput"),
+    ("generation_tokens", "(generation|generated|gen|output|completion|decode) (tokens?|toks?)", ""),
+    ("generation_tokens", "generation|gen|output|decode", "tps|throughput| tput"),
+    ("generation_tokens", "tokens?|toks?|", "^(?!.*req).*(tok.* s|tps|throughput)"),
+    ("preemptions", "preemptions?|preempted|preempts?", ""),
+    ("finished", "success(es|ful)?|finished|completed", "req|total"),
+    ("prefix_hits", "prefix( cache)? hits?", ""),
+    ("prefix_queries", "prefix( cache)? quer(y|ies)", ""),
 )
 _FILLER = re.compile(r"\b(vllm|num|number|of|n|count|total|current|gpu|req(uest)?s?|seqs|avg|interval)\b")
 _SHARE = re.compile(r"\b(pct|percent(age)?|perc|frac(tion)?|ratio)\b")
@@ -73,7 +75,7 @@ def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str
                 if name in OF_PODS or given.get(heading) in _BARE
             }
     best: dict[str, tuple[str, Named]] = {}
-    for is_rate, _, signal, heading in sorted(_candidates(words), key=lambda each: each[:2]):
+    for is_rate, *_, signal, heading in sorted(_candidates(words)):
         name = VLLM.prefixes[0] + VLLM.metrics[signal][0].name
         if heading not in given and names_of(signal).isdisjoint(known) and (name in PROGRESS or not is_rate):
             best.setdefault(name, (heading, Named(name, {}, is_rate, bool(_PERCENT.search(words[heading])))))
@@ -82,16 +84,14 @@ def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str
     return dict(best.values()) if len(names) > 1 and names & RUNNING else {}
 
 
-def _candidates(words: dict[str, str]) -> Iterator[tuple[bool, int, str, str]]:
+def _candidates(words: dict[str, str]) -> Iterator[tuple[bool, int, bool, int, str, str]]:
+    """The best sorts first: a total before a rate, and then the plainest heading."""
     for heading, text in words.items():
-        is_rate, is_share = bool(_RATE.search(text)), bool(_SHARE.search(text))
         rest = _without(_FILLER, _without(_SHARE, _without(_RATE, text)))
-        for rank, (signal, pattern) in enumerate(_SIGNALS):
-            is_match = re.fullmatch(f"(?:{pattern})(?: per second)?", rest + " per second" * is_rate)
-            # Without "requests", Pending is as likely a pod's phase, and "requests per second" counts no tokens.
-            is_other = (rest == "pending" and "req" not in text) or (not rest and not re.search("tps|put", text))
-            if is_match and not is_other and (signal == "kv_usage" or not is_share) and not (is_rate and "req" in text):
-                yield is_rate, rank, signal, heading
+        for rank, (signal, pattern, needed) in enumerate(_SIGNALS):
+            has_its_unit = signal == "kv_usage" or not _SHARE.search(text)
+            if has_its_unit and re.fullmatch(pattern, rest) and re.search(needed, text):
+                yield bool(_RATE.search(text)), rank, "total" not in text, len(text), signal, heading
 
 
 def _without(pattern: re.Pattern[str], words: str) -> str:

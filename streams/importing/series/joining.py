@@ -10,7 +10,7 @@ from streams.importing.series import counters
 from streams.importing.series.lookback import LOOKBACK_MS
 from streams.importing.series.selection import PROGRESS
 from streams.importing.series.steps import Scrape
-from streams.importing.series.store import ClashError, Piece, Samples, Store, grouped
+from streams.importing.series.store import Piece, Samples, Store, clash_error, grouped
 
 # Two exports of one series may differ where the later knew a newer sample, but not all along.
 _MOST_DIFFERING_SHARE, _FEW_DIFFERENCES = 0.25, 2
@@ -36,7 +36,7 @@ def merged(pieces: Sequence[Piece], store: Store) -> Samples:
         # One of them may have been rounded.
         differing = [at for at in shared if not math.isclose(samples[at], found[at], rel_tol=0.05)]
         if piece.batch is pieces[0].batch and differing:
-            raise ClashError(piece, min(differing), has_twin=True)
+            raise clash_error(piece, min(differing), has_twin=True)
         if len(differing) > max(_FEW_DIFFERENCES, _MOST_DIFFERING_SHARE * len(shared)):
             raise InputError(
                 f"{piece.place}: {piece.name} has other values than in {pieces[0].batch.file} at the same times, as at "

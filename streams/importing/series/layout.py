@@ -50,9 +50,9 @@ def find_header(head: str) -> tuple[int, str] | None:
             # The cells of a title such as `Date,2026-03-04` make no header.
             words = [cell for cell in headings if cell and not re.match(r"\d+[-/.]\d+[-/.]\d+(?:$|[ T])", cell)]
             has_data = [len(row) >= len(words) > 1 and any(map(is_number, row)) for row in rows if any(row)]
-            # A panel can be empty, and a header can fill the whole head.
-            is_export = len(words) > 1 and (words[0].lower() == "time" or len(line) > HEAD_CHARS // 2)
-            if (is_export or any(has_data) or (len(words) > 2 and not above and not rows)) and _is_header(words):
+            # A panel can be empty, a poller can have stopped at once, and a header can fill the whole head.
+            is_alone = (len(lines) == 1 and not line.startswith("{")) or len(line) > HEAD_CHARS // 2
+            if len(words) > 1 and (is_alone or any(has_data) or words[0].lower() == "time") and _is_header(words):
                 return above, separator
             if has_data and all(has_data) and len(set(map(is_number, words))) == 1:
                 untimed = untimed or (above, separator)
@@ -103,6 +103,9 @@ class _Header:
             pods = [at for at, cell in others.items() if names_pod(cell) and len(others) > 2]
             self._pods = [at for at in pods if words_of(others[at]).startswith("pod")] or pods
         self._labels = {at: name for at, name in self._labels.items() if at not in self._pods}
+        # Rows that differ only in these are still of different pods.
+        if not self._pods and not is_long:
+            self._pods = [at for at, name in self._labels.items() if name in ("node", "role")]
         self._values = values if is_long else {at: others[at] for at in others.keys() - {*self._labels, *self._pods}}
 
     def rows(self, line: int, cells: list[str]) -> Iterator[Row]:

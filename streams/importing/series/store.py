@@ -136,7 +136,7 @@ class Store:
         pairs = sorted(zip(times, values, strict=True))
         samples = dict(pairs)
         if len(samples) < len(pairs) and (clash_ms := next((at for at, value in pairs if samples[at] != value), 0)):
-            raise ClashError(piece, clash_ms)
+            raise clash_error(piece, clash_ms)
         return samples if piece.scale == 1 else {time_ms: value * piece.scale for time_ms, value in pairs}
 
     def put_in_timeline(self, rows: Iterable[Row]) -> None:
@@ -146,16 +146,15 @@ class Store:
         return self._database.execute("SELECT * FROM timeline ORDER BY time_ms, series")
 
 
-class ClashError(InputError):
-    def __init__(self, piece: Piece, time_ms: int, has_twin: bool = False) -> None:
-        cause = "several series look alike; export them with their labels (in Grafana, the legend Verbose)"
-        if piece.batch.is_polled:
-            cause = "its rows are of several pods; name their column with --metric COLUMN=pod"
-        if not has_twin and not time_ms % 60_000:
-            cause = f"its times have lost their seconds, as when a spreadsheet saves them, or {cause}"
-        elif not has_twin:
-            cause = f"the clocks went back, which takes a --zone such as Europe/Berlin, or {cause}"
-        super().__init__(f"{piece.place}: {piece.name} has different values at {rfc3339(time_ms)}: {cause}")
+def clash_error(piece: Piece, time_ms: int, has_twin: bool = False) -> InputError:
+    cause = "several series look alike; export them with their labels (in Grafana, the legend Verbose)"
+    if piece.batch.is_polled:
+        cause = "the rows are of several pods, whose column --metric COLUMN=pod names, or the times are too coarse"
+    elif not has_twin and not time_ms % 60_000:
+        cause = f"its times have lost their seconds, as when a spreadsheet saves them, or {cause}"
+    elif not has_twin:
+        cause = f"the clocks went back, which takes a --zone such as Europe/Berlin, or {cause}"
+    return InputError(f"{piece.place}: {piece.name} has different values at {rfc3339(time_ms)}: {cause}")
 
 
 def check_limit(place: str, count: int, most: int, what: str) -> None:

@@ -62,8 +62,9 @@ def read_table(document: Document, intake: Intake) -> None:
 
 def _tell_of_turns(marks: dict[Series, Marks], file: str, intake: Intake) -> None:
     """Rows of several pods, whose column is not known as such, would be read as one pod's."""
-    for series, words in ((series, each.words) for series, each in marks.items() if not series.labels):
-        if 4 * len(set(words)) <= len(words) < 2 * sum(a != b for a, b in pairwise(words)):
+    for series, words in ((series, each.words) for series, each in marks.items()):
+        takes_turns = 4 * len(set(words)) <= len(words) < 2 * sum(a != b for a, b in pairwise(words))
+        if takes_turns and intake.pod_label not in dict(series.labels):
             flag = shlex.quote(f"{series.legend[:60]}=pod")
             intake.assume(f"{file}: the rows take turns between {listed(words)}. For pods, add --metric {flag}.")
 
@@ -72,7 +73,8 @@ def _pieces(columns: Collection[Series], file: str, time_heading: str, intake: I
     legends = dict.fromkeys(series.legend for series in sorted(columns))
     given = {legend: name for legend in legends if (name := intake.naming.given(legend, file))}
     guessed = guess_metrics(legends, given)
-    if pairs := [f"{at} as {'the rate of ' * to.is_rate}{to.name}" for at, to in guessed.items() if to.name in OF_PODS]:
+    read = {legend: named for legend, named in guessed.items() if named.name in OF_PODS}
+    if pairs := [f"{legend} as {'the rate of ' * named.is_rate}{named.name}" for legend, named in read.items()]:
         intake.assume(f"Columns are read by their headings: {listed(pairs, 12)}. --metric COLUMN=NAME names another.")
     names = {*given.values(), *(each.name for each in guessed.values())}
     # Grafana heads its times with just this word, and a query's names have a prefix.

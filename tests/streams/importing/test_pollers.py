@@ -67,8 +67,9 @@ def test_other_spellings(tmp_path, headings):
         (["time", "unix_ts"], lambda at: [date(at)[11:], at]),
         (["date", "phase", "time"], lambda at: [date(at)[:10], "load", f"{date(at)[11:]}.{round(at % 1 * 1000):03}"]),
         (["", "timestamp", "cpu_kv_cache_usage_pct", "tok_per_sec"], lambda at: [7, at, 99, 1]),
+        (["ts", "run", "success", "kv_cache_total", "prefill", "avg_waiting"], lambda at: [at, 3, 1, 64, 2, 5]),
     ],
-    ids=["milliseconds", "elapsed too", "a clock too", "the date apart", "columns that say less"],
+    ids=["milliseconds", "elapsed too", "a clock too", "the date apart", "columns that say less", "look-alikes"],
 )
 def test_the_best_columns_are_chosen(tmp_path, headings, cells):
     text = csv([*headings, *HEADINGS[1:]], lambda at, *rest: (*cells(at), *rest))
@@ -92,6 +93,7 @@ def test_times_since_the_start_of_a_run(tmp_path, heading, scale):
         ("kv_cache_usage_perc", 0.5, 0.5),
         ("kv_cache_usage", 0.5, 0.5),
         ("kv_cache_usage", 50, 0.5),
+        ("kv_cache_used", 5000, None),
     ],
 )
 def test_percent_against_fraction(tmp_path, heading, cell, fraction):
@@ -130,7 +132,12 @@ def two_pods(heading, name):
 
 @pytest.mark.parametrize(
     ("heading", "name", "pod"),
-    [("pod", "{}", "a"), ("Endpoint", "http://{}:8000/metrics", "a:8000"), ("replica_id", "chat-{}", "chat-a")],
+    [
+        ("pod", "{}", "a"),
+        ("Endpoint", "http://{}:8000/metrics", "a:8000"),
+        ("replica_id", "chat-{}", "chat-a"),
+        ("node", "{}", "a"),
+    ],
 )
 def test_a_column_of_pods(tmp_path, heading, name, pod):
     assert incidents(read(tmp_path, two_pods(heading, name))) == stall(pod)
@@ -198,6 +205,16 @@ def test_an_unrelated_table_is_left_out_and_named(tmp_path, other):
     assert told(assumed, "other.csv")
 
 
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [(",".join(HEADINGS) + "\n", "has no rows of values"), (csv().partition("\n")[2], "--metric COLUMN=time")],
+    ids=["no rows", "no header"],
+)
+def test_half_a_table_is_refused_with_its_cause(tmp_path, text, says):
+    with pytest.raises(InputError, match=says):
+        read(tmp_path, text)
+
+
 def aiperf(pods, omits_repeats=False, has_cpu=False):
     """As its JSONL writer does, at three scrapes a second."""
     records, labels, last = [], {"engine": "0", "model_name": "chat"}, {}
@@ -230,6 +247,16 @@ def test_aiperfs_failed_scrapes_are_no_hang(tmp_path, has_cpu):
     answered = [poll for poll in polls(()) if int(poll[0] - START) not in HANG]
     tokens = values(read(tmp_path, aiperf({"a": answered}, has_cpu=has_cpu)), "generation_tokens", "a:8000")
     assert len(tokens) == len(set(tokens)) > 190
+
+
+def test_aiperf_at_a_slow_pace_has_no_gaps_to_fill(tmp_path):
+    rounds = read(tmp_path, aiperf({"a": polls(pace=30)}))
+    assert ({each.interval_ms for each in rounds}, len(rounds)) == ({30_000}, 10)
+
+
+def test_a_pod_with_several_models_is_pointed_out(tmp_path):
+    read(tmp_path, aiperf({"a": polls(seconds=20)}).replace('"chat"', '"Chat"', 1), assumed=(assumed := []))
+    assert told(assumed, "a:8000 has several models, each judged apart: 'Chat', 'chat'")
 
 
 def test_aiperfs_summary_and_damaged_lines(tmp_path):
