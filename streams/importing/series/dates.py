@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
+from statistics import median
 from typing import TypeVar
 
 from dateutil import parser
@@ -55,7 +56,8 @@ def parse_times(
         # A spreadsheet's count of days: the years 1982 to 2118, in steps of under a quarter of an hour.
         if 30_000 < least < 80_000 and most - least < len(cells) / 100:
             return column(lambda text: _DAY_ZERO + timedelta(seconds=round(numbers[text].value * 86_400)))
-        if least >= 1e8:
+        # A run starts near 0, and one damaged cell must not make Unix times count as such.
+        if median(each.value for each in numbers.values()) >= 1e8 and next(iter(numbers.values())).value:
             return column(lambda text: _from_unix(numbers[text], len(cells)))
         assume(f"{heading} gives no date, so its times are counted from {_RUN_START:%Y-%m-%d} at 00:00 UTC.")
         unit = next((SECONDS_IN[word] for word in words_of(heading).split() if word in SECONDS_IN), 1)

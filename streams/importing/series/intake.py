@@ -71,14 +71,16 @@ class Intake:
             raise InputError(self.problems[0])
         fix = "Add an export of vllm:num_requests_running and vllm:num_requests_waiting, or of your server's like them"
         if unnamed:
-            flag = shlex.quote(f"{PurePath(next(iter(self._unnamed))).name}=vllm:num_requests_running")
+            file = PurePath(next(iter(self._unnamed))).name if len(self._unnamed) == 1 else "FILE"
             fix = (
                 f"No metric is known for {unnamed}. Name a column with --metric COLUMN=vllm:num_requests_running, "
-                f"or all of a file with --metric {flag}"
+                f"or all of a file with --metric {shlex.quote(f'{file}=vllm:num_requests_running')}"
             )
         matching = f" that matches {{{self._match}}}" if self._match else ""
         found = f", only {listed(sorted(names))}" if names else ""
-        lack = f"{listed(each.name for each in documents)}: no sample of running requests{matching}{found}"
+        lack = (
+            f"{listed(PurePath(each.name).name for each in documents)}: no sample of running requests{matching}{found}"
+        )
         raise InputError(". ".join([lack, fix, *self.problems[:1]]))
 
 

@@ -22,6 +22,8 @@ ENOUGH_CHANGES, _USUAL_SLOWEST_MS = 8, 60_000
 # A beat shifts when a scraper restarts, so it need only hold in most stretches of this many changes.
 _STRETCH, _HOLDING_SHARE = 12, 0.75
 _SAMPLES_FOR_OWN_STEP = 5
+# Closer samples are no steps of a query, and a round for each would take hours.
+_LEAST_STEP_MS = 100
 
 
 class Scrape(NamedTuple):
@@ -51,8 +53,10 @@ def _steps_ms(pieces: list[Piece], store: Store) -> dict[Piece, int]:
         piece.first_ms = times_ms[0]
         if gaps_ms := [later - earlier for earlier, later in pairwise(times_ms)]:
             least_ms.append(step_ms := min(gaps_ms))
+            if step_ms < _LEAST_STEP_MS or (piece.batch.is_polled and step_ms % 1000):
+                return {}
             if len(times_ms) >= _SAMPLES_FOR_OWN_STEP:
-                if any(gap_ms % step_ms for gap_ms in gaps_ms) or (piece.batch.is_polled and step_ms % 1000):
+                if any(gap_ms % step_ms for gap_ms in gaps_ms):
                     return {}
                 if 2 * gaps_ms.count(step_ms) > len(gaps_ms):
                     own[piece] = step_ms

@@ -161,6 +161,17 @@ def test_a_row_for_each_metric(tmp_path):
     assert read(tmp_path, csv(["ts", "metric_name", "value"], rows=rows)) == read(tmp_path, csv())
 
 
+def test_one_damaged_time_is_refused_and_does_not_make_the_others_relative(tmp_path):
+    with pytest.raises(InputError, match="line 4: the time '1000402.014' cannot be read"):
+        read(tmp_path, csv().replace("1700000402.014", "1000402.014"))
+
+
+@pytest.mark.parametrize("heading", ["Time", "timestamp"])
+def test_rows_a_millisecond_apart_do_not_set_the_pace(tmp_path, heading):
+    rows = [(START + at, 8, 2, 25, round(1000 * at)) for at in (0, 0.001, 1, 2)]
+    assert min(each.interval_ms for each in read(tmp_path, csv([heading, *HEADINGS[1:]], rows=rows))) >= 100
+
+
 def test_half_a_last_row_is_left_out(tmp_path):
     text = csv([*HEADINGS, "note"], lambda *poll: (*poll, "fine"))
     assert read(tmp_path, f"{text}{START + 300},8,2,25,10") == read(tmp_path, text)
