@@ -162,7 +162,7 @@ def test_a_row_for_each_metric(tmp_path):
 
 
 def test_one_damaged_time_is_refused_and_does_not_make_the_others_relative(tmp_path):
-    with pytest.raises(InputError, match="line 4: the time '1000402.014' cannot be read"):
+    with pytest.raises(InputError, match=r"line 4: the time '1000402\.014' cannot be read"):
         read(tmp_path, csv().replace("1700000402.014", "1000402.014"))
 
 
