@@ -61,8 +61,8 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
     cap, batch = known_cap or engine.peak_running, generated / steps if generated and steps else None
     if known_cap:
         is_at_cap = is_held_at(cap, running)
-    elif is_full and (finished := series.increase("finished", start)) is not None and finished < cap / 2:
-        is_at_cap = False  # The running requests also stay level while few of them end.
+    elif is_full and not _may_be_cap(cap, series.increase("finished", start)):
+        is_at_cap = False
     else:
         is_at_cap = _is_level_at(cap, running, batch, is_full, is_preempting, prompt_share or 0)
     # One long prompt moves no counter until its last chunk.
@@ -94,6 +94,15 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
 def is_held_at(cap: float, running: Sequence[float]) -> bool:
     """Whether a cap holds back an engine whose cache has room. `running` is of readings in which requests waited."""
     return cap >= 1 and sum(count >= _NEAR_CAP * cap for count in running) >= _AT_CAP_SHARE * len(running)
+
+
+def _may_be_cap(level: float, finished: float | None) -> bool:
+    """A full cache holds the running requests level too, if they are of one size or few of them end.
+
+    People set caps to round numbers, which is then the only sign.
+    """
+    is_round = level <= 2 or level % 4 == 0 or level % 10 == 0
+    return is_round and (finished is None or finished >= level / 2)
 
 
 def _cache_needed(series: Series, start: int, cap: float | None) -> float | None:

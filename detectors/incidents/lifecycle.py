@@ -88,7 +88,7 @@ class Track:
         self.latest_at_ms = now_ms
 
     def refresh(self, verdict: Verdict | None, now_ms: int) -> None:
-        if self.diagnosis and isinstance(verdict, Bad) and signature(verdict) == signature(self.diagnosis):
+        if self.diagnosis and isinstance(verdict, Bad) and _is_no_news(verdict, self.diagnosis):
             self.latest, self.latest_at_ms = verdict, now_ms
 
     def as_of(self, now_ms: int) -> Bad:
@@ -124,7 +124,7 @@ class Track:
         if self.linger_ms and self.holding is None:
             self.linger_ms = max(self.linger_ms, linger_after(self.held_ms or 0))
         held_ms = self._hold(signature(verdict), elapsed_ms)
-        if signature(verdict) == signature(announced):
+        if _is_no_news(verdict, announced):
             return None
         is_worse = SEVERITIES.index(verdict.severity) > SEVERITIES.index(announced.severity)
         # A page must not wait, unless it would name a cause that has yet to settle.
@@ -159,6 +159,12 @@ class Track:
 def linger_after(pause_ms: int) -> int:
     # A fault that comes and goes is over after twice its pause, within these bounds.
     return min(max(2 * pause_ms, MINUTE_MS), AFTERMATH_MS)
+
+
+def _is_no_news(verdict: Bad, announced: Bad) -> bool:
+    """Another bottleneck is news. A first one, for a diagnosis that is otherwise the same, is not."""
+    now = signature(verdict)
+    return (now if announced.bottleneck else replace(now, bottleneck=None)) == signature(announced)
 
 
 def signature(said: Bad) -> Signature:

@@ -42,6 +42,7 @@ class Settings(LearnedSettings):
 
 
 _PREFILL_CACHE_RISE = 1.25  # Decoding alone fills the cache more slowly.
+_FULL_ENGINE = ("concurrency_cap", "kv_cache", "capacity")
 _SEEN_AT = "seen_at_ms"
 _ADVICE = {
     "deferred": Advice(
@@ -121,6 +122,9 @@ def _assess_pod(
     cause = "deferred" if queue and queue.admission.bottleneck == "deferred" else "slow_steps"
     if both["preemptions"] > max(both["finished"], FEW_EVENTS):
         cause = "preemptions"
+    # Where the few running requests keep their pace, the fault is in what limits admission, and the queue tells of it.
+    keeps_pace = bool(running) and rate / running >= usual[_TOKENS_PER_REQUEST].mean / 2
+    is_limited = keeps_pace and queue is not None and queue.admission.bottleneck in _FULL_ENGINE
     return Bad(
         cause,
         f"{pod.name} yields {rate:.1f} tokens/s against its usual {usual_rate:.0f}, "
@@ -133,6 +137,7 @@ def _assess_pod(
         comparison=Comparison(rate, usual_rate),
         excess=fraction / share,
         may_open=_was_surely_busy(facts, pod, usual, fraction)
+        and not is_limited
         and not (_is_busy_with_prompts(pod, usual, both) or (cause == "deferred" and is_running_dry(pod.series))),
     )
 

@@ -31,7 +31,7 @@ from detectors.verdicts import (
     evidence,
 )
 from detectors.window.group import Traffic, Window
-from detectors.window.periods import JUDGED_PERIODS
+from detectors.window.periods import JUDGED_PERIODS, PERIOD_MS
 
 _MIN_FALL_SHARE = 0.55  # One large client that finishes takes up to half.
 _MIN_SHORTENING = 0.7  # The mix of lengths alone moves the tokens for each request by half.
@@ -142,6 +142,7 @@ def _verdict(window: Window, what: str, usual: float, excess: float) -> Verdict:
     if excess < SHARE_TO_STAY:
         return Within(Comparison(now, usual), "its traffic", f"{what}_per_second", f"{{:.3g}} {what}/s".format)
     before = max(_rates(window.traffic, what).periods[:-JUDGED_PERIODS], default=0)
+    abrupt_factor = _ABRUPT_FACTOR ** max(1, window.period_ms / PERIOD_MS)  # Longer periods look further back.
     return Bad(
         what,
         f"{window.group} is down to {now:.3g} {what}/s from {usual:,.{0 if usual >= 100 else 1}f} "
@@ -151,7 +152,7 @@ def _verdict(window: Window, what: str, usual: float, excess: float) -> Verdict:
         window.now_ms - JUDGED_PERIODS * window.period_ms,
         comparison=Comparison(now, usual),
         excess=excess,
-        may_open=before > max(_ABRUPT_FACTOR * now, _USUAL_SHARE_BEFORE * usual) and _pods_are_fine(window),
+        may_open=before > max(abrupt_factor * now, _USUAL_SHARE_BEFORE * usual) and _pods_are_fine(window),
     )
 
 

@@ -463,6 +463,7 @@ class Signature(Struct):
     culprit: Subject | None
     common_cause: str | None = None
     explained_by: str | None = None
+    bottleneck: str | None = None
 
 
 class Track(Struct):
