@@ -1,7 +1,7 @@
 """What the columns of a table mean, where a poller's author chose their headings."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from detectors.dialects import DIALECTS, VLLM
 from streams.importing.series.selection import OF_PODS, PROGRESS, RUNNING, names_of
@@ -15,29 +15,32 @@ _TIMES = (
     "t|(elapsed|relative|rel|offset)( time| t)?|(time|t) (elapsed|relative|rel|offset)|",
 )
 _TIME_FILLER = re.compile(r"\b(s|secs?|seconds|[mun]s|millis|utc|local|wall|sample|scrape|poll|iso(?= .)|\d+)\b| iso\b")
-_POD = re.compile(
-    r"(pod|instance|endpoint|url|host|hostname|server|replica|worker|backend|target|port)( id| name| url)?"
-)
+_POD = re.compile(r"(pod|instance|endpoint|url|host|hostname|server|replica|worker|backend|port)( id| name| url)?")
 
-# By signal, the surest first. Each is matched against the heading's words, without those of `_FILLER`.
+# The surest first: a signal, the heading's words without fillers and units, and what the whole heading must hold.
+# A bare "pending" may be a pod's phase, "success" that of the poll, and "kv_cache_total" the cache's size.
 _SIGNALS = (
-    ("running", "running|run"),
-    ("running", "processing|active|in ?flight|(running )?batch( size)?"),
-    ("waiting", "waiting|wait|queued"),
-    ("waiting", "(waiting )?queue( depth| size| len| length)?|pending"),
-    ("kv_usage", "(kv|cache|kv ?cache)( usage| use| used| util| utili[sz]ation)?"),
-    ("prompt_tokens", "(prompt|input|prefill)( tokens?| toks?)?"),
-    ("generation_tokens", "(generation|generated|gen|output|completion|decode)( tokens?| toks?)?|tokens generated"),
-    ("generation_tokens", "(tokens?|toks?|)(?= ?per second)"),
-    ("preemptions", "preemptions?|preempted|preempts?"),
-    ("finished", "success(es|ful)?|finished|completed"),
-    ("prefix_hits", "prefix( cache)? hits?"),
-    ("prefix_queries", "prefix( cache)? quer(y|ies)"),
+    ("running", "running( batch)?( size)?", ""),
+    ("running", "processing|active|in ?flight", ""),
+    ("waiting", "waiting|queued", ""),
+    ("waiting", "(waiting )?queue( depth| size| len| length)?", ""),
+    ("waiting", "pending", "req"),
+    ("kv_usage", "(kv|cache|kv ?cache) (usage|use|util|utili[sz]ation)", ""),
+    ("kv_usage", "(kv|cache|kv ?cache)( used)?", "^(?!.*total)"),
+    ("prompt_tokens", "(prompt|input|prefill)( tokens?| toks?)?", "tok|tps|throughput| tput"),
+    ("generation_tokens", "(generation|generated|gen|output|completion|decode) (tokens?|toks?)", ""),
+    ("generation_tokens", "generation|gen|output|decode", "tps|throughput| tput"),
+    ("generation_tokens", "tokens?|toks?|", "^(?!.*req).*(tok.* s|tps|throughput)"),
+    ("preemptions", "preemptions?|preempted|preempts?", ""),
+    ("finished", "success(es|ful)?|finished|completed", "req|total"),
+    ("prefix_hits", "prefix( cache)? hits?", ""),
+    ("prefix_queries", "prefix( cache)? quer(y|ies)", ""),
 )
 _FILLER = re.compile(r"\b(vllm|num|number|of|n|count|total|current|gpu|req(uest)?s?|seqs|avg|interval)\b")
 _SHARE = re.compile(r"\b(pct|percent(age)?|perc|frac(tion)?|ratio)\b")
 _PERCENT = re.compile(r"\b(pct|percent(age)?)\b")
 _RATE = re.compile(r"\b(per (s|sec|second)|(?<=tok )s|(?<=toks )s|(?<=tokens )s|tps|throughput|tput|rate)\b")
+_BARE = {metrics[0].name for metrics in VLLM.metrics.values()}
 
 
 def words_of(heading: str) -> str:
@@ -59,34 +62,36 @@ def names_pod(heading: str) -> bool:
     return bool(_POD.fullmatch(words_of(heading)))
 
 
-def guess_metrics(headings: Iterable[str], known: Collection[str]) -> dict[str, Named]:
-    """The best column for each signal that the table's `known` metrics lack."""
-    words = {heading: words_of(heading) for heading in headings}
+def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str, Named]:
+    """The best column for each signal that the table lacks. `given` has the metrics of the headings that name one."""
+    words, known = {heading: words_of(heading) for heading in headings}, set(given.values())
     for dialect in DIALECTS[1:]:
-        # Only its own names are safe: SGLang's generation_tokens_total, for one, would look like a stall.
-        own = {heading: dialect.prefixes[0] + each.replace(" ", "_") for heading, each in words.items()}
+        # Only its own names are safe: SGLang's generation_tokens_total, unlike vLLM's, would look like a stall.
+        own = {heading: dialect.prefixes[0] + text.replace(" ", "_") for heading, text in words.items()}
         if not RUNNING.isdisjoint([*own.values(), *(name for name in known if name.startswith(dialect.prefixes))]):
-            return {heading: Named(name, {}) for heading, name in own.items() if name in OF_PODS}
+            return {
+                heading: Named(name, {})
+                for heading, name in own.items()
+                if name in OF_PODS or given.get(heading) in _BARE
+            }
     best: dict[str, tuple[str, Named]] = {}
-    for is_rate, _, signal, heading in sorted(_candidates(words), key=lambda each: each[:2]):
+    for is_rate, *_, signal, heading in sorted(_candidates(words)):
         name = VLLM.prefixes[0] + VLLM.metrics[signal][0].name
-        if names_of(signal).isdisjoint(known) and (name in PROGRESS or not is_rate):
+        if heading not in given and names_of(signal).isdisjoint(known) and (name in PROGRESS or not is_rate):
             best.setdefault(name, (heading, Named(name, {}, is_rate, bool(_PERCENT.search(words[heading])))))
     # A table of requests has prompt_tokens too, and one of pods has Running.
     names = {*known, *best}
     return dict(best.values()) if len(names) > 1 and names & RUNNING else {}
 
 
-def _candidates(words: dict[str, str]) -> Iterator[tuple[bool, int, str, str]]:
+def _candidates(words: dict[str, str]) -> Iterator[tuple[bool, int, bool, int, str, str]]:
+    """The best sorts first: a total before a rate, and then the plainest heading."""
     for heading, text in words.items():
-        is_rate, is_share = bool(_RATE.search(text)), bool(_SHARE.search(text))
         rest = _without(_FILLER, _without(_SHARE, _without(_RATE, text)))
-        for rank, (signal, pattern) in enumerate(_SIGNALS):
-            is_match = re.fullmatch(f"(?:{pattern})(?: per second)?", rest + " per second" * is_rate)
-            # Without "requests", Pending is as likely a pod's phase, and "requests per second" counts no tokens.
-            is_other = (rest == "pending" and "req" not in text) or (not rest and not re.search("tps|put", text))
-            if is_match and not is_other and (signal == "kv_usage" or not is_share) and not (is_rate and "req" in text):
-                yield is_rate, rank, signal, heading
+        for rank, (signal, pattern, needed) in enumerate(_SIGNALS):
+            has_its_unit = signal == "kv_usage" or not _SHARE.search(text)
+            if has_its_unit and re.fullmatch(pattern, rest) and re.search(needed, text):
+                yield bool(_RATE.search(text)), rank, "total" not in text, len(text), signal, heading
 
 
 def _without(pattern: re.Pattern[str], words: str) -> str:

@@ -20,7 +20,7 @@ class Intake:
     def __init__(self, store: Store, importing: Importing) -> None:
         self.store, self.files, self.assume = store, importing.files, importing.assume
         self._match, self.pod_labels = importing.prometheus.match, importing.prometheus.pod_labels
-        self.pod_label = pod_label(importing)
+        self.pod_label = importing.pod_label
         self.selection = Selection(self._match, importing.thresholds)
         self.naming = Naming(importing.files.metric, self.selection, self.pod_label)
         # Why files are not read, and by file the legends that name no metric. Either may be an unrelated panel's, and
@@ -71,20 +71,17 @@ class Intake:
             raise InputError(self.problems[0])
         fix = "Add an export of vllm:num_requests_running and vllm:num_requests_waiting, or of your server's like them"
         if unnamed:
-            flag = shlex.quote(f"{PurePath(next(iter(self._unnamed))).name}=vllm:num_requests_running")
+            file = PurePath(next(iter(self._unnamed))).name if len(self._unnamed) == 1 else "FILE"
             fix = (
                 f"No metric is known for {unnamed}. Name a column with --metric COLUMN=vllm:num_requests_running, "
-                f"or all of a file with --metric {flag}"
+                f"or all of a file with --metric {shlex.quote(f'{file}=vllm:num_requests_running')}"
             )
         matching = f" that matches {{{self._match}}}" if self._match else ""
         found = f", only {listed(sorted(names))}" if names else ""
-        lack = f"{listed(each.name for each in documents)}: no sample of running requests{matching}{found}"
+        lack = (
+            f"{listed(PurePath(each.name).name for each in documents)}: no sample of running requests{matching}{found}"
+        )
         raise InputError(". ".join([lack, fix, *self.problems[:1]]))
-
-
-def pod_label(importing: Importing) -> str:
-    labels = importing.prometheus.pod_labels
-    return "pod" if "pod" in labels else labels[0]
 
 
 def pod_of_address(text: str) -> str:
