@@ -185,7 +185,7 @@ def _decided_by(rule: str, diagnosis: Json) -> Json:
         variant = "5xx" if "server_errors" in numbers else "4xx"
     elif rule == "rollout_regression":
         variant = "of_revision"
-    bottleneck = {"queue_growth": cause, "kv_pressure": "kv_cache"}.get(rule)
+    bottleneck = cause if rule == "queue_growth" else None
     if cause == "deferred" or any("requests are deferred" in line for line in diagnosis["advice"]["likely_causes"]):
         bottleneck = "deferred"
     return {"variant": variant, "bottleneck": bottleneck, "comparison": _comparison(rule, cause, numbers)}
