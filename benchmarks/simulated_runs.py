@@ -28,7 +28,7 @@ _HEALTHY_FLEETS = (
     *((3, 5), (8, 15), (2, 30), (40, 30), (4, 15), (1, 5), (12, 30), (100, 30), (3, 30)),
     *((6, 5), (2, 5), (24, 15), (1, 15), (60, 30), (2, 15), (4, 30), (50, 30)),
 )
-_HEALTHY_HABITS = (None, None, None, *HABITS)
+_HEALTHY_HABITS = (None, None, None, None, *HABITS)
 _HEALTHY_HOURS = 3
 # From here on a fleet is scraped rarely, and serves long answers, which is what makes its hours affordable.
 _LARGE_PODS = 20

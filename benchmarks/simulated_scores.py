@@ -142,6 +142,7 @@ def _names_the_cause(fault: Fault, finding: Finding) -> bool:
     said = finding.diagnosis
     if fault.bottleneck:
         return said.bottleneck == fault.bottleneck
+    says_it = re.search(fault.says, said.summary, re.IGNORECASE) is not None
     if finding.rule in fault.other_rules:
-        return re.search(fault.says, said.summary, re.IGNORECASE) is not None
-    return fault.cause in (None, said.cause)
+        return says_it
+    return fault.cause in (None, said.cause) and (says_it or bool(fault.other_rules))

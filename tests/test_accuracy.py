@@ -35,7 +35,7 @@ def test_it_compares_the_limit_with_the_true_one_and_counts_the_warnings(capsys)
 
 
 def test_it_shows_the_findings_of_one_run(capsys):
-    main(["--show", str(next(run.seed for run in fault_runs(100, 1, []) if run.fault == "hang"))])
+    main(["--show", str(next(run.seed for run in fault_runs(100, 2, []) if run.fault == "hang"))])
     assert "engine_stall/no_progress chat-0" in capsys.readouterr().out
 
 

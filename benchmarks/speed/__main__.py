@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import console, detection, live, offline, week, worker
+from benchmarks.speed import console, detection, gpus, live, offline, week, worker
 
 # These take a share of their usual size too.
 SCALED_PARTS: dict[str, Callable[[Path, float], Iterator[str]]] = {
     "cost": live.cost_beside_prometheus,
+    "gpus": gpus.cost_of_exporters,
     "worker": worker.beside_release,
     "week": week.replay_with_report,
 }

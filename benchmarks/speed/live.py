@@ -23,19 +23,19 @@ from tests.prometheus_server import Prometheus
 _FILL_SECONDS = 200  # A window holds three minutes.
 _MEASURE_SECONDS = 60  # Whole periods, and whole rounds of checkpoints.
 _COST_PODS, _GROUP_PODS = 200, 10
-_HEADING = "| Process | CPU µs per scrape | Peak MB | Missed rounds |\n|---|---|---|---|"
+HEADING = "| Process | CPU µs per scrape | Peak MB | Missed rounds |\n|---|---|---|---|"
 # Each process's id, and the port of its own metrics if it scrapes.
 Watched = Mapping[str, tuple[int, int | None]]
 
 
-class _Cost(NamedTuple):
+class Cost(NamedTuple):
     micros: float
     peak_megabytes: float
     missed_rounds: str
 
 
-def start_targets(processes: Any, *arguments: int) -> list[str]:
-    server = processes.start(*arguments, program=[sys.executable, "-m", "benchmarks.speed.targets"])
+def start_targets(processes: Any, *arguments: int, module: str = "targets") -> list[str]:
+    server = processes.start(*arguments, program=[sys.executable, "-m", f"benchmarks.speed.{module}"])
     return [f"127.0.0.1:{port}" for port in eventually(lambda: server.output.endswith("\n") and server.output).split()]
 
 
@@ -64,26 +64,30 @@ def _start_prometheus(folder: Path, addresses: list[str]) -> Any:
     return Prometheus(folder, config=config)
 
 
-def _measure(pods: int, watched: Watched) -> dict[str, _Cost]:
-    time.sleep(_FILL_SECONDS + (INTERVAL_SECONDS - 0.5 - time.time()) % INTERVAL_SECONDS)
+def measure(
+    pods: int, watched: Watched, targets: Mapping[str, int] | None = None, fill_seconds: int = _FILL_SECONDS
+) -> dict[str, Cost]:
+    """`targets` gives the number of targets of each process that scrapes more than the pods."""
+    time.sleep(fill_seconds + (INTERVAL_SECONDS - 0.5 - time.time()) % INTERVAL_SECONDS)
     before = {name: cpu_seconds(pid) for name, (pid, _) in watched.items()}
     time.sleep(_MEASURE_SECONDS)
     used = {name: cpu_seconds(pid) - before[name] for name, (pid, _) in watched.items()}
     costs = {}
     for name, (pid, port) in watched.items():
-        assert not port or metric(port, "inferwatch_target_up{") == pods, f"{name} does not reach every pod"
+        expected = (targets or {}).get(name, pods)
+        assert not port or metric(port, "inferwatch_target_up{") == expected, f"{name} does not reach every target"
         micros = 1e6 * used[name] / (pods * _MEASURE_SECONDS / INTERVAL_SECONDS)
         missed = f"{metric(port, 'inferwatch_missed_rounds_total'):.0f}" if port else ""
-        costs[name] = _Cost(micros, memory_megabytes(pid), missed)
+        costs[name] = Cost(micros, memory_megabytes(pid), missed)
     return costs
 
 
-def _rows(costs: dict[str, _Cost]) -> Iterator[str]:
+def rows_of(costs: dict[str, Cost]) -> Iterator[str]:
     for name, (micros, megabytes, missed) in costs.items():
         yield f"| {name} | {micros:.0f} | {megabytes:.0f} | {missed} |"
 
 
-def _watch(processes: Any, config: Path) -> tuple[int, int]:
+def start_watch(processes: Any, config: Path) -> tuple[int, int]:
     port = free_port()
     return processes.start("watch", "--config", config, "--listen", port).popen.pid, port
 
@@ -96,15 +100,15 @@ def cost_beside_prometheus(folder: Path, scale: float) -> Iterator[str]:
         config = config_of(folder, addresses, _GROUP_PODS)
         with _start_prometheus(folder, addresses) as prometheus:
             watched: Watched = {
-                "`watch`": _watch(processes, config),
+                "`watch`": start_watch(processes, config),
                 "`scrape`": (processes.start_on(kafka, "scrape", "--config", config, "--listen", port).popen.pid, port),
                 "`detect`": (processes.start_on(kafka, "detect").popen.pid, None),
                 "Kafka": (broker.pid, None),
                 "Prometheus": (prometheus.pid, None),
             }
-            costs = _measure(pods, watched)
-    yield f"{pods} pods in groups of {_GROUP_PODS}.\n\n{_HEADING}"
-    yield from _rows(costs)
+            costs = measure(pods, watched)
+    yield f"{pods} pods in groups of {_GROUP_PODS}.\n\n{HEADING}"
+    yield from rows_of(costs)
     yield ""
     for names in (["`watch`"], ["`scrape`", "`detect`"]):
         cpu = sum(costs[name].micros for name in names) / costs["Prometheus"].micros
@@ -114,11 +118,11 @@ def cost_beside_prometheus(folder: Path, scale: float) -> Iterator[str]:
 
 def cost_at_scale(folder: Path) -> Iterator[str]:
     """The two sizes take turns, so that a machine's drift does not pass for a difference between them."""
-    yield f"`watch` on one group, one run at a time.\n\n{_HEADING}"
+    yield f"`watch` on one group, one run at a time.\n\n{HEADING}"
     for pods in (200, 2000, 200, 2000):
         with Processes(folder) as processes:
             config = config_of(folder, start_targets(processes, pods), pods)
-            yield from _rows(_measure(pods, {f"{pods:,} pods": _watch(processes, config)}))
+            yield from rows_of(measure(pods, {f"{pods:,} pods": start_watch(processes, config)}))
 
 
 def latency(folder: Path) -> Iterator[str]:

@@ -150,6 +150,19 @@ def _stopped_ramps(world: World, seconds: float) -> None:
     follow(world, seconds, rate_at)
 
 
+def _harmless_gpus(world: World, seconds: float) -> None:
+    """GPUs show old codes, get harmless ones, correct errors and reach their power cap. Free ones clock down."""
+    gpus, chance = [gpu for exporter in world.add_gpus().exporters for gpu in exporter.gpus], world.random
+    for gpu in gpus:
+        gpu.xid, gpu.link_replays = chance.choice([0, 0, 0, 31, 43, 48, 79]), chance.choice([0, 0, 0, 12])
+    for exporter in world.add_gpus().exporters:
+        exporter.collect(chance)  # The old codes are there at the first scrape.
+    for number, (start, end) in enumerate(_spells(world, seconds, (60, 600), (60, 900))):
+        world.at(start, partial(setattr, chance.choice(gpus), "xid", chance.choice([13, 31, 43, 63])))
+        world.at(start, partial(setattr, chance.choice(gpus), "correctable_rows", number + 1))
+        world.change(start, end, chance.choice(gpus), "clock_share", chance.uniform(0.75, 0.95))
+
+
 _FIXED_FLEET = {"autoscale": False, "deploy": False, "prefill_pods": 0}
 _OWN_DEMAND = {"trace": None, "autoscale": False}
 
@@ -167,4 +180,5 @@ HABITS = {
     "thin-traffic": Habit(_thin_traffic, _OWN_DEMAND, interval_seconds=60),
     "unlike-caches": Habit(_unlike_caches, _FIXED_FLEET),
     "stopped-ramps": Habit(_stopped_ramps, _OWN_DEMAND | {"daily_cycle": False}),
+    "harmless-gpus": Habit(_harmless_gpus),
 }

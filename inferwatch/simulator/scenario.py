@@ -76,9 +76,9 @@ class Scenario:
         # A fault on all of several pods is their group's incident, which one pod's may come before.
         if fault.hits in ("one", "prefill") or (fault.hits == "all" and shape.pods == 1):
             expected["pod"] = self._first_pod
-        if fault.other_rules:
+        if fault.says:
             expected["says"] = fault.says
-        elif fault.cause:
+        if fault.cause and not fault.other_rules:
             expected["cause"] = fault.cause
         if fault.max_severity:
             expected["max_severity"] = fault.max_severity

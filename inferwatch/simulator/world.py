@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from inferwatch.simulator.dcgm import COLLECT_SECONDS
 from inferwatch.simulator.deployment import Deployment
 from inferwatch.simulator.engine import EngineSpec
 from inferwatch.simulator.exporter import Cluster, render_pod, render_router
+from inferwatch.simulator.nodes import Nodes
 from inferwatch.simulator.operations import Orchestrator
 from inferwatch.simulator.pod import Pod
 from inferwatch.simulator.router import Routing
@@ -71,6 +73,7 @@ class World:
             )
         self.has_router = False
         self.cluster: Cluster | None = None
+        self.nodes: Nodes | None = None
         self.set_load(shape.load)
         self._events: list[tuple[float, Callable[[], object]]] = []
         self.orchestrator: Orchestrator | None = None
@@ -104,6 +107,21 @@ class World:
             capacity = min(capacity, self.shape.prefill_pods * self.spec.capacity(self.traffic.prompt_tokens, 1))
         self.traffic.requests_per_second = share * capacity * self.deployment.engines_per_pod
 
+    def add_gpus(self) -> Nodes:
+        """Puts the pods on nodes that each have a DCGM exporter. Only the runs that ask for this pay for it."""
+        if self.nodes is None:
+            chance = random.Random(f"gpus/{self.shape.seed}")
+            self.nodes = Nodes(chance.choice([1, 2, 4]), chance.random() < 0.5, chance)
+            self._collect(self.nodes, chance.uniform(0, COLLECT_SECONDS))
+        return self.nodes
+
+    def _collect(self, nodes: Nodes, next_second: float) -> None:
+        nodes.collect(self._pods())
+        self.at(next_second, partial(self._collect, nodes, next_second + COLLECT_SECONDS))
+
+    def _pods(self) -> list[Pod]:
+        return [pod for each in filter(None, [self.deployment.prefill, self.deployment]) for pod in each.pods]
+
     def at(self, second: float, act: Callable[[], object]) -> None:
         insort(self._events, (second, act), key=lambda event: event[0])
 
@@ -136,6 +154,11 @@ class World:
             for each in filter(None, [self.deployment.prefill, self.deployment])
             for pod in each.pods
         ]
+        if self.nodes:
+            self.nodes.place(self._pods())
+            for target in found:
+                target.labels["node"], _ = self.nodes.places[target.name]
+            found += [SimulatedTarget(f"dcgm-{e.node}", {"node": e.node}, e.render) for e in self.nodes.exporters]
         if self.has_router:
             found.append(SimulatedTarget("router", {}, partial(render_router, self.deployment)))
         if self.cluster:

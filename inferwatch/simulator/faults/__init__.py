@@ -3,6 +3,7 @@
 from inferwatch.simulator.faults import (
     answers,
     demand,
+    gpus,
     misconfiguration,
     placement,
     queues,
@@ -13,4 +14,4 @@ from inferwatch.simulator.faults import (
 
 # A new rule or cause goes last: the seeds of the accuracy runs follow from this order.
 FAULTS = stalls.FAULTS | queues.FAULTS | slowness.FAULTS | answers.FAULTS | placement.FAULTS | revisions.FAULTS
-FAULTS |= demand.FAULTS | misconfiguration.FAULTS
+FAULTS |= demand.FAULTS | misconfiguration.FAULTS | gpus.FAULTS

@@ -36,8 +36,9 @@ class Fault:
     consequences: tuple[str, ...] = ()
     min_severity: str = "info"
     max_severity: str | None = None
-    # Other rules that may report it instead. The finding must then match the regular expression `says`.
+    # Other rules that may report it instead.
     other_rules: tuple[str, ...] = ()
+    # A regular expression that the finding must match. With other rules, it takes the place of the cause.
     says: str = ""
     # The limit that the finding must name, whichever rule reports it.
     bottleneck: str | None = None
