@@ -15,8 +15,9 @@ _CHECKS = {
 }
 
 
-def advice_on(fault: GpuFault) -> Advice:
-    drain = f"Cordon and drain {fault.gpu.node or 'the node'}. A restart of the pod on that node will not help."
+def advice_on(fault: GpuFault, is_held: bool = True) -> Advice:
+    drain = f"Cordon and drain {fault.gpu.node or 'the node'}."
+    drain += " A restart of the pod on that node will not help." if is_held else ""
     return Advice(("The fault is in a GPU, and not in the model server.",), (drain, _CHECKS[fault.cause]))
 
 
@@ -25,7 +26,7 @@ def with_gpu_fault(said: Bad, pod: PodHistory, is_slowness: bool) -> Bad:
     for fault in gpu_faults(pod):
         if fault.gpu.is_own is False or (fault.gravity in (Gravity.SLOW, Gravity.DEGRADED) and not is_slowness):
             continue
-        if fault.gravity is Gravity.LEAD and is_slowness:
+        if fault.gravity is Gravity.PAST or (fault.gravity is Gravity.LEAD and is_slowness):
             break
         said = replace(said, summary=f"{said.summary}; {fault.words}", evidence=said.evidence | fault.numbers)
         if fault.gravity is Gravity.LEAD:

@@ -24,7 +24,7 @@ class Gpu:
     node: Name | None = None
     # Whether the pod holds it, or None if the exporter does not say. An exporter's own are those of no watched pod.
     is_own: bool | None = None
-    # How often each XID code has occurred. The default series gives only the last code, which counts as once.
+    # How often each XID code has occurred. The default series gives only the last code, and its count is 0.
     xids: Annotated[dict[Name, Count], Meta(max_length=MAX_XIDS)] = field(default_factory=dict)
     # Double-bit errors and the rows that were remapped for them.
     memory_errors: Count = 0
@@ -45,7 +45,7 @@ class Gpu:
 
     @property
     def has_slow_clock(self) -> bool:
-        return bool(self.clock_mhz and self.clock_mhz <= _SLOW_CLOCK_SHARE * (self.peers_clock_mhz or 0))
+        return is_slow_clock(self.clock_mhz, self.peers_clock_mhz)
 
     @property
     def is_throttled(self) -> bool:
@@ -67,3 +67,7 @@ class NodeGpus:
     count: Annotated[int, Meta(ge=0, le=2**53)]
     # The others have nothing to show, and are left out to keep rounds small.
     notable: Annotated[list[Gpu], Meta(max_length=MAX_GPUS)] = field(default_factory=list)
+
+
+def is_slow_clock(mhz: float | None, peers_mhz: float | None) -> bool:
+    return bool(mhz and peers_mhz and mhz <= _SLOW_CLOCK_SHARE * peers_mhz)

@@ -47,7 +47,6 @@ class Condition(Enum):
     UNEVEN_LOAD = auto()
     UNLIKE_PEERS = auto()
     CRASH_LOOP = auto()
-    DOWN = auto()
     CLIENTS_LEAVE = auto()
     WRONG_ANSWERS = auto()
     LONG_ANSWERS = auto()

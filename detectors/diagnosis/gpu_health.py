@@ -5,13 +5,15 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from detectors.gpus import Gpu
-from detectors.scales import REACTION_MS
+from detectors.scales import REACTION_MS, START_MS
 from detectors.verdicts import Evidence, evidence
 from detectors.window.gpus import GpuHistory
 from detectors.window.pod import PodHistory
 
 
 class Gravity(IntEnum):
+    # A fatal code from before the pod last served. If it came again, the exporter's last value would not change.
+    PAST = 0
     # It is worth a mention beside an incident: an error of the application, or a grave code of unknown age.
     LEAD = 1
     # It explains a slow pod, but may be meant, as a lowered power limit is.
@@ -47,41 +49,50 @@ class GpuFault(NamedTuple):
     numbers: Evidence
     # Whether a restart of the pod on this node needs a person.
     bars_restart: bool = True
+    # When it was last seen, if it comes and goes with the GPU's load.
+    until_ms: int | None = None
 
 
 def gpu_faults(pod: PodHistory) -> list[GpuFault]:
     """Returns the faults of all the GPUs on its node, the gravest and oldest first."""
-    if not (pod.gpus and pod.gpus.notable):
+    if not (gpus := pod.gpus):
         return []
-    found = [fault for history in pod.gpus.notable.values() for fault in (*_errors(pod, history), *_slowness(history))]
+    found = [fault for history in gpus.notable.values() for fault in (*_errors(pod, history), *_slowness(history))]
+    if gpus.missing:
+        words = f"its exporter no longer shows {gpus.missing} of the {gpus.count} GPUs on its node"
+        found.append(GpuFault(Gravity.LEAD, gpus.seen_at_ms, "missing", Gpu("missing", ""), words, {}))
     return sorted(found, key=lambda fault: (-fault.gravity, fault.since_ms, fault.gpu.id, fault.words))
 
 
 def _errors(pod: PodHistory, history: GpuHistory) -> Iterator[GpuFault]:
     gpu, name = history.latest, _name(history.latest)
     progressed_at_ms = max((engine.progressed_at_ms or 0 for engine in pod.engines.values()), default=0)
+    may_hold = pod.kind == "model" and gpu.is_own is not False
 
-    def has_recovered(at_ms: int) -> bool:
-        """The last code stays on show after a reset. A new process that serves on the GPU proves that it works."""
-        return gpu.is_own is not False and at_ms < (pod.restarted_at_ms or 0) < progressed_at_ms
+    def has_recovered(at_ms: int, is_shown: bool = True) -> bool:
+        """A code stays on show after a reset, and can vanish without one. A GPU cannot be reset while it is held."""
+        if not may_hold:
+            return not is_shown
+        restarted_at_ms = pod.restarted_at_ms or 0
+        return at_ms < restarted_at_ms < progressed_at_ms - (START_MS if is_shown else 0)
 
     for code, at_ms in history.xids_at_ms.items():
         if code not in _XIDS:
             continue
-        (gravity, meaning), numbers = _XIDS[code], evidence(xid=int(code))
-        if at_ms is None:
-            if gravity is Gravity.FATAL and progressed_at_ms <= history.first_seen_ms:
-                words = f"{name} shows XID {code}, which may be old"
-                yield GpuFault(Gravity.LEAD, history.first_seen_ms, "xid", gpu, words, numbers)
-        elif gravity is Gravity.FATAL and not has_recovered(at_ms):
-            yield GpuFault(gravity, at_ms, "xid", gpu, f"XID {code} on {name}: {meaning}", numbers)
-        elif gravity is Gravity.LEAD and progressed_at_ms - at_ms <= REACTION_MS and not has_recovered(at_ms):
-            words = f"XID {code} on {name}: {meaning}"
-            yield GpuFault(gravity, at_ms, "xid", gpu, words, numbers, bars_restart=code in _FOLLOWS_ANOTHER)
+        (gravity, meaning), numbers, is_shown = _XIDS[code], evidence(xid=int(code)), bool(history.last_xids)
+        if at_ms is not None and not has_recovered(at_ms, is_shown):
+            if gravity is Gravity.FATAL or (may_hold and progressed_at_ms - at_ms <= REACTION_MS):
+                bars_restart = gravity is Gravity.FATAL or code in _FOLLOWS_ANOTHER
+                yield GpuFault(gravity, at_ms, "xid", gpu, f"XID {code} on {name}: {meaning}", numbers, bars_restart)
+        elif gravity is Gravity.FATAL and is_shown and may_hold:
+            gravity = Gravity.LEAD if progressed_at_ms <= history.first_seen_ms else Gravity.PAST
+            words = f"{name} shows XID {code}, which may be old"
+            yield GpuFault(gravity, history.first_seen_ms, "xid", gpu, words, numbers)
     if history.broken_since_ms is not None:
         cause = "memory" if gpu.has_bad_memory or gpu.memory_errors else "unhealthy"
-        state = "has bad memory that it could not remap" if gpu.has_bad_memory else "reports itself unhealthy"
-        yield GpuFault(Gravity.FATAL, history.broken_since_ms, cause, gpu, f"{name} {state}", {})
+        state = "has bad memory that has not been remapped" if gpu.has_bad_memory else "reports itself unhealthy"
+        numbers = evidence(gpu_memory_errors=gpu.memory_errors)
+        yield GpuFault(Gravity.FATAL, history.broken_since_ms, cause, gpu, f"{name} {state}", numbers)
     if (at_ms := history.memory_error_at_ms) is not None and not has_recovered(at_ms):
         words = f"{name} has had an uncorrectable memory error"
         yield GpuFault(Gravity.FATAL, at_ms, "memory", gpu, words, evidence(gpu_memory_errors=gpu.memory_errors))
@@ -92,13 +103,15 @@ def _slowness(history: GpuHistory) -> Iterator[GpuFault]:
     if (gpu := history.slow) and history.slow_since_ms is not None:
         figures = [f"{value:,.0f} {unit}" for value, unit in ((gpu.clock_mhz, "MHz"), (gpu.celsius, "°C")) if value]
         states = ["is throttled"] * gpu.is_throttled + [f"runs at {' and '.join(figures)}"] * bool(figures)
-        words = f"{name} {' and '.join(states)}"
-        words += f", against {gpu.peers_clock_mhz:,.0f} MHz on its peers" if gpu.has_slow_clock else ""
+        words, whose = f"{name} {' and '.join(states)}", "at most" if gpu.slowdown_celsius else "on its peers"
+        words += f", against {gpu.peers_clock_mhz:,.0f} MHz {whose}" if gpu.has_slow_clock else ""
         numbers = evidence(
             gpu_clock_mhz=gpu.clock_mhz, peers_gpu_clock_mhz=gpu.peers_clock_mhz, gpu_celsius=gpu.celsius
         )
         gravity = Gravity.DEGRADED if gpu.is_throttled else Gravity.SLOW
-        yield GpuFault(gravity, history.slow_since_ms, "throttled", history.latest, words, numbers)
+        yield GpuFault(
+            gravity, history.slow_since_ms, "throttled", history.latest, words, numbers, until_ms=history.slow_at_ms
+        )
     if history.replaying_since_ms is not None:
         rate = history.replays_per_minute
         words, numbers = (

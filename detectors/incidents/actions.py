@@ -130,7 +130,7 @@ def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory,
             "it may yet pass, or nobody is harmed so far": said.severity != "critical" or is_young,
             f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
             "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, _of_restarts(group)),
-            "a pod of another group is down on its node": pod.has_down_neighbour,
+            "a target of another group is down on its node": pod.has_down_neighbour,
             "a GPU on its node shows a fault": any(fault.bars_restart for fault in gpu_faults(pod)),
             "the GPUs on its node can no longer be seen": bool(pod.gpus and not pod.gpus.are_seen(window.now_ms)),
         }

@@ -129,6 +129,7 @@ class Track:
         if _is_no_news(verdict, announced):
             return None
         is_worse = SEVERITIES.index(verdict.severity) > SEVERITIES.index(announced.severity)
+        is_worse |= verdict.faulty_node is not None and announced.faulty_node is None
         # A page must not wait, unless it would name a cause that has yet to settle.
         return "update" if held_ms >= WOBBLE_MS or (is_worse and verdict.cause == announced.cause) else None
 

@@ -1,4 +1,4 @@
-"""A GPU has a fault, while its pod still serves or while no pod holds it."""
+"""A GPU has a fault. What that does to its pod is left to other rules, whose incidents join the same fault."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from detectors.diagnosis.gpu_health import GpuFault, Gravity, gpu_faults
 from detectors.gpu_advice import advice_on
 from detectors.panels import Charts
 from detectors.readouts import Readout
-from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
+from detectors.rule import Context, Merging, Rule, RuleSettings, Seconds
 from detectors.scales import HOUR_MS
 from detectors.verdicts import FINE, SUPERSEDED, Assessment, Bad, RuleState, Subject, Verdicts
 from detectors.window.pod import PodHistory
@@ -19,12 +19,9 @@ class Settings(RuleSettings):
     degraded_seconds: Seconds = 300.0
 
 
-_TOLD_BY_OTHERS = (Condition.STALLED, Condition.CRASH_LOOP, Condition.DOWN, Condition.WRONG_ANSWERS)
-
-
 @once_a_round
 def _suspects(facts: Facts) -> list[PodHistory]:
-    return [pod for pod in facts.window.expected if pod.gpus and pod.gpus.notable]
+    return [pod for pod in facts.window.expected if pod.gpus and (pod.gpus.notable or pod.gpus.missing)]
 
 
 def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
@@ -47,18 +44,19 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
 
 
 def _describe(facts: Facts, pod: PodHistory, fault: GpuFault, settings: Settings) -> Bad:
-    age_ms = facts.window.now_ms - fault.since_ms
+    age_ms = (fault.until_ms or facts.window.now_ms) - fault.since_ms
     if fault.gravity is Gravity.DEGRADED:
         may_open = age_ms >= settings.degraded_seconds * 1000
     else:
         # A code stays on show after a reset, so an old one that nobody holds any more is no news.
         may_open = pod.kind == "model" or age_ms <= HOUR_MS or fault.gpu.has_bad_memory or fault.gpu.is_unhealthy
-    holder = f"{pod.name} runs on a faulty GPU" if pod.kind == "model" else "A GPU that no watched pod holds is faulty"
+    is_held = pod.kind == "model"
+    holder = f"{pod.name} has a faulty GPU" if is_held else "A GPU is faulty, and no watched pod is known to hold it"
     return Bad(
         fault.cause,
         f"{holder}: {fault.words}",
         fault.numbers,
-        advice_on(fault),
+        advice_on(fault, is_held),
         fault.since_ms,
         gpu=fault.gpu.id,
         faulty_node=fault.gpu.node or pod.node or "",
@@ -87,10 +85,5 @@ RULE = Rule(
     readout=Readout(_figures),
     charts=Charts((panels.TOKENS, *panels.GPU, panels.RUNNING)),
     resolve_after_ms=60_000,
-    merging=Merging("run on faulty GPUs", sees_it_coming=True),
-    # Those findings name the GPU too.
-    yields=(
-        Yield(_TOLD_BY_OTHERS, "supersede", ("xid", "memory", "unhealthy")),
-        Yield((Condition.SLOW_STEPS,), "supersede"),
-    ),
+    merging=Merging("have faulty GPUs", sees_it_coming=True),
 )

@@ -361,7 +361,7 @@ RULE = Rule(
     charts=Charts((panels.ANSWERS, panels.RUNNING)),
     pauses_learning=True,
     outlasts_pods=True,
-    shows=(Condition.DOWN, Condition.FAILURES, Condition.DELAYS),
+    shows=(Condition.FAILURES, Condition.DELAYS),
     shown_only_by={Condition.DELAYS: "timeout"},
     yields=(Yield((Condition.CRASH_LOOP,), causes=("never_answered",), up_to="warning"),),
     merging=Merging("do not answer", "pods_down", _SHARED, sees_it_coming=True),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from detectors.gpus import MAX_GPUS, MAX_XIDS, Gpu, NodeGpus
-from detectors.scales import MINUTE_MS, SETTLE_MS
+from detectors.scales import DAY_MS, MINUTE_MS, SETTLE_MS, START_MS
 
 # A sound link replays a packet now and then. This is ten times the rate at which DCGM's own health check warns.
 _REPLAYS_PER_MINUTE = 80
@@ -15,6 +15,9 @@ class GpuHistory:
     first_seen_ms: int
     # When each code last occurred. None if it was already there at first sight, and so may be weeks old.
     xids_at_ms: dict[str, int | None] = field(default_factory=dict)
+    # The codes that it last showed, and when. An exporter that restarts forgets them, for a while or for good.
+    last_xids: dict[str, float] = field(default_factory=dict)
+    last_xids_at_ms: int = 0
     memory_error_at_ms: int | None = None
     broken_since_ms: int | None = None
     # Since when it has been slow or throttled, and when it last was. A GPU that is idle for a moment shows neither.
@@ -28,11 +31,7 @@ class GpuHistory:
 
     def observe(self, now_ms: int, gpu: Gpu, is_first_sight: bool) -> None:
         before, self.latest = self.latest, gpu
-        if not gpu.xids:  # A harmless code may hide a fatal one, so only the end of all codes clears any.
-            self.xids_at_ms = {}
-        for code, count in gpu.xids.items():
-            if count > before.xids.get(code, 0) and (code in self.xids_at_ms or len(self.xids_at_ms) < MAX_XIDS):
-                self.xids_at_ms[code] = None if is_first_sight else now_ms
+        self._observe_xids(now_ms, gpu.xids, is_first_sight)
         if gpu.memory_errors != before.memory_errors:
             self.memory_error_at_ms = (
                 now_ms if gpu.memory_errors > before.memory_errors and not is_first_sight else None
@@ -43,6 +42,21 @@ class GpuHistory:
         elif gpu.clock_mhz or now_ms - self.slow_at_ms > SETTLE_MS:
             self.slow, self.slow_since_ms = None, None
         self._observe_link(now_ms, gpu.link_replays, is_first_sight)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.xids_at_ms or self.slow)
+
+    def _observe_xids(self, now_ms: int, xids: dict[str, float], is_first_sight: bool) -> None:
+        for code, count in xids.items():
+            is_new = code not in self.last_xids or 0 < self.last_xids[code] < count
+            if is_new and (code in self.xids_at_ms or len(self.xids_at_ms) < MAX_XIDS):
+                self.xids_at_ms[code] = None if is_first_sight else now_ms
+        if xids:
+            self.last_xids, self.last_xids_at_ms = xids, now_ms
+        elif now_ms - self.last_xids_at_ms > START_MS:
+            self.last_xids = {}
+            self.xids_at_ms = {code: at for code, at in self.xids_at_ms.items() if at and now_ms - at <= DAY_MS}
 
     def _observe_link(self, now_ms: int, replays: float, is_first_sight: bool) -> None:
         at_ms, before = self.replays_at
@@ -58,8 +72,9 @@ class GpuHistory:
 @dataclass(slots=True)
 class Gpus:
     seen_at_ms: int = 0
-    # The most that have been shown at once.
+    # The most that have been shown at once, and how many of those are not shown now.
     count: int = 0
+    missing: int = 0
     # Where the last notable GPU was. An exporter's target need not have a label for its node.
     node: str | None = None
     notable: dict[str, GpuHistory] = field(default_factory=dict)
@@ -71,6 +86,7 @@ class Gpus:
     def observe(self, now_ms: int, shown: NodeGpus) -> None:
         is_first_sight, is_whole = shown.count > self.count, shown.count >= self.count
         self.seen_at_ms, self.count = now_ms, max(self.count, shown.count)
+        self.missing = self.count - shown.count
         if not (shown.notable or self.notable):
             return
         current = {gpu.id: gpu for gpu in shown.notable}
@@ -78,7 +94,7 @@ class Gpus:
             # A GPU that has fallen off the bus may be missing altogether, which is no recovery.
             if key not in current and is_whole:
                 history.observe(now_ms, _plain(history.latest), is_first_sight=False)
-                if history.slow is None:
+                if history.is_blank:
                     del self.notable[key]
         for key, gpu in current.items():
             self.node = gpu.node

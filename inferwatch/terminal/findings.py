@@ -56,4 +56,6 @@ def _lines(event: Event) -> list[Text]:
     if data["status"] == "firing":
         lines += [Text(printable(f"likely: {cause}"), "dim") for cause in data["likely_causes"]]
         lines += [Text(printable(f"do: {advice}"), "dim") for advice in data["recommendations"]]
+    elif data["status"] == "updated":  # What to do first may have changed with the diagnosis.
+        lines += [Text(printable(f"do: {advice}"), "dim") for advice in data["recommendations"][:1]]
     return lines

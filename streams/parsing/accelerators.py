@@ -53,6 +53,7 @@ _FURTHER_SERIES = {
     "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL": ("double_bit_errors", "uncorrectable memory errors"),
     "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": ("throttle_bits", "why a GPU has slowed down"),
 }
+_ORDINARY = ("percent", "clock_mhz", "celsius")
 _BLANK = 0x7FFFFFF0  # From here on, DCGM's values stand for "not available".
 
 
@@ -74,6 +75,8 @@ class Card:
     holders: set[Holder] = field(default_factory=set)
     figures: dict[str, float] = field(default_factory=dict)
     xids: dict[str, float] = field(default_factory=dict)
+    # Of all but its use, clock and temperature. Most GPUs do, and need no closer look.
+    shows_only_zeros: bool = True
 
 
 class _Meaning(NamedTuple):
@@ -109,10 +112,12 @@ def read_cards(body: str) -> list[Card]:
             card.holders.add(holder)
         if not 0 <= (value := raw * factor) < _BLANK or (figure == "percent" and value > 100):
             continue
+        if figure == "health" or (value and figure not in _ORDINARY):
+            card.shows_only_zeros = False
         # A partitioned GPU repeats its figures for each partition.
         card.figures[figure] = max(value, card.figures.get(figure, 0))
         if value and figure in ("xid", "xid_count") and len(card.xids) < MAX_XIDS:
-            code, count = (f"{value:.0f}", 1.0) if figure == "xid" else (code, value)
+            code, count = (f"{value:.0f}", 0.0) if figure == "xid" else (code, value)
             if code:
                 card.xids[code] = max(count, card.xids.get(code, 0))
     return list(cards.values()) if any(card.figures for card in cards.values()) else []

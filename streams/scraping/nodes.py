@@ -6,9 +6,9 @@ from dataclasses import replace
 from statistics import fmean, median_high
 from typing import NamedTuple
 
-from detectors.gpus import MAX_GPUS, Gpu, NodeGpus
+from detectors.gpus import MAX_GPUS, Gpu, NodeGpus, is_slow_clock
 from detectors.samples import ANSWERED_BUT_UNUSABLE, GroupKey, PodSample, Round
-from streams.parsing.accelerators import Card
+from streams.parsing.accelerators import Card, Holder
 
 _BUSY_PERCENT = 50  # A GPU that does less may have lowered its clock to save power.
 
@@ -21,6 +21,7 @@ class Exporter(NamedTuple):
 class _Placed(NamedTuple):
     card: Card
     node: str
+    holders: list[Holder]
     # None if it has nothing to show.
     notable: Gpu | None
 
@@ -54,7 +55,7 @@ def add_gpus(exporters: Sequence[Exporter], rounds: Sequence[Round]) -> None:
         if not own:
             # Where the exporter does not say who holds the GPUs, only a pod that is alone on its node is sure to.
             of_node = on_node.get(pod.node or "", {}).values()
-            own = [each for each in of_node if not each.card.holders]
+            own = [each for each in of_node if not each.holders]
             is_sure = len(neighbours[pod.node]) == 1 and len(own) == len(of_node)
         nodes = sorted({each.node for each in own} | ({pod.node} if pod.node in on_node else set()))
         if nodes:
@@ -80,6 +81,10 @@ def _busy_clock(card: Card) -> float | None:
 
 def _place(card: Card, exporter: PodSample, usual_clocks: dict[str | None, float]) -> _Placed:
     figures, node, clock = card.figures, exporter.node or card.node, _busy_clock(card)
+    # A collector may have put the exporter's own name on the GPUs that no pod holds.
+    holders = [each for each in card.holders if each.pod != exporter.pod]
+    if card.shows_only_zeros and not is_slow_clock(clock, usual_clocks.get(card.model)):
+        return _Placed(card, node or exporter.pod, holders, None)
     gpu = Gpu(
         card.id,
         card.index,
@@ -95,7 +100,7 @@ def _place(card: Card, exporter: PodSample, usual_clocks: dict[str | None, float
         celsius=figures.get("celsius"),
         slowdown_celsius=figures.get("slowdown_celsius"),
     )
-    return _Placed(card, node or exporter.pod, gpu if gpu.is_notable else None)
+    return _Placed(card, node or exporter.pod, holders, gpu if gpu.is_notable else None)
 
 
 def _held_by(pods: Sequence[tuple[str | None, PodSample]], cards: Sequence[_Placed]) -> dict[int, list[_Placed]]:
@@ -104,7 +109,7 @@ def _held_by(pods: Sequence[tuple[str | None, PodSample]], cards: Sequence[_Plac
     for place, (namespace, pod) in enumerate(pods):
         places[pod.pod].append((place, namespace))
     for placed in cards:
-        for holder in placed.card.holders:
+        for holder in placed.holders:
             leader, _, number = holder.pod.rpartition("-")
             found = places.get(holder.pod) or (places.get(leader, []) if number.isdecimal() else [])
             for place, namespace in found:

@@ -203,20 +203,16 @@ class FleetScraper:
     async def _scrape(self, time_ms: int, pod: PodId, target: Target) -> Scrape:
         # Before the fetch, so that the body is no older than any result.
         probes = self.prober.probes_of(pod) if self.prober else None
-        kept = self._exporters.pop(pod, None)
-        if kept and not 0 < time_ms - kept.time_ms < min(_EXPORTER_MS, _EXPORTER_ROUNDS * self.interval_ms):
-            kept = None
-        body = kept.body if kept else await self._fetcher.fetch(target)
+        last, stands_ms = self._exporters.pop(pod, None), min(_EXPORTER_MS, _EXPORTER_ROUNDS * self.interval_ms)
+        standing = last if last and 0 < time_ms - last.time_ms < stands_ms else None
+        body = standing.body if standing else await self._fetcher.fetch(target)
         self.on_outcome(time_ms, target, body, probes)
-        if self.on_body and isinstance(body, str):
+        if isinstance(body, Problem):
+            return Scrape(target.name, target.labels, body, target.kind, target.listing_with_address, probes)
+        if self.on_body:
             self.on_body(target, body)
-        result = body if isinstance(body, Problem) else kept.reading if kept else self._reader.read(body, target.kind)
+        result = last.reading if last and last.body == body else self._reader.read(body, target.kind)
         # The user's own rules on an exporter's series need every reading.
-        if (
-            isinstance(result, Reading)
-            and isinstance(body, str)
-            and result.cards
-            and not (result.watched or result.watched_counts)
-        ):
-            self._exporters[pod] = kept or _Answer(time_ms, body, result)
+        if isinstance(result, Reading) and result.cards and not (result.watched or result.watched_counts):
+            self._exporters[pod] = standing or _Answer(time_ms, body, result)
         return Scrape(target.name, target.labels, result, target.kind, target.listing_with_address, probes)

@@ -163,6 +163,8 @@ class GpuHistory(Struct):
     latest: Gpu
     first_seen_ms: int
     xids_at_ms: dict[str, int | None]
+    last_xids: dict[str, float]
+    last_xids_at_ms: int
     memory_error_at_ms: int | None
     broken_since_ms: int | None
     slow_since_ms: int | None
@@ -176,6 +178,7 @@ class GpuHistory(Struct):
 class Gpus(Struct):
     seen_at_ms: int
     count: int
+    missing: int
     node: str | None
     notable: dict[str, GpuHistory]
 

@@ -160,18 +160,18 @@ error_rate/router_errors:
   widely:
   - error_rate firing router_errors warning at 240 s, since 160 s, high confidence
   - error_rate recovered at 600 s, since 160 s
-gpu_fault/xid:
+gpu_fault/memory:
   exactly:
-  - gpu_fault firing xid warning at 200 s, since 200 s, high confidence, drain_node is not safe
+  - gpu_fault firing memory warning at 200 s, since 200 s, high confidence, drain_node is not safe
   - gpu_fault recovered at 560 s, since 200 s
   unevenly:
-  - gpu_fault firing xid warning at 210.569 s, since 210.569 s, high confidence, drain_node is not safe
+  - gpu_fault firing memory warning at 210.569 s, since 210.569 s, high confidence, drain_node is not safe
   - gpu_fault recovered at 585.553 s, since 210.569 s
   sparsely:
-  - gpu_fault firing xid warning at 210 s, since 210 s, high confidence, drain_node is not safe
+  - gpu_fault firing memory warning at 210 s, since 210 s, high confidence, drain_node is not safe
   - gpu_fault recovered at 570 s, since 210 s
   widely:
-  - gpu_fault firing xid warning at 200 s, since 200 s, high confidence, drain_node is not safe
+  - gpu_fault firing memory warning at 200 s, since 200 s, high confidence, drain_node is not safe
   - gpu_fault recovered at 560 s, since 200 s
 kv_pressure/leak:
   exactly:
@@ -392,8 +392,6 @@ queue_growth/capacity:
   - queue_growth recovered at 535 s, since 205 s
   unevenly:
   - queue_growth firing kv_cache warning at 255.686 s, since 210.569 s, high confidence, limited by kv_cache
-  - queue_growth updated capacity warning at 345.533 s, since 210.569 s, high confidence, limited by capacity, add_replicas is not safe
-  - queue_growth updated kv_cache warning at 420.352 s, since 210.569 s, high confidence, limited by kv_cache
   - queue_growth recovered at 555.817 s, since 210.569 s
   sparsely:
   - queue_growth firing concurrency_cap warning at 255 s, since 210 s, high confidence, limited by concurrency_cap

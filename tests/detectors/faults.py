@@ -100,7 +100,7 @@ def long(value):
 
 
 WITHHELD = ClusterSample([NodeCards("node-1", "nvidia_com_gpu", 8, 6)], [])
-FALLEN_OFF = NodeGpus(8, [Gpu("GPU-1", "1", "node-1", True, {"79": 1})])
+BAD_MEMORY = NodeGpus(8, [Gpu("GPU-1", "1", "node-1", True, has_bad_memory=True)])
 PENDING = ClusterSample([], [PendingPod("large-0", "llm", "nvidia_com_gpu", 4, None, 6, 2)])
 FAULTS = {key: Fault(parts) for key, parts in POD_FAULTS.items()} | {
     ("queue_delay", "standing_queue"): Fault(lambda: [pod(waiting=during(200, 700, 80, 0))], found_by=380, end=700),
@@ -176,7 +176,7 @@ FAULTS = {key: Fault(parts) for key, parts in POD_FAULTS.items()} | {
     ("endpoints_unready", "none_ready"): Fault(lambda: [pod(), Router(ready=fault(0, 1))]),
     ("router_view_mismatch", "stale_view"): Fault(lambda: [pod(router_waiting=fault(30, 0))]),
     ("kv_transfer_failures", "transfers"): Fault(lambda: [pod(transfers_failed_per_second=fault(0.2, 0))]),
-    ("gpu_fault", "xid"): Fault(lambda: [pod(gpus=fault(FALLEN_OFF, NodeGpus(8)))]),
+    ("gpu_fault", "memory"): Fault(lambda: [pod(gpus=fault(BAD_MEMORY, NodeGpus(8)))]),
     ("cards_withheld", "unallocatable"): Fault(long(WITHHELD), found_by=2005, end=2400),
     ("pods_pending", "fragmentation"): Fault(long(PENDING), found_by=2005, end=2400),
 }

@@ -110,12 +110,9 @@ def test_missing_data_resolves_nothing(fault, blank):
     # An answer, even a useless one, does end an outage.
     if fault[0] != "target_down" or (rounds[-1].pods or [PodSample("", problem=REFUSED)])[0].problem:
         # When every pod goes down, the group's incident takes over from that of the first.
-        every = judge(rounds)
-        findings = of_its_rule(fault, every)
+        findings = of_its_rule(fault, judge(rounds))
         assert {finding.resolution for finding in findings} <= {None, "superseded"}
-        # The outage of a pod names its faulty GPU, and so speaks for that too.
-        speaking = findings + [finding for finding in every if finding.diagnosis.gpu]
-        assert any(finding.resolution is None for finding in last_words(speaking))
+        assert any(finding.resolution is None for finding in last_words(findings))
 
 
 @pytest.mark.slow

@@ -225,22 +225,22 @@ error_rate/router_errors:
   - summary: 9% of the last 800 requests to chat failed, most with ModelServerError (74)
     evidence: {error_share: 0.092, errors: 74, requests: 800, window_seconds: 80, errors_ModelServerError: 74}
   - The run of errors in chat ended after 7 min
-gpu_fault/xid:
+gpu_fault/memory:
   exactly:
-  - summary: 'chat-0 runs on a faulty GPU: XID 79 on GPU 1 of node-1: it has fallen off the bus'
-    evidence: {xid: 79}
+  - summary: 'chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
+    evidence: {}
   - The GPU fault on chat-0 ended after 6 min
   unevenly:
-  - summary: 'chat-0 runs on a faulty GPU: XID 79 on GPU 1 of node-1: it has fallen off the bus'
-    evidence: {xid: 79}
+  - summary: 'chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
+    evidence: {}
   - The GPU fault on chat-0 ended after 6 min
   sparsely:
-  - summary: 'chat-0 runs on a faulty GPU: XID 79 on GPU 1 of node-1: it has fallen off the bus'
-    evidence: {xid: 79}
+  - summary: 'chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
+    evidence: {}
   - The GPU fault on chat-0 ended after 6 min
   widely:
-  - summary: '2 of 2 pods of chat run on faulty GPUs; for example, chat-0 runs on a faulty GPU: XID 79 on GPU 1 of node-1: it has fallen off the bus'
-    evidence: {xid: 79, pods_affected: 2, pods: 2}
+  - summary: '2 of 2 pods of chat have faulty GPUs; for example, chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
+    evidence: {pods_affected: 2, pods: 2}
   - The GPU fault in chat ended after 6 min
 kv_pressure/leak:
   exactly:
@@ -529,11 +529,6 @@ queue_growth/capacity:
   unevenly:
   - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute, a wait of about 9 s: the KV cache is the limit, with the cache 92% full, about 16 running'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 8.773, running: 16.5, kv_usage: 0.919, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - summary: 'chat-0 has 73 requests waiting, growing by 29 a minute, a wait of about 23 s: it is at its cap of 17 running and has the cache 92% full'
-    evidence: {waiting: 73, growth_per_second: 0.488, expected_wait_seconds: 22.873, running: 16.571, max_num_seqs: 17, kv_usage: 0.92, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
-      peers_queueing: 0}
-  - summary: 'chat-0 has 112 requests waiting, growing by 30 a minute, a wait of about 35 s: the KV cache is the limit, with the cache 92% full, about 16 running'
-    evidence: {waiting: 112, growth_per_second: 0.495, expected_wait_seconds: 34.599, running: 16.429, kv_usage: 0.922, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   sparsely:
   - summary: 'chat-0 has 28 requests waiting, growing by 31 a minute: it is at its cap of 16 running, with cache use unknown'

@@ -82,11 +82,17 @@ def _to_json(reading: Reading) -> dict[str, Any]:
     dialect = next((sample.dialect for sample in reading.models.values()), None)
     others = {name: value for name, value in asdict(replace(reading, models={}, cards=[])).items() if value}
     if reading.cards:
-        others["cards"] = [asdict(replace(each, holders=set())) | {"holders": _holders(each)} for each in reading.cards]
+        others["cards"] = [_card_to_json(each) for each in reading.cards]
     if reading.router:
         queues = {pod: max(ranks.values()) for pod, ranks in reading.router.endpoints.items() if ranks}
         others["router"]["pod_queues"] = queues
     return {"dialect": dialect, "models": models, **others}
+
+
+def _card_to_json(card: Card) -> dict[str, Any]:
+    names = {"id": card.id, "gpu": card.index, "node": card.node, "model": card.model, "holders": _holders(card)}
+    pod, namespace = min(card.holders, key=str, default=(None, None))
+    return names | {"pod": pod, "namespace": namespace, "percent": None} | card.figures | {"xids": list(card.xids)}
 
 
 def _holders(card: Card) -> list[str]:

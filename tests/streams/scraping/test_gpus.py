@@ -68,7 +68,7 @@ FATAL = {
     "its new name, absent before": ({"XID_ERROR": since(FAULT_AT, 119)}, "xid", "XID 119"),
     "after an old harmless one": ({"XID_ERRORS": since(FAULT_AT, 48, 43)}, "xid", "XID 48"),
     "hidden by the next": ({"XID_ERRORS": since(FAULT_AT + 10, 45, since(FAULT_AT, 74, 0))}, "xid", "XID 74"),
-    "a failed remap": ({"ROW_REMAP_FAILED": since(FAULT_AT, 1, 0)}, "memory", "could not remap"),
+    "a failed remap": ({"ROW_REMAP_FAILED": since(FAULT_AT, 1, 0)}, "memory", "not been remapped"),
     "a new bad row": ({"UNCORRECTABLE_REMAPPED_ROWS": since(FAULT_AT, 3, 2)}, "memory", "uncorrectable"),
     "AMD's health": ({"prefix": "amd_", "gpu_health": since(FAULT_AT, 0, 1)}, "unhealthy", "unhealthy"),
     "AMD's memory": ({"prefix": "", "gpu_ecc_uncorrect_total": since(FAULT_AT, 1, 0)}, "memory", "uncorrectable"),
@@ -100,7 +100,6 @@ def test_it_explains_a_stall_as_one_fault_with_one_page(series, cause, words):
     assert story(findings) == [
         f"gpu_fault firing {cause} warning",
         "engine_stall firing no_progress warning",
-        "gpu_fault superseded",
         "engine_stall updated no_progress critical",
     ]
     assert len({each.fault_id for each in findings}) == 1
@@ -112,15 +111,16 @@ def test_it_explains_a_stall_as_one_fault_with_one_page(series, cause, words):
 @pytest.mark.parametrize("late", [30, 120])
 def test_evidence_that_comes_later_updates_the_incident(late):
     findings = watch(hung(), gpu(1, "chat-0", XID_ERRORS=since(FAULT_AT + late, 79, 0)), *PEERS)
-    assert fired(findings) == [("engine_stall", "no_progress")]
-    assert (findings[0].action.kind, findings[-1].action.kind) == ("restart_pod", "drain_node")
-    assert not any(each.action.safe for each in findings if second_of(each) >= FAULT_AT + late)
+    assert len({each.fault_id for each in findings}) == 1
+    before, after = ([each for each in findings if (second_of(each) >= FAULT_AT + late) == is_so] for is_so in (0, 1))
+    assert (after[0].rule, second_of(after[0])) == ("engine_stall", FAULT_AT + late)
+    assert [{each.action.kind for each in part} for part in (before, after)] == [{"restart_pod"}, {"drain_node"}]
 
 
 @pytest.mark.parametrize(
     "series",
     [
-        {"XID_ERRORS": 79},
+        {"XID_ERRORS": 43},
         {"XID_ERRORS": since(FAULT_AT, 43, 0)},
         {"XID_ERRORS": since(FAULT_AT, 2147483632, 0)},
         {"UNCORRECTABLE_REMAPPED_ROWS": 2, "CORRECTABLE_REMAPPED_ROWS": since(FAULT_AT, 1, 0)},
@@ -146,6 +146,24 @@ def test_a_new_code_that_is_not_fatal_is_only_mentioned(code, is_safe):
     assert (findings[-1].action.kind, findings[-1].action.safe) == ("restart_pod", is_safe)
 
 
+@pytest.mark.parametrize("code", [79, during(200, 260, None, 79)], ids=["steady", "gone for a minute"])
+def test_an_old_fatal_code_opens_nothing_but_might_have_come_again_unseen(code):
+    assert watch(three(), gpu(1, "chat-0", XID_ERRORS=code)) == []
+    page = watch(hung(), gpu(1, "chat-0", XID_ERRORS=code))[-1]
+    assert (page.action.kind, page.action.safe, "XID" in page.diagnosis.summary) == ("restart_pod", False, False)
+
+
+def test_a_gpu_that_vanishes_from_its_exporter_is_mentioned_and_bars_a_restart():
+    page = watch(hung(), gpu(0, "chat-0"), lambda second: gpu(1, "chat-0")(second) * (second < FAULT_AT))[-1]
+    assert ("no longer shows 1 of the 2 GPUs" in page.diagnosis.summary, page.action.safe) == (True, False)
+
+
+def test_a_crash_loop_on_a_faulty_gpu_is_one_fault():
+    findings = watch(three(pod(restarts_at=(320, 440, 560))), gpu(1, "chat-0", XID_ERRORS=since(FAULT_AT, 48, 0)))
+    assert fired(findings) == [("gpu_fault", "xid"), ("restart_loop", "repeated_restarts")]
+    assert len({(each.fault_id, each.action.kind) for each in findings}) == 1
+
+
 def test_a_fatal_code_of_unknown_age_is_a_lead_for_a_pod_that_has_not_served_since():
     page = watch(three(pod(pace=0)), gpu(1, "chat-0", XID_ERRORS=79), *PEERS)[-1]
     assert "XID 79, which may be old" in page.diagnosis.summary
@@ -164,8 +182,10 @@ def test_a_degraded_gpu_warns_once_it_has_lasted_or_explains_a_slow_pod(series, 
     (warning,) = watch(three(), gpu(1, "chat-0", **series), *PEERS)
     assert (warning.rule, warning.diagnosis.cause, 300 <= second_of(warning) <= 330) == ("gpu_fault", cause, True)
     findings = watch(three(pod(gap_seconds=0.09, pace=1 / 3)), gpu(1, "chat-0", **series), *PEERS)
-    assert fired(findings) == [("replica_outlier", "token_gap")]
-    assert (findings[-1].action.kind, "GPU 1 of node-0" in findings[-1].diagnosis.summary) == ("drain_node", True)
+    assert fired(findings) == [("replica_outlier", "token_gap"), ("gpu_fault", cause)]
+    assert len({each.fault_id for each in findings}) == 1
+    page = [each for each in findings if each.rule == "replica_outlier"][-1]
+    assert (page.action.kind, "GPU 1 of node-0" in page.diagnosis.summary) == ("drain_node", True)
 
 
 def test_a_fault_of_a_gpu_that_no_pod_holds_is_its_nodes_and_bars_a_restart_there():
@@ -182,23 +202,25 @@ def test_the_gpu_of_a_worker_or_of_an_exporter_without_holders_is_the_pods(holde
 
 def test_a_pod_that_is_down_names_its_gpu():
     findings = watch(three(pod(problem=since(FAULT_AT, REFUSED))), gpu(1, "chat-0", XID_ERRORS=since(330, 79, 0)))
-    assert fired(findings) == [("target_down", "refused")]
+    assert [each.action.kind for each in findings[1:] if each.rule == "target_down"] == ["drain_node"]
     assert findings[-1].action.kind == "drain_node"
 
 
 @pytest.mark.parametrize(
     ("first", "code", "is_shown", "has_ended"),
     [
-        ({}, during(FAULT_AT, 500, 79, 0), True, True),
+        ({}, during(FAULT_AT, 500, 79, 0), True, False),
         ({"restarts_at": (500,)}, since(FAULT_AT, 79, 0), True, True),
         ({}, since(FAULT_AT, 79, 0), True, False),
         ({}, since(FAULT_AT, 79, 0), during(0, 500, True, False), False),
     ],
-    ids=["the code is gone", "a new process serves", "nothing changes", "the GPU is gone"],
+    ids=["the exporter forgets", "a new process serves", "nothing changes", "the GPU is gone"],
 )
 def test_when_a_fault_ends(first, code, is_shown, has_ended):
     faulty = gpu(1, "chat-0", XID_ERRORS=code)
-    findings = watch(three(pod(**first)), gpu(0, "chat-0"), lambda second: faulty(second) * at(is_shown, second))
+    findings = watch(
+        three(pod(**first)), gpu(0, "chat-0"), lambda second: faulty(second) * at(is_shown, second), seconds=1500
+    )
     assert [each.status for each in findings] == ["firing"] + ["resolved"] * has_ended
 
 
@@ -215,7 +237,7 @@ def test_a_restart_is_not_safe_while_another_groups_pod_is_down_on_the_node():
     rounds = rounds_of(hung())
     for round_ in rounds:
         round_.pods[0] = replace(round_.pods[0], has_down_neighbour=True)
-    assert judge(rounds)[-1].action.reason == "a pod of another group is down on its node"
+    assert judge(rounds)[-1].action.reason == "a target of another group is down on its node"
 
 
 def test_new_names_give_the_same_figures_and_partitions_count_once():
