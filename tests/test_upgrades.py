@@ -24,6 +24,7 @@ from tests.truth import DATA
 
 # It has an open incident of nearly every rule and cause, and the fields in use that the other folders lack.
 EVERY_RULE = DATA / "formats" / "upgrade-v2-every-rule"
+WORDS = ("summary", "evidence", "likely_causes", "recommendations", "bottleneck")
 every_version = pytest.mark.parametrize("folder", sorted(DATA.glob("formats/upgrade-*")), ids=lambda path: path.name)
 
 
@@ -67,7 +68,7 @@ def test_going_on_gives_the_findings_of_an_unbroken_run(folder):
     assert len(events) == len(expected) > 30
     for event, other in zip(events, expected, strict=True):
         # An incident that was open keeps the words that its release gave it.
-        worded = ("summary", "evidence", "likely_causes", "recommendations") if event["data"]["resolution"] else ()
+        worded = WORDS if event["data"]["resolution"] else ()
         # It also stays a fault of its own.
         assert event | {"data": event["data"] | {key: other["data"][key] for key in (*worded, "fault_id")}} == other
 
