@@ -61,7 +61,15 @@ def kubernetes_note(pod: PodHistory) -> str:
     if pod.life is None:
         return ""
     state = pod.life.state
-    notes = [note for note in (state.waiting_reason, state.exit_reason and f"last exit {state.exit_reason}") if note]
+    notes = [state.waiting_reason] if state.waiting_reason else []
+    if notes and state.waiting_message:
+        notes[0] += f" ({state.waiting_message})"
+    if state.unpassed_probe:
+        notes.append(f"its {state.unpassed_probe} probe does not pass")
+    if state.exit_reason:
+        code = "" if state.exit_code is None else f" with code {state.exit_code}"
+        container = f" in container {state.exit_container}" if state.exit_container else ""
+        notes.append(f"last exit {state.exit_reason}{code}{container}")
     return f"; Kubernetes says {', '.join(notes)}" if notes else ""
 
 

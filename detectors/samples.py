@@ -90,6 +90,8 @@ class Problem:
     detail: Text
     # The status of an `http_error`.
     status: Annotated[int, Meta(ge=0, le=MAX_STATUS)] | None = None
+    # What a replayed log shows the server to have died of, such as `gpu_memory`.
+    fatal_error: Text | None = None
 
     def __post_init__(self) -> None:
         # Recordings and records that have no status give it only in their text.
@@ -118,6 +120,14 @@ class PodState:
     exit_reason: Text | None = None
     # Its controller, such as ReplicaSet/chat-5f9.
     owner: Text | None = None
+    # What the scheduler or the kubelet adds to the waiting reason.
+    waiting_message: Text | None = None
+    # The last exit's code, its container unless that is the server's, and whether a probe can stop that container.
+    exit_code: Annotated[int, Meta(ge=-(2**31), le=2**31)] | None = None
+    exit_container: Text | None = None
+    has_fatal_probe: bool = False
+    # The probe that the running server does not pass: `startup` or `readiness`.
+    unpassed_probe: Text | None = None
 
     @property
     def has_failed(self) -> bool:
@@ -175,6 +185,8 @@ class PodSample(PodSignals):
     cache_config: Annotated[dict[Setting, Setting], Meta(max_length=MAX_SETTINGS)] | None = None
     # How many tokens the cache of each of its engines holds, if it says so.
     cache_tokens: Count | None = None
+    # Its values of the settings on which the pods of its group disagree. A flag's name begins with two hyphens.
+    settings: Annotated[dict[Setting, Text], Meta(max_length=MAX_SETTINGS)] | None = None
     # None unless an exporter shows its node in this round.
     gpus: NodeGpus | None = None
     # Whether a target of another group is down on its node.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from detectors import phrases
+from detectors.diagnosis.differences import CONFIG, differences_of, healthy_pods, in_words
 from detectors.incidents.actions import GroupState, Peers, action_for, peers_of, restart_advice
 from detectors.incidents.changes import recent_change
 from detectors.incidents.findings import Finding, Resolution, Starved, Status, Target, incident_id
@@ -71,9 +72,12 @@ def announce(track: Track, verdict: Bad, instant: Instant, related: Sequence[str
 def _in_context(track: Track, said: Bad, window: Window) -> Bad:
     """What an event adds is not in the stored diagnosis, which rules and merged incidents repeat."""
     pod = window.pods.get((said.culprit or track.subject).pod or "")
+    summary = said.summary
+    if pod and pod.settings and said.variant != CONFIG and (found := differences_of(pod, healthy_pods(window))):
+        summary += f"; {in_words(pod, found)}"
     return replace(
         said,
-        summary=said.summary + recent_change(window, track.began_at_ms, said.variant == OF_REVISION),
+        summary=summary + recent_change(window, track.began_at_ms, said.variant == OF_REVISION),
         evidence=said.evidence | evidence(accelerator_percent=pod.accelerator_percent if pod else None),
     )
 
@@ -169,6 +173,9 @@ def _send(track: Track, status: Status, diagnosis: Bad, instant: Instant, resolu
     announcement = track.announcement
     assert announcement is not None
     announcement.sequence, announcement.sent_at_ms = announcement.sequence + 1, instant.clock_ms
+    # The incident holds, yields and ends by its symptom. People are told the cause behind that.
+    if track.diagnosis and track.diagnosis.variant == CONFIG and track.diagnosis.faulty_node is None:
+        diagnosis = replace(diagnosis, cause=CONFIG)
     instant.findings.append(
         Finding(
             rule=track.rule,

@@ -1,6 +1,5 @@
 """Which revision is new, which it is compared with, and how it fares."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -12,6 +11,7 @@ from detectors.verdicts import SHARE_TO_STAY
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.revisions import COLD_START_MS, Revision, Served
+from detectors.window.setting_values import are_alike
 
 OF_REVISION = "of_revision"  # The variant of a finding that names the revision itself.
 RolloutVerdict = Literal["too_early", "same", "better", "worse"]
@@ -20,7 +20,6 @@ _RECENT_PERIODS = 8  # A regression that sets in late, or ends, is diluted in th
 _BESIDE_PERIODS = 4  # A baseline that has had no traffic for longer has been replaced.
 # This share of the margin must remain after the error is taken off.
 _SURE_SHARE = 0.25
-_LIKE_SETTING = 0.02  # The size of the cache follows from the free memory, which differs a little at each start.
 _SPEEDS = ("token_gap_seconds", "first_token_seconds")
 
 
@@ -99,14 +98,9 @@ def changes_between(old: Revision, new: Revision) -> list[str]:
     """A setting that only one of them states has come or gone with the release, and says nothing."""
     changes = [f"image ({old.image} to {new.image})"] if old.image and new.image and old.image != new.image else []
     for name in sorted(old.cache_config.keys() & new.cache_config.keys()):
-        if not _are_alike(before := old.cache_config[name], after := new.cache_config[name]):
+        if not are_alike(before := old.cache_config[name], after := new.cache_config[name]):
             changes.append(f"{name} ({before} to {after})")
     return changes
-
-
-def _are_alike(before: str, after: str) -> bool:
-    is_count = before.isdecimal() and after.isdecimal()
-    return before == after or (is_count and math.isclose(int(before), int(after), rel_tol=_LIKE_SETTING))
 
 
 def _baseline_for(pair: Pair, own: Sequence[Served]) -> Sequence[Served]:

@@ -1,13 +1,14 @@
 """One pod is far from its peers, by more than its load explains."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 
 from detectors import panels, phrases, readouts
 from detectors.diagnosis import api_server
+from detectors.diagnosis.differences import CONFIG, Difference, differences_of, in_words
 from detectors.diagnosis.facts import Facts, Span, judged_spans, longer_span
 from detectors.diagnosis.workload import Workload, runs_batch_job
 from detectors.panels import Charts
@@ -35,6 +36,7 @@ from detectors.verdicts import (
 from detectors.window.histograms import quantile
 from detectors.window.periods import JUDGED_PERIODS, KEPT_PERIODS, MIN_REQUESTS, SHORT_PERIODS, Period
 from detectors.window.pod import PodHistory
+from detectors.window.setting_values import CAP, PRESENT
 
 _GAP_FACTOR = 1.5  # Equal GPUs differ by a tenth, and the allowance for load errs by as much again.
 _MIN_GAPS = 200  # A few long requests give fewer.
@@ -61,6 +63,19 @@ _ADVICE = {
         ("Check that the router gets this pod's cache events, and that prefix caching is on.",),
     ),
 }
+_CONFIG_ADVICE = Advice(
+    ("It was started with other settings than its peers.",),
+    ("Restart it with its peers' settings, unless the difference is meant and worth this cost.",),
+)
+# By symptom, the settings that explain it if they are lower than the peers', or turned off.
+_CACHE_SIZES = ("kv_cache_size_tokens", "num_gpu_blocks")
+_EXPLAINED_BY_LESS = {
+    "prefix_hit_rate": ("enable_prefix_caching", *_CACHE_SIZES),
+    "queue_time": (CAP, *_CACHE_SIZES),
+    "token_gap": ("tensor_parallel_size",),
+    "first_token": ("enable_prefix_caching", "max_num_batched_tokens", "tensor_parallel_size"),
+}
+_UNEXPLAINED = ", and its load does not explain that"
 
 
 class _Peers:
@@ -123,7 +138,26 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
             verdicts[pod.subject] = {
                 _CAUSES[check]: check(facts, pod, span, usual, settings.sensitivity) for check, usual in checks
             }
+        _blame_settings(alike, verdicts)
     return verdicts
+
+
+def _blame_settings(pods: Collection[PodHistory], verdicts: dict[Subject, ByCause]) -> None:
+    for symptom in _CAUSES.values():
+        bad = {pod: said for pod in pods if isinstance(said := verdicts[pod.subject].get(symptom), Bad)}
+        for pod, said in bad.items():
+            found = differences_of(pod, [peer for peer in pods if peer not in bad]) if pod.settings else []
+            if causes := [each for each in found if _explains(each, symptom)]:
+                words = in_words(pod, [*causes, *(each for each in found if each not in causes)])
+                summary = f"{said.summary.removesuffix(_UNEXPLAINED)}, and a setting explains that: {words}"
+                verdicts[pod.subject][symptom] = replace(said, summary=summary, advice=_CONFIG_ADVICE, variant=CONFIG)
+
+
+def _explains(setting: Difference, symptom: str) -> bool:
+    """A setting with which a peer serves well explains nothing."""
+    is_less = setting.key in _EXPLAINED_BY_LESS[symptom] and (setting.is_lower or setting.turns_off)
+    runs_without_graphs = symptom == "token_gap" and (setting.name, setting.own) == ("--enforce-eager", PRESENT)
+    return setting.is_unanimous and (is_less or runs_without_graphs)
 
 
 def _slow_steps(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensitivity: float) -> Verdict:
@@ -152,7 +186,8 @@ def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sen
     margin = margin_of_fall(usual.value, least, share_error(usual.value, span.whole.requests / 2))
     excess = departure(span, lambda p: 0 if p.hit_rate is None else usual.fall(p.hit_rate, margin), sensitivity)
     words = f"hits its prefix cache for {own:.0%} of prompt tokens against {usual.value:.0%}"
-    if not span.whole["prefix_queries"]:
+    # A pod that reports the setting has it named with its other differences.
+    if not span.whole["prefix_queries"] and "enable_prefix_caching" not in (pod.settings or ()):
         words = f"has prefix caching off, and so {words}"
     return _describe(pod, span, "prefix_hit_rate", words, Comparison(own, usual.value), peers, excess)
 
@@ -228,8 +263,7 @@ def _describe(
     key = cause if cause == "prefix_hit_rate" else f"{cause}_seconds"
     return Bad(
         cause,
-        f"{pod.name} {words} on its {'peer' if peers.count == 1 else f'{peers.count} peers'}, "
-        f"and its load does not explain that",
+        f"{pod.name} {words} on its {'peer' if peers.count == 1 else f'{peers.count} peers'}{_UNEXPLAINED}",
         evidence(
             **{key: compared.value, f"peers_{key}": compared.reference},
             first_token_p90_seconds=quantile(0.9, pod.periods.observed("first_token_seconds", SHORT_PERIODS)),
@@ -273,6 +307,7 @@ RULE = Rule(
             "first_token": (panels.FIRST_TOKEN, panels.RUNNING),
             "queue_time": (panels.QUEUE_TIME, panels.FINISHED),
             "prefix_hit_rate": (panels.HITS, panels.CACHE),
+            CONFIG: (panels.GAP, panels.FIRST_TOKEN, panels.QUEUE_TIME, panels.HITS),
         },
     ),
     resolve_after_ms=30_000,

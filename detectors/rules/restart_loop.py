@@ -6,6 +6,7 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from detectors import panels, phrases
+from detectors.diagnosis.exits import fatal_note, led_by_reason
 from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
@@ -42,8 +43,12 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
                 f"{pod.name} has restarted {phrases.counted(len(restarts), 'time')} in {phrases.duration(seconds)}"
                 f"{phrases.kubernetes_note(pod)}"
             )
-            numbers = evidence(restarts=len(restarts), window_seconds=seconds)
-            verdicts[pod.subject] = Bad("repeated_restarts", summary, numbers, _ADVICE, restarts[0])
+            summary += f"; at its last exit, {note}" if (note := fatal_note(pod.fatal_error)) else ""
+            numbers, advice = (
+                evidence(restarts=len(restarts), window_seconds=seconds),
+                led_by_reason(_ADVICE, pod, HOUR_MS),
+            )
+            verdicts[pod.subject] = Bad("repeated_restarts", summary, numbers, advice, restarts[0])
         elif looping := _already_looping(pod, settings):
             verdicts[pod.subject] = looping
         elif pod.problem is None:
@@ -72,7 +77,8 @@ def _already_looping(pod: PodHistory, settings: Settings) -> Bad | None:
         f"{pod.name} has restarted {phrases.counted(state.restarts, 'time')} and does not answer"
         f"{phrases.kubernetes_note(pod)}"
     )
-    return Bad("repeated_restarts", summary, evidence(restarts=state.restarts), _ADVICE, pod.first_seen_ms)
+    advice = led_by_reason(_ADVICE, pod, HOUR_MS)
+    return Bad("repeated_restarts", summary, evidence(restarts=state.restarts), advice, pod.first_seen_ms)
 
 
 def _signs_of_restarts(facts: Facts) -> RuleState | None:

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 from detectors import panels, phrases
+from detectors.diagnosis.exits import led_by_reason
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.outage import blind_kinds, find_replacement, is_harmful
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.samples import Isolation, Problem
-from detectors.scales import HARMLESS_LOST_SCRAPES, SEVERAL
+from detectors.scales import HARMLESS_LOST_SCRAPES, SEVERAL, WOBBLE_MS
 from detectors.verdicts import (
     FINE,
     GROUP,
     NEARLY_BAD,
+    NO_ADVICE,
     Advice,
     Assessment,
     Bad,
@@ -184,7 +186,7 @@ def _assess_replacement(window: Window, settings: Settings, is_open: bool) -> Ve
             f"{window.group} was in use, but no pod has served it for {lasted}. It has "
             f"{phrases.counted(len(pods), 'new pod')}, and {example.name} {state}{phrases.kubernetes_note(example)}",
             evidence(down_seconds=found.seconds, pods=len(pods), pods_down=len(pods)),
-            _ADVICE["never_started"],
+            led_by_reason(_ADVICE["never_started"], example, window.now_ms - window.use.seen_at_ms),
             window.use.seen_at_ms,
             "critical",
             affected=tuple(pod.subject for pod in pods),
@@ -272,6 +274,8 @@ def _silent_seconds(window: Window, pod: PodHistory) -> float:
 
 def _is_overdue(window: Window, pod: PodHistory, settings: Settings, nothing_answers: bool) -> bool:
     assert pod.problem is not None
+    if pod.problem.fatal_error:
+        return True  # Its exit is certain, and its log may end with it.
     is_starting = not pod.has_answered and not _is_metrics_failure(pod.problem)
     limit_seconds = settings.startup_grace_seconds if is_starting else settings.down_seconds
     if pod.life and is_starting:
@@ -289,11 +293,15 @@ def _is_overdue(window: Window, pod: PodHistory, settings: Settings, nothing_ans
 
 
 def _is_outage(window: Window, pod: PodHistory, nothing_answers: bool) -> bool:
+    if pod.problem and pod.problem.fatal_error:
+        return False  # The logs of the model's other pods may be missing from the replay.
     # Pods that have yet to name their model are no group, so their all being down says nothing.
     return nothing_answers and pod.kind == "model" and (pod.has_answered or window.group.model is not None)
 
 
 def _advice(problem: Problem, cause: str) -> Advice:
+    if problem.fatal_error:
+        return NO_ADVICE  # The error has its own, and the rest would be guesses.
     if problem.kind != "http_error":
         return _ADVICE[cause]
     if _is_metrics_failure(problem):
@@ -310,6 +318,7 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
     state = "has never answered in" if cause == "never_answered" else "has not answered for"
     state = "has given no metrics for" if problem.is_server_up and cause != "never_answered" else state
     summary = f"{pod.name} {state} {phrases.duration(seconds)} ({problem.detail})"
+    summary = f"{pod.name} has exited: {problem.detail}" if problem.fatal_error else summary
     is_any_up = any(each.problem and each.problem.is_server_up for each in window.present)
     is_outage = _is_outage(window, pod, nothing_answers) and not is_any_up
     harms = is_outage and is_harmful(window)
@@ -327,7 +336,8 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
         cause,
         summary,
         numbers,
-        _advice(problem, cause),
+        # Only an exit that came with this silence can explain it. Kubernetes may count the restart a little earlier.
+        led_by_reason(_advice(problem, cause), pod, round(seconds * 1000) + WOBBLE_MS),
         pod.failing_since_ms,
         "critical" if is_invisible or harms else "warning",
         harm=0,

@@ -88,6 +88,10 @@ class PodHistory:
     # None unless an exporter has ever shown its node.
     gpus: Gpus | None = None
     has_down_neighbour: bool = False
+    # Its values of the settings on which the group's pods disagree.
+    settings: dict[str, str] | None = None
+    # What its log shows its last exit to have come from.
+    fatal_error: str | None = None
     # What rules keep of this pod (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
     # Not stored.
@@ -132,6 +136,7 @@ class PodHistory:
         self.kind, self.router_waiting, self.origin = sample.kind, sample.router_waiting, sample.origin
         self.accelerator_percent, self.address = sample.accelerator_percent, sample.address
         self.cache_tokens, self.has_down_neighbour = sample.cache_tokens, sample.has_down_neighbour
+        self.settings = sample.settings
         if sample.gpus:
             self.gpus = self.gpus or Gpus()
             self.gpus.observe(now_ms, sample.gpus)
@@ -218,7 +223,7 @@ class PodHistory:
         self.life.observe(now_ms, state)
 
     def _record_failure(self, now_ms: int, problem: Problem) -> None:
-        was_down, self.problem = self.is_down, problem
+        was_down, self.problem, self.fatal_error = self.is_down, problem, problem.fatal_error
         if self.failing_since_ms is None or was_down != self.is_down:
             self.failing_since_ms, self.failed_scrapes = now_ms, 0
         self.failed_scrapes += 1
@@ -240,7 +245,7 @@ class PodHistory:
             self.restarted_at_ms = self.disturbed_at_ms = now_ms
             landing = None if was_away else sum(each.generation_tokens or each.steps or 0 for each in usable.values())
             self.processes.note_change(now_ms, started, self.started_at_seconds if new_process else None, landing)
-            self.backlog, self.served_ms = None, 0
+            self.backlog, self.served_ms, self.fatal_error = None, 0, self.fatal_error if was_away else None
             # An engine that is gone after its siblings restarted will not come back.
             self.engines = {
                 name: each for name, each in self.engines.items() if name in usable and name not in restarted

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from yarl import URL
 
+from detectors.diagnosis.exits import IMAGE_WAITS
+from detectors.phrases import clipped
 from detectors.samples import MAX_TEXT_LENGTH, ORDINARY_WAITS, PodState, Problem
 from streams.discovery import launch
+from streams.discovery.arguments import safe_arguments
 from streams.discovery.launch import Json
 from streams.discovery.ranks import rank_ports
+from streams.redaction import without_paths
 from streams.scraping.group_inference import WORKLOAD_LABEL
-from streams.scraping.grouping import CAP_LABEL, IMAGE_LABEL
+from streams.scraping.grouping import ARGUMENTS_LABEL, CAP_LABEL, IMAGE_LABEL
 
 _DEFAULT_PORT = 8000
 _SERVER_PORT = "modelserver"
@@ -18,6 +22,9 @@ _PORT_NAMES = ("metrics", "http-metrics", "vllm", "http")
 _ANNOTATION_PREFIXES = ("prometheus.kserve.io", "prometheus.io")
 _LLM_D_MARKS = ("llm-d.ai/role", "llm-d.ai/inference-serving", "llm-d.ai/inferenceServing")
 _KSERVE_WORKER = "worker-container"
+# Other messages come from the container runtime, and can quote the container's command or environment.
+_WAITS_WITH_SAFE_MESSAGES = ("Unschedulable", "CreateContainerConfigError", *IMAGE_WAITS)
+_MAX_MESSAGE_LENGTH = 300
 
 
 def looks_like_model_server(pod: Json) -> bool:
@@ -62,7 +69,8 @@ def labels_of(pod: Json) -> dict[str, str]:
         IMAGE_LABEL: own.get(IMAGE_LABEL) or _server(pod).get("image"),
         CAP_LABEL: own.get(CAP_LABEL) or _stated_cap(_server(pod)),
     }
-    return own | {name: text[:MAX_TEXT_LENGTH] for name, text in derived.items() if text}
+    stated = {name: text[:MAX_TEXT_LENGTH] for name, text in derived.items() if text}
+    return own | stated | {ARGUMENTS_LABEL: safe_arguments(_server(pod))}
 
 
 def _stated_cap(server: Json) -> str | None:
@@ -76,21 +84,61 @@ def state_of(pod: Json) -> PodState:
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
     containers = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
     server: Json = next((each for each in containers if each["name"] == _server(pod)["name"]), {})
-    waits = [reason for each in containers if (reason := _reason(each.get("state"), "waiting"))]
+    waits = list(filter(_reason, (_phase(each, "state", "waiting") for each in containers)))
     is_scheduled = bool(pod["spec"].get("nodeName"))
     if not is_scheduled:
-        waits.append(conditions.get("PodScheduled", {}).get("reason") or "Pending")
-    restarted_most: Json = max(containers, key=lambda each: each.get("restartCount", 0), default={})
+        waits.append(
+            unscheduled if _reason(unscheduled := conditions.get("PodScheduled", {})) else {"reason": "Pending"}
+        )
+    wait: Json = min(waits, key=lambda each: each["reason"] in ORDINARY_WAITS, default={})
+    exited, exit_ = _last_exit(pod, containers)
     return PodState(
         uid=pod["metadata"]["uid"],
         ready=conditions.get("Ready", {}).get("status") == "True",
         scheduled=is_scheduled,
         started=bool(server.get("restartCount") or {"running", "terminated"} & set(server.get("state") or ())),
         restarts=max(0, sum(each.get("restartCount", 0) for each in containers)),
-        waiting_reason=min(waits, key=lambda reason: reason in ORDINARY_WAITS, default=None),
-        exit_reason=_reason(restarted_most.get("lastState"), "terminated"),
+        waiting_reason=_reason(wait),
+        exit_reason=_reason(exit_),
         owner=f"{owner.get('kind')}/{owner['name']}"[:MAX_TEXT_LENGTH] if (owner := _owner(pod["metadata"])) else None,
+        waiting_message=_message(wait),
+        exit_code=exit_.get("exitCode"),
+        exit_container=exited.get("name") if exited is not _server(pod) else None,
+        has_fatal_probe=bool(exited.get("livenessProbe") or exited.get("startupProbe")),
+        unpassed_probe=_unpassed_probe(_server(pod), server),
     )
+
+
+def _last_exit(pod: Json, statuses: list[Json]) -> tuple[Json, Json]:
+    """Returns the spec of the container that fails now, or else of the one that restarted most, and how it ended."""
+
+    def failure(status: Json) -> Json:
+        ended = _phase(status, "state", "terminated")
+        return ended if ended.get("exitCode") else {}
+
+    def rank(status: Json) -> tuple[bool, int]:
+        is_failing = failure(status) or _reason(_phase(status, "state", "waiting")) == "CrashLoopBackOff"
+        return bool(is_failing), status.get("restartCount", 0)
+
+    worst: Json = max(statuses, key=rank, default={})
+    ended = failure(worst) or _phase(worst, "lastState", "terminated")
+    specs = [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())]
+    return next((each for each in specs if ended and each["name"] == worst["name"]), {}), ended
+
+
+def _unpassed_probe(spec: Json, status: Json) -> str | None:
+    if "running" not in (status.get("state") or ()):
+        return None
+    if spec.get("startupProbe") and status.get("started") is False:
+        return "startup"
+    return "readiness" if spec.get("readinessProbe") and status.get("ready") is False else None
+
+
+def _message(wait: Json) -> str | None:
+    message: str = wait.get("message", "") if wait.get("reason") in _WAITS_WITH_SAFE_MESSAGES else ""
+    # The scheduler goes on to say why preemption does not help, and a registry's URL may be signed.
+    message = " ".join(without_paths(message.partition(" preemption:")[0]).split())
+    return clipped(message.rstrip("."), _MAX_MESSAGE_LENGTH) or None
 
 
 def url_of(pod: Json, port: int | str | None) -> URL | Problem:
@@ -166,8 +214,12 @@ def _is_probed_by_tls(pod: Json, port: int | None) -> bool:
     )
 
 
-def _reason(state: Json | None, phase: str) -> str | None:
-    reason: str = ((state or {}).get(phase) or {}).get("reason", "")
+def _phase(status: Json, state: str, phase: str) -> Json:
+    return (status.get(state) or {}).get(phase) or {}
+
+
+def _reason(phase: Json) -> str | None:
+    reason: str = phase.get("reason", "")
     return reason[:100] or None
 
 

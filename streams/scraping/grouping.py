@@ -24,6 +24,7 @@ from detectors.scales import DAY_MS
 from detectors.window.revisions import cache_tokens
 from streams.parsing.reading import Reading
 from streams.parsing.target_reader import for_kind
+from streams.scraping.differences import Differences, Stated
 from streams.scraping.earlier_run import KnownPod
 from streams.scraping.enrichment import AuxiliaryScrape, Enricher
 from streams.scraping.group_inference import GroupInference
@@ -39,6 +40,8 @@ _CAP_DIGITS = 6
 # Marks the target that stands for a source of targets in trouble. Each is a group of its own.
 DISCOVERY_LABEL = "__discovery__"
 IMAGE_LABEL, CAP_LABEL = "image", "max_num_seqs"
+# Set by discovery, which has taken out whatever may be a secret.
+ARGUMENTS_LABEL = "__arguments__"
 DYNAMO_TYPE_LABELS = ("nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type")
 
 _Reason = Literal["removed", "identified", "regrouped"]
@@ -106,7 +109,7 @@ class RoundBuilder:
     def __init__(self, labels: GroupLabels, scraper: Scraper, interval_ms: int) -> None:
         self._labels, self._scraper, self._interval_ms = labels, scraper, interval_ms
         self._enricher, self.inference = Enricher(), GroupInference()
-        self._reach = Reach()
+        self._reach, self._differences = Reach(), Differences()
         self._members: dict[PodId, _Member] = {}
         self._departing: dict[tuple[GroupKey, str], tuple[Departure, int]] = {}
         # For each model that has lost a pod, the time of that loss. None until the next round is built.
@@ -153,6 +156,7 @@ class RoundBuilder:
 
     def build(self, time_ms: int, sequence: int, scrapes: Iterable[Scrape]) -> list[Round]:
         samples: dict[GroupKey, list[PodSample]] = defaultdict(list)
+        stated: dict[GroupKey, list[tuple[PodSample, Stated]]] = defaultdict(list)
         auxiliaries = []
         described: set[tuple[GroupKey, str]] = set()
         # Answers first, as they place the pods that have given none. By name, so that a replay does the same.
@@ -164,6 +168,7 @@ class RoundBuilder:
                 if sample.kind == "model":
                     self._add_revision(sample, scrape, group, described)
                     _add_cap(sample, scrape.labels.get(CAP_LABEL, ""))
+                    stated[group].append((sample, _stated(sample, scrape)))
                     if scrape.probes is not None:
                         sample.probes = [probe for probe in scrape.probes if probe.model == group.model]
                 samples[group].append(sample)
@@ -172,6 +177,7 @@ class RoundBuilder:
                     auxiliaries.append(
                         AuxiliaryScrape(sample, group, _first(scrape.labels, self._labels.model), scrape.result)
                     )
+        self._differences.add_to(stated)
         departed: dict[GroupKey, list[Departure]] = defaultdict(list)
         for (group, _), (departure, _) in self._departing.items():
             departed[group].append(departure)
@@ -307,6 +313,15 @@ class RoundBuilder:
 def _add_cap(sample: PodSample, stated: str) -> None:
     if stated.isascii() and stated.isdecimal() and len(stated) <= _CAP_DIGITS and int(stated):
         sample.engines = [replace(each, max_running=each.max_running or float(stated)) for each in sample.engines]
+
+
+def _stated(sample: PodSample, scrape: Scrape) -> Stated:
+    return Stated(
+        scrape.labels.get(IMAGE_LABEL),
+        sample.engines[0].max_running if sample.engines else None,
+        scrape.result.cache_config if isinstance(scrape.result, Reading) else None,
+        scrape.labels.get(ARGUMENTS_LABEL),
+    )
 
 
 def id_of(pod: KnownPod) -> PodId:

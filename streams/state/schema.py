@@ -221,6 +221,8 @@ class Pod(Struct):
     own_statuses: OwnStatuses | None = None
     gpus: Gpus | None = None
     has_down_neighbour: bool = False
+    settings: dict[str, str] | None = None
+    fatal_error: str | None = None
 
 
 class Traffic(Struct):

@@ -55,7 +55,7 @@ FAULTS = {
     ),
     "wrong-prefix": Fault(
         "replica_outlier",
-        "prefix_hit_rate",
+        "config",
         _restarted_with(_no_prefix_caching),
         seconds=480,
         within_seconds=270,

@@ -7,7 +7,7 @@ from detectors.samples import MAX_ENGINES_PER_POD
 from streams.importing.logs import messages
 from streams.importing.logs.clock import Calendar, parse_stamp
 from streams.importing.logs.events import PROCESS, Event, pack
-from streams.importing.logs.messages import ACCESS, OF_SGLANG, Figures, Kind, Settings
+from streams.importing.logs.messages import ACCESS, FATAL, OF_SGLANG, Figures, Kind, Settings
 from streams.importing.logs.prefixes import Line, Source
 
 _ANY_REQUEST = "any"
@@ -29,6 +29,7 @@ class Stream:
     engines: dict[str, str] = field(default_factory=dict)
     events: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
     has_requests: bool = False
+    has_fatal_error: bool = False
     _stamp: str | None = None
     _time_ms: int | None = None
     _line: int = 0
@@ -57,6 +58,7 @@ class Stream:
             self._add_figures(figures, line, time_ms)
         elif kind and self._time_ms is not None:
             self._add(self._time_ms + self._elapsed_ms(), kind)
+            self.has_fatal_error |= kind in FATAL
         elif (access := ACCESS.search(line.message)) and "prompt: " not in line.message[: access.start()]:
             self._add_request(access["route"], messages.answer_in(access), is_timed=time_ms is not None)
 

@@ -25,9 +25,13 @@ class Kind(IntEnum):
     REFUSED = 14  # It got a 4xx.
     FAILED = 15  # It got a 5xx.
     UNHEALTHY = 16  # A health check failed.
+    GPU_MEMORY = 17  # This and the next two are errors of which a server dies.
+    DOES_NOT_FIT = 18
+    NCCL_TIMEOUT = 19
 
 
 OF_SGLANG = frozenset({Kind.PREFILL, Kind.DECODE, Kind.REMOTE_DECODE})
+FATAL = {Kind.GPU_MEMORY: "gpu_memory", Kind.DOES_NOT_FIT: "does_not_fit", Kind.NCCL_TIMEOUT: "nccl_timeout"}
 _BY_STATUS = {"2": Kind.ANSWERED, "4": Kind.REFUSED, "5": Kind.FAILED}
 
 
@@ -78,6 +82,14 @@ _LIFE = re.compile(
     r"|Scheduler hit an exception)"
     r"|(?P<UNHEALTHY>Health check failed)"
     r"|(?P<WATCHDOG>(?:Scheduler w|W)atchdog timeout))"
+)
+# Only an exception's own line counts, since a prompt or a line of source code can have the same words.
+_FATAL = re.compile(
+    r"(?:\[[^\]]{1,200}\][: ]{0,2}){0,4}(?:(?P<NCCL_TIMEOUT>Watchdog caught collective operation timeout)"
+    r"|[\w.]{0,60}Error: (?:Worker failed with error ')?(?:"
+    r"(?P<GPU_MEMORY>(?:CUDA|HIP)(?: error:)? out of memory)"
+    r"|(?P<DOES_NOT_FIT>No available memory for the cache blocks|To serve at least one request with the model"
+    r"|The model's max seq len \(\d+\) is larger than|Free memory on device .{0,60} on startup is less than)))"
 )
 _SETTINGS = re.compile(r"Initializing an? |server_args=|non-default args:|args: Namespace\(")
 _MODEL_NAME = r"""['"]?[=:] ?\[?['"]?(?!None\b)([^\s'",\]\\)]{1,253})"""
@@ -150,7 +162,7 @@ def _of_sglang(ranks: str, text: str) -> Figures:
 
 
 def life_event_in(message: str) -> Kind | None:
-    found = _LIFE.match(message)
+    found = _LIFE.match(message) or _FATAL.match(message)
     return Kind[found.lastgroup] if found and found.lastgroup else None
 
 

@@ -46,13 +46,16 @@ class Pod:
 
 
 def find_pods(streams: Sequence[Stream], documents: Sequence[Document], assume: Callable[[str], None]) -> list[Pod]:
-    """Those that have figures."""
+    """Those that have figures, or that died before they could log any."""
     files = _names_of_files(documents)
     # The details of the sources with figures, under each name that a file or its lines give.
     servers: dict[tuple[str, str | None], set[tuple[str, ...]]] = defaultdict(set)
     keys = [(each.source.pod or files[each.document][0], files[each.document][1]) for each in streams]
     for key, stream in zip(keys, streams, strict=True):
         if stream.engines:
+            servers[key].add(stream.source.details)
+    for key, stream in zip(keys, streams, strict=True):
+        if stream.has_fatal_error and key not in servers:
             servers[key].add(stream.source.details)
     pods: dict[tuple[str, str | None], Pod] = {}
     for key, stream in zip(keys, streams, strict=True):

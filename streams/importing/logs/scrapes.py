@@ -3,15 +3,17 @@
 import heapq
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from detectors.diagnosis.exits import fatal_note
 from detectors.dialects import SGLANG, VLLM
-from detectors.samples import EngineSample, PodSample
+from detectors.samples import EngineSample, PodSample, Problem
 from detectors.stats.noise import FEW_EVENTS
 from streams.importing.document import Document, Importing
 from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, survey
+from streams.importing.logs.deaths import deaths_of
 from streams.importing.logs.engines import Engine
 from streams.importing.logs.events import PROCESS, Event
 from streams.importing.logs.messages import Kind
@@ -34,10 +36,12 @@ class _Server:
         self.times_ms: dict[Kind, list[int]] = defaultdict(list)
         for event in pod.events(PROCESS):
             self.times_ms[event.kind].append(event.time_ms)
-        answers_ms = self.times_ms[Kind.ANSWERED][:: len(pod.engines)]
+        answers_ms = self.times_ms[Kind.ANSWERED][:: len(pod.engines) or 1]
         self.cadences = cadences = [survey(pod.name, pod.events(name), answers_ms, documents) for name in pod.engines]
         ends_ms = [*(each.last_ms for each in cadences), *(each[-1] for each in self.times_ms.values() if each)]
-        self.span_ms = min(each.first_ms for each in cadences), max(ends_ms)
+        self.deaths = deque(deaths_of(pod, self.times_ms))
+        firsts_ms = [*(each.first_ms for each in cadences), *(each.at_ms for each in self.deaths)]
+        self.span_ms, self.is_dead = (min(firsts_ms or ends_ms), max(ends_ms)), False
         self.output = sum(each.generated for each in cadences) / max(sum(each.prompted for each in cadences), 1)
         # A role or a cap that changes from one start to the next is not known.
         roles = {*(each.role for each in pod.settings), *(each.role for each in cadences)} - {None}
@@ -55,7 +59,20 @@ class _Server:
             if event.kind is not Kind.CRASH or event.time_ms >= outlived_until_ms:
                 yield event
 
-    def reading(self, time_ms: int) -> Reading | None:
+    def scrape(self, time_ms: int) -> Reading | Problem | None:
+        """Each death fails at least one scrape, even if the log ends with it. Time may only go forward."""
+        reading = self._reading(time_ms) if self.engines else None
+        self.is_dead &= reading is None
+        while len(self.deaths) > 1 and self.deaths[1].at_ms < time_ms:
+            self.deaths.popleft()
+        if not self.deaths or (death := self.deaths[0]).at_ms >= time_ms:
+            return reading
+        if reading or death.until_ms <= time_ms:
+            self.deaths.popleft()
+        self.is_dead = reading is None
+        return reading or Problem("refused", fatal_note(death.fatal_error) or "", fatal_error=death.fatal_error)
+
+    def _reading(self, time_ms: int) -> Reading | None:
         sample = PodSample("", dialect=(SGLANG if self.cadences[0].is_sglang else VLLM).name)
         has_pace = len(self.times_ms[Kind.ANSWERED]) >= FEW_EVENTS
         for engine in self.engines:
@@ -85,15 +102,23 @@ def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Im
             server.engines.append(Engine(pod.name, cadence, *shared, server.events(name)))
     if not any(each.has_deep_queue for server in servers for each in server.cadences):
         importing.blind_rules["queue_delay"] = "a log shows the wait only of a deep queue, by its access lines"
-    step_ms = max(DEFAULT_INTERVAL_MS, min(each.interval_ms for server in servers for each in server.cadences))
+    step_ms = max(
+        DEFAULT_INTERVAL_MS, min((each.interval_ms for server in servers for each in server.cadences), default=0)
+    )
     time_ms = min(spans)[0]
     while servers:
         going_on, due_ms = [], []
         for server in servers:
-            pod, reading = server.pod, server.reading(time_ms)
+            pod, reading = server.pod, server.scrape(time_ms)
             labels = dict.fromkeys(importing.groups.namespace[-1:], pod.namespace) if pod.namespace else {}
             later_ms = [until_ms for engine in server.engines if (until_ms := engine.unseen_until_ms) is not None]
-            if reading or (not later_ms and any(engine.has_exited for engine in server.engines)):
+            later_ms += [server.deaths[0].at_ms + 1] if server.deaths else []
+            if isinstance(reading, Problem):
+                # A pod that has never answered finds its group by its labels.
+                for names, text in ((importing.groups.model, pod.model), (importing.groups.role, server.role)):
+                    labels |= dict.fromkeys(names[-1:], text) if text else {}
+            has_left = not (later_ms or server.is_dead) and any(engine.has_exited for engine in server.engines)
+            if reading or has_left:
                 yield TimedScrape(time_ms, pod.name, labels, reading, "model", server.place, is_retired=not reading)
             if later_ms:
                 going_on.append(server)
@@ -105,6 +130,8 @@ def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Im
 def _likely_role(server: _Server, servers: Sequence[_Server], assume: Callable[[str], None]) -> str | None:
     """For a pod that states none: from its name, or else from its tokens. SGLang's lines would have stated it."""
     named = _NAMED_ROLE.match(server.pod.name)
+    if not server.cadences:
+        return None
     if named and not server.cadences[0].is_sglang and (named[1] or server.output <= _NAMED_PREFILL_OUTPUT):
         return "decode" if named[1] else "prefill"
     most = max(other.output for other in servers if other.pod.model == server.pod.model)

@@ -3,8 +3,9 @@
 RUNNING = {"running": {}}
 
 
-def manifest(name, port=8000, labels=None, node="gpu-1"):
+def manifest(name, port=8000, labels=None, node="gpu-1", args=()):
     container = {"name": "vllm", "image": "vllm", "ports": [{"name": "modelserver", "containerPort": port}]}
+    container |= {"args": list(args)} if args else {}
     labels = {"app": "vllm", "llm-d.ai/model": "chat-label", "llm-d.ai/role": "decode"} if labels is None else labels
     return {"metadata": {"name": name, "labels": labels}, "spec": {"nodeName": node, "containers": [container]}}
 

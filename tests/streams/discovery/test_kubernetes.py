@@ -286,6 +286,27 @@ def test_watch_sees_a_crash_loop_and_so_does_a_raw_recording(space, processes, t
     assert "Traceback" not in watch.log + recorder.log
 
 
+def test_a_failed_start_and_a_differing_argument_reach_the_finding(space, processes, tmp_path):
+    config, recording = tmp_path / "inferwatch.toml", tmp_path / "raw.jsonl"
+    config.write_text("[scrape]\ninterval_seconds = 0.2\n")
+    with serving(lambda _: vllm_body(0, model="org/chat")) as address:
+        port, keys = int(address.rpartition(":")[2]), ("918273645546", "546372819918")
+        space.add("chat-0", port, args=["--api-key", keys[0], "--port", str(port), "--cpu-offload-gb", "4"])
+        space.add("chat-1", free_port(), crashing(7), args=["--api-key", keys[1], "--cpu-offload-gb=64"])
+        watch = processes.start("watch", "--namespace", space.name, "--config", config, "--json")
+        recorder = processes.start("record", "--namespace", space.name, "--config", config, "--raw", "-o", recording)
+        eventually(lambda: watch.output)
+        recorder.wait_for_log("cannot be monitored")
+        assert (recorder.stop(), watch.stop()) == (0, 0)
+    for output in (watch.output, run("replay", recording, "--json").stdout):
+        data = json.loads(output.splitlines()[0])["data"]
+        assert data["summary"].endswith(
+            "OOMKilled with code 137; chat-1 has --cpu-offload-gb 64; its peers have --cpu-offload-gb 4"
+        )
+        assert "memory limit" in data["recommendations"][0]
+    assert not any(key in watch.output + watch.log + recording.read_text() for key in keys)
+
+
 def test_a_restarted_scraper_ends_the_incidents_of_its_own_deleted_pods(space, processes, kafka):
     def events():
         return events_in(record.value for record in read_topic(kafka, kafka.alerts_topic))
