@@ -48,7 +48,11 @@ def first_finding(listing, problem=REFUSED):
         (exited(137, "livenessProbe"), "last exit Error with code 137", "`Unhealthy`"),
         (exited(137), "last exit Error with code 137", "Compare the last exits"),
         (unschedulable(), f"Unschedulable ({NO_NODE})", "node that fits"),
-        (waiting("ErrImagePull", 'Get "https://host/v2?sig=s3cret": 403'), '(Get "https://host/…": 403)', "image's name"),
+        (
+            waiting("ErrImagePull", 'Get "https://host/v2?sig=s3cret": 403'),
+            '(Get "https://host/…": 403)',
+            "image's name",
+        ),
         (
             waiting("CreateContainerConfigError", 'secret "hf" not found'),
             '(secret "hf" not found)',

@@ -61,7 +61,7 @@ def test_a_crash_loop_names_its_error(tmp_path):
     (loop,) = (data_of(each) for each in incidents if each.rule == "restart_loop")
     assert loop["summary"].endswith("at its last exit, its log shows that it ran out of GPU memory")
     assert loop["recommendations"][0].startswith("Leave more GPU memory free")
-    assert len({data_of(each)["fault_id"] for each in incidents}) == 1
+    assert {data_of(each)["fault_id"] for each in incidents if not each.resolved} == {loop["fault_id"]}
 
 
 @pytest.mark.parametrize(
