@@ -44,7 +44,7 @@ def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
     if bottleneck == "deferred":
         return Advice((_CAUSES[bottleneck],), (RELIEF[bottleneck], _OTHER_DEFERRALS)).worded(pod.speaks.words)
     if len(facts.window.answering) > 1 and queueing_pods(facts) == [pod]:
-        now = f"Route new requests away from {pod.name}, since its peers have no queue, and check why it gets so many."
+        now = f"Route new requests away from {pod.name}, and compare its traffic and flags with its idler peers'."
     else:
         now = scale_out(facts)
     cause, relief = _CAUSES[bottleneck], RELIEF[bottleneck].format_map(pod.speaks.words)

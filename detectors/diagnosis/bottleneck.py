@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from detectors.scales import MOST
+from detectors.scales import MOST, SEVERAL
 from detectors.stats.trends import MIN_READINGS, is_filling_up, queue_start
 from detectors.verdicts import Bottleneck
 from detectors.window.engine import EngineHistory
@@ -21,7 +21,7 @@ _SECONDS_PER_PREEMPTION = 15  # A stray preemption does not show a full cache.
 _FULL_PEAK, _FULL_TYPICAL = 0.9, 0.75
 _NEXT_REQUEST_SIZE = 1.2  # Against the mean. The request that blocks a queue tends to be a large one.
 # Requests end between steps, so a capped engine is near its cap in only some of the readings.
-_NEAR_CAP, _AT_CAP_SHARE, _SURELY_AT_CAP_SHARE = 0.93, 0.45, 0.75
+_NEAR_CAP, _AT_LARGE_CAP, _AT_CAP_SHARE, _SURELY_AT_CAP_SHARE = 0.93, 0.98, 0.45, 0.75
 # How far the tokens in a step may be from the cap to confirm it, and how far if the cap was read only once.
 _BATCH_TOLERANCE, _ONE_HIT_TOLERANCE = 0.01, 0.002
 
@@ -81,7 +81,7 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
         bottleneck = "capacity" if is_at_cap else "kv_cache"
     elif is_at_cap:
         bottleneck = "concurrency_cap"
-    elif cache_needed:
+    elif cache_needed or _may_block_a_large_request(usage, fmean(running)):
         bottleneck = "kv_cache"
     elif (prompt_share or 0) >= _PROMPT_BOUND or is_prefilling:
         bottleneck = "prefill"
@@ -94,6 +94,11 @@ def find_bottleneck(engine: EngineHistory, stated_cap: int | None) -> Admission:
 def is_held_at(cap: float, running: Sequence[float]) -> bool:
     """Whether a cap holds back an engine whose cache has room. `running` is of readings in which requests waited."""
     return cap >= 1 and sum(count >= _NEAR_CAP * cap for count in running) >= _AT_CAP_SHARE * len(running)
+
+
+def _may_block_a_large_request(usage: Sequence[float], running: float) -> bool:
+    """Below the cap, a cache that stays this full is a likelier limit than prompts, which are long either way."""
+    return bool(usage) and running >= SEVERAL and (fmean(usage) >= MOST or fmean(usage) * (1 + 2 / running) >= 1)
 
 
 def _may_be_cap(level: float, finished: float | None) -> bool:
@@ -139,7 +144,8 @@ def _is_level_at(
     A capped engine's tokens in a step (`batch`) equal the cap almost exactly. But speculative decoding and several API
     servers distort them, so they can only confirm.
     """
-    hits = running.count(peak) if peak >= 1 else 0
+    # Under a large cap a few requests are always between two steps. A full cache hovers just as closely, though.
+    hits = sum(count >= (peak if is_full else _AT_LARGE_CAP * peak) for count in running) if peak >= 1 else 0
     # Every series touches its own peak, so a hit or two show nothing.
     share = hits / len(running) if hits >= MIN_READINGS else 0
     if is_preempting and is_full:
@@ -147,7 +153,7 @@ def _is_level_at(
     tolerance = _BATCH_TOLERANCE if hits > 1 else _ONE_HIT_TOLERANCE
     is_batch_full = batch is not None and (1 - tolerance) * peak <= batch <= (1 + _ONE_HIT_TOLERANCE) * peak
     if is_full or _PROMPT_BOUND <= prompt_share < _PROMPT_DOMINATED:
-        return is_batch_full or share >= _AT_CAP_SHARE
+        return is_batch_full or share >= (_SURELY_AT_CAP_SHARE if is_full and batch is None else _AT_CAP_SHARE)
     if prompt_share < _PROMPT_BOUND:
         return is_batch_full or is_held_at(peak, running)
     # Requests that are still in prefill yield no token.

@@ -4,6 +4,7 @@ The calendar only excuses. On real traces it predicts traffic far worse than the
 """
 
 from collections.abc import Sequence
+from statistics import median_high
 from typing import NamedTuple
 
 from detectors.scales import DAY_MS, MINUTE_MS
@@ -35,4 +36,4 @@ def expected_level(falls: Sequence[Fall], now_ms: int) -> float | None:
         if (days := round((now_ms - each.at_ms) / DAY_MS)) > 0
         if abs(now_ms - each.at_ms - days * DAY_MS) <= _SAME_TIME_MS
     }
-    return min(by_day.values()) if len(by_day) > 1 or _WEEK_DAYS in by_day else None
+    return median_high(by_day.values()) if len(by_day) > 1 or _WEEK_DAYS in by_day else None

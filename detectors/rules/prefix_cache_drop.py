@@ -70,13 +70,9 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
         # A hit is all or nothing for most of a prompt, so few requests make a rough rate.
         least = max(_MIN_FALL, _MIN_FALL_SHARE * usual.value)
         margin = margin_of_fall(usual.value, least, share_error(usual.value, whole.requests))
-
-        def fall(period: Period) -> float | None:
-            # Longer prompts dilute the rate, though the same prefixes are hit as before.
-            own = period.hit_rate
-            return None if own is None else usual.fall(own * prompts.other_kind(facts.baselines, period), margin)
-
-        return departure(span, fall, settings.sensitivity)
+        return departure(
+            span, lambda p: None if p.hit_rate is None else usual.fall(p.hit_rate, margin), settings.sensitivity
+        )
 
     references = (learned[_HIT_RATE].reference, learned[_EARLIER_HIT_RATE].reference)
     excess, usual = furthest((fall_from(each), each) for each in references)
@@ -103,7 +99,9 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
         bottleneck=None if cause == "fewer_shared_prefixes" else "kv_cache",
         comparison=Comparison(rate, usual.value),
         excess=excess,
-        may_open=all(period.hit_rate is not None for period in span.periods),
+        # Much longer prompts dilute the rate, though the same prefixes are hit as before.
+        may_open=all(period.hit_rate is not None for period in span.periods)
+        and prompts.growth_excess(facts.baselines, whole) < 1,
     )
     return {GROUP: said}
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.bottleneck import DEFERRED_SHARE
-from detectors.diagnosis.facts import Facts, longer_span, once_a_period
+from detectors.diagnosis.facts import Facts, kept_total, longer_span, once_a_period
 from detectors.diagnosis.queue import UNPROVEN_WAIT_FACTOR, Queue, longest_queue, mean_wait_seconds
 from detectors.diagnosis.workload import Workload, departed_in, dispersion, workload_of
 from detectors.panels import Charts
@@ -14,7 +14,7 @@ from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yiel
 from detectors.scales import REACTION_MS
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import has_drained, is_draining, is_filling_up
-from detectors.verdicts import FINE, SHARE_TO_STAY, Advice, Assessment, Bad, Bottleneck, Verdict, evidence
+from detectors.verdicts import FINE, SHARE_TO_STAY, UNCHANGED, Advice, Assessment, Bad, Bottleneck, Verdict, evidence
 from detectors.window.group import HORIZON_MS, Window
 from detectors.window.histograms import quantile
 from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
@@ -65,6 +65,8 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
     wait_seconds = mean_wait_seconds(whole) if is_standing and is_counted else None
     if (excess := max(p90 or 0, wait_seconds or 0) / settings.wait_seconds) < SHARE_TO_STAY:
         return FINE if is_counted else None
+    if open_as and open_as.severity == "info" and not combined(pod.periods.kept).fewest_waiting:
+        return UNCHANGED  # It may be the next job, whose first requests wait long and say nothing of its pace.
     since_ms = open_as.since_ms if open_as else now_ms - round(whole.seconds * 1000)
     queue, harm = longest_queue(facts, [pod]), (wait_seconds or 0) / limit_seconds
     cause = _cause(pod, queue, whole, (p90 or 0) > settings.wait_seconds, open_as)
@@ -74,10 +76,10 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
     # A queue limit holds the number in flight level too, but by turning clients away.
     may_be_job = is_overload and harm >= 1 and Workload.POSSIBLE_BATCH_JOB in workload and not _turns_away(pod)
     bottleneck = _bottleneck(cause, queue, open_as)
-    # A gateway that limits concurrency looks like a job, and so do agents, so a wait of minutes is still a warning.
-    # A job may wait longer if it does what jobs do, and keeps a few batches behind the engine's cap.
-    is_usual_job = bottleneck == "concurrency_cap" and waiting <= _BATCHES_QUEUED * max(pod.series.running)
-    is_harmless, is_job = is_by_design and harm < (2 if is_usual_job else 1), is_by_design or may_be_job
+    is_harmless = is_by_design and not (harm >= 1 and _is_unlike_a_job(facts, pod, bottleneck, limit_seconds))
+    is_job = is_by_design or may_be_job
+    # An engine that works through its first prompts finishes nothing, while its queue goes down.
+    is_starting = is_filling_up(pod.series, 0) and waiting <= max(pod.series.waiting) / 2
     is_proven = departed_in(whole) >= FEW_EVENTS or now_ms - since_ms >= UNPROVEN_WAIT_FACTOR * limit_seconds * 1000
     wait_seconds = queue.wait_seconds if queue and wait_seconds and _is_too_early(pod, whole) else wait_seconds
     summary = _summary(pod, cause, p90, wait_seconds) + f", with {phrases.counted(waiting, 'request')} waiting now"
@@ -106,7 +108,7 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
         bottleneck=bottleneck,
         excess=excess,
         # Without a queue, those that waited are only now finishing.
-        may_open=bool(waiting) and _is_beyond_noise(facts, pod, settings),
+        may_open=bool(waiting) and _is_beyond_noise(facts, pod, settings) and not is_starting,
         harm=harm,
         may_page=is_proven and not (cause == "backlog" or is_job or is_draining(pod.series, HORIZON_MS)),
     )
@@ -118,6 +120,14 @@ def _is_beyond_noise(facts: Facts, pod: PodHistory, settings: Settings) -> bool:
         return True
     span = longer_span(facts, pod, KEPT_PERIODS)
     return bool(span and span.whole.fewest_waiting and mean_wait_seconds(span.whole) > settings.wait_seconds)
+
+
+def _is_unlike_a_job(facts: Facts, pod: PodHistory, bottleneck: Bottleneck | None, limit_seconds: float) -> bool:
+    """Agents, and a gateway that limits concurrency, look like a job. A job keeps a few batches behind the cap."""
+    if bottleneck != "concurrency_cap" or facts.window.totals.waiting[-1] > _BATCHES_QUEUED * max(pod.series.running):
+        return True
+    # One pod's wait says little, since a job's queue settles anywhere.
+    return (whole := kept_total(facts)) is not None and mean_wait_seconds(whole) >= UNPROVEN_WAIT_FACTOR * limit_seconds
 
 
 def _is_too_early(pod: PodHistory, whole: Period) -> bool:
@@ -160,7 +170,8 @@ def _cause(pod: PodHistory, queue: Queue | None, whole: Period, is_observed: boo
 
 
 def _summary(pod: PodHistory, cause: str, p90: float | None, implied: float | None) -> str:
-    if cause == "slow_queue":
+    p90 = p90 if p90 and p90 >= 1 else None  # Those that have ended may not have waited, while others still do.
+    if cause == "slow_queue" and p90:
         return f"A tenth of {pod.name}'s requests wait {phrases.duration(p90 or 0)} or more"
     if not (implied or p90):
         return f"{pod.name} has a standing queue, and too few requests have finished to tell the wait"

@@ -17,7 +17,7 @@ from detectors.diagnosis.queue import (
     queueing_pods,
     steady_rejections,
 )
-from detectors.diagnosis.workload import Workload, dispersion, runs_batch_job
+from detectors.diagnosis.workload import Workload, dispersion, runs_batch_job, workload_of
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
 from detectors.relief import advice_for, because
@@ -119,13 +119,16 @@ def _assess_queue(facts: Facts, pod: PodHistory, queue: Queue, settings: Setting
     if open_as is None or wait_seconds is None or harm < SHARE_TO_STAY:
         context.remember(pod, "long_at_depth", ())
     is_long = harm >= 1 and lasted_seconds >= limit_seconds
-    said = _describe(facts, pod, queue, cause, wait_seconds, since_ms)
+    # A queue that has levelled off at such a wait pages as it would under queue_delay, which this rule holds back.
+    has_no_end = lasted_seconds >= UNPROVEN_WAIT_FACTOR * limit_seconds and not (
+        queue.is_draining or workload_of(facts)
+    )
+    said, series = _describe(facts, pod, queue, cause, wait_seconds, since_ms), pod.engines[queue.engine].series
     return replace(
         said,
         may_open=open_as is not None or not _is_left_to_others(facts, pod, cause, lasted_seconds, context),
         harm=harm,
-        may_page=is_long
-        and (_still_grows(pod, queue, context) or _overflows(pod, pod.engines[queue.engine].series, settings)),
+        may_page=is_long and (has_no_end or _still_grows(pod, queue, context) or _overflows(pod, series, settings)),
     )
 
 
@@ -156,6 +159,7 @@ def _describe(
     found, growth, peers = queue.admission, queue.growth_per_second, len(facts.window.answering) - 1
     others = [each for each in queueing_pods(facts) if each is not pod]
     trend = f"{'growing' if growth >= 0 else 'shrinking'} by {abs(growth) * 60:.0f} a minute"
+    trend = trend if round(growth * 60) else "about as many as a minute ago"
     summary = f"{phrases.engine_name(pod, queue.engine)} has {phrases.counted(queue.depth, 'request')} waiting, {trend}"
     summary += f", a wait of about {phrases.duration(wait_seconds)}" if wait_seconds else ""
     summary += because(cause, found)

@@ -180,6 +180,9 @@ def _assess_replacement(window: Window, settings: Settings, is_open: bool) -> Ve
     else:
         states = {pod: pod.life.state for pod in pods if pod.life and pod.life.state.has_failed}
         example = max(pods, key=lambda pod: (pod in states and bool(states[pod].exit_reason), pod in states))
+        # After a scale to zero the wait begins with the new pods, and not with the end of the old ones.
+        new_for_ms = window.now_ms - min(pod.first_seen_ms for pod in pods)
+        waited_seconds = found.seconds if window.use.should_have_pods else new_for_ms / 1000
         state = f"has never answered ({example.problem.detail})" if example.problem else "has never been ready"
         said = Bad(
             "never_answered",
@@ -190,7 +193,7 @@ def _assess_replacement(window: Window, settings: Settings, is_open: bool) -> Ve
             window.use.seen_at_ms,
             "critical",
             affected=tuple(pod.subject for pod in pods),
-            may_open=(bool(states) and is_harmful(window)) or found.seconds >= settings.startup_grace_seconds,
+            may_open=(bool(states) and is_harmful(window)) or waited_seconds >= settings.startup_grace_seconds,
         )
     return said if said.holds(is_open) else None
 

@@ -112,12 +112,15 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
     if excesses["tokens"] >= SHARE_TO_STAY:
         shortening = _shortening(recent, learned[_USUAL["tokens"]].mean / usual.mean) if usual.mean else 0.0
         excesses["tokens"] = min(excesses["tokens"], shortening / min(_MIN_SHORTENING / sensitivity, NEARLY_ALL))
+    usual_rates = {what: learned[each].mean for what, each in _USUAL.items()}
     if excesses["requests"] >= SHARE_TO_STAY:
         level = expected_level(_note_fall(window, context), window.wall_ms)
         is_expected = level is not None and fall("requests", Reference(level), _MIN_SHARE_BELOW_LOWEST, level) < 1
         if is_expected and not context.open_now:
             return {GROUP: FINE}
-    return {GROUP: {what: _verdict(window, what, learned[_USUAL[what]].mean, each) for what, each in excesses.items()}}
+        if level is not None and not context.open_now:
+            usual_rates["requests"] = min(usual.mean, level)  # The baseline is still that of the day.
+    return {GROUP: {what: _verdict(window, what, usual_rates[what], each) for what, each in excesses.items()}}
 
 
 def _note_fall(window: Window, context: Context) -> list[Fall]:

@@ -31,7 +31,8 @@ class Use:
 
     @property
     def should_have_pods(self) -> bool:
-        return self.has_had_request_within(_SCALED_TO_ZERO_MS - 1)
+        """An autoscaler may go by new requests alone, and let the last long answers drain."""
+        return self.had_requests if self.lull_ms is None else self.lull_ms < _SCALED_TO_ZERO_MS
 
     @property
     def was_busy(self) -> bool:

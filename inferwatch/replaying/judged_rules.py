@@ -94,7 +94,9 @@ class JudgedRules:
                 lacks[name] = self._blind_rules[name]
             elif is_short and status.state in ("ok", "pending"):
                 lacks[name] = _TOO_SHORT
-            elif status.state != "inhibited" or name not in lacks:  # One that gives way does not say what it lacks.
+            elif (
+                status.state != "inhibited" or lacks.get(name, _TOO_SHORT) == _TOO_SHORT
+            ):  # One that gives way does not say what it lacks.
                 lacks[name] = None if status.state in _JUDGING else status.reason
 
     def may_be_blind_to(self, key: GroupKey) -> bool:

@@ -14,7 +14,7 @@ from detectors.verdicts import Bottleneck
 from detectors.window.group import HORIZON_MS
 from detectors.window.periods import PERIOD_MS
 
-_RULES_THAT_TELL = ("queue_growth", "queue_delay", "engine_stall")
+_RULES_THAT_TELL = ("queue_growth", "queue_delay", "engine_stall", "latency_regression")
 _UNNOTICED_WAIT_SECONDS = 1
 
 

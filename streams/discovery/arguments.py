@@ -11,7 +11,9 @@ from streams.discovery.launch import Json, arguments_of
 
 _FLAG = re.compile(r"(--[a-z][a-z\d_.-]{0,60})(?:=(.*))?", re.S)
 _SHORT_FLAGS = {"-tp": "--tensor-parallel-size", "-pp": "--pipeline-parallel-size", "-dp": "--data-parallel-size"}
-_SECRET = re.compile(r"key|secret|pass|pwd|auth|cred|cert|salt|bearer|cookie|header|licen|\bpin\b|token(?!iz)")
+_SECRET = re.compile(
+    r"key|^--api?$|^--hf$|secret|pass|pwd|auth|cred|cert|salt|bearer|cookie|header|licen|\bpin\b|token(?!iz)"
+)
 _COUNTS_TOKENS = re.compile(r"\b(?:max|num)-(?:[a-z]+-)*?tokens\b|\btoken-threshold\b")
 _OF_ONE_POD = re.compile(r"\b(?:ports?|host|ip|addr|address|url|endpoint|id|index|seed)\b|(?<!lora)-rank\b")
 _NUMBER_OR_BOOLEAN = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]{1,6})?[kmg]?|true|false", re.I)
@@ -39,7 +41,8 @@ def _server_command(arguments: list[str]) -> list[str] | None:
     """Returns None for a script that does not start exactly one server, as far as can be told."""
     script = next((text for option, text in pairwise(arguments) if _SHELL_OPTION.fullmatch(option) and " " in text), "")
     if not script:
-        return arguments
+        # A script in the image may pass any flag.
+        return None if any(word.endswith(".sh") for word in arguments[:2]) else arguments
     uncommented = re.sub(r"(?m)^[ \t]*#.*", "", script[:_MAX_SCRIPT_CHARS])
     lexer = shlex.shlex(uncommented.replace("\\\n", " "), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""

@@ -142,3 +142,32 @@ def test_a_fall_is_kept_once_with_its_lowest_level_for_a_week():
 def test_a_rise_does_not_start_below_any_rate_that_was_seen():
     rates = [0.06, 0.13, 0.23, 0.26, 0.4, 0.4, 1.06, 1.06, 1.6, 1.6]
     assert rise_of(rates, 30, Proof(9, -2)).start == 0.06
+
+
+@pytest.mark.parametrize(
+    ("engine", "bottleneck"),
+    [
+        ({"running": cycle(512, 509, 507, 510, 508, 511), "cache": 0.3, "prompt_ratio": 5}, "concurrency_cap"),
+        ({"running": WAVERING, "cache": 0.85, "prompt_ratio": 25}, "kv_cache"),
+        ({"running": WAVERING, "cache": 0.4, "prompt_ratio": 25}, "prefill"),
+    ],
+)
+def test_long_prompts_are_the_limit_only_where_the_cap_and_the_cache_are_not(engine, bottleneck):
+    findings = play(pod(waiting=cycle(9000, 8800, 9100, 8900), **engine))
+    assert [each.diagnosis.bottleneck for each in findings if each.rule == "queue_delay"][-1] == bottleneck
+
+
+def test_a_queue_that_levels_off_at_a_long_wait_pages():
+    findings = play(pod(waiting=lambda second: max(0, min(400 + second % 70, 6 * (second - 200)))))
+    assert story(findings)[-1] == "queue_growth updated concurrency_cap critical"
+
+
+def test_a_loss_of_traffic_soon_after_the_usual_fall_is_found():
+    def running(second):
+        day, at = divmod(second, 86_400)
+        return 40 if at < 7200 else 0 if day == 2 and at > 8100 else 10
+
+    findings = play(pod(running=running), seconds=2 * 86_400 + 9000, interval=60)
+    late = [second_of(each) - 2 * 86_400 for each in findings if each.status == "firing" and second_of(each) > 172_800]
+    assert len(late) == 1
+    assert 8100 < late[0] <= 8400

@@ -228,19 +228,19 @@ error_rate/router_errors:
 gpu_fault/memory:
   exactly:
   - summary: 'chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
-    evidence: {}
+    evidence: {gpu_memory_errors: 0}
   - The GPU fault on chat-0 ended after 6 min
   unevenly:
   - summary: 'chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
-    evidence: {}
+    evidence: {gpu_memory_errors: 0}
   - The GPU fault on chat-0 ended after 6 min
   sparsely:
   - summary: 'chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
-    evidence: {}
+    evidence: {gpu_memory_errors: 0}
   - The GPU fault on chat-0 ended after 6 min
   widely:
   - summary: '2 of 2 pods of chat have faulty GPUs; for example, chat-0 has a faulty GPU: GPU 1 of node-1 has bad memory that has not been remapped'
-    evidence: {pods_affected: 2, pods: 2}
+    evidence: {gpu_memory_errors: 0, pods_affected: 2, pods: 2}
   - The GPU fault in chat ended after 6 min
 kv_pressure/leak:
   exactly:

@@ -89,6 +89,7 @@ _FATAL = re.compile(
     r"|[\w.]{0,60}Error: (?:Worker failed with error ')?(?:"
     r"(?P<GPU_MEMORY>(?:CUDA|HIP)(?: error:)? out of memory)"
     r"|(?P<DOES_NOT_FIT>No available memory for the cache blocks|To serve at least one request with the model"
+    r"|Not enough memory\. Please try to increase"
     r"|The model's max seq len \(\d+\) is larger than|Free memory on device .{0,60} on startup is less than)))"
 )
 _SETTINGS = re.compile(r"Initializing an? |server_args=|non-default args:|args: Namespace\(")

@@ -28,15 +28,12 @@ def test_when_it_pages(values, paged_at):
 
 
 @table(
-    ("depth", "expected"),
-    {
-        "level, but for noise": (lambda second: 100 + second // 40 % 4, ["warning"]),
-        "creeping up": (lambda second: 100 + (second - 200) // 20, ["warning", "critical"]),
-    },
+    ("seconds", "expected"),
+    {"noise is no growth": (400, ["warning"]), "but a long wait that lasts pages": (1000, ["warning", "critical"])},
 )
-def test_a_page_needs_growth_beyond_chance(depth, expected):
-    slowing = pod(waiting=then(GROWS, depth, 200), pace=then(1, 0.4, 300))
-    assert [f.diagnosis.severity for f in played(slowing, seconds=1000)] == expected
+def test_a_level_queue_pages_only_after_five_minutes(seconds, expected):
+    slowing = pod(waiting=then(GROWS, lambda second: 100 + second // 40 % 4, 200), pace=then(1, 0.4, 250))
+    assert [f.diagnosis.severity for f in played(slowing, seconds=seconds)] == expected
 
 
 @pytest.mark.parametrize(("gave_up", "causes"), [(0, ["concurrency_cap", "prefill"]), (9, ["concurrency_cap"])])

@@ -129,7 +129,7 @@ def test_evidence_that_comes_later_updates_the_incident(late):
         {"SM_CLOCK": 1300, "CLOCKS_EVENT_REASONS": 4},
         {"GPU_TEMP": 85},
     ],
-    ids=str,
+    ids=" ".join,
 )
 def test_what_is_old_or_harmless_opens_nothing_and_bars_no_restart(series):
     assert watch(three(), gpu(1, "chat-0", **series), *PEERS) == []
