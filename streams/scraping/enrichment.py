@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from detectors.samples import GroupKey, PodSample, Round
+from streams.parsing.accelerators import Card
 from streams.parsing.reading import Reading
-from streams.scraping.nodes import Exporter, add_down_neighbours, add_gpus
+from streams.scraping.nodes import GpuMatcher, add_down_neighbours
 from streams.scraping.routing import RouterScrape, Routing
 
 
@@ -22,21 +23,23 @@ class AuxiliaryScrape(NamedTuple):
 class Enricher:
     def __init__(self) -> None:
         self._routing = Routing()
+        self._gpus: dict[str | None, GpuMatcher] = {}
 
     def enrich(self, auxiliaries: Sequence[AuxiliaryScrape], rounds: Sequence[Round]) -> None:
         routers = []
-        exporters: dict[str | None, list[Exporter]] = defaultdict(list)
+        exporters: dict[str | None, list[tuple[PodSample, list[Card]]]] = defaultdict(list)
         for auxiliary in sorted(auxiliaries, key=lambda auxiliary: auxiliary.sample.pod):
             reading = auxiliary.reading
             if reading.cluster:
                 next(round_ for round_ in rounds if round_.group == auxiliary.group).cluster = reading.cluster
             if reading.cards:
-                exporters[auxiliary.group.cluster].append(Exporter(auxiliary.sample, reading.cards))
+                exporters[auxiliary.group.cluster].append((auxiliary.sample, reading.cards))
             if reading.router:
                 routers.append(
                     RouterScrape(auxiliary.sample.pod, auxiliary.group, auxiliary.model_label, reading.router)
                 )
         self._routing.add_to(rounds, routers)
+        self._gpus = {cluster: self._gpus.get(cluster) or GpuMatcher() for cluster in exporters}
         for cluster, of_cluster in exporters.items():
-            add_gpus(of_cluster, [round_ for round_ in rounds if round_.group.cluster == cluster])
+            self._gpus[cluster].add_to(of_cluster, [round_ for round_ in rounds if round_.group.cluster == cluster])
         add_down_neighbours(rounds)

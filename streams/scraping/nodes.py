@@ -1,6 +1,6 @@
 """Adds to each pod's sample what is known of its node: the state of the GPUs, and whether other pods there are down."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean, median_high
@@ -13,9 +13,23 @@ from streams.parsing.accelerators import Card, Holder
 _BUSY_PERCENT = 50  # A GPU that does less may have lowered its clock to save power.
 
 
-class Exporter(NamedTuple):
-    sample: PodSample
+class _Exporter(NamedTuple):
+    name: str
+    node: str | None
     cards: list[Card]
+
+
+class _Pod(NamedTuple):
+    name: str
+    node: str | None
+    namespace: str | None
+
+
+class _OfPod(NamedTuple):
+    gpus: NodeGpus
+    mean_percent: float | None
+    lowest_clock_mhz: float | None
+    highest_celsius: float | None
 
 
 class _Placed(NamedTuple):
@@ -38,33 +52,51 @@ def add_down_neighbours(rounds: Sequence[Round]) -> None:
             pod.has_down_neighbour = bool(down.get((round_.group.cluster, pod.node or ""), set()) - {round_.group})
 
 
-def add_gpus(exporters: Sequence[Exporter], rounds: Sequence[Round]) -> None:
-    """All of these are of one cluster."""
+class GpuMatcher:
+    """Matches the GPUs of one cluster to its pods. In most rounds neither has changed, and the last match holds."""
+
+    def __init__(self) -> None:
+        self._asked: tuple[list[_Exporter], list[_Pod]] = [], []
+        self._matched: tuple[list[NodeGpus], list[_OfPod | None]] = [], []
+
+    def add_to(self, exporters: Sequence[tuple[PodSample, list[Card]]], rounds: Sequence[Round]) -> None:
+        pods = [(round_.group.namespace, pod) for round_ in rounds for pod in round_.pods if pod.kind == "model"]
+        asked = (
+            [_Exporter(sample.pod, sample.node, cards) for sample, cards in exporters],
+            [_Pod(pod.pod, pod.node, namespace) for namespace, pod in pods],
+        )
+        if asked != self._asked:
+            self._asked, self._matched = asked, _match(*asked)
+        for (sample, _), gpus in zip(exporters, self._matched[0], strict=True):
+            sample.gpus = gpus
+        for (_, pod), found in zip(pods, self._matched[1], strict=True):
+            if found:
+                pod.gpus, pod.accelerator_percent, pod.gpu_clock_mhz, pod.gpu_celsius = found
+
+
+def _match(exporters: Sequence[_Exporter], pods: Sequence[_Pod]) -> tuple[list[NodeGpus], list[_OfPod | None]]:
     usual_clocks = _usual_clocks(card for exporter in exporters for card in exporter.cards)
-    of_exporters = [[_place(card, each.sample, usual_clocks) for card in each.cards] for each in exporters]
+    of_exporters = [[_place(card, each, usual_clocks) for card in each.cards] for each in exporters]
     on_node: dict[str, dict[str, _Placed]] = defaultdict(dict)
     for placed in (placed for each in of_exporters for placed in each):
         on_node[placed.node][placed.card.id] = placed
-    pods = [(round_.group.namespace, pod) for round_ in rounds for pod in round_.pods if pod.kind == "model"]
     held, taken = _held_by(pods, [each for cards in on_node.values() for each in cards.values()]), set[str]()
-    neighbours: dict[str | None, set[str]] = defaultdict(set)
-    for _, pod in pods:
-        neighbours[pod.node].add(pod.pod)
-    for place, (_, pod) in enumerate(pods):
+    # A pod that serves several models is listed for each.
+    pods_on = Counter(node for _, node in {(pod.name, pod.node) for pod in pods})
+    of_pods: list[_OfPod | None] = []
+    for place, pod in enumerate(pods):
         own, is_sure = held.get(place), True
         if not own:
             # Where the exporter does not say who holds the GPUs, only a pod that is alone on its node is sure to.
             of_node = on_node.get(pod.node or "", {}).values()
             own = [each for each in of_node if not each.holders]
-            is_sure = len(neighbours[pod.node]) == 1 and len(own) == len(of_node)
+            is_sure = pods_on[pod.node] == 1 and len(own) == len(of_node)
         nodes = sorted({each.node for each in own} | ({pod.node} if pod.node in on_node else set()))
-        if nodes:
-            ids = {each.card.id for each in own}
-            taken |= ids if is_sure else set()
-            _add_figures(pod, [each.card.figures for each in own])
-            pod.gpus = _shown([each for node in nodes for each in on_node[node].values()], ids, is_sure or None)
-    for exporter, cards in zip(exporters, of_exporters, strict=True):
-        exporter.sample.gpus = _shown(cards, {each.card.id for each in cards} - taken, True)
+        ids = {each.card.id for each in own}
+        taken |= ids if is_sure else set()
+        gpus = _shown([each for node in nodes for each in on_node[node].values()], ids, is_sure or None)
+        of_pods.append(_with_figures(gpus, [each.card.figures for each in own]) if nodes else None)
+    return [_shown(cards, {each.card.id for each in cards} - taken, True) for cards in of_exporters], of_pods
 
 
 def _usual_clocks(cards: Iterable[Card]) -> dict[str | None, float]:
@@ -79,12 +111,12 @@ def _busy_clock(card: Card) -> float | None:
     return card.figures.get("clock_mhz") if card.figures.get("percent", 0) >= _BUSY_PERCENT else None
 
 
-def _place(card: Card, exporter: PodSample, usual_clocks: dict[str | None, float]) -> _Placed:
+def _place(card: Card, exporter: _Exporter, usual_clocks: dict[str | None, float]) -> _Placed:
     figures, node, clock = card.figures, exporter.node or card.node, _busy_clock(card)
     # A collector may have put the exporter's own name on the GPUs that no pod holds.
-    holders = [each for each in card.holders if each.pod != exporter.pod]
+    holders = [each for each in card.holders if each.pod != exporter.name]
     if card.shows_only_zeros and not is_slow_clock(clock, usual_clocks.get(card.model)):
-        return _Placed(card, node or exporter.pod, holders, None)
+        return _Placed(card, node or exporter.name, holders, None)
     gpu = Gpu(
         card.id,
         card.index,
@@ -100,14 +132,14 @@ def _place(card: Card, exporter: PodSample, usual_clocks: dict[str | None, float
         celsius=figures.get("celsius"),
         slowdown_celsius=figures.get("slowdown_celsius"),
     )
-    return _Placed(card, node or exporter.pod, holders, gpu if gpu.is_notable else None)
+    return _Placed(card, node or exporter.name, holders, gpu if gpu.is_notable else None)
 
 
-def _held_by(pods: Sequence[tuple[str | None, PodSample]], cards: Sequence[_Placed]) -> dict[int, list[_Placed]]:
+def _held_by(pods: Sequence[_Pod], cards: Sequence[_Placed]) -> dict[int, list[_Placed]]:
     """By each pod's place in the list. A LeaderWorkerSet names a worker after its leader, with a number added."""
     places, held = defaultdict(list), defaultdict(list)
-    for place, (namespace, pod) in enumerate(pods):
-        places[pod.pod].append((place, namespace))
+    for place, pod in enumerate(pods):
+        places[pod.name].append((place, pod.namespace))
     for placed in cards:
         for holder in placed.holders:
             leader, _, number = holder.pod.rpartition("-")
@@ -118,12 +150,11 @@ def _held_by(pods: Sequence[tuple[str | None, PodSample]], cards: Sequence[_Plac
     return held
 
 
-def _add_figures(pod: PodSample, of_cards: Sequence[dict[str, float]]) -> None:
+def _with_figures(gpus: NodeGpus, of_cards: Sequence[dict[str, float]]) -> _OfPod:
     percents, clocks, heats = (
         [each[name] for each in of_cards if name in each] for name in ("percent", "clock_mhz", "celsius")
     )
-    pod.accelerator_percent = fmean(percents) if percents else None
-    pod.gpu_clock_mhz, pod.gpu_celsius = min(clocks, default=None), max(heats, default=None)
+    return _OfPod(gpus, fmean(percents) if percents else None, min(clocks, default=None), max(heats, default=None))
 
 
 def _shown(cards: Sequence[_Placed], own: set[str], is_sure: bool | None) -> NodeGpus:

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # and the wait for it is short, so that hung pods hold up no other.
 _BURST_TARGETS = 25
 # A GPU exporter collects its values only every 30 s, so its answer stands for this long, and for this many rounds.
-_EXPORTER_MS, _EXPORTER_ROUNDS = 15_000, 3
+_EXPORTER_MS, _EXPORTER_ROUNDS = 20_000, 4
 _BURST_WAIT_SECONDS = 0.005
 _TIMEOUT_SHARE_OF_INTERVAL = 0.8
 _DISCOVERY_SETTLES_MS = 30_000  # Some DNS servers give a few of the addresses at a time.
@@ -204,7 +204,8 @@ class FleetScraper:
         # Before the fetch, so that the body is no older than any result.
         probes = self.prober.probes_of(pod) if self.prober else None
         last, stands_ms = self._exporters.pop(pod, None), min(_EXPORTER_MS, _EXPORTER_ROUNDS * self.interval_ms)
-        standing = last if last and 0 < time_ms - last.time_ms < stands_ms else None
+        # All are fetched in the same rounds, so that nothing changes in the others.
+        standing = last if last and time_ms // stands_ms == last.time_ms // stands_ms else None
         body = standing.body if standing else await self._fetcher.fetch(target)
         self.on_outcome(time_ms, target, body, probes)
         if isinstance(body, Problem):

@@ -262,7 +262,7 @@ def test_only_the_series_that_are_off_are_advised():
     assert further_series(read_cards(gpu(0, prefix="amd_", gpu_health=1)(0))) == []
 
 
-def test_an_exporter_is_fetched_in_every_third_round_and_is_in_all(monkeypatch):
+def test_an_exporter_is_fetched_in_every_fourth_round_and_is_in_all(monkeypatch):
     fetched = []
 
     async def fetch(_, target):
