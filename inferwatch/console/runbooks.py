@@ -21,12 +21,25 @@ class Runbook(NamedTuple):
 def runbooks() -> dict[str, Runbook]:
     """By rule, or for other sections by anchor. The one without a name is the introduction."""
     text = files("inferwatch.console").joinpath("runbooks.md").read_text(encoding="utf-8")
-    # The other pages are not served.
-    text = _LINK.sub(lambda link: f"[{link[1]}]({link[3]})" if link[2] else link[1], text)
+    sections = [each.partition("\n") for each in re.split(r"^## ", text.removeprefix("# "), flags=re.M)]
+    names = [[""], *(re.findall(r"`(\w+)`", heading) or [_anchor(heading)] for heading, _, _ in sections[1:])]
+    holders = {
+        _anchor(subheading): of_section[0]
+        for of_section, (_, _, body) in zip(names, sections, strict=True)
+        for subheading in re.findall(r"^### (.+)", body, flags=re.M)
+    }
+
+    def served(link: re.Match[str]) -> str:
+        """The manual's other pages are not served, and a subsection is on the page of its section."""
+        return f"[{link[1]}](./{holders.get(link[3], link[3])})" if link[2] else link[1]
+
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-    found: dict[str, Runbook] = {}
-    for number, section in enumerate(re.split(r"^## ", text.removeprefix("# "), flags=re.M)):
-        heading, _, body = section.partition("\n")
-        names = re.findall(r"`(\w+)`", heading) or [heading.lower().replace(" ", "-") if number else ""]
-        found |= dict.fromkeys(names, Runbook(heading.replace("`", ""), Markup(markdown.render(body))))
-    return found
+    return {
+        name: Runbook(heading.replace("`", ""), Markup(markdown.render(_LINK.sub(served, body))))
+        for of_section, (heading, _, body) in zip(names, sections, strict=True)
+        for name in of_section
+    }
+
+
+def _anchor(heading: str) -> str:
+    return heading.lower().replace(" ", "-")
