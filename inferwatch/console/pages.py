@@ -1,30 +1,23 @@
 """The screens. Each is whole without a script, which only fetches it again."""
 
-import re
-import time
 from collections import Counter
-from typing import Any
 from urllib.parse import urlencode
 
-import msgspec
 from aiohttp import web
 
 from inferwatch.console import overview
-from inferwatch.console.access import COOKIE
 from inferwatch.console.board import Board
-from inferwatch.console.context import CONTEXT, converted
-from inferwatch.console.rendering import page_response, root_of
+from inferwatch.console.context import CONTEXT
+from inferwatch.console.rendering import page_response
 from inferwatch.console.runbooks import OF_OWN_RULES, runbooks
+from inferwatch.console.silence_pages import scopes_of
 from inferwatch.console.stories import Story
 from inferwatch.report.traces import MAX_NAMED
-from streams.errors import InputError
-from streams.notify.silence import Match, SilenceRequest, labels_in
 
-_MAX_GROUPS, _MAX_PODS, _MAX_SILENCES, _MAX_CLOSED = 200, 20, 20, 8
+_MAX_GROUPS, _MAX_PODS, _MAX_CLOSED = 200, 20, 8
 _MAX_WORDS = 8
 _RANGES_MS = {"15m": 900_000, "1h": 3_600_000}
 _POD_ORDERS = ("running", "waiting", "kv_usage")
-_SESSION_SECONDS = 30 * 86_400
 
 routes = web.RouteTableDef()
 
@@ -107,36 +100,9 @@ async def incident(request: web.Request) -> web.Response:
         story=story,
         watched=board.groups.get(story.group_id),
         related=[[each] for each in overview.worst_first(related)],
-        scopes={label: msgspec.json.encode(match).decode() for label, match in _scopes(story).items()},
+        scopes=scopes_of(story),
         drawing=await context.gallery.of_incident(story),
     )
-
-
-@routes.get("/silences")
-async def silences(request: web.Request) -> web.Response:
-    board, now_seconds = request.app[CONTEXT].board, time.time()
-    listed = board.silences.listed() if board.silences else []
-    return page_response(
-        request,
-        "silences.html",
-        active=[each for each in listed if each.lasts_past(now_seconds)],
-        ended=[each for each in listed if not each.lasts_past(now_seconds)][:_MAX_SILENCES],
-        covered=Counter(each.id for story in board.open_stories() for each in board.silences_of(story)),
-    )
-
-
-@routes.post("/silences")
-async def add_silence(request: web.Request) -> web.Response:
-    form = {key: text.strip() for key, text in (await request.post()).items() if isinstance(text, str) and text.strip()}
-    asked: dict[str, Any] = {key: form[key] for key in ("for_seconds", "reason", "kind") if key in form}
-    await request.app[CONTEXT].add_silence(converted(asked | {"match": _match_in(form)}, SilenceRequest), request)
-    return _back(request, form.get("back", "silences"))
-
-
-@routes.post("/silences/{id}/end")
-async def end_silence(request: web.Request) -> web.Response:
-    await request.app[CONTEXT].end_silence(request)
-    return _back(request, str((await request.post()).get("back", "silences")))
 
 
 @routes.get("/runbooks/{name:[^/]*}")
@@ -146,23 +112,6 @@ async def runbook(request: web.Request) -> web.Response:
     if (found := runbooks().get(name) or (runbooks()[OF_OWN_RULES] if is_own else None)) is None:
         raise web.HTTPNotFound(text="There is no rule of this name.")
     return page_response(request, "runbook.html", runbook=found, index={} if name else runbooks())
-
-
-@routes.post("/sign-in")
-async def sign_in(request: web.Request) -> web.Response:
-    access, form = request.app[CONTEXT].access, await request.post()
-    name, token, back = (str(form.get(key, "")) for key in ("name", "token", "back"))
-    if (session := access.session_for(name, token)) is None:
-        return page_response(request, "sign_in.html", http_status=401, back=back, has_failed=True)
-    response = _back(request, back)
-    is_secure = access.is_behind_tls and request.headers.get("Origin", "").startswith("https:")
-    response.set_cookie(COOKIE, session, max_age=_SESSION_SECONDS, httponly=True, samesite="Lax", secure=is_secure)
-    return response
-
-
-def _back(request: web.Request, path: str) -> web.Response:
-    is_ours = re.fullmatch(r"(incidents|groups|runbooks)/[\w:-]*|silences", path, re.A)
-    return web.Response(status=303, headers={"Location": root_of(request) + (path if is_ours else "")})
 
 
 def _words(request: web.Request) -> list[str]:
@@ -223,31 +172,3 @@ def _are_related(one: Story, other: Story) -> bool:
     overlaps = all(a.since_ms <= (b.resolved_ms or a.since_ms) for a, b in ((one, other), (other, one)))
     shared = ((one.data.common_cause, other.data.common_cause), (one.data.node, other.data.node))
     return overlaps and any(ours and ours == theirs for ours, theirs in shared)
-
-
-def _scopes(story: Story) -> dict[str, Match]:
-    """What a person may want to silence from here. Pods and models of one name can run in several places."""
-    data, group = story.data, story.data.group
-    cluster, namespace = group.cluster or None, group.namespace or None
-    scopes = {"This incident": Match(incident_id=story.id)}
-    starved: list[tuple[str | None, str | None]] = [(each.pod, each.node) for each in data.starved[:MAX_NAMED]]
-    for pod, node in starved or [(data.pod, data.node)]:
-        if pod:
-            scopes[f"Pod {pod}"] = Match(pod=pod, cluster=cluster, namespace=namespace)
-        if node:
-            scopes[f"Node {node}"] = Match(node=node, cluster=cluster)
-    if model := group.model:
-        scopes[f"{data.rule} in {model}"] = Match(rule=data.rule, model=model, cluster=cluster, namespace=namespace)
-        scopes[f"Everything in {model}"] = Match(model=model, cluster=cluster, namespace=namespace)
-    return scopes
-
-
-def _match_in(form: dict[str, str]) -> object:
-    """An incident's page sends it whole, and the page of silences a field for each key."""
-    if "match" in form:
-        try:
-            return msgspec.json.decode(form["match"])
-        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-            raise InputError(str(error)) from None
-    match: dict[str, object] = {key: form[key] for key in Match.__struct_fields__ if key in form}
-    return match | ({"labels": labels_in([form["label"]])} if "label" in form else {})
