@@ -6,6 +6,7 @@ from detectors.group import GroupDetector, Outcome
 from detectors.samples import GroupKey, Round
 from detectors.settings import Settings
 from detectors.window.group import Window
+from detectors.window.hours import Hour
 
 TICK_INTERVAL_MS = 5_000
 # No ticks are written while the broker or the workers are away, and that time says nothing of the scraper.
@@ -31,14 +32,15 @@ class Fleet:
             group = self.groups[round_.group] = GroupDetector(Window(round_.group))
         outcome = group.on_round(round_, self.settings)
         if group.is_finished:
-            del self.groups[round_.group]
+            self._forget(round_.group, outcome)
         return self._with_links(outcome)
 
     def on_group_moved(self, key: GroupKey, time_ms: int) -> Outcome:
         """Another fleet judges the group from now on, and will announce anew what is still wrong."""
         outcome = Outcome()
-        if group := self.groups.pop(key, None):
+        if group := self.groups.get(key):
             outcome.attempt("departures", group.close_all, "superseded", time_ms, self.settings, outcome)
+            self._forget(key, outcome)
         return self._with_links(outcome)
 
     def on_tick(self, time_ms: int) -> Outcome:
@@ -48,8 +50,15 @@ class Fleet:
         for key, group in list(self.groups.items()):
             outcome.attempt("tick", group.on_tick, time_ms, elapsed_ms, self.settings, outcome)
             if group.is_finished:
-                del self.groups[key]
+                self._forget(key, outcome)
         return self._with_links(outcome)
+
+    def open_hours(self) -> list[Hour]:
+        """The totals so far of the hours that are under way."""
+        return [hour for group in self.groups.values() for hour in group.window.hours.open]
+
+    def _forget(self, key: GroupKey, outcome: Outcome) -> None:
+        outcome.hours += self.groups.pop(key).window.hours.open
 
     def _with_links(self, outcome: Outcome) -> Outcome:
         outcome.findings = list(map(self.settings.links.added_to, outcome.findings))

@@ -14,6 +14,7 @@ from detectors.incidents.announcing import Ending, Instant, for_programs, revise
 from detectors.incidents.faults import linked
 from detectors.incidents.findings import Finding, Resolution, cause_key
 from detectors.incidents.register import Incidents
+from detectors.planning.hourly import count_round
 from detectors.planning.misses import tally_period
 from detectors.planning.service_learning import learn_service
 from detectors.replicas import advise_replicas
@@ -25,6 +26,7 @@ from detectors.stats.baselines import Baselines
 from detectors.stats.learning import Pause, learn
 from detectors.verdicts import GROUP, Bad, Verdicts
 from detectors.window.group import Window
+from detectors.window.hours import Hour
 from detectors.window.periods import SHORT_PERIODS
 from detectors.window.use import INVISIBLE_MS
 
@@ -35,6 +37,8 @@ class Outcome:
     dropped: Dropped | None = None
     # The rules and other steps that raised.
     failures: list[tuple[str, Exception]] = field(default_factory=list)
+    # Those that have just finished, also because their group is gone.
+    hours: list[Hour] = field(default_factory=list)
 
     def attempt(self, name: str, step: Callable[..., None], *arguments: Any) -> None:
         """An error stops no other step, and loses no finding that the state already counts as sent."""
@@ -160,6 +164,7 @@ class GroupDetector:
             outcome.attempt("linking", self._link, settings, outcome)
         has_failed = bool(outcome.failures or self.errors.recent)
         outcome.attempt("replicas", advise_replicas, facts, incidents, settings, has_failed)
+        outcome.attempt("hours", count_round, facts, outcome.hours)
 
     def _ask(
         self, rules: Sequence[Rule[Any]], settings: Settings, instant: Instant, elapsed_ms: int, outcome: Outcome

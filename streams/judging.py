@@ -1,7 +1,7 @@
 """The one call by which every command hands a round to the detectors."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -11,6 +11,7 @@ from detectors.fleet import Fleet
 from detectors.group import Outcome
 from detectors.incidents.findings import Finding
 from detectors.samples import Round
+from detectors.window.hours import Hour
 from streams import wire
 from streams.telemetry import Telemetry
 
@@ -28,6 +29,8 @@ class Judged(NamedTuple):
     is_admitted: bool = True
     # What each rule or step that failed has raised.
     errors: Mapping[str, str] = {}
+    # Those that have just finished.
+    hours: Sequence[Hour] = ()
 
 
 def judge(fleet: Fleet, round_: Round, telemetry: Telemetry) -> list[Finding]:
@@ -49,7 +52,8 @@ def judge_record(fleet: Fleet, record: Round | wire.Tick | wire.GroupMoved, tele
             log.error("%s failed on %s; the rest goes on", step, getattr(record, "group", "a tick"), exc_info=error)
     for finding in outcome.findings:
         telemetry.findings.labels(finding.rule, finding.status).inc()
-    return Judged(outcome.findings, not outcome.dropped, {step: message_of(error) for step, error in outcome.failures})
+    errors = {step: message_of(error) for step, error in outcome.failures}
+    return Judged(outcome.findings, not outcome.dropped, errors, outcome.hours)
 
 
 def _count_round(round_: Round, outcome: Outcome, telemetry: Telemetry) -> None:

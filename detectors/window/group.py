@@ -14,6 +14,7 @@ from detectors.window.closed_loop import ClosedLoop
 from detectors.window.cluster import ClusterHistory
 from detectors.window.counts import QueuedTime, SizeChanges
 from detectors.window.engine import EngineHistory
+from detectors.window.hours import Hours
 from detectors.window.periods import KEPT_PERIODS, PERIOD_MS, Periods
 from detectors.window.pod import PodHistory
 from detectors.window.revisions import Revisions
@@ -63,6 +64,7 @@ class Window:
     budgets: dict[str, Budget] = field(default_factory=dict)
     isolation: Isolation | None = None
     use: Use = field(default_factory=Use)
+    hours: Hours = field(default_factory=Hours)
     # What rules keep of this group (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
 

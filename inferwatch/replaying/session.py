@@ -17,6 +17,7 @@ from detectors.samples import MAX_TIME_MS, Round
 from detectors.settings import Settings
 from detectors.status import RuleStatus, Status
 from detectors.unjudged import status_or_failure
+from detectors.window.hours import Hour
 from inferwatch.config import Config
 from streams import wire
 from streams.errors import InputError
@@ -118,7 +119,10 @@ class Replay:
         settings: Settings,
         since_ms: int = 0,
         on_round: Callable[[Round, GroupDetector | None], None] | None = None,
+        on_hours: Callable[[Sequence[Hour]], None] | None = None,
     ) -> None:
+        """`on_hours` gets each hour as it finishes, and at the end those that are under way."""
+        self._on_hours = on_hours
         self._since_ms, self._on_round, self._telemetry = since_ms, on_round, Telemetry()
         self._fleets: dict[int | None, Fleet] = defaultdict(lambda: Fleet(settings))
         self._unseen = {each.name: each.subject for each in settings.thresholds if each.enabled}
@@ -131,7 +135,9 @@ class Replay:
     def findings(self, entries: Iterable[Entry]) -> Iterator[Finding]:
         held: list[Finding] = []
         for record, partition in entries:
-            findings, is_admitted, errors = judge_record(self._fleets[partition], record, self._telemetry)
+            findings, is_admitted, errors, hours = judge_record(self._fleets[partition], record, self._telemetry)
+            if hours and self._on_hours:
+                self._on_hours(hours)
             if errors:
                 self.errors = {**errors, **self.errors}
             if record.time_ms < self._since_ms and self.first_ms is None:
@@ -142,6 +148,8 @@ class Replay:
                 self._count(record, self._fleets[partition])
             yield from held + findings
             held = []
+        if self._on_hours:
+            self._on_hours([hour for fleet in self._fleets.values() for hour in fleet.open_hours()])
         for name, metric in self._unseen.items():
             log.warning(
                 "the rule %s had no value of %s to judge; either no target has it, "

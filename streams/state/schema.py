@@ -331,6 +331,32 @@ class Use(Struct):
     had_requests: bool = False
 
 
+class Harm(NamedTuple):
+    at_ms: int
+    failed: float
+    late: float
+    held: float
+
+
+class Hour(Struct, kw_only=True):
+    group: GroupKey
+    first_ms: int
+    last_ms: int
+    watched_ms: int
+    totals: dict[str, float]
+    objectives: dict[str, tuple[float, float]]
+    queued_ms: dict[str, int]
+    pod_ms: int
+    idle_pod_ms: int
+    replicas_needed: int | None
+    harm: list[Harm]
+
+
+class Hours(Struct):
+    open: list[Hour] = []
+    idle_ms: dict[str, int | None] = {}
+
+
 class Window(Struct):
     group: GroupKey
     now_ms: int
@@ -350,6 +376,7 @@ class Window(Struct):
     revisions: Revisions = field(default_factory=Revisions)
     budgets: dict[str, Budget] = {}
     use: Use = field(default_factory=Use)
+    hours: Hours = field(default_factory=Hours)
 
 
 class Heard(Struct):
