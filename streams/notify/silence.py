@@ -1,4 +1,4 @@
-"""A silence or an acknowledgement, and the incidents that it covers.
+"""A silence, an acknowledgement or a mark that an incident was wrong, and the incidents that each covers.
 
 The structs are also the format of the silences topic and of the API: add fields with defaults, and rename none.
 """
@@ -21,6 +21,8 @@ LONGEST_SECONDS = 30 * 86_400
 _CLOCK_SKEW_SECONDS = 60
 
 Kind = Literal["silence", "acknowledgement"]
+# A mark that an incident was wrong is stored with the silences, but is never in force and never listed with them.
+RecordKind = Literal["silence", "acknowledgement", "wrong"]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
 Moment = Annotated[datetime, Meta(tz=True)]
 # A pod and its node, either of which may be unknown.
@@ -70,14 +72,18 @@ class Silence(msgspec.Struct, frozen=True):
 
     schema: Literal[1]
     id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$", max_length=64)]
-    kind: Kind
+    kind: Annotated[RecordKind, Meta(description="Only the topic has `wrong`, which silences nothing.")]
     match: Match
     reason: Text
     starts_at: Moment
     ends_at: Moment
     author: Text | None = None
+    ended_early: bool = False
+    ended_by: Text | None = None
 
     def __post_init__(self) -> None:
+        if self.kind == "wrong" and not self.match.incident_id:
+            raise ValueError("a mark has to name the incident that was wrong")
         if self.ends_at - self.starts_at > timedelta(seconds=LONGEST_SECONDS):
             raise ValueError("it lasts longer than 30 days")
 
@@ -87,8 +93,10 @@ class Silence(msgspec.Struct, frozen=True):
     def has_begun(self, now_seconds: float) -> bool:
         return self.starts_at.timestamp() <= now_seconds + _CLOCK_SKEW_SECONDS
 
-    def ended(self, now_seconds: float) -> "Silence":
-        return msgspec.structs.replace(self, ends_at=min(self.ends_at, _moment(now_seconds)))
+    def ended(self, now_seconds: float, by: str | None = None) -> "Silence":
+        if not self.lasts_past(now_seconds):
+            return self
+        return msgspec.structs.replace(self, ends_at=_moment(now_seconds), ended_early=True, ended_by=by)
 
 
 class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -124,6 +132,12 @@ class InForce:
         return covering(made, data)
 
 
+def wrong_mark(incident_id: str, reason: str, author: str | None, now_seconds: float) -> Silence:
+    """A mark ends as it starts, so a bot that does not look at a record's kind never takes it to be in force."""
+    at = _moment(now_seconds)
+    return Silence(1, secrets.token_hex(6), "wrong", Match(incident_id=incident_id), reason, at, at, author)
+
+
 def decode_silence(value: bytes) -> Silence:
     """Raises ValueError for what is not one."""
     try:
@@ -152,13 +166,22 @@ def check_rule(request: SilenceRequest, known: Collection[str]) -> None:
 
 
 def covering(silences: Sequence[Silence], data: Data) -> list[Silence]:
-    """Those that between them cover the whole incident, or none. One silenced pod does not hide its hung peers."""
+    """All that have a part in covering the whole incident, or none. One silenced pod does not hide its hung peers."""
     fitting = [each for each in silences if each.match.fits(data)]
-    for places in _places(data) if fitting else ():
-        found = [next((each for each in fitting if each.match.holds(place)), None) for place in places]
-        if all(found):
-            return list({each.id: each for each in found if each}.values())
-    return []
+    if not fitting:
+        return []
+    covered = [
+        place
+        for places in _places(data)
+        if all(any(each.match.holds(place) for each in fitting) for place in places)
+        for place in places
+    ]
+    return [each for each in fitting if any(map(each.match.holds, covered))]
+
+
+def concerns(match: Match, data: Data) -> bool:
+    """Whether the match covers the incident or a part of it."""
+    return match.fits(data) and any(match.holds(place) for places in _places(data) for place in places)
 
 
 def _places(data: Data) -> Iterator[list[_Place]]:

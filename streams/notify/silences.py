@@ -4,18 +4,21 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
+from itertools import takewhile
+from pathlib import Path
 
 import msgspec
 
 from streams.errors import InputError
-from streams.notify.silence import InForce, Silence, SilenceRequest, decode_silence
-from streams.state.folder import StateFolder
+from streams.notify.silence import InForce, Silence, SilenceRequest, decode_silence, wrong_mark
+from streams.state.folder import StateFolder, peek
 
 log = logging.getLogger(__name__)
 
+# Silences and acknowledgements are counted apart, so that acknowledging an outage leaves room to silence it.
 MAX_ACTIVE = 500
-# The rest are those that have ended last. A notifier that is behind needs them, and a person likes to see them.
-_MAX_KEPT = 2 * MAX_ACTIVE
+# The records that end last are kept, for incidents' histories and the review. These hold five weeks at 140 a day.
+MAX_KEPT = 5_000
 _STATE_NAME = "silences"
 NOT_KEPT = "it is in force, but will be lost when watch stops; start watch with --state DIR to keep it"
 # Carries that warning in the console's answer to a program.
@@ -42,30 +45,42 @@ class Silences:
         """Why the list may be out of date."""
         return None
 
-    def listed(self) -> list[Silence]:
-        """The one that ends last comes first."""
+    def records(self) -> list[Silence]:
+        """The records of every kind, ended or not. The one that ends last comes first."""
         return list(self._by_id.values())
 
+    def listed(self) -> list[Silence]:
+        """The silences and acknowledgements among the records."""
+        return [each for each in self._by_id.values() if each.kind != "wrong"]
+
     def get(self, silence_id: str) -> Silence | None:
-        return self._by_id.get(silence_id)
+        found = self._by_id.get(silence_id)
+        return found if found and found.kind != "wrong" else None
 
     def active(self, time_seconds: float) -> list[Silence]:
         """Those that have begun by now, and had not ended at that time."""
         now_seconds = time.time()
-        return [each for each in self._by_id.values() if each.lasts_past(time_seconds) and each.has_begun(now_seconds)]
+        lasting = takewhile(lambda each: each.lasts_past(time_seconds), self._by_id.values())
+        return [each for each in lasting if each.kind != "wrong" and each.has_begun(now_seconds)]
 
     def in_force(self, time_seconds: float) -> InForce:
         return InForce(self.active(time_seconds))
 
     def add(self, request: SilenceRequest) -> Silence:
-        if len(self.active(time.time())) >= MAX_ACTIVE:
-            raise InputError(f"{MAX_ACTIVE} silences are in force, which is the limit; end some, or make a wider one")
+        kind = request.kind
+        if sum(each.kind == kind for each in self.active(time.time())) >= MAX_ACTIVE:
+            raise InputError(f"{MAX_ACTIVE} {kind}s are in force, which is the limit; end some, or make a wider one")
         if cause := self._store(silence := request.granted(time.time())):
             raise NotSavedError(f"the {silence.kind} could not be saved, so it is not in force: {cause}")
         return silence
 
-    def end(self, silence: Silence) -> Silence:
-        if cause := self._store(ended := silence.ended(time.time())):
+    def mark_wrong(self, incident_id: str, reason: str, author: str | None) -> Silence:
+        if cause := self._store(mark := wrong_mark(incident_id, reason, author, time.time())):
+            raise NotSavedError(f"the mark could not be saved: {cause}")
+        return mark
+
+    def end(self, silence: Silence, by: str | None = None) -> Silence:
+        if cause := self._store(ended := silence.ended(time.time(), by)):
             raise NotSavedError(f"the end of the {ended.kind} {ended.id} could not be saved, so it goes on: {cause}")
         return ended
 
@@ -77,7 +92,7 @@ class Silences:
         by_id = self._by_id | {each.id: each for each in silences}
         for each in deleted_ids:
             by_id.pop(each, None)
-        kept = sorted(by_id.values(), key=lambda each: each.ends_at, reverse=True)[:_MAX_KEPT]
+        kept = sorted(by_id.values(), key=lambda each: each.ends_at, reverse=True)[:MAX_KEPT]
         return {each.id: each for each in kept}
 
     def _store(self, silence: Silence) -> str | None:
@@ -93,13 +108,8 @@ class FolderSilences(Silences):
 
     def __init__(self, folder: StateFolder) -> None:
         super().__init__()
-        self._folder, stored = folder, []
-        for line in (folder.read(_STATE_NAME) or b"").splitlines():
-            try:
-                stored.append(decode_silence(line))
-            except ValueError as error:
-                log.warning("leaving out a silence in %s that cannot be read: %s", folder.path, error)
-        self.take_in(stored)
+        self._folder = folder
+        self.take_in(_decoded(folder.read(_STATE_NAME), folder.path))
 
     def _store(self, silence: Silence) -> str | None:
         with self._changing:
@@ -108,3 +118,18 @@ class FolderSilences(Silences):
                 return f"cannot write in {self._folder.path}: {cause}"
             self._by_id = changed
         return None
+
+
+def stored_records(path: Path) -> list[Silence]:
+    """The records in a state folder. This changes nothing and takes no lock, so a `watch` may be using the folder."""
+    return _decoded(peek(path, _STATE_NAME), path)
+
+
+def _decoded(stored: bytes | None, path: Path) -> list[Silence]:
+    records = []
+    for line in (stored or b"").splitlines():
+        try:
+            records.append(decode_silence(line))
+        except ValueError as error:
+            log.warning("leaving out a silence in %s that cannot be read: %s", path, error)
+    return records

@@ -49,7 +49,7 @@ class StateFolder:
         stored, is_saved = _HEADER + hashlib.sha256(content).digest() + content, False
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for copy in self._copies(name):
+            for copy in _copies(self.path, name):
                 _replace(copy, stored)
                 is_saved = True  # The first copy is the one that is read.
         except OSError as error:
@@ -68,7 +68,7 @@ class StateFolder:
 
     def read(self, name: str) -> bytes | None:
         """None if it was never written, or no copy is whole. Mends a copy that is damaged, missing or behind."""
-        copies = self._copies(name)
+        copies = _copies(self.path, name)
         if not any(map(os.path.lexists, copies)):
             return None
         contents = [_content_of(copy) for copy in copies]
@@ -81,11 +81,17 @@ class StateFolder:
             self.write(name, content)
         return content
 
-    def _copies(self, name: str) -> tuple[Path, Path]:
-        stem = quote(name, safe="", errors="backslashreplace")
-        if len(stem) > _LONGEST_STEM:
-            stem = f"{stem[:_LONGEST_STEM]}-{hashlib.sha256(stem.encode()).hexdigest()[:16]}"
-        return self.path / f"{stem}.a", self.path / f"{stem}.b"
+
+def peek(path: Path, name: str) -> bytes | None:
+    """Reads a value from a folder that another process may be using. It mends nothing and takes no lock."""
+    return next((content for content in map(_content_of, _copies(path, name)) if content is not None), None)
+
+
+def _copies(path: Path, name: str) -> tuple[Path, Path]:
+    stem = quote(name, safe="", errors="backslashreplace")
+    if len(stem) > _LONGEST_STEM:
+        stem = f"{stem[:_LONGEST_STEM]}-{hashlib.sha256(stem.encode()).hexdigest()[:16]}"
+    return path / f"{stem}.a", path / f"{stem}.b"
 
 
 def _replace(path: Path, stored: bytes) -> None:

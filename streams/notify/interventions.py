@@ -1,0 +1,73 @@
+"""What people did about an incident: they acknowledged it, silenced it, or marked it as wrong."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from streams.notify.notice import Data
+from streams.notify.silence import RecordKind, Silence, concerns, covering
+
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class Intervention(msgspec.Struct, frozen=True):
+    """An acknowledgement or a silence that covered the incident, or a mark that the incident was wrong."""
+
+    kind: RecordKind
+    id: str
+    author: str | None
+    reason: str
+    at: datetime
+    ends_at: Annotated[datetime | None, Meta(description="When it ends or ended. A mark has no end.")]
+    ended_early: Annotated[bool, Meta(description="Someone ended it at `ends_at`, before its time was up.")] = False
+    ended_by: str | None = None
+    covers: Annotated[str | None, Meta(description="What it matches, unless that is only this incident.")] = None
+
+
+def interventions_on(
+    records: Sequence[Silence], data: Data, opened_ms: int, resolved_ms: int | None
+) -> list[Intervention]:
+    """The records that name the incident, or that covered it at some time while it was open. The oldest comes first."""
+    incident_id, opened = data.incident_id, datetime.fromtimestamp(opened_ms / 1000, UTC)
+    resolved = _NEVER if resolved_ms is None else datetime.fromtimestamp(resolved_ms / 1000, UTC)
+    # This pass sees every record for every incident of a review, so it calls no function.
+    near = [
+        each
+        for each in records
+        if (named := each.match.incident_id) == incident_id
+        or (named is None and each.ends_at > opened and each.starts_at <= resolved)
+    ]
+    # Nobody has acknowledged an incident that opened only afterwards.
+    fitting = [
+        each
+        for each in near
+        if concerns(each.match, data) and (each.match.incident_id or each.kind == "silence" or each.starts_at >= opened)
+    ]
+    found = [each for each in fitting if covering([each], data) or _covers_with_others(each, fitting, data)]
+    return [_intervention(each) for each in sorted(found, key=lambda each: (each.starts_at, each.id))]
+
+
+def _covers_with_others(record: Silence, fitting: Sequence[Silence], data: Data) -> bool:
+    """Whether a record for some of the incident's pods was ever in force together with records for the rest."""
+    alike = [each for each in fitting if each.kind == record.kind]
+    return any(
+        record in covering([each for each in alike if each.starts_at <= moment < each.ends_at], data)
+        for moment in {each.starts_at for each in alike if record.starts_at <= each.starts_at < record.ends_at}
+    )
+
+
+def _intervention(record: Silence) -> Intervention:
+    return Intervention(
+        kind=record.kind,
+        id=record.id,
+        author=record.author,
+        reason=record.reason,
+        at=record.starts_at,
+        ends_at=None if record.kind == "wrong" else record.ends_at,
+        ended_early=record.ended_early,
+        ended_by=record.ended_by,
+        covers=None if record.match.incident_id else str(record.match),
+    )
