@@ -2,6 +2,9 @@
 
 import hmac
 import ipaddress
+import logging
+import math
+import time
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -12,9 +15,13 @@ from inferwatch.config.links import ConsoleSettings
 from streams.credentials import read_secret
 from streams.errors import InputError
 
+log = logging.getLogger(__name__)
+
 COOKIE = "inferwatch_session"
 _MIN_TOKEN_LENGTH = 16
 _MAX_NAME_LENGTH = 64
+# A program that retries with an old token, or someone who guesses, must not fill the log.
+_LOG_EVERY_SECONDS = 60
 
 
 def is_loopback(host: str) -> bool:
@@ -30,6 +37,7 @@ class Access:
         names = [bound_host, *settings.hosts, *([self._url.raw_host or ""] if self._url else [])]
         self._hosts = {name.lower() for name in names} - {"0.0.0.0", "::"}  # Any page may reach these.
         self.needs_token = self._token() is not None
+        self._unlogged, self._logged_at = 0, -math.inf
         if not (self.needs_token or is_loopback(bound_host)):
             raise InputError(
                 f"a console on {bound_host} can be reached from other machines, so it needs a token: "
@@ -75,6 +83,15 @@ class Access:
         """A cookie that does not hold the token, and ends when that is changed."""
         quoted = quote(name.strip()[:_MAX_NAME_LENGTH], safe="", errors="replace")
         return f"{quoted}.{self._signature(quoted)}" if self._is_token(token) else None
+
+    def note_wrong_token(self, request: web.Request) -> None:
+        """Logs nothing that the sender wrote, since a token may have been typed into any field."""
+        if time.monotonic() - self._logged_at < _LOG_EVERY_SECONDS:
+            self._unlogged += 1
+            return
+        more = f", and {self._unlogged} more since the last such line" if self._unlogged else ""
+        log.warning("refused a wrong token from %s%s", request.remote, more)
+        self._unlogged, self._logged_at = 0, time.monotonic()
 
     def _is_token(self, given: str) -> bool:
         return (token := self._token()) is not None and _are_equal(given.strip(), token)

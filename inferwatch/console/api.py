@@ -14,12 +14,13 @@ from detectors.status import Status
 from detectors.unjudged import why_unjudged
 from detectors.verdicts import Severity
 from inferwatch.console.board import Board, Watched
-from inferwatch.console.context import CONTEXT, converted
+from inferwatch.console.context import CONTEXT, converted, decoded
 from inferwatch.console.downloads import Judgement, case_of, file_stem, report_of
 from inferwatch.console.gates import RolloutAnswer, RolloutQuery, judge_rollout
 from inferwatch.console.stories import State, Story
-from streams.errors import InputError
-from streams.notify.silence import Silence, SilenceRequest
+from streams.notify.interventions import Intervention
+from streams.notify.silence import Silence, SilenceRequest, WrongRequest
+from streams.notify.silence_preview import Preview
 from streams.notify.silences import NOT_KEPT, WARNING_HEADER
 
 PREFIX = "/api/v1"
@@ -54,6 +55,7 @@ class Incident(msgspec.Struct):
     stale: Annotated[bool, Meta(description="It is open, and its group or the topics are not current.")]
     silence_ids: Annotated[list[str], Meta(description="The silences and acknowledgements that cover it now.")]
     events: Annotated[list[Any], Meta(description="Findings, as on the alerts topic. In a list, only the latest.")]
+    interventions: Annotated[list[Intervention], Meta(description="What people did about it, oldest first.")]
 
 
 class IncidentQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -141,14 +143,19 @@ async def list_silences(request: web.Request) -> web.Response:
 
 async def add_silence(request: web.Request) -> web.Response:
     """Silence or acknowledge what matches, from now on."""
-    try:
-        asked = msgspec.json.decode(await request.read(), type=SilenceRequest)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-        raise InputError(str(error)) from None
-    response = json_response(await request.app[CONTEXT].add_silence(asked, request), 201)
-    if (silences := request.app[CONTEXT].board.silences) and not silences.are_kept:
-        response.headers[WARNING_HEADER] = NOT_KEPT
-    return response
+    asked = decoded(await request.read(), SilenceRequest)
+    return _created(request, await request.app[CONTEXT].add_silence(asked, request))
+
+
+async def preview_silence(request: web.Request) -> web.Response:
+    """What this silence would cover now. Nothing is changed."""
+    return json_response(request.app[CONTEXT].preview(decoded(await request.read(), SilenceRequest).match))
+
+
+async def mark_wrong(request: web.Request) -> web.Response:
+    """Record in the incident's history that it was wrong. This silences nothing."""
+    asked = decoded(await request.read() or b"{}", WrongRequest)
+    return _created(request, await request.app[CONTEXT].mark_wrong(asked, request))
 
 
 async def end_silence(request: web.Request) -> web.Response:
@@ -191,8 +198,10 @@ ROUTES = (
     Route("GET", "/incidents/{id}", get_incident, {200: Incident}),
     Route("GET", "/incidents/{id}/report", get_report, {200: "text/html"}),
     Route("GET", "/incidents/{id}/case", get_case, {200: "application/zip"}, CaseQuery),
+    Route("POST", "/incidents/{id}/wrong", mark_wrong, {201: Intervention}, body=WrongRequest),
     Route("GET", "/silences", list_silences, {200: list[Silence]}, SilenceQuery),
     Route("POST", "/silences", add_silence, {201: Silence}, body=SilenceRequest),
+    Route("POST", "/silences/preview", preview_silence, {200: Preview}, body=SilenceRequest),
     Route("DELETE", "/silences/{id}", end_silence, {200: Silence}),
     Route("GET", "/rollout", get_rollout, {200: RolloutAnswer}, RolloutQuery),
     Route("POST", "/rollout/may-promote", may_promote, _OF_GATE, RolloutQuery),
@@ -245,7 +254,15 @@ def _incident(board: Board, story: Story, events: int) -> Incident:
         stale=resolved_ms is None and bool(board.problems() or (watched and board.is_stale(watched))),
         silence_ids=[each.id for each in board.silences_of(story)],
         events=[msgspec.Raw(each.encoded) for each in story.notices[-events:]],
+        interventions=board.interventions_of(story),
     )
+
+
+def _created(request: web.Request, record: object) -> web.Response:
+    response = json_response(record, 201)
+    if (silences := request.app[CONTEXT].board.silences) and not silences.are_kept:
+        response.headers[WARNING_HEADER] = NOT_KEPT
+    return response
 
 
 def _attachment(content: bytes, media_type: str, name: str) -> web.Response:

@@ -13,8 +13,10 @@ from inferwatch.config import Config
 from inferwatch.console.stories import Stories, Story
 from inferwatch.report.wording import parse_time_ms
 from streams.kafka.statuses import REFRESH_SECONDS
+from streams.notify.interventions import Intervention, interventions_over
 from streams.notify.notice import Notice
-from streams.notify.silence import Silence
+from streams.notify.silence import Match, Silence
+from streams.notify.silence_preview import Preview, preview_of
 from streams.notify.silences import Silences
 
 _STALE_ROUNDS = 3
@@ -110,6 +112,14 @@ class Board:
             return []
         in_force = self.silences.in_force(time.time())
         return in_force.silencing(story.data) + in_force.acknowledging(story.data, story.worsened_at_seconds)
+
+    def preview(self, match: Match) -> Preview:
+        active = self.silences.active(time.time()) if self.silences else []
+        statuses = [each.status for each in self.groups.values()]
+        return preview_of(match, (each.data for each in self.open_stories()), statuses, active)
+
+    def interventions_of(self, story: Story) -> list[Intervention]:
+        return interventions_over(self.silences.records(), story.notices) if self.silences else []
 
 
 def _watched(status: Status, before: Watched | None, sampled_at_ms: int | None) -> Watched:

@@ -1,6 +1,7 @@
 """What the pages and the API both do with a request."""
 
 import logging
+import time
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -13,12 +14,17 @@ from inferwatch.console.gallery import Gallery
 from inferwatch.console.lanes import Lane
 from inferwatch.console.stories import Story, story_of
 from streams.errors import InputError
-from streams.notify.silence import Silence, SilenceRequest, check_rule
+from streams.notify.interventions import Intervention, intervention_of
+from streams.notify.silence import Match, Silence, SilenceRequest, WrongRequest, check_rule
+from streams.notify.silence_preview import Preview
 from streams.notify.silences import Silences
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+# Within this time, the same request from the same person is a second tap on the button.
+_REPEAT_SECONDS = 60
 
 PERSON = web.RequestKey("person", str)
 
@@ -48,32 +54,79 @@ class Context:
             raise web.HTTPNotFound(text="No incident of this id is known. It may be older than those that are kept.")
         return story
 
-    async def add_silence(self, asked: SilenceRequest, request: web.Request) -> Silence:
-        silences, board = self._silences(), self.board
-        # Its own config may lack the rules that a user has given the workers.
-        check_rule(
-            asked, {*board.config.rules.all_rules, *(r for each in board.groups.values() for r in each.status.rules)}
-        )
+    def preview(self, match: Match) -> Preview:
+        self._silences()
+        self._check_rule(match)
+        return self.board.preview(match)
+
+    async def add_silence(self, asked: SilenceRequest, request: web.Request, is_form: bool = False) -> Silence:
+        """A repeated acknowledgement or form gives the first one again. A program's repeated silence is a new one."""
+        silences = self._silences()
+        self._check_rule(asked.match)
         asked.author = request[PERSON] or asked.author
-        made = await self.writes.run(object(), lambda: silences.add(asked))
-        log.info("added the %s %s on %s for %g s: %s", made.kind, made.id, made.match, asked.for_seconds, made.reason)
-        return made
+
+        def add() -> Silence:
+            if (is_form or asked.kind == "acknowledgement") and (earlier := self._repeated(asked)):
+                return earlier
+            made = silences.add(asked)
+            log.info(
+                "added the %s %s on %s for %g s: %s", made.kind, made.id, made.match, asked.for_seconds, made.reason
+            )
+            return made
+
+        return await self.writes.run(object(), add)
+
+    async def mark_wrong(self, asked: WrongRequest, request: web.Request) -> Intervention:
+        """A person who says the same of an incident again gets the mark that they made before."""
+        silences, story, author = self._silences(), await self.story(request), request[PERSON] or asked.author
+
+        def mark() -> Intervention:
+            for each in self.board.interventions_of(story):
+                if (each.kind, each.author, each.reason) == ("wrong", author, asked.reason):
+                    return each
+            made = silences.mark_wrong(story.id, asked.reason, author)
+            log.info("marked the incident %s as wrong: %s", story.id, made.reason)
+            return intervention_of(made)
+
+        return await self.writes.run(object(), mark)
 
     async def end_silence(self, request: web.Request) -> Silence:
         silences = self._silences()
         if (found := silences.get(request.match_info["id"])) is None:
             raise web.HTTPNotFound(text="There is no silence of this id.")
-        ended = await self.writes.run(found.id, lambda: silences.end(found))
+        ended = await self.writes.run(found.id, lambda: silences.end(found, request[PERSON] or None))
         log.info("ended the %s %s on %s", ended.kind, ended.id, ended.match)
         return ended
 
+    def _repeated(self, asked: SilenceRequest) -> Silence | None:
+        now_seconds = time.time()
+        since_seconds = now_seconds - _REPEAT_SECONDS
+        if asked.kind == "acknowledgement":  # An incident that has turned worse needs a new one.
+            stories = (each for each in self.board.open_stories() if asked.match.fits(each.data))
+            since_seconds = max([since_seconds, *(each.worsened_at_seconds for each in stories)])
+        recent = (each for each in self._silences().active(now_seconds) if each.starts_at.timestamp() >= since_seconds)
+        return next(filter(asked.is_granted_by, recent), None)
+
+    def _check_rule(self, match: Match) -> None:
+        """The console's own config may lack the rules that a user has given the workers."""
+        of_workers = (rule for each in self.board.groups.values() for rule in each.status.rules)
+        check_rule(match, {*self.board.config.rules.all_rules, *of_workers})
+
     def _silences(self) -> Silences:
         if self.board.silences is None:
-            raise web.HTTPConflict(text="A recording notifies nobody, so there is nothing to silence.")
+            raise web.HTTPConflict(text="A recording notifies nobody, so there is nothing to silence or mark.")
         return self.board.silences
 
 
 CONTEXT = web.AppKey("context", Context)
+
+
+def decoded(body: bytes | str, kind: type[T]) -> T:
+    """From JSON."""
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise InputError(str(error)) from None
 
 
 def converted(fields: object, kind: type[T]) -> T:

@@ -100,7 +100,7 @@ async def incident(request: web.Request) -> web.Response:
         story=story,
         watched=board.groups.get(story.group_id),
         related=[[each] for each in overview.worst_first(related)],
-        scopes=scopes_of(story),
+        scopes=scopes_of(context, story),
         drawing=await context.gallery.of_incident(story),
     )
 

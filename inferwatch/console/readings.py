@@ -80,7 +80,7 @@ class IncidentReading(_Reading):
         self._story, self._report = story, Report(f"Incident {story.id}", board.config.rules)
         events = [(parse_time_ms(event["time"]), event) for each in (story, *others) for event in each.events]
         self._unread = deque(sorted(events, key=lambda pair: pair[0]))
-        self._has_rounds = False
+        self._has_rounds, self._others = False, others
 
     def is_good_for(self, story: Story) -> bool:
         step_ms = chart_step_ms(len(_so_far_ms(self._board, story)), self.pods, self._interval_ms)
@@ -94,6 +94,9 @@ class IncidentReading(_Reading):
 
     def report(self) -> str:
         self._read()
+        for story in (self._story, *self._others):
+            if incident := self._report.incident(story.id):
+                incident.interventions = self._board.interventions_of(story)
         return self._report.render()
 
     def _read(self) -> None:

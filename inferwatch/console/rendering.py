@@ -36,7 +36,9 @@ def _environment() -> Environment:
 
 @cache
 def stylesheet() -> str:
-    return "\n".join(_environment().get_template(name).render() for name in ("report/style.css", "console.css"))
+    return "\n".join(
+        _environment().get_template(name).render() for name in ("report/style.css", "console.css", "people.css")
+    )
 
 
 def root_of(request: web.Request) -> str:
@@ -61,6 +63,8 @@ def page_response(request: web.Request, template: str, http_status: int = 200, *
             path=request.path[1:],
             query=request.query,
             is_signed_in=PERSON in request,
+            # The name of whoever can sign out, which may be empty. A console without a token has nobody.
+            person=request.get(PERSON) if request.app[CONTEXT].access.needs_token else None,
             now_seconds=time.time(),
             when=when,
             reported=lambda story: _reported(board, story),
@@ -78,4 +82,5 @@ def _reported(board: Board, story: Story) -> ReportedIncident:
     # The report gives an incident at its worst, and the console as it is now.
     last = story.last_open
     incident.data, incident.data_ms = last.as_checked()["data"], round(last.decided_at_seconds * 1000)
+    incident.interventions = board.interventions_of(story)
     return incident

@@ -30,7 +30,7 @@ from streams.notify.silences import NotSavedError
 log = logging.getLogger(__name__)
 
 _MAX_BODY_BYTES = 64 * 1024
-_OPEN_PATHS = ("/sign-in", "/static/console.css", "/static/console.js")
+_OPEN_PATHS = ("/sign-in", "/sign-out", "/static/console.css", "/static/console.js")
 _HEADERS = {
     # The charts are placed by style attributes.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -141,10 +141,13 @@ async def _admitted(request: web.Request, handler: Handler) -> web.StreamRespons
     if person is not None:
         request[PERSON] = person
     elif request.path not in _OPEN_PATHS:
+        if "Authorization" in request.headers:
+            access.note_wrong_token(request)
         if _is_from_program(request):
             response = _failure(request, 401, "Give the console's token, as `Authorization: Bearer TOKEN`.")
         else:
-            response = page_response(request, "sign_in.html", http_status=401, back=request.path[1:], has_failed=False)
+            # A form's address is no page to go back to.
+            response = sign_in.sign_in_form(request, request.rel_url.raw_path_qs[1:] if request.method == "GET" else "")
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
     return await handler(request)

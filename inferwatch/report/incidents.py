@@ -13,6 +13,7 @@ from inferwatch.incident import by_fault, fault_of
 from inferwatch.report.panels import UNKNOWN_RULE, Data
 from inferwatch.report.traces import Trace
 from inferwatch.report.wording import parse_time_ms
+from streams.notify.interventions import Intervention
 
 MAX_LISTED = 400
 MAX_UPDATES = 10
@@ -45,6 +46,8 @@ class ReportedIncident:
     related: list[str] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
     updates_left_out: int = 0
+    # What people did about it, which only a console knows.
+    interventions: list[Intervention] = field(default_factory=list)
     is_of_several_engines: bool = False
     trace: Trace | None = None
     # The trace as it was soon after the detection, before any thinning for length.

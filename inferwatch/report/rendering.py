@@ -11,6 +11,7 @@ from inferwatch.report import wording
 from inferwatch.report.charts import charts_from, charts_of
 from inferwatch.report.coverage import Coverage
 from inferwatch.report.incidents import MAX_UPDATES, IncidentIndex, ReportedIncident
+from inferwatch.report.interventions import history_rows
 from inferwatch.report.outlook import Outlook, used_share
 from inferwatch.report.recorder import MAX_CHARTED
 from inferwatch.report.time_axis import TimeAxis
@@ -39,6 +40,7 @@ def create_environment(*more: BaseLoader) -> Environment:
         subject_of=subject_of,
         goal_of=goal_of,
         used_share=used_share,
+        history_rows=history_rows,
         updates_cut_at=MAX_UPDATES // 2,
     )
     return environment

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import groupby, zip_longest
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from streams.notify.notice import Data
+from streams.notify.notice import Data, Notice
 from streams.notify.silence import RecordKind, Silence, concerns, covering
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -47,7 +48,25 @@ def interventions_on(
         if concerns(each.match, data) and (each.match.incident_id or each.kind == "silence" or each.starts_at >= opened)
     ]
     found = [each for each in fitting if covering([each], data) or _covers_with_others(each, fitting, data)]
-    return [_intervention(each) for each in sorted(found, key=lambda each: (each.starts_at, each.id))]
+    return [intervention_of(each) for each in sorted(found, key=lambda each: (each.starts_at, each.id))]
+
+
+def interventions_over(records: Sequence[Silence], notices: Sequence[Notice]) -> list[Intervention]:
+    """The same from all of an incident's events, since a silence may have covered it only until it spread."""
+    stages = [next(alike) for _, alike in groupby(notices, _stage)]
+    found: dict[str, Intervention] = {}
+    for first, following in zip_longest(stages, stages[1:]):
+        if not first.data.is_resolved or len(stages) == 1:
+            last = first if first.data.is_resolved else following
+            until_ms = round(last.happened_at_seconds * 1000) if last else None
+            during = interventions_on(records, first.data, round(first.happened_at_seconds * 1000), until_ms)
+            found |= {each.id: each for each in during}
+    return sorted(found.values(), key=lambda each: (each.at, each.id))
+
+
+def _stage(notice: Notice) -> object:
+    data = notice.data
+    return data.is_resolved, data.pod, data.node, data.affected, data.affected_nodes, data.starved
 
 
 def _covers_with_others(record: Silence, fitting: Sequence[Silence], data: Data) -> bool:
@@ -59,7 +78,7 @@ def _covers_with_others(record: Silence, fitting: Sequence[Silence], data: Data)
     )
 
 
-def _intervention(record: Silence) -> Intervention:
+def intervention_of(record: Silence) -> Intervention:
     return Intervention(
         kind=record.kind,
         id=record.id,

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,10 +16,12 @@ from msgspec import Meta
 from detectors.samples import MAX_LABELS, MAX_TEXT_LENGTH
 from detectors.scales import MAX_LISTED
 from streams.errors import InputError
-from streams.notify.notice import Data
+from streams.notify.notice import Data, Group
 
 LONGEST_SECONDS = 30 * 86_400
 _CLOCK_SKEW_SECONDS = 60
+# The reason of a mark whose author gave none.
+NO_REASON = "This was wrong"
 
 Kind = Literal["silence", "acknowledgement"]
 # A mark that an incident was wrong is stored with the silences, but is never in force and never listed with them.
@@ -31,7 +34,7 @@ _Place = tuple[str | None, str | None]
 
 # A key that was ignored would make the silence wider than it was meant.
 class Match(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Every key that is given has to be equal."""
+    """Every key that is given has to be equal, or to fit where it is a pattern."""
 
     pod: Text | None = None
     node: Text | None = None
@@ -42,29 +45,50 @@ class Match(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     rule: Text | None = None
     incident_id: Text | None = None
     labels: Annotated[dict[Text, Text], Meta(max_length=MAX_LABELS)] = {}
+    # Records without it are compared exactly, so a stored name with a `*` never begins to match more.
+    patterns: Annotated[
+        bool, Meta(description="The names from `pod` to `role` are shell-style patterns. A request need not set it.")
+    ] = False
 
     def __post_init__(self) -> None:
-        if not any(msgspec.structs.astuple(self)):
-            raise ValueError(f"say what is to match, by one or more of {', '.join(self.__struct_fields__)}")
+        if not (self.names or self.labels):
+            raise ValueError(f"say what is to match, by one or more of {', '.join(NAMES)}, labels")
 
     def __str__(self) -> str:
-        keys = [(key, text) for key, text in msgspec.structs.asdict(self).items() if isinstance(text, str)]
-        return ", ".join([*(f"{key} {text}" for key, text in keys), *map("=".join, self.labels.items())])
+        return ", ".join([*map(" ".join, self.names.items()), *map("=".join, self.labels.items())])
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {key: name for key in NAMES if (name := getattr(self, key))}
+
+    def as_typed(self) -> "Match":
+        """The match that a person means, for whom a name with `*` or `?` is a pattern."""
+        has_pattern = any({"*", "?"} & {*(getattr(self, key) or "")} for key in ("pod", "node", *_OF_GROUP))
+        return msgspec.structs.replace(self, patterns=True) if has_pattern else self
 
     def fits(self, data: Data) -> bool:
         """Wherever it is."""
         return (
-            all(getattr(self, key) in (None, getattr(data.group, key)) for key in _OF_GROUP)
+            self.incident_id in (None, data.incident_id)
             and self.rule in (None, data.rule)
-            and self.incident_id in (None, data.incident_id)
+            and self.fits_group(data.group)
             and self.labels.items() <= data.all_labels.items()
         )
 
+    def fits_group(self, group: Group) -> bool:
+        return all(self._admits(getattr(self, key), getattr(group, key)) for key in _OF_GROUP)
+
     def holds(self, place: _Place) -> bool:
-        return self.pod in (None, place[0]) and self.node in (None, place[1])
+        return self._admits(self.pod, place[0]) and self._admits(self.node, place[1])
+
+    def _admits(self, wanted: str | None, name: str | None) -> bool:
+        if wanted is None or wanted == name:
+            return True
+        return self.patterns and name is not None and fnmatchcase(name, wanted)
 
 
 _OF_GROUP = ("model", "namespace", "cluster", "role")
+NAMES = ("pod", "node", *_OF_GROUP, "rule", "incident_id")
 
 
 class Silence(msgspec.Struct, frozen=True):
@@ -109,11 +133,27 @@ class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not self.reason.strip():
             raise ValueError("give a reason, for whoever wonders why it is quiet")
+        self.match = self.match.as_typed()
 
     def granted(self, now_seconds: float) -> Silence:
         starts_at = _moment(now_seconds)
         ends_at = starts_at + timedelta(seconds=self.for_seconds)
         return Silence(1, secrets.token_hex(6), self.kind, self.match, self.reason, starts_at, ends_at, self.author)
+
+    def is_granted_by(self, silence: Silence) -> bool:
+        asked = self.kind, self.match, self.reason, self.author, timedelta(seconds=self.for_seconds)
+        return asked == (
+            silence.kind,
+            silence.match,
+            silence.reason,
+            silence.author,
+            silence.ends_at - silence.starts_at,
+        )
+
+
+class WrongRequest(msgspec.Struct, forbid_unknown_fields=True):
+    reason: Text = NO_REASON
+    author: Text | None = None
 
 
 class InForce:
@@ -157,9 +197,9 @@ def labels_in(pairs: Sequence[str]) -> dict[str, str]:
     return labels
 
 
-def check_rule(request: SilenceRequest, known: Collection[str]) -> None:
+def check_rule(match: Match, known: Collection[str]) -> None:
     """A mistyped rule would silence nothing, and its owner would learn of that from the pager."""
-    if (rule := request.match.rule) and rule not in known:
+    if (rule := match.rule) and rule not in known:
         close = get_close_matches(rule, known, 1)
         hint = f"did you mean {close[0]}?" if close else "for one of your own, give the --config that has it"
         raise InputError(f"there is no rule {rule}; {hint}")
@@ -182,6 +222,17 @@ def covering(silences: Sequence[Silence], data: Data) -> list[Silence]:
 def concerns(match: Match, data: Data) -> bool:
     """Whether the match covers the incident or a part of it."""
     return match.fits(data) and any(match.holds(place) for places in _places(data) for place in places)
+
+
+def left_uncovered(silences: Sequence[Silence], match: Match, data: Data) -> list[str]:
+    """The fewest pods, or else nodes, that would have to be silenced beside the match to cover the incident."""
+    matches = [match, *(each.match for each in silences if each.match.fits(data))]
+    rests = [
+        [pod or node or "" for pod, node in places if not any(each.holds((pod, node)) for each in matches)]
+        for places in _places(data)
+        if any(map(match.holds, places))
+    ]
+    return min(rests, key=len)
 
 
 def _places(data: Data) -> Iterator[list[_Place]]:

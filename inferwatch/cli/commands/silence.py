@@ -21,7 +21,7 @@ from streams.credentials import read_secret
 from streams.errors import InputError
 from streams.kafka.bad_records import BadRecords
 from streams.notify.settings import parse_url
-from streams.notify.silence import LONGEST_SECONDS, Match, Silence, SilenceRequest, check_rule, labels_in
+from streams.notify.silence import LONGEST_SECONDS, NAMES, Silence, SilenceRequest, check_rule, labels_in
 from streams.notify.silence_topic import TopicSilences
 from streams.notify.silences import WARNING_HEADER
 from streams.notify.transport import SENDING_ERRORS, create_session, describe_error
@@ -36,7 +36,7 @@ class _OnKafka:
         self._config, self._silences = config, silences
 
     def add(self, request: SilenceRequest) -> Silence:
-        check_rule(request, self._config.rules.all_rules)
+        check_rule(request.match, self._config.rules.all_rules)
         warn_of_labels_not_passed_on(self._config, request.match.labels)
         return self._silences.add(request)
 
@@ -106,7 +106,7 @@ def _opened(url: str | None, config_path: Path | None, **flags: object) -> Itera
 def add(
     duration_ms: int, reason: str, is_acknowledgement: bool, labels: Sequence[str], as_json: bool, **given: Any
 ) -> None:
-    names = {key: name for key in Match.__struct_fields__ if (name := given.pop(key, None)) is not None}
+    names = {key: name for key in NAMES if (name := given.pop(key, None)) is not None}
     if not (names or labels):
         raise InputError("say what is to match, with --pod, --node, --model, --rule, --label or another such option")
     if not 1 <= duration_ms / 1000 <= LONGEST_SECONDS:

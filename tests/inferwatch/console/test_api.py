@@ -18,6 +18,7 @@ from yarl import URL
 from detectors.samples import GroupKey
 from inferwatch.console import api, openapi, round_log
 from streams.notify import silence
+from streams.notify.silence import SilenceRequest, WrongRequest
 from tests.inferwatch.console.site import TOKEN, console_of, stall
 from tests.processes import eventually, run
 from tests.scenes import REFUSED, during, pod, rounds_of
@@ -45,7 +46,9 @@ def test_each_route_answers_as_documented(console, route):
     made = console("/api/v1/silences", "POST", DRAIN).json
     ids = {"groups": console.group_id, "incidents": console.incident_id, "silences": made["id"], "rollout": ""}
     path = api.PREFIX + route.path.format(id=ids[route.path.split("/")[1]]) + "?model=chat" * ("rollout" in route.path)
-    answer = console(path, route.method, DRAIN if route.body else None)
+    answer = console(
+        path, route.method, {SilenceRequest: DRAIN, WrongRequest: {"reason": "a load test"}}.get(route.body)
+    )
     responses = DOCUMENT["paths"][api.PREFIX + route.path][route.method.lower()]["responses"]
     content = responses[str(answer.status)]["content"][answer.headers.get_content_type()]
     assert answer.body not in (b"", b"[]")
