@@ -255,6 +255,32 @@ def replay(**given: Any) -> int:
 
 
 @cli.command()
+@click.argument("files", nargs=-1, type=options.FILE, metavar="[FILE]...")
+@options.time_range
+@options.models
+@options.file("--report", help="Also write the review as an HTML file.")
+@click.option("--overwrite", is_flag=True, help="Replace that file even if it is not named like a report.")
+@click.option(
+    "--state", "state_path", type=click.Path(path_type=Path), metavar="DIR", help="Read the folder of `watch --state`."
+)
+@click.option("--console", "url", metavar="URL", help="Ask this console.")
+@options.kafka
+@options.prometheus
+@options.files
+@options.json
+@options.common
+def review(**given: Any) -> int:
+    """Review the last week: faults, repeat offenders, queues and idle capacity.
+
+    It reads Kafka, unless you give it --state, --console, --prometheus, or any FILE that `replay` reads.
+    The range is all that the files hold, and otherwise the last 7 days.
+    """
+    from inferwatch.cli.commands.review import run
+
+    return run(**given)
+
+
+@cli.command()
 @click.argument("paths", nargs=-1, required=True, type=options.FILE, metavar="DIR_OR_FILE...")
 @click.option("--draft", "is_drafting", is_flag=True, help="Instead, write a truth file for each recording without.")
 @options.common

@@ -17,7 +17,9 @@ from inferwatch.console.board import Board, Watched
 from inferwatch.console.context import CONTEXT, converted, decoded
 from inferwatch.console.downloads import Judgement, case_of, file_stem, report_of
 from inferwatch.console.gates import RolloutAnswer, RolloutQuery, judge_rollout
+from inferwatch.console.review_pages import ReviewQuery, review_for
 from inferwatch.console.stories import State, Story
+from inferwatch.review.model import Review
 from streams.notify.interventions import Intervention
 from streams.notify.silence import Silence, SilenceRequest, WrongRequest
 from streams.notify.silence_preview import Preview
@@ -133,6 +135,11 @@ async def get_case(request: web.Request) -> web.Response:
     return _attachment(case, "application/zip", f"{file_stem(story)}.zip")
 
 
+async def get_review(request: web.Request) -> web.Response:
+    """The review of a range of time: its faults, repeat offenders, and each group's hours."""
+    return json_response(await review_for(request))
+
+
 async def list_silences(request: web.Request) -> web.Response:
     """The silences and acknowledgements in force."""
     silences, query = request.app[CONTEXT].board.silences, _query(request, SilenceQuery)
@@ -199,6 +206,7 @@ ROUTES = (
     Route("GET", "/incidents/{id}/report", get_report, {200: "text/html"}),
     Route("GET", "/incidents/{id}/case", get_case, {200: "application/zip"}, CaseQuery),
     Route("POST", "/incidents/{id}/wrong", mark_wrong, {201: Intervention}, body=WrongRequest),
+    Route("GET", "/review", get_review, {200: Review}, ReviewQuery),
     Route("GET", "/silences", list_silences, {200: list[Silence]}, SilenceQuery),
     Route("POST", "/silences", add_silence, {201: Silence}, body=SilenceRequest),
     Route("POST", "/silences/preview", preview_silence, {200: Preview}, body=SilenceRequest),

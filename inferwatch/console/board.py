@@ -2,13 +2,14 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from detectors.incidents.findings import group_from
 from detectors.samples import GroupKey, Round
 from detectors.status import Status
+from detectors.window.hours import Hour
 from inferwatch.config import Config
 from inferwatch.console.stories import Stories, Story
 from inferwatch.report.wording import parse_time_ms
@@ -34,6 +35,12 @@ class Archive(Protocol):
 
     def notices(self, incident_id: str) -> list[Notice]:
         """Of an incident that is older than those on the board."""
+
+    def events(self, since_ms: int, until_ms: int) -> Iterable[Notice]:
+        """All the events of the incidents that overlap this range."""
+
+    def hours(self, since_ms: int, until_ms: int) -> Iterable[Hour]:
+        """The totals of the hours that overlap this range."""
 
 
 class Headroom(NamedTuple):
@@ -76,6 +83,7 @@ class Board:
     blind_spots: Sequence[str] = ()
     # Of a recording or a simulation, whose time is not the wall's.
     own_time_ms: int | None = None
+    own_start_ms: int | None = None
     # Why what it shows may be out of date.
     problems: Callable[[], list[str]] = list
     stories: Stories = field(default_factory=Stories)

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from inferwatch.config.links import ConsoleSettings
-from inferwatch.console import api, openapi, pages, sign_in, silence_pages
+from inferwatch.console import api, openapi, pages, review_pages, sign_in, silence_pages
 from inferwatch.console.access import Access
 from inferwatch.console.board import Board
 from inferwatch.console.context import CONTEXT, PERSON, Context
@@ -85,7 +85,7 @@ def serving(listener: Listener, board: Board) -> Iterator[None]:
 def create_app(board: Board, access: Access) -> web.Application:
     app = web.Application(middlewares=[_guard], client_max_size=_MAX_BODY_BYTES)
     app[CONTEXT] = Context(board, access, Gallery(board))
-    for screens in (pages, silence_pages, sign_in):
+    for screens in (pages, review_pages, silence_pages, sign_in):
         app.add_routes(screens.routes)
     app.add_routes(web.route(each.method, api.PREFIX + each.path, each.handler) for each in api.ROUTES)
     script = files("inferwatch.console").joinpath("static/console.js").read_bytes()

@@ -1,4 +1,4 @@
-"""The incidents that the console knows, each as its events. `Story` is also what `watch --state` stores."""
+"""The incidents that the console knows, each as its events."""
 
 import math
 import threading
@@ -116,7 +116,6 @@ class Stories:
         self._open: dict[str, Story] = {}
         self._closed: dict[str, Story] = {}
         self._lock = threading.RLock()
-        self.changes = 0
 
     def get(self, incident_id: str) -> Story | None:
         with self._lock:
@@ -144,7 +143,6 @@ class Stories:
             kept[story.id] = story
             if len(kept) > most:
                 del kept[next(iter(kept))]
-            self.changes += 1
 
     def doubt(self, incident_id: str) -> None:
         """It is not known to be open any more, though its end has not been seen."""

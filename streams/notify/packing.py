@@ -1,4 +1,4 @@
-"""The stored form of a ledger, and of the console's incidents: a version byte, then MessagePack under zstd."""
+"""The stored form of a ledger: a version byte, then MessagePack under zstd."""
 
 from typing import TypeVar
 

@@ -81,6 +81,11 @@ class StateFolder:
             self.write(name, content)
         return content
 
+    def delete(self, name: str) -> None:
+        for copy in _copies(self.path, name):
+            with suppress(OSError):
+                copy.unlink()
+
 
 def peek(path: Path, name: str) -> bytes | None:
     """Reads a value from a folder that another process may be using. It mends nothing and takes no lock."""

@@ -71,7 +71,7 @@ def _replayed(files: Sequence[Path], selection: Selection, config: Config, telem
             feed.take_headroom(group)
             judged.observe(group)
 
-    replay = Replay(config.rules, on_round=observe)
+    replay = Replay(config.rules, on_round=observe, on_hours=feed.history.add_hours)
 
     def kept(entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
@@ -86,5 +86,5 @@ def _replayed(files: Sequence[Path], selection: Selection, config: Config, telem
         dict.fromkeys(board.groups) | {each.id: each for each in replay.statuses(provenance.blind_rules)}
     )
     board.assumptions, board.blind_spots = provenance.assumptions, judged.blind_spots
-    board.own_time_ms = replay.last_ms
+    board.own_start_ms, board.own_time_ms = replay.first_ms, replay.last_ms
     return board

@@ -17,6 +17,7 @@ from detectors import phrases
 from detectors.group import GroupDetector
 from detectors.samples import MAX_TIME_MS, Round
 from inferwatch.cli.exits import DETECTOR_ERROR
+from inferwatch.cli.reports import check_report_path, write_report
 from inferwatch.cli.unmatched import Unmatched
 from inferwatch.config import Config, load_config
 from inferwatch.incident import Incident, incidents
@@ -31,7 +32,7 @@ from inferwatch.terminal.logs import warnings_last
 from inferwatch.terminal.progress import progress_bar
 from inferwatch.terminal.status_view import show_statuses
 from inferwatch.terminal.text import printable
-from streams.errors import InputError, describe_os_error
+from streams.errors import InputError
 from streams.importing.unpacking import place_of_pipe
 from streams.judging import encode_finding
 from streams.kafka.settings import KafkaSettings
@@ -137,11 +138,7 @@ def _check_outputs(files: Sequence[Path], report: Path | None, record: Path | No
         raise InputError("--report and --record each need a file of their own, which is not being replayed")
     if record and record.exists() and {*record.resolve().parents} & {file.resolve() for file in files}:
         raise InputError(f"{record} lies in a folder that is being replayed, so --record cannot write over it")
-    if report and (report.is_dir() or not report.parent.is_dir()):
-        raise InputError(f"cannot write {report}: {'it is a folder' if report.is_dir() else 'no such folder'}")
-    # A report can be made again. Another file, as when the report's name was left out, cannot.
-    if report and report.is_file() and report.suffix.lower() not in (".html", ".htm") and not overwrite:
-        raise InputError(f"{report} exists and is not named like a report: choose another name, or add --overwrite")
+    check_report_path(report, files, overwrite)
 
 
 def _replay(
@@ -186,13 +183,10 @@ def _replay(
             further += incident_list.reach(judged, source.provenance.form or "")
         lines = incident_list.summary(replay, incidents(events), judged, further)
         print(*lines, sep="\n", file=sys.stderr if printer.as_json else None, flush=True)
+    if destination:
+        print(printable(f"Wrote {destination.path}."), file=sys.stderr)
     if report and report_path:
-        try:
-            report_path.write_text(report.render(), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write {report_path}: {describe_os_error(error)}") from None
-    for path in filter(None, [destination and destination.path, report_path]):
-        print(printable(f"Wrote {path}."), file=sys.stderr)
+        write_report(report_path, report.render())
     return replay.errors
 
 

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 
-from detectors.incidents.findings import Finding, rfc3339
+from detectors.incidents.findings import rfc3339
 from inferwatch.cli.commands.record import recording_aside
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_source, keys_read_by, keys_taken_up_by, update_source
@@ -17,11 +17,13 @@ from inferwatch.cli.reloading import Reloader
 from inferwatch.cli.rule_changes import change_rules, with_thresholds
 from inferwatch.cli.unmatched import Unmatched, warn_of_unrouted_labels
 from inferwatch.config import Config, load_config
+from inferwatch.history.store import History
 from inferwatch.terminal.findings import FindingPrinter
 from inferwatch.terminal.fleet_view import live_view
 from inferwatch.terminal.outputs import outlive_standard_output
-from streams.judging import judge, judge_record
+from streams.judging import Judged, judge_record
 from streams.notify.direct import notifying
+from streams.notify.notice import Notice
 from streams.notify.receivers import create_receivers
 from streams.notify.silences import FolderSilences, Silences
 from streams.recordings.writer import Destination
@@ -52,12 +54,17 @@ def run(
         outlive_standard_output(may_wait=not receivers)
     folder = StateFolder(state_path) if state_path else None
     silences, console = FolderSilences(folder) if folder else Silences(), None
+    history = History(state_path) if folder or address else None
     if address:
         from inferwatch.cli.watch_console import WatchConsole  # Its charts cost a second and 40 MB.
 
-        console = WatchConsole(address, config, silences, telemetry)
+        console = WatchConsole(address, config, silences, telemetry, history=history)
     rules = console.linked(config.rules) if console else config.rules
     kept = KeptFleet(folder, rules, source)
+    if history and folder:
+        history.resume(folder, known := [Notice(encoded, time.time()) for encoded in kept.known_events])
+        if console:
+            console.feed.resume(known)
     fleet, printer = kept.fleet, FindingPrinter(as_json)
     unmatched = Unmatched(config.rules, source, config.notifiers)
 
@@ -82,11 +89,17 @@ def run(
             def tell(encoded: bytes) -> None:
                 if console:  # First, as a page leads there.
                     console.feed.take_event(encoded)
+                elif history:
+                    history.add_event(Notice(encoded, time.time()))
                 notify(encoded)
                 printer.show(encoded)
 
-            def publish(findings: list[Finding]) -> None:
-                kept.publish(findings, tell)
+            def publish(results: Sequence[Judged]) -> None:
+                if history:  # Before the state is saved, which no longer holds these.
+                    history.add_hours(hour for each in results for hour in each.hours)
+                kept.publish([finding for each in results for finding in each.findings], tell)
+                if history:
+                    history.follow(fleet)
                 if listen:
                     telemetry.show_groups(fleet.groups.values(), fleet.settings)
                 if console:
@@ -96,7 +109,7 @@ def run(
                 """Without rounds only the clock can show how long nothing has been watched."""
                 now = Tick(1, round(time.time() * 1000))
                 record(now)
-                publish(judge_record(fleet, now, telemetry).findings)
+                publish([judge_record(fleet, now, telemetry)])
                 redraw(f"inferwatch {rfc3339(now.time_ms // 1000 * 1000)}")
 
             if isinstance(source, FleetScraper):
@@ -111,14 +124,19 @@ def run(
                     async for rounds in source.rounds():
                         record(rounds)
                         follow_rules()
-                        publish([finding for round_ in rounds for finding in judge(fleet, round_, telemetry)])
+                        publish([judge_record(fleet, round_, telemetry) for round_ in rounds])
                         unmatched.follow(rounds)
                         if console:
                             console.feed.end_interval(rounds)
+                        elif history:
+                            for round_ in rounds:
+                                history.add_round(round_)
                         telemetry.not_ready = None
                         redraw(f"inferwatch {rfc3339(rounds[0].time_ms) if rounds else ''}")
                 except asyncio.CancelledError:
                     kept.save()  # Not after an error, which may have left a round half judged.
+                    if history:
+                        history.add_hours(fleet.open_hours())
                     raise
 
     reads = ["notifiers", "console", *keys_read_by(source)]
@@ -133,6 +151,7 @@ def run(
     reloader = Reloader(config, config_path, flags, reads=reads, takes_up=takes_up, apply=take_up)
     with (
         recording_aside(destination) as record,
-        console.running(folder, kept.known_events) if console else nullcontext(),
+        closing(history) if history else nullcontext(),
+        console.running() if console else nullcontext(),
     ):
         run_until_stopped(watch, telemetry, listen, reloader)

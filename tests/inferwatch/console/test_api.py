@@ -16,7 +16,8 @@ from aiohttp import BasicAuth
 from yarl import URL
 
 from detectors.samples import GroupKey
-from inferwatch.console import api, openapi, round_log
+from inferwatch.console import api, openapi
+from inferwatch.history import recent_rounds, store
 from streams.notify import silence
 from streams.notify.silence import SilenceRequest, WrongRequest
 from tests.inferwatch.console.site import TOKEN, console_of, stall
@@ -157,13 +158,14 @@ def test_a_case_that_a_replay_does_not_give_says_so_and_fails(console, tmp_path)
 
 @pytest.mark.slow
 def test_the_samples_around_an_incident_outlast_the_others_and_then_go_too(monkeypatch):
-    monkeypatch.setattr(round_log, "BUDGET_BYTES", 100_000)
+    monkeypatch.setattr(recent_rounds, "BUDGET_BYTES", 100_000)
     with console_of(stall(end=200, seconds=3000)) as console:
         kept = list(console.board.archive.rounds(GroupKey("chat"), 0, 2**62, lambda _: True))
         assert len(kept) < 300
         assert console(f"/api/v1/incidents/{console.incident_id}/case").status == 200
         assert "<svg" in console(f"/api/v1/incidents/{console.incident_id}/report").text
-    monkeypatch.setattr(round_log, "BUDGET_BYTES", 2_000)
+    monkeypatch.setattr(recent_rounds, "BUDGET_BYTES", 2_000)
+    monkeypatch.setattr(store, "EVIDENCE", store.EVIDENCE._replace(most_bytes_in_memory=1))
     with console_of(stall(end=200, seconds=600)) as console:
         assert console(f"/api/v1/incidents/{console.incident_id}/case").status == 410
 

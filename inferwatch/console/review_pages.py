@@ -1,0 +1,67 @@
+"""The review, as a screen and for the API."""
+
+from typing import Annotated
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta
+
+from inferwatch.console.context import CONTEXT, converted
+from inferwatch.console.rendering import page_response, root_of
+from inferwatch.review import page
+from inferwatch.review.making import DEFAULT_RANGE_MS, Scope, review_of
+from inferwatch.review.model import Review
+from inferwatch.times import duration_ms_of, time_ms_of
+from streams.errors import InputError
+
+_RANGES = {"1d": "1 day", "7d": "7 days", "14d": "14 days", "35d": "5 weeks"}
+
+routes = web.RouteTableDef()
+
+
+class ReviewQuery(msgspec.Struct, forbid_unknown_fields=True):
+    since: Annotated[str, Meta(description="RFC 3339, Unix seconds, or how long ago. The default is 7d.")] = ""
+    until: Annotated[str, Meta(description="Likewise. The default is now.")] = ""
+    model: Annotated[list[str], Meta(description="Only this model. It may be repeated.")] = []
+
+
+async def review_for(request: web.Request) -> Review:
+    context = request.app[CONTEXT]
+    board, models = context.board, tuple(filter(None, request.query.getall("model", [])))
+    query = converted({**request.query, "model": models}, ReviewQuery)
+    until_ms = _time_ms(query.until, board.now_ms) if query.until else board.now_ms
+    since_ms = _time_ms(query.since, board.now_ms) if query.since else board.own_start_ms
+    scope = Scope(max(0, until_ms - DEFAULT_RANGE_MS) if since_ms is None else since_ms, until_ms, models)
+    gaps = [f"This review may be out of date: {problem}." for problem in board.problems()]
+    silences = board.silences.records() if board.silences else []
+    key = query.since, query.until, models
+    return await context.searches.run(key, lambda: review_of(board.archive, scope, silences, gaps))
+
+
+@routes.get("/review")
+async def screen(request: web.Request) -> web.Response:
+    review, context = await review_for(request), request.app[CONTEXT]
+    root = root_of(request)
+    body = await context.searches.run(
+        object(), lambda: page.body_of(review, lambda fault: f"{root}incidents/{fault.incident_ids[0]}")
+    )
+    models = {each.key.model for each in context.board.groups.values()} | {g.group["model"] for g in review.groups}
+    return page_response(request, "review.html", body=body, ranges=_RANGES, models=sorted(filter(None, models)))
+
+
+@routes.get("/review.html")
+async def report(request: web.Request) -> web.Response:
+    review = await review_for(request)
+    html = await request.app[CONTEXT].downloads.run(object(), lambda: page.render(review))
+    headers = {"Content-Disposition": f'attachment; filename="review-{review.until:%Y-%m-%d}.html"'}
+    return web.Response(text=html, content_type="text/html", headers=headers)
+
+
+def _time_ms(text: str, now_ms: int) -> int:
+    """The present of a recording is its end."""
+    if (ago_ms := 0 if text == "now" else duration_ms_of(text)) is not None:
+        return max(0, now_ms - ago_ms)
+    try:
+        return time_ms_of(text)
+    except ValueError as error:
+        raise InputError(str(error)) from None

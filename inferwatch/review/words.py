@@ -1,0 +1,87 @@
+"""The review's sentences and table cells, which the terminal, the report and the console share."""
+
+from detectors import phrases
+from detectors.incidents.findings import group_from
+from inferwatch.report.wording import number, quantity, span
+from inferwatch.review.model import Fault, GroupFields, Review, ReviewedGroup, ReviewedHour
+from streams.notify.interventions import Intervention
+
+UNKNOWN = "–"  # noqa: RUF001 - a dash.
+GROUP_COLUMNS = (
+    *("Faults", "To resolve", "Harmed", "Requests", "TTFT", "Objectives"),
+    *("Queued", "Main bottleneck", "Idle pod-hours"),
+)
+NO_LIMIT = "The replicas needed are not known, because the limit of this group never was. `inferwatch status` says why."
+_DEEDS = {"acknowledgement": "Acknowledged", "silence": "Silenced", "wrong": "Marked as wrong"}
+
+
+def headline(review: Review) -> str:
+    if not review.faults:
+        return "No faults were recorded" if review.gaps else "No faults"
+    critical = sum(each.severity == "critical" for each in review.fault_list)
+    still_open = sum(each.resolved is None for each in review.fault_list)
+    parts = (phrases.counted(review.faults, "fault"), f"{critical} critical", still_open and f"{still_open} still open")
+    return ", ".join(str(part) for part in parts if part)
+
+
+def timing(review: Review) -> str:
+    if review.median_seconds_to_detect is None:
+        return ""
+    detect, resolve = seconds(review.median_seconds_to_detect), review.median_seconds_to_resolve
+    ending = "" if resolve is None else f", and resolved after {seconds(resolve)}"
+    return f"The median fault was detected {detect} after it began{ending}."
+
+
+def range_of(review: Review) -> str:
+    return f"{review.since:%Y-%m-%d %H:%M} to {review.until:%Y-%m-%d %H:%M} UTC"
+
+
+def name_of(group: GroupFields) -> str:
+    return str(group_from(group))
+
+
+def place_of(fault: Fault) -> str:
+    where = phrases.listed(fault.pods) if fault.pods else f"node {fault.node}" if fault.node else None
+    return f"{where} in {name_of(fault.group)}" if where else name_of(fault.group)
+
+
+def seconds(length: int | None) -> str:
+    return UNKNOWN if length is None else span(length * 1000)
+
+
+def harmed(requests: int | None) -> str:
+    return UNKNOWN if requests is None else f"≥ {number(requests)}"
+
+
+def deed(done: Intervention) -> str:
+    by = f" by {done.author}" if done.author else ""
+    return f"{_DEEDS[done.kind]}{by} at {done.at:%Y-%m-%d %H:%M}: {done.reason}"
+
+
+def group_cells(group: ReviewedGroup) -> tuple[str, ...]:
+    """One for each of `GROUP_COLUMNS`."""
+    idle, queued = group.idle_pod_hours, group.queued_minutes
+    return (
+        str(group.faults),
+        seconds(group.median_seconds_to_resolve),
+        harmed(group.requests_harmed),
+        UNKNOWN if group.requests is None else f"{group.requests:,}",
+        UNKNOWN if group.first_token_seconds is None else quantity(group.first_token_seconds, "seconds"),
+        ", ".join(f"{name} {phrases.attained(share)}" for name, share in group.objectives.items()) or UNKNOWN,
+        UNKNOWN if queued is None else span(round(queued * 60_000)),
+        next(iter(group.bottlenecks), UNKNOWN),
+        UNKNOWN if idle is None else f"{number(idle)} of {number(group.pod_hours or 0)}",
+    )
+
+
+def hour_in_words(hour: ReviewedHour) -> str:
+    if hour.replicas is None:
+        return f"{hour.start:%a %H:%M}: nothing was recorded"
+    parts = (
+        hour.requests is not None and f"{hour.requests:,} requests",
+        f"{phrases.counted(hour.replicas, 'replica')} running",
+        hour.replicas_needed and f"{hour.replicas_needed} needed",
+        hour.queued_minutes and f"a queue for {hour.queued_minutes:g} min ({', '.join(hour.bottlenecks)})",
+        hour.idle_pod_hours and f"{hour.idle_pod_hours:g} idle pod-hours",
+    )
+    return f"{hour.start:%a %H:%M}: {', '.join(str(part) for part in parts if part)}"
