@@ -45,8 +45,10 @@ def test_the_published_schemas_are_the_ones_in_use(console):
 @pytest.mark.parametrize("route", api.ROUTES, ids=lambda route: route.handler.__name__)
 def test_each_route_answers_as_documented(console, route):
     made = console("/api/v1/silences", "POST", DRAIN).json
-    ids = {"groups": console.group_id, "incidents": console.incident_id, "silences": made["id"], "rollout": ""}
-    path = api.PREFIX + route.path.format(id=ids[route.path.split("/")[1]]) + "?model=chat" * ("rollout" in route.path)
+    ids = {"groups": console.group_id, "incidents": console.incident_id, "silences": made["id"]}
+    path = (
+        api.PREFIX + route.path.format(id=ids.get(route.path.split("/")[1])) + "?model=chat" * ("rollout" in route.path)
+    )
     answer = console(
         path, route.method, {SilenceRequest: DRAIN, WrongRequest: {"reason": "a load test"}}.get(route.body)
     )

@@ -13,10 +13,12 @@ from detectors.rules import RULES
 from detectors.samples import GroupKey
 from detectors.settings import Settings
 from inferwatch.config import load_config
+from inferwatch.console.local_feed import LocalFeed
 from inferwatch.console.spans import case_span_ms, chart_step_ms
 from inferwatch.console.stories import MAX_CLOSED, Stories
+from inferwatch.history.store import History
 from streams.notify.notice import Notice
-from streams.state.folder import StateFolder
+from streams.telemetry import Telemetry
 from tests.detectors.faults import FAULTS
 from tests.inferwatch.console.site import console_of, feed_of, stall
 from tests.processes import eventually
@@ -125,11 +127,10 @@ def test_events_in_any_order_make_one_story_and_few_are_kept():
 
 
 def test_a_restart_keeps_the_stories_and_doubts_those_that_the_detectors_have_lost(tmp_path):
-    before, after, folder = feed_of([]), feed_of([]), StateFolder(tmp_path)
+    before, after = (LocalFeed(load_config(None), "watch", None, Telemetry(), History(tmp_path)) for _ in range(2))
     for event in (finding("over"), finding("over", 1, "resolved"), finding("lost"), kept := finding("kept")):
         before.take_event(event)
-    before.save(folder)
-    after.resume(folder, [kept])
+    after.resume([Notice(kept, 0)])
     states = {each.id: each.state(time.time()) for each in after.board.stories.listed()}
     assert states == {"over": "resolved", "lost": "unknown", "kept": "open"}
     assert [each.id for each in after.board.open_stories()] == ["kept"]
