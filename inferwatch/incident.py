@@ -30,6 +30,9 @@ class Incident:
     events: tuple[dict[str, Any], ...]
     common_cause: str | None = None
     bottleneck: str | None = None
+    namespace: str | None = None
+    cluster: str | None = None
+    node: str | None = None
 
 
 def incidents(events: Iterable[dict[str, Any]]) -> list[Incident]:
@@ -83,4 +86,7 @@ def _fold(events: tuple[dict[str, Any], ...]) -> Incident:
         events=events,
         common_cause=data.get("common_cause"),
         bottleneck=data.get("bottleneck"),
+        namespace=data["group"].get("namespace"),
+        cluster=data["group"].get("cluster"),
+        node=data.get("node"),
     )

@@ -194,11 +194,16 @@ def forget(**given: Any) -> None:
 @options.kafka
 @click.option("--open", "only_open", is_flag=True, help="Instead, print the incidents that are open now, and stop.")
 @click.option("--follow/--no-follow", default=True, help="Wait for more at the end of the topic, or stop.")
+@options.incident_filter
 @options.json
 @options.listen
 @options.common
 def alerts(**given: Any) -> None:
-    """Print the alerts topic from its start."""
+    """Print the alerts topic from its start.
+
+    With --since, --until, --model, --pod or --node, print every event of the incidents that match. An incident
+    matches a range of time if it overlaps the range.
+    """
     from inferwatch.cli.commands.alerts import run
 
     run(**given)

@@ -98,6 +98,14 @@ rotation = _all_of(
 )
 record = _all_of(file("--record", "output", help="Also write a recording."), rotation)
 models = click.option("--model", "models", multiple=True, metavar="NAME", help="Only this model. May be repeated.")
+incident_filter = _all_of(
+    time_range,
+    models,
+    click.option("--pod", "pods", multiple=True, metavar="NAME", help="Only incidents on this pod. May be repeated."),
+    click.option(
+        "--node", "nodes", multiple=True, metavar="NAME", help="Only incidents on this node. May be repeated."
+    ),
+)
 replay = _all_of(
     files,
     time_range,

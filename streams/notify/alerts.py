@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from streams.history.filtering import IncidentFilter, Sieve
 from streams.kafka import following
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.settings import KafkaSettings
@@ -9,10 +10,11 @@ from streams.kafka.topics import ensure_topics
 
 
 def read_alerts(
-    settings: KafkaSettings, follow: bool, bad: BadRecords, check: Callable[[bytes], object]
+    settings: KafkaSettings, follow: bool, bad: BadRecords, check: Callable[[bytes], object], wanted: IncidentFilter
 ) -> Iterator[list[bytes]]:
     """The findings that each poll brings, which may be none. `check` raises ValueError for any other record."""
     ensure_topics(settings, [settings.alerts_topic])
+    sieve = Sieve[bytes](wanted)
     for records, is_current in following.follow(settings, settings.alerts_topic):
         findings = []
         for record in records:
@@ -21,6 +23,10 @@ def read_alerts(
                 findings.append(record.value)
             except ValueError:
                 bad.note(settings.alerts_topic, record.partition, record.offset)
+        if not wanted.is_empty:
+            for finding in findings:
+                sieve.add(finding, finding)
+            findings = sieve.take() if is_current else []
         yield findings
         if is_current and not follow:
             return
