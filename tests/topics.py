@@ -5,11 +5,12 @@ import time
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaConnectionError
 
 from inferwatch.config import load_config
 from inferwatch.replaying.session import read_files
+from streams.kafka.topics import describe_topics
 from streams.publish.publisher import Publisher
 from streams.telemetry import Telemetry
 from tests.processes import PATIENCE_SECONDS, eventually
@@ -43,6 +44,13 @@ def write_records(kafka, topic, values, partition=0):
     with closing(KafkaProducer(bootstrap_servers=kafka.brokers)) as producer:
         for value in values:
             producer.send(topic, key=b"key", value=value, partition=partition).get()
+
+
+def delete_records(kafka, topic, before_offset=-1, partitions=None):
+    """As retention would. By default it deletes every record."""
+    numbers = partitions or range(describe_topics(kafka, [topic])[topic].partitions)
+    with closing(KafkaAdminClient(bootstrap_servers=kafka.brokers)) as admin:
+        admin.delete_records({TopicPartition(topic, number): before_offset for number in numbers})
 
 
 def rounds_in(recording):

@@ -71,6 +71,18 @@ channels:
         bindings:
           kafka:
             key: {type: string, description: "The silence's `id`."}
+  history:
+    address: inferwatch.history
+    description: >-
+      Compacted. Each group's totals for an hour, or for a part of it. Partition 0 has the finished hours and
+      partition 1 those under way. A finished hour replaces an unfinished one with the same key.
+    messages:
+      hour:
+        payload:
+          $ref: hour-v1.json
+        bindings:
+          kafka:
+            key: {type: string, description: "The group's id, a slash, and the hour's `first_ms`."}
   deadLetters:
     address: inferwatch.dead-letters
     description: Records of the samples topic that could not be read.
@@ -107,4 +119,5 @@ operations:
   listOpen: {action: send, channel: {$ref: "#/channels/open"}}
   explain: {action: send, channel: {$ref: "#/channels/status"}}
   silence: {action: send, channel: {$ref: "#/channels/silences"}}
+  summarize: {action: send, channel: {$ref: "#/channels/history"}}
   reject: {action: send, channel: {$ref: "#/channels/deadLetters"}}

@@ -8,11 +8,13 @@ import orjson
 
 from detectors.samples import GroupKey, Round
 from detectors.status import Status
+from detectors.window.hours import Hour
 from inferwatch.config import Config
 from inferwatch.console.board import Board
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.following import Follower, follow
 from streams.kafka.freshness import freshness_in
+from streams.kafka.history import SEARCHED_EVENTS, read_events, read_hours
 from streams.kafka.log_reader import DECODING_ERRORS
 from streams.kafka.open_incidents import EXPIRY_MS, split_expiry
 from streams.kafka.settings import KafkaSettings
@@ -22,8 +24,8 @@ from streams.notify.silence_topic import TopicSilences
 from streams.recordings.from_kafka import read_group
 from streams.telemetry import Telemetry
 
-# At the start, and in the search for an incident that is older.
-_RECENT_EVENTS, _SEARCHED_EVENTS = 5_000, 500_000
+# These are read at the start. Older incidents are searched for when they are asked for.
+_RECENT_EVENTS = 5_000
 _MAX_EVENTS_OF_ONE = 1_000
 
 
@@ -38,7 +40,7 @@ class TopicArchive:
 
     def notices(self, incident_id: str) -> list[Notice]:
         found: list[Notice] = []
-        with closing(follow(self._settings, self._settings.alerts_topic, _SEARCHED_EVENTS)) as batches:
+        with closing(follow(self._settings, self._settings.alerts_topic, SEARCHED_EVENTS)) as batches:
             for records, is_current in batches:
                 for record in (each for each in records if incident_id.encode() in (each.value or b"")):
                     with suppress(ValueError):
@@ -47,6 +49,17 @@ class TopicArchive:
                 if is_current:
                     break
         return found
+
+    def events(self, since_ms: int, until_ms: int) -> list[Notice]:
+        found: dict[str, Notice] = {}
+        for stored in read_events(self._settings, since_ms, until_ms):
+            with suppress(ValueError):
+                notice = Notice(stored.value or b"", stored.time_ms / 1000)
+                found.setdefault(notice.event_id, notice)
+        return list(found.values())
+
+    def hours(self, since_ms: int, until_ms: int) -> list[Hour]:
+        return read_hours(self._settings, since_ms, until_ms)
 
 
 class KafkaFeed:

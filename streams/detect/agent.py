@@ -314,6 +314,9 @@ class DetectAgent:
             if not was_failing:
                 log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
 
+    def owned_partitions(self) -> list[Partition]:
+        return [self._owned[number].partition for number in self.assigned_partitions() or () if number in self._owned]
+
     def assigned_partitions(self) -> list[int] | None:
         """None until a rebalance has ended and the table is recovered."""
         if self._app.rebalancing or not cast(TableManager, self._app.tables).actives_ready:

@@ -34,6 +34,7 @@ class Dispatch:
         self._timeliness.note(self._partition.apply(stored), stored.freshness, is_at_end, now_ms)
         if was_catching_up and not self._timeliness.is_catching_up:
             self._partition.open.refresh_all()
+            self._partition.history.refresh_all()
 
     def should_hold(self, now_ms: int) -> bool:
         """Whether the findings so far end in a safe action that the rest of a backlog may take back.

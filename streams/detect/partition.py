@@ -16,13 +16,14 @@ from detectors.settings import Settings
 from streams import wire
 from streams.assembler import Assembler
 from streams.detect.clocks import ScraperClocks
+from streams.detect.history_records import HistoryRecords
 from streams.detect.open_records import OpenRecords
 from streams.detect.status_records import StatusRecords
 from streams.detect.timeliness import Arrival, Stamp
 from streams.judging import encode_finding, judge_record
 from streams.kafka.log_reader import Stored
 from streams.kafka.settings import KafkaSettings
-from streams.state.checkpoint import Checkpoint, Position
+from streams.state.checkpoint import Checkpoint, Position, Unwritten
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class Partition:
         self._assembler = saved.assembler if saved else Assembler()
         self.open = OpenRecords(saved.open_events if saved else {})
         self.statuses = StatusRecords(context.telemetry)
+        self.history = HistoryRecords(saved.unwritten if saved else Unwritten(), self.fleet)
         # What applied records gave rise to, until the broker has acknowledged it.
         self.outbox: list[Outgoing] = []
         self._dead_letters = 0
@@ -75,6 +77,7 @@ class Partition:
     def start_over(self, reason: str) -> None:
         log.warning("partition %d: %s; reading from its start, with the open incidents kept", self.number, reason)
         self.position = Position(self.position.epoch + 1, 0)
+        self.history.forget_offsets()
 
     def skip_to(self, offset: int) -> None:
         missing = offset - self.position.next_offset
@@ -115,6 +118,7 @@ class Partition:
             self._assembler,
             groups,
             self.open.events,
+            self.history.unwritten,
         )
 
     def _judge(self, record: wire.Record, is_rehearsal: bool) -> Iterator[Arrival]:
@@ -125,7 +129,10 @@ class Partition:
             judged = judge_record(self.fleet, each, self._context.telemetry)
             for finding in judged.findings:
                 self._announce(finding, stamp)
+            self.history.note_hours(judged.hours)
             if isinstance(each, Round):
+                if judged.is_admitted:
+                    self.history.note_round(each, self.position.next_offset)
                 yield Arrival(stamp, each.interval_ms, judged.is_admitted)
 
     def _announce(self, finding: Finding, stamp: Stamp) -> None:
@@ -133,6 +140,7 @@ class Partition:
         encoded = encode_finding(finding)
         self.outbox.append(Outgoing(self._context.kafka.alerts_topic, key, encoded, stamp))
         self.open.note(finding, encoded)
+        self.history.note_finding(finding)
 
     def _reject(self, stored: Stored, reason: str) -> None:
         kafka = self._context.kafka

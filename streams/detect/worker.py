@@ -16,6 +16,7 @@ from detectors.settings import Settings
 from streams.detect.agent import DetectAgent
 from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
+from streams.detect.historian import Historian
 from streams.detect.partition import Context
 from streams.errors import InputError
 from streams.kafka.clients import cannot_join
@@ -65,11 +66,18 @@ class Worker:
         self._trouble: str | None = None
         # As they were last seen.
         self._topics: Layout = {}
-        self._clocks = ScraperClocks()
+        self._clocks, self._historian = ScraperClocks(), Historian(kafka)
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
         self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
+        history = asyncio.create_task(self._historian.run())
+        try:
+            await self._run_apps()
+        finally:
+            history.cancel()
+
+    async def _run_apps(self) -> None:
         layout: Layout | None = self._topics
         while True:
             if layout:
@@ -99,6 +107,7 @@ class Worker:
         app = create_app(self._kafka, samples.partitions, data_folder)
         context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
         agent = DetectAgent(app, context, samples.partitions)
+        self._historian.partitions = agent.owned_partitions
         app.finalize()
         watchers = [
             asyncio.create_task(self._until_failure(app)),
@@ -113,7 +122,10 @@ class Worker:
             self._telemetry.not_ready = "restarting"
             for watcher in watchers:
                 watcher.cancel()
-            await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_SECONDS)
+            # The historian starts first, so it takes the hours while the partitions are still assigned.
+            endings = [asyncio.create_task(self._historian.finish()), asyncio.create_task(app.stop())]
+            await asyncio.wait(endings, timeout=_STOP_SECONDS)
+            self._historian.partitions = list
 
     async def _until_failure(self, app: faust.App) -> str:
         try:

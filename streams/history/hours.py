@@ -19,6 +19,10 @@ class _Stored(schema.Hour, kw_only=True):
 _DECODER = msgspec.json.Decoder(_Stored)
 
 
+def json_schema() -> dict[str, object]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(_Stored)}
+
+
 def key_of(hour: Hour) -> bytes:
     """A later record with the same key replaces the earlier one."""
     return f"{group_id(hour.group)}/{hour.first_ms}".encode()

@@ -18,6 +18,10 @@ T = TypeVar("T")
 DECODING_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
+class MissingTopicError(BrokerError):
+    pass
+
+
 class Stored(NamedTuple):
     offset: int
     key: bytes | None
@@ -35,7 +39,7 @@ class LogReader:
 
     def partitions(self) -> list[int]:
         if self.topic not in self._consumer.topics():
-            raise BrokerError(f"there is no topic {self.topic} that this user may read; check --topic-prefix")
+            raise MissingTopicError(f"there is no topic {self.topic} that this user may read; check --topic-prefix")
         return sorted(self._consumer.partitions_for_topic(self.topic))
 
     def first_sent_since(self, partition: int, time_ms: int) -> int:

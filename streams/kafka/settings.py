@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from yarl import URL
 
 from streams.credentials import TlsFiles, read_secret
+from streams.history import KEPT_DAYS
 from streams.validation import ExistingFile
 
 _BROKER = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
@@ -15,6 +16,9 @@ _PREFIX = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.A)
 # RFC 7628, section 3.1.
 _EXTENSION_NAME, _EXTENSION_VALUE = re.compile(r"(?!auth$)[A-Za-z]+"), re.compile(r"[ -~]+")
 _OAUTH_KEYS = ("token_file", "token_url", "token_scope", "sasl_extensions")
+
+# The history and evidence topics each keep two kinds of record apart, so that a reader can pass over one kind.
+HISTORY_PARTITIONS = 2
 
 Hours = Annotated[float, Field(gt=0, le=1e6)]
 
@@ -25,7 +29,8 @@ class KafkaSettings(TlsFiles):
     partitions: int = Field(default=6, ge=1, le=1000)
     replication_factor: int | None = Field(default=None, ge=1, le=100)
     samples_retention_hours: Hours = 24
-    alerts_retention_hours: Hours = 24 * 30
+    alerts_retention_hours: Hours = 24 * KEPT_DAYS
+    evidence_retention_megabytes: int = Field(default=2_000, ge=100, le=10**9)
     # kafka-python would need a further library for lz4 and for snappy, and no known broker takes only those.
     compression: Literal["zstd", "gzip", "none"] = "zstd"
 
@@ -155,8 +160,21 @@ class KafkaSettings(TlsFiles):
         return f"{self.topic_prefix}.silences"
 
     @property
+    def history_topic(self) -> str:
+        return f"{self.topic_prefix}.history"
+
+    @property
+    def evidence_topic(self) -> str:
+        return f"{self.topic_prefix}.evidence"
+
+    @property
+    def history_topics(self) -> list[str]:
+        """The topics that a worker writes if it can, and goes on without."""
+        return [self.history_topic, self.evidence_topic]
+
+    @property
     def topics(self) -> list[str]:
-        """The topics that a worker uses."""
+        """The topics that a worker needs."""
         read = [self.samples_topic, self.checkpoints_topic]
         return [*read, self.alerts_topic, self.open_topic, self.dead_letters_topic, self.status_topic]
 

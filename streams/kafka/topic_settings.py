@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from streams.history import KEPT_DAYS
 from streams.kafka.settings import KafkaSettings
 
 _MINUTE_MS, _HOUR_MS, _DAY_MS = 60_000, 3_600_000, 86_400_000
 # A refusal need not say what the limit is, so a few round values are tried.
 _LONGER_SEGMENTS_MS = (10 * _MINUTE_MS, 4 * _HOUR_MS)
 _SHORTER_RETENTION_MS = 7 * _DAY_MS
+# Retention removes whole segments, which hold 1 GiB by default. Confluent Cloud allows none smaller than this.
+_SMALL_SEGMENT_BYTES = 50 * 2**20
 _SLOW_RECOVERY = "outdated checkpoints stay longer, and a worker reads them all before it starts"
 _SLOW_READING = "outdated records stay longer, and reading the topic takes longer"
 
@@ -68,8 +71,14 @@ def _settings_of(settings: KafkaSettings, name: str) -> list[_Setting]:
         # Each ledger is written daily at least, so retention removes only those of processes that are long gone.
         return [*_compacted(14 * _DAY_MS), _optional("min.cleanable.dirty.ratio", "0.1", _SLOW_READING)]
     if name == settings.silences_topic:
-        # A silence is written once, and lasts 30 days at most.
-        return _compacted(35 * _DAY_MS)
+        # A silence is written once and lasts 30 days at most. It is part of the history of its last day's incidents.
+        return _compacted((30 + KEPT_DAYS) * _DAY_MS)
+    if name == settings.history_topic:
+        return [*_compacted(KEPT_DAYS * _DAY_MS), _small_segments()]
+    if name == settings.evidence_topic:
+        most_bytes = str(settings.evidence_retention_megabytes * 10**6)
+        size = _optional("retention.bytes", most_bytes, "evidence_retention_megabytes does not limit its size")
+        return [*_retained(settings.alerts_retention_hours, "alerts_retention_hours"), size, _small_segments()]
     if name == settings.samples_topic:
         # Retention removes whole segments, and by default one stays open for a week.
         segments = _segments(_HOUR_MS, "samples outstay their retention and take more disk")
@@ -79,6 +88,10 @@ def _settings_of(settings: KafkaSettings, name: str) -> list[_Setting]:
 
 def _optional(key: str, value: str, consequence: str) -> _Setting:
     return _Setting([{key: value}, {}], consequence)
+
+
+def _small_segments() -> _Setting:
+    return _optional("segment.bytes", str(_SMALL_SEGMENT_BYTES), "old records stay longer and take more disk")
 
 
 def _segments(wanted_ms: int, consequence: str) -> _Setting:

@@ -12,7 +12,7 @@ from kafka.partitioner import murmur2
 
 from detectors import phrases
 from streams.kafka.clients import BrokerError, connect_admin
-from streams.kafka.settings import KafkaSettings
+from streams.kafka.settings import HISTORY_PARTITIONS, KafkaSettings
 from streams.kafka.topic_settings import Configs, offers_for, spelled
 
 log = logging.getLogger(__name__)
@@ -81,15 +81,19 @@ def _ensure(admin: KafkaAdminClient, settings: KafkaSettings, names: Sequence[st
     for name in names:
         if name in found and found[name].replicas < replicas:
             _warn_of_few_replicas(name, found[name].replicas, replicas)
+        # The other topics hold little, and in one partition it has one order.
+        wanted = partitions if name in paired else HISTORY_PARTITIONS if name in settings.history_topics else 1
         if name not in found:
-            # The other topics hold little, and in one partition it has one order.
-            _create(admin, settings, name, partitions if name in paired else 1, replicas)
-        elif name in paired and settings.checkpoints_topic in names and found[name].partitions < partitions:
-            _grow(admin, name, partitions)
+            _create(admin, settings, name, wanted, replicas)
+        elif name in paired and settings.checkpoints_topic in names and found[name].partitions < wanted:
+            # Faust pairs partitions by number, and drops events without a word where the counts differ.
+            _grow(admin, name, wanted, "the samples and checkpoints topics need equal partition counts")
+        elif name in settings.history_topics and found[name].partitions < wanted:
+            _grow(admin, name, wanted, "this topic needs a partition for each of its two kinds of record")
         else:
             continue
         admin.wait_for_topics([name])
-        found[name] = _once_known(admin, name, partitions if name in paired else 1)
+        found[name] = _once_known(admin, name, wanted)
     return {name: found[name] for name in names}
 
 
@@ -143,7 +147,11 @@ def _create(admin: KafkaAdminClient, settings: KafkaSettings, name: str, partiti
                 log.warning("Kafka refused settings of the topic %s (%s). Going on: %s", name, refusals[0], concessions)
             return
         refusals.append(refusal)
-    keys = "partitions and replication_factor" if partitions > 1 else "replication_factor"
+    keys = (
+        "partitions and replication_factor"
+        if partitions > 1 and name not in settings.history_topics
+        else "replication_factor"
+    )
     raise NotAllowedError(
         f"Kafka refuses to create the topic {name} with {partitions} partition(s), {replicas} replica(s) and only "
         f"{spelled(offer.configs)}, which it cannot do without ({refusals[-1]}); check {keys}, or have it created"
@@ -167,14 +175,11 @@ def _ask_to_create(admin: KafkaAdminClient, name: str, partitions: int, replicas
     raise error(reason)
 
 
-def _grow(admin: KafkaAdminClient, name: str, partitions: int) -> None:
-    """Faust pairs partitions by number, and drops events without a word where the counts differ."""
+def _grow(admin: KafkaAdminClient, name: str, partitions: int, reason: str) -> None:
     try:
         admin.create_partitions({name: partitions})
     except errors.InvalidPartitionsError:
         return  # Another worker was first.
     except (*_FORBIDDEN, *_REFUSED):
-        raise BrokerError(
-            f"the samples and checkpoints topics need equal partition counts: raise {name} to {partitions}"
-        ) from None
-    log.warning("raised %s to %d partitions, to keep the samples and checkpoints topics paired", name, partitions)
+        raise BrokerError(f"{reason}: raise {name} to {partitions}") from None
+    log.warning("raised %s to %d partitions, because %s", name, partitions, reason)

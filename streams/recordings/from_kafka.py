@@ -1,16 +1,20 @@
 """Reads a range of time from the samples topic. It joins no consumer group and writes nothing."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 
-from detectors.samples import GroupKey, Round
+from detectors.samples import GroupKey, IntervalMs, Round
 from streams import wire
 from streams.assembler import Assembler
 from streams.kafka.clients import explaining_read_errors
-from streams.kafka.log_reader import LogReader
+from streams.kafka.evidence import read_evidence
+from streams.kafka.history import NoHistoryError
+from streams.kafka.log_reader import LogReader, MissingTopicError
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import partition_for
 from streams.recordings.merged import merge_timed, timed
@@ -28,6 +32,16 @@ _LATER_ROUNDS = 3
 
 class _Timed(msgspec.Struct):
     time_ms: int
+    interval_ms: IntervalMs
+
+
+class Sampled(NamedTuple):
+    """A record of the samples topic that holds a round, or a part of a round."""
+
+    group: GroupKey
+    time_ms: int
+    interval_ms: int
+    value: bytes
 
 
 def read_range(settings: KafkaSettings, since_ms: int, until_ms: int) -> Iterator[Entry]:
@@ -40,29 +54,68 @@ def read_range(settings: KafkaSettings, since_ms: int, until_ms: int) -> Iterato
 def read_group(
     settings: KafkaSettings, group: GroupKey, since_ms: int, until_ms: int, is_wanted: Callable[[int], bool]
 ) -> Iterator[Round]:
-    """Decodes only this group's records, and of those only the rounds whose time is wanted."""
-    topic, key, assembler = settings.samples_topic, wire.group_key(group), Assembler()
+    """Gives a group's rounds whose time is wanted. Those that the samples topic has dropped come from the evidence."""
+    topic = settings.samples_topic
     with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
-        number = partition_for(key, len(reader.partitions()))
-        start = reader.first_sent_since(number, max(0, since_ms - _CLOCK_SLACK_MS))
-        sent_by_ms, later_ms = 0, set[int]()
-        for stored in reader.read(number, range(start, reader.offsets(number).stop)):
-            # A rehearsal's rounds are all sent long after their time.
-            sent_by_ms = sent_by_ms or max(until_ms, stored.time_ms) + _LATEST_BACKLOG_MS
-            if stored.time_ms > sent_by_ms or len(later_ms) > _LATER_ROUNDS:
-                return
-            if stored.key != key:
-                continue
-            with suppress(ValueError, RecursionError):
-                time_ms = msgspec.json.decode(stored.value or b"", type=_Timed).time_ms
-                later_ms = {*later_ms, time_ms} if time_ms > until_ms else set()
-                is_read = since_ms <= time_ms <= until_ms and is_wanted(time_ms)
-                if is_read and isinstance(part := wire.decode(stored.value), wire.RoundPart):
+        try:
+            number = partition_for(wire.group_key(group), len(reader.partitions()))
+        except MissingTopicError as missing:
+            try:
+                yield from read_evidence(settings, group, since_ms, until_ms, is_wanted)
+            except NoHistoryError:
+                raise missing from None
+            return
+        kept, start = reader.offsets(number), first_offset_since(reader, number, since_ms)
+        records = records_in(reader, number, range(start, kept.stop), {group: range(since_ms, until_ms + 1)})
+        first = next(records, None)
+        if start <= kept.start:  # The topic holds nothing older, so it may have lost the start of the range.
+            try:
+                yield from read_evidence(settings, group, since_ms, first.time_ms - 1 if first else until_ms, is_wanted)
+            except NoHistoryError:
+                if first is None and kept.start:
+                    raise
+        assembler = Assembler()
+        for record in chain([first] if first else [], records):
+            with suppress(wire.BadRecordError):
+                if is_wanted(record.time_ms) and isinstance(part := wire.decode(record.value), wire.RoundPart):
                     yield from assembler.add(part)
 
 
+def first_offset_since(reader: LogReader, number: int, since_ms: int) -> int:
+    """No round of that time or later comes before this offset."""
+    return reader.first_sent_since(number, max(0, since_ms - _CLOCK_SLACK_MS))
+
+
+def records_in(reader: LogReader, number: int, offsets: range, times_ms: Mapping[GroupKey, range]) -> Iterator[Sampled]:
+    """Finds each group's records of its own range of time in one pass, and decodes only their times."""
+    unfinished = {wire.group_key(group): (group, wanted, set[int]()) for group, wanted in times_ms.items()}
+    sent_by_ms, until_ms = 0, max(wanted.stop for wanted in times_ms.values())
+    for stored in reader.read(number, offsets):
+        # A rehearsal's rounds are all sent long after their time.
+        sent_by_ms = sent_by_ms or max(until_ms, stored.time_ms) + _LATEST_BACKLOG_MS
+        if stored.time_ms > sent_by_ms:
+            return
+        if stored.key not in unfinished or not stored.value:
+            continue
+        try:
+            timed_ = msgspec.json.decode(stored.value, type=_Timed)
+        except (ValueError, RecursionError):
+            continue
+        group, wanted, later_ms = unfinished[stored.key]
+        if timed_.time_ms < wanted.stop:
+            later_ms.clear()
+            if timed_.time_ms in wanted:
+                yield Sampled(group, timed_.time_ms, timed_.interval_ms, stored.value)
+            continue
+        later_ms.add(timed_.time_ms)
+        if len(later_ms) > _LATER_ROUNDS:
+            del unfinished[stored.key]
+            if not unfinished:
+                return
+
+
 def _of_partition(reader: LogReader, number: int, since_ms: int, until_ms: int) -> Iterator[Entry]:
-    unread = range(reader.first_sent_since(number, max(0, since_ms - _CLOCK_SLACK_MS)), reader.offsets(number).stop)
+    unread = range(first_offset_since(reader, number, since_ms), reader.offsets(number).stop)
     assembler, unreadable, far_beyond = Assembler(), 0, 0
     # A whole batch's worth, so that neither one wild timestamp nor a twin's backlog ends the range early.
     while unread and far_beyond < _BATCH_RECORDS:

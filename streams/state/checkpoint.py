@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from detectors.group import GroupDetector
+from detectors.samples import GroupKey
 from detectors.stats.models import FadingNormal, Floor, LongMemory, RollingMedian
 from detectors.stats.step_time import StepCost
+from detectors.window.hours import Hour
 from detectors.window.series import OF_ENGINE, OF_POD, Series
 from streams.assembler import Assembler
 from streams.state import columns, schema
@@ -39,6 +41,28 @@ class Position(NamedTuple):
 
 
 @dataclass(slots=True)
+class Span:
+    """The part of an incident's samples that is still to be copied, from `next_ms` to just before `stop_ms`."""
+
+    group: GroupKey
+    # The group's size when the incident fired, which decides how its rounds are thinned.
+    pods: int
+    next_ms: int
+    # The rounds before this time may be copied now.
+    due_ms: int
+    stop_ms: int
+
+
+@dataclass(slots=True)
+class Unwritten:
+    """What a worker still owes the history and evidence topics."""
+
+    hours: list[Hour] = field(default_factory=list)
+    # By the incident's id.
+    spans: dict[str, Span] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
 class Checkpoint:
     position: Position
     topic_id: str
@@ -48,6 +72,7 @@ class Checkpoint:
     groups: list[GroupDetector]
     # The latest event of each open incident, by its id.
     open_events: dict[str, str] = field(default_factory=dict)
+    unwritten: Unwritten = field(default_factory=Unwritten)
 
 
 class _InParts(schema.Checkpoint, kw_only=True):

@@ -585,6 +585,19 @@ class Assembler(Struct):
     waiting: list[RoundPart]
 
 
+class Span(Struct):
+    group: GroupKey
+    pods: int
+    next_ms: int
+    due_ms: int
+    stop_ms: int
+
+
+class Unwritten(Struct):
+    hours: list[Hour] = []
+    spans: dict[str, Span] = {}
+
+
 class Checkpoint(Struct, kw_only=True):
     schema: Literal[3] = 3
     # The epoch, and the next offset.
@@ -594,6 +607,7 @@ class Checkpoint(Struct, kw_only=True):
     ticked_at_ms: int | None
     assembler: Assembler
     open_events: dict[str, str]
+    unwritten: Unwritten = field(default_factory=Unwritten)
     columns: Columns = Columns()
     # Keep it last: `encode` writes the groups after all else.
     groups: list[Group]

@@ -57,8 +57,8 @@ def test_kcat_reads_every_topic_as_the_asyncapi_document_has_it(kafka, processes
     assert added.returncode == 0, added.stderr
     channels = yaml.safe_load((DOCS / "schemas" / "asyncapi.yaml").read_text())["channels"].values()
     topics = {channel["address"].replace("inferwatch", kafka.topic_prefix): channel for channel in channels}
-    assert set(topics) == {*kafka.topics, kafka.silences_topic} - {kafka.checkpoints_topic}
-    eventually(lambda: read_topic(kafka, kafka.status_topic))
+    assert set(topics) == {*kafka.topics, kafka.silences_topic, kafka.history_topic} - {kafka.checkpoints_topic}
+    eventually(lambda: read_topic(kafka, kafka.status_topic) and read_topic(kafka, kafka.history_topic))
     for topic, channel in topics.items():
         (message,) = channel["messages"].values()
         values = [line for line in subprocess.check_output([*kcat, topic]).splitlines() if line not in (b"", b"noise")]
@@ -90,6 +90,9 @@ def test_a_late_bot_learns_of_an_incident_that_the_alerts_topic_has_forgotten(ka
 
     shown = processes.start_on(kafka, "alerts", "--open")
     assert (shown.popen.wait(), "CRITICAL engine_stall" in shown.output) == (0, True)
+    elsewhere = processes.start_on(kafka, "alerts", "--open", "--pod", "chat-9")
+    assert (elsewhere.popen.wait(), "engine_stall" in elsewhere.output) == (0, False)
+    assert "The filters left out" in elsewhere.output
     bot = processes.start(kafka.brokers[0], kafka.topic_prefix, program=[sys.executable, DOCS / "examples" / "bot.py"])
     eventually(lambda: "following" in bot.output)
     write_records(kafka, kafka.alerts_topic, [encode_finding(FIRING), encode_finding(CRITICAL)])

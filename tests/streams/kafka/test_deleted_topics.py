@@ -50,7 +50,7 @@ def delete(kafka, topics):
 def test_the_services_make_their_topics_again_and_go_on(kafka: KafkaSettings, processes, tmp_path):
     config, port, console_port, tokens = tmp_path / "inferwatch.toml", free_port(), free_port(), [repeat(0)]
     config.write_text("[rules.engine_stall]\nwarning_seconds = 1\ncritical_seconds = 2\n")
-    topics = kafka.topics
+    topics = [*kafka.topics, *kafka.history_topics]
     layouts = ensure_topics(kafka, topics)
     with serving(lambda _: vllm_body(tokens=next(tokens[0]))) as address:
         worker = processes.start_on(kafka, "detect", "--config", config, "--listen", port)
@@ -66,6 +66,7 @@ def test_the_services_make_their_topics_again_and_go_on(kafka: KafkaSettings, pr
         worker.wait_for_log("starting again from the checkpoints")
         eventually(lambda: incident.encode() in {record.key for record in read_topic(kafka, kafka.open_topic)})
         eventually(lambda: read_topic(kafka, kafka.status_topic))
+        eventually(lambda: read_topic(kafka, kafka.history_topic))
         assert "broker's defaults" not in worker.log
 
         tokens[0] = count(100, 100)

@@ -30,7 +30,14 @@ def create(broker, prefix, suffix, **keys):
     ("prefix", "suffix", "expected", "warning"),
     [
         ("free", "samples", DELETE | {"retention.ms": DAY_MS, "segment.ms": 3_600_000}, None),
-        ("free", "silences", BOTH | {"retention.ms": 35 * DAY_MS}, None),
+        ("free", "silences", BOTH | {"retention.ms": 66 * DAY_MS}, None),
+        ("free", "history", BOTH | {"retention.ms": 36 * DAY_MS, "segment.bytes": 50 * 2**20}, None),
+        (
+            "free",
+            "evidence",
+            DELETE | {"retention.ms": 36 * DAY_MS, "retention.bytes": 2 * 10**9, "segment.bytes": 50 * 2**20},
+            None,
+        ),
         ("bounded", "open", BOTH | {"retention.ms": DAY_MS}, None),
         (
             "bounded",
@@ -51,7 +58,7 @@ def test_a_topic_goes_without_only_what_is_refused(secured, caplog, prefix, suff
     assert [warning in each for each in warnings] == ([True] if warning else [])
 
 
-@pytest.mark.parametrize("suffix", ["checkpoints", "open", "status", "deliveries", "silences"])
+@pytest.mark.parametrize("suffix", ["checkpoints", "open", "status", "deliveries", "silences", "history"])
 def test_no_offer_gives_up_compaction_or_leaves_its_deletion_to_the_broker(suffix):
     for configs, _ in offers_for(KafkaSettings(), f"inferwatch.{suffix}"):
         assert configs["cleanup.policy"] == ("compact,delete" if "retention.ms" in configs else "compact")
