@@ -10,6 +10,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from detectors.incidents.findings import rfc3339
+from detectors.samples import MAX_TIME_MS
 from detectors.status import Status
 from detectors.unjudged import why_unjudged
 from detectors.verdicts import Severity
@@ -18,9 +19,13 @@ from inferwatch.console.context import CONTEXT, converted, decoded
 from inferwatch.console.downloads import Judgement, case_of, file_stem, report_of
 from inferwatch.console.gates import RolloutAnswer, RolloutQuery, judge_rollout
 from inferwatch.console.review_pages import ReviewQuery, review_for
-from inferwatch.console.stories import State, Story
+from inferwatch.console.stories import State, Story, story_of
 from inferwatch.review.model import Review
+from inferwatch.times import time_ms_of
+from streams.errors import InputError
+from streams.history.filtering import IncidentFilter
 from streams.notify.interventions import Intervention
+from streams.notify.notice import Notice
 from streams.notify.silence import Silence, SilenceRequest, WrongRequest
 from streams.notify.silence_preview import Preview
 from streams.notify.silences import NOT_KEPT, WARNING_HEADER
@@ -28,6 +33,9 @@ from streams.notify.silences import NOT_KEPT, WARNING_HEADER
 PREFIX = "/api/v1"
 # Flagger takes 200 to 202 for yes, and anything else for no.
 _NO = 412
+_TIMES = "Give RFC 3339, Unix seconds, or how long ago, such as 3h."
+# A range that ends this near to now still asks about the present.
+_PRESENT_MS = 60_000
 
 
 @dataclass(slots=True)
@@ -63,7 +71,20 @@ class Incident(msgspec.Struct):
 class IncidentQuery(msgspec.Struct, forbid_unknown_fields=True):
     state: State | None = None
     group_id: str | None = None
+    since: Annotated[str | None, Meta(description=f"Only incidents that had not ended by then. {_TIMES}")] = None
+    until: Annotated[str | None, Meta(description=f"Only incidents that had begun by then. {_TIMES}")] = None
+    model: str | None = None
+    pod: Annotated[str | None, Meta(description="It also matches the pods that an incident affects.")] = None
+    node: Annotated[str | None, Meta(description="It also matches the nodes that an incident affects.")] = None
     limit: Annotated[int, Meta(ge=1, le=5_000)] = 500
+
+    def to_filter(self) -> IncidentFilter:
+        try:
+            since_ms, until_ms = (None if text is None else time_ms_of(text) for text in (self.since, self.until))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        models, pods, nodes = ([name] if name else [] for name in (self.model, self.pod, self.node))
+        return IncidentFilter(since_ms, until_ms, models, pods, nodes)
 
 
 class SilenceQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -97,17 +118,23 @@ async def get_group(request: web.Request) -> web.Response:
 
 
 async def list_incidents(request: web.Request) -> web.Response:
-    """The open incidents and then those that have closed lately, each with the newest first."""
-    board, query, now_seconds = request.app[CONTEXT].board, _query(request, IncidentQuery), time.time()
-    stories = [
+    """The open incidents and then the closed ones, each with the newest first. `since` also finds old ones."""
+    context, query, now_seconds = request.app[CONTEXT], _query(request, IncidentQuery), time.time()
+    board, wanted, known = context.board, query.to_filter(), dict[str, Story]()
+    if query.since is not None and query.state != "open":
+        known |= await context.searches.run((query.since, query.until), lambda: _archived(board, wanted))
+    known |= {each.id: each for each in board.stories.listed()}
+    matching = [
         each
-        for each in board.stories.listed()
-        if query.state in (None, each.state(now_seconds)) and query.group_id in (None, each.group_id)
+        for each in known.values()
+        if query.group_id in (None, each.group_id) and wanted.matches(notice.encoded for notice in each.notices)
     ]
     # With no incident to mark as stale, a list would read as health.
-    has_open = any(query.group_id in (None, each.group_id) for each in board.open_stories())
-    if not has_open and query.state != "resolved" and (blindness := _why_blind(board, query.group_id)):
+    has_open = any(each.may_be_open(now_seconds) for each in matching)
+    is_of_past = query.state == "resolved" or (wanted.until_ms or MAX_TIME_MS) < board.now_ms - _PRESENT_MS
+    if not has_open and not is_of_past and (blindness := _why_blind(board, query.group_id, wanted)):
         raise web.HTTPServiceUnavailable(text=blindness)
+    stories = [each for each in matching if query.state in (None, each.state(now_seconds))]
     stories.sort(key=lambda each: (each.may_be_open(now_seconds), each.detected_ms), reverse=True)
     return json_response([_incident(board, each, events=1) for each in stories[: query.limit]])
 
@@ -221,7 +248,14 @@ def _query(request: web.Request, kind: type[Any]) -> Any:
     return converted(dict(request.query), kind)
 
 
-def _why_blind(board: Board, group_id: str | None) -> str | None:
+def _archived(board: Board, wanted: IncidentFilter) -> dict[str, Story]:
+    notices: dict[str, list[Notice]] = {}
+    for notice in board.archive.events(wanted.since_ms or 0, wanted.until_ms or MAX_TIME_MS):
+        notices.setdefault(notice.id, []).append(notice)
+    return {key: story for key, of_one in notices.items() if (story := story_of(of_one))}
+
+
+def _why_blind(board: Board, group_id: str | None, wanted: IncidentFilter) -> str | None:
     """Why no group, or not the one that is asked about, is being judged."""
     if problems := board.problems():
         return problems[0]
@@ -229,7 +263,11 @@ def _why_blind(board: Board, group_id: str | None) -> str | None:
         # A list with an unconfirmed incident does not read as health.
         is_blank = all(each.resolved_ms is not None for each in board.stories.listed())
         return "No group is known yet: inferwatch has just started, or no samples reach it." if is_blank else None
-    groups = [each for each in board.groups.values() if group_id in (None, each.status.id)]
+    groups = [
+        each
+        for each in board.groups.values()
+        if group_id in (None, each.status.id) and wanted.allows_model(each.key.model)
+    ]
     current = [each for each in groups if not board.is_stale(each)]
     if groups and not current:
         return "No group has current samples; check the scraper and the workers."
