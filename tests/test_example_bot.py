@@ -60,7 +60,14 @@ def bot(module):
 
 
 @pytest.mark.parametrize("key", [b"s", None])
-@pytest.mark.parametrize("match", [{"node": "gpu-1"}, {"pod": "chat-0", "node": None, "model": None, "labels": {}}])
+@pytest.mark.parametrize(
+    "match",
+    [
+        {"node": "gpu-1"},
+        {"pod": "chat-*", "patterns": True},
+        {"pod": "chat-0", "node": None, "model": None, "labels": {}},
+    ],
+)
 def test_a_silence_holds_until_it_is_ended(bot, match, key):
     bot.take(event())
     bot.take_silence(key, silence(match))

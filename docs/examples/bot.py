@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from typing import Any
 
 from aiohttp import ClientConnectorError, ClientError
@@ -25,7 +26,17 @@ RETRY_SECONDS = 60
 SETTLE_SECONDS = 300  # For a pod to go, and for its successor to be listed.
 # A worker confirms each open incident every minute, on new samples. On older ones the pod may have recovered.
 EXPIRY_SECONDS, FRESH_SECONDS = 900, 180
+PATTERN_KEYS = ("pod", "node", "model", "namespace", "cluster", "role")
 ODD_RECORD = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+def fits(match: dict[Any, Any], names: dict[Any, Any]) -> bool:
+    patterns = PATTERN_KEYS if match.get("patterns") else ()
+    return all(
+        names.get(key) == text or (key in patterns and names.get(key) and fnmatchcase(str(names[key]), str(text)))
+        for key, text in match.items()
+        if key != "patterns"
+    )
 
 
 class Bot:
@@ -71,7 +82,9 @@ class Bot:
                 silence = json.loads(value)
                 match = {name: text for name, text in silence["match"].items() if text is not None}
                 labels = {("label", name): text for name, text in match.pop("labels", {}).items()}
-                self.silences[silence["id"]] = datetime.fromisoformat(silence["ends_at"]).astimezone(), match | labels
+                ends_at = datetime.fromisoformat(silence["ends_at"]).astimezone()
+                if silence.get("kind") != "wrong":
+                    self.silences[silence["id"]] = ends_at, match | labels
             self.next_try_at = {name: at for name, at in self.next_try_at.items() if name not in self.held_back}
             self.held_back.clear()
 
@@ -79,7 +92,7 @@ class Bot:
         self.silences = {key: each for key, each in self.silences.items() if each[0] > datetime.now(UTC)}
         labels = data["group"].get("labels", {}) | data.get("labels", {})
         names = data | data["group"] | {("label", name): text for name, text in labels.items()}
-        return any(all(names.get(key) == text for key, text in match.items()) for _, match in self.silences.values())
+        return any(fits(match, names) for _, match in self.silences.values())
 
     def act(self) -> None:
         """One pod at a time: each eviction changes what is safe."""

@@ -151,6 +151,7 @@ def silence() -> None:
 @click.option("--for", "duration_ms", type=Duration(), required=True, help="Such as 30m. At most 30d.")
 @click.option("--reason", required=True, metavar="TEXT", help="For whoever wonders why it is quiet.")
 @click.option("--acknowledge", "is_acknowledgement", is_flag=True, help="Only say that what is open is being seen to.")
+@click.option("--dry-run", "is_dry_run", is_flag=True, help="Only say what it would match.")
 @options.silences
 def add_silence(**given: Any) -> None:
     """Silence what matches all of the names given."""

@@ -65,7 +65,11 @@ silences = _all_of(
     common,
 )
 match = _all_of(
-    click.option("--pod", metavar="NAME", help="Also covers the imbalance that draining it causes."),
+    click.option(
+        "--pod",
+        metavar="NAME",
+        help="Or a pattern, such as 'chat-*'. Also covers the imbalance that draining it causes.",
+    ),
     *(click.option(f"--{key}", metavar="NAME") for key in ("node", "model", "namespace", "cluster", "role", "rule")),
     click.option("--incident", "incident_id", metavar="ID"),
     click.option(

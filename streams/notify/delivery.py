@@ -97,17 +97,21 @@ class Delivery:
     def _pass_on_acknowledgements(self) -> None:
         """Once a page has arrived. Any incident speaks for its page, but a digest has many causes, and needs all."""
         incidents, now_seconds = self.ledger.incidents, time.time()
-        found = self.tracker.acknowledgements(now_seconds)
-        for name in found:
-            page_id, members, is_one_cause = self._folder.page_of(name)
-            # An acknowledgement from before the page grew must not quiet the alert that its growth has raised.
-            made = self.tracker.acknowledgement_of_all(name, members if is_one_cause else (), now_seconds)
+        acknowledged = dict.fromkeys(self.tracker.acknowledged(now_seconds))
+        pages = {page[0]: page for page in map(self._folder.page_of, acknowledged)}
+        for page_id, members, is_one_cause in pages.values():
             shown = self.ledger.shown.get(self._escalator.id_of(page_id) if self._escalator else page_id)
-            is_whole = name in members and (is_one_cause or found.keys() >= {*members})
-            if made and incidents[name].acknowledgement_id != made.id and shown and is_whole:
-                for member in found.keys() & members:
-                    own = self.tracker.acknowledgement_of_all(member, members if is_one_cause else (), now_seconds)
-                    incidents[member].acknowledgement_id = own.id if own else None
+            if not (shown and (is_one_cause or acknowledged.keys() >= {*members})):
+                continue
+            # An acknowledgement from before the page grew must not quiet the alert that its growth has raised.
+            new = {
+                made.order: (made, name)
+                for name in members
+                if name in acknowledged
+                for made in self.tracker.take_acknowledgements(name, members if is_one_cause else (), now_seconds)
+            }
+            # A digest has waited for an acknowledgement of each of its incidents, and the last speaks for them all.
+            for made, name in (new[order] for order in sorted(new)[0 if is_one_cause else -1 :]):
                 words = f"{made.author}: {made.reason}" if made.author else made.reason
                 changes = {"incident_id": page_id, "severity": shown.severity, "acknowledged": words}
                 self._queue([incidents[name].latest.revised(changes, now_seconds)])

@@ -48,7 +48,7 @@ def interventions_on(
         if concerns(each.match, data) and (each.match.incident_id or each.kind == "silence" or each.starts_at >= opened)
     ]
     found = [each for each in fitting if covering([each], data) or _covers_with_others(each, fitting, data)]
-    return [intervention_of(each) for each in sorted(found, key=lambda each: (each.starts_at, each.id))]
+    return [intervention_of(each) for each in sorted(found, key=lambda each: each.order)]
 
 
 def interventions_over(records: Sequence[Silence], notices: Sequence[Notice]) -> list[Intervention]:

@@ -33,7 +33,7 @@ class Incident(msgspec.Struct):
     has_held_update: bool = False
     peak: Peak | None = None
     worsened_at_seconds: float = 0
-    # The acknowledgement that the receiver was told of.
+    # The latest acknowledgement that the receiver was told of.
     acknowledgement_id: str | None = None
 
 

@@ -111,6 +111,11 @@ class Silence(msgspec.Struct, frozen=True):
         if self.ends_at - self.starts_at > timedelta(seconds=LONGEST_SECONDS):
             raise ValueError("it lasts longer than 30 days")
 
+    @property
+    def order(self) -> tuple[datetime, str]:
+        """Sorts records by their start."""
+        return self.starts_at, self.id
+
     def lasts_past(self, time_seconds: float) -> bool:
         return time_seconds < self.ends_at.timestamp()
 

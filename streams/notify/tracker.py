@@ -108,21 +108,29 @@ class Tracker:
             incident.has_held_update = False
         return [incident.latest for incident in due]
 
-    def acknowledgements(self, now_seconds: float) -> dict[str, Silence]:
-        """Of the incidents that the receiver has heard of, by their ids."""
+    def acknowledged(self, now_seconds: float) -> list[str]:
+        """The ids of the acknowledged incidents that the receiver has heard of."""
         in_force = self._silences.in_force(now_seconds)
-        return {
-            name: found[0]
+        return [
+            name
             for name, each in self._ledger.incidents.items()
-            if each.is_announced and (found := in_force.acknowledging(each.latest.data, each.worsened_at_seconds))
-        }
+            if each.is_announced and in_force.acknowledging(each.latest.data, each.worsened_at_seconds)
+        ]
 
-    def acknowledgement_of_all(self, name: str, members: Collection[str], now_seconds: float) -> Silence | None:
-        """An acknowledgement of the named incident, made since any member of its page last began or turned worse."""
+    def take_acknowledgements(self, name: str, members: Collection[str], now_seconds: float) -> list[Silence]:
+        """The incident's acknowledgements that the receiver has yet to hear of, oldest first. Each is given once.
+
+        Only those count that were made since any of the members last began or turned worse.
+        """
         incidents = self._ledger.incidents
+        incident = incidents[name]
         since_seconds = max(incidents[each].worsened_at_seconds for each in (name, *members) if each in incidents)
-        found = self._silences.in_force(now_seconds).acknowledging(incidents[name].latest.data, since_seconds)
-        return found[0] if found else None
+        found = self._silences.in_force(now_seconds).acknowledging(incident.latest.data, since_seconds)
+        told = self._silences.get(incident.acknowledgement_id or "")
+        new = sorted((each for each in found if told is None or each.order > told.order), key=lambda each: each.order)
+        if new:
+            incident.acknowledgement_id = new[-1].id
+        return new
 
     def unconfirmed(self, now_seconds: float) -> list[str]:
         incidents = self._ledger.incidents.items()

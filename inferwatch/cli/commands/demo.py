@@ -1,10 +1,14 @@
-"""`inferwatch demo`: a simulated fleet through the real scraper and detectors, with time run fast."""
+"""`inferwatch demo`: a simulated fleet through the real scraper and detectors, with time run fast.
+
+With a console it runs fast only until it reaches the present, so that its times agree with those of silences.
+"""
 
 import asyncio
 import sys
 import time
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -15,9 +19,10 @@ from rich.text import Text
 
 from detectors.fleet import Fleet
 from detectors.incidents.findings import rfc3339
+from detectors.samples import Round
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.config import Config, load_config
-from inferwatch.simulator.demo_story import LENGTH_SECONDS, create_story
+from inferwatch.simulator.demo_story import HEAD_START_SECONDS, LENGTH_SECONDS, create_story
 from inferwatch.simulator.exporter import render_pod
 from inferwatch.simulator.server import serve_bodies
 from inferwatch.terminal.findings import FindingPrinter
@@ -30,10 +35,10 @@ from streams.telemetry import Telemetry
 
 if TYPE_CHECKING:
     from inferwatch.cli.watch_console import WatchConsole
+    from inferwatch.console.local_feed import LocalFeed
 
 _INTERVAL_SECONDS = 5
 _SPEED = 16  # Slow enough for a person to read along.
-_CONSOLE_SPEED = 3  # And to open an incident while it lasts.
 
 
 def run(address: str | None, as_json: bool, config_path: Path | None) -> None:
@@ -43,14 +48,14 @@ def run(address: str | None, as_json: bool, config_path: Path | None) -> None:
 
         console = WatchConsole(address, config, Silences(), telemetry, "a simulated fleet")
         config = replace(config, rules=console.linked(config.rules))
-    with console.running() if console else nullcontext():
-        run_until_stopped(lambda: _play(config, FindingPrinter(as_json), telemetry, console), telemetry)
+    run_until_stopped(lambda: _play(config, FindingPrinter(as_json), telemetry, console), telemetry)
 
 
 async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, console: "WatchConsole | None") -> None:
-    deployments, turns = create_story()
-    fleet, statuses = Fleet(config.rules), Counter[str]()
-    start_ms = int(time.time()) // _INTERVAL_SECONDS * _INTERVAL_SECONDS * 1000
+    deployments, turns = create_story(is_endless=console is not None)
+    fleet, statuses, turn = Fleet(config.rules), Counter[str](), next(turns, None)
+    start_seconds = int(time.time()) - (HEAD_START_SECONDS if console else 0)
+    start_ms = start_seconds // _INTERVAL_SECONDS * _INTERVAL_SECONDS * 1000
     is_watched = printer.console.is_terminal and not printer.as_json
     all_seconds = count(0, _INTERVAL_SECONDS) if console else range(0, LENGTH_SECONDS + 1, _INTERVAL_SECONDS)
 
@@ -60,15 +65,14 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
         else:
             print(text, file=sys.stderr if printer.as_json else sys.stdout, flush=True)
 
-    tell("A simulated fleet, scraped over HTTP, with time run fast. The detectors are not told what happens.")
-    if console:
-        tell(f"Open {console.url} to follow it. It runs until Ctrl-C.")
+    pace = "from a few minutes ago" if console else "with time run fast"
+    tell(f"A simulated fleet, scraped over HTTP, {pace}. The detectors are not told what happens.")
     bodies = {pod.name: partial(render_pod, each.model, pod) for each in deployments for pod in each.pods}
     async with serve_bodies(lambda name: bodies[name]()) as base_url:
         pods = [TargetSettings(url=f"{base_url}/{name}/metrics", name=name) for name in bodies]
         settings = ScrapeSettings(interval_seconds=_INTERVAL_SECONDS)
         async with FleetScraper(build_targets(pods, TargetAuth()), settings, config.groups, telemetry) as scraper:
-            with live_view(printer, fleet) as redraw:
+            with live_view(printer, fleet) as redraw, ExitStack() as serving:
                 for sequence, seconds in enumerate(all_seconds):
                     time_ms = start_ms + seconds * 1000
                     for deployment in deployments:
@@ -81,20 +85,30 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
                         if console:
                             console.feed.take_event(encoded)
                     if console:
-                        console.feed.board.own_time_ms = time_ms
-                        console.feed.take_fleet(fleet)
-                        console.feed.end_interval(rounds)
-                    for turn in turns:
-                        if turn.at_seconds == seconds:
-                            turn.act()
-                            tell(f"{rfc3339(time_ms)} (simulation) {turn.story}")
+                        _show_round(console.feed, fleet, rounds, is_past=seconds < HEAD_START_SECONDS)
+                    if turn and turn.at_seconds == seconds:
+                        turn.act()
+                        tell(f"{rfc3339(time_ms)} (simulation) {turn.story}")
+                        turn = next(turns, None)
+                    if console and seconds == HEAD_START_SECONDS:
+                        # Its port has been open from the start, so a browser that came early has waited until now.
+                        serving.enter_context(console.running())
+                        tell(f"Open {console.url} to follow it. Its three faults take turns until Ctrl-C.")
                     redraw(
                         f"inferwatch demo, simulated second {seconds}" + ("" if console else f" of {LENGTH_SECONDS}")
                     )
-                    await asyncio.sleep(
-                        _INTERVAL_SECONDS / _CONSOLE_SPEED if console else _INTERVAL_SECONDS / _SPEED * is_watched
-                    )
+                    until_next = time_ms / 1000 + _INTERVAL_SECONDS - time.time()
+                    await asyncio.sleep(until_next if console else _INTERVAL_SECONDS / _SPEED * is_watched)
     tell(
         f"{statuses['firing']} incidents found, {statuses['resolved']} resolved. "
         "For your own pods: inferwatch watch http://HOST:8000"
     )
+
+
+def _show_round(feed: "LocalFeed", fleet: Fleet, rounds: Sequence[Round], is_past: bool) -> None:
+    if is_past:
+        for group in fleet.groups.values():
+            feed.take_headroom(group)
+    else:
+        feed.take_fleet(fleet)
+    feed.end_interval(rounds)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
+from kafka.errors import KafkaError
 from yarl import URL
 
 from detectors.incidents.findings import rfc3339
@@ -20,8 +21,14 @@ from inferwatch.terminal.text import printable
 from streams.credentials import read_secret
 from streams.errors import InputError
 from streams.kafka.bad_records import BadRecords
+from streams.kafka.clients import BrokerError
+from streams.kafka.open_incidents import read_open
+from streams.kafka.statuses import read_statuses
+from streams.kafka.topics import describe_topics
+from streams.notify.notice import Data, check_finding
 from streams.notify.settings import parse_url
 from streams.notify.silence import LONGEST_SECONDS, NAMES, Silence, SilenceRequest, check_rule, labels_in
+from streams.notify.silence_preview import Preview, preview_of
 from streams.notify.silence_topic import TopicSilences
 from streams.notify.silences import WARNING_HEADER
 from streams.notify.transport import SENDING_ERRORS, create_session, describe_error
@@ -40,11 +47,20 @@ class _OnKafka:
         warn_of_labels_not_passed_on(self._config, request.match.labels)
         return self._silences.add(request)
 
+    def preview(self, request: SilenceRequest) -> Preview:
+        kafka, bad = self._config.kafka, BadRecords()
+        check_rule(request.match, self._config.rules.all_rules)
+        if len(describe_topics(kafka, topics := [kafka.open_topic, kafka.status_topic])) < len(topics):
+            raise BrokerError(f"{' or '.join(topics)} is missing, or this user may not read it")
+        incidents = [Data.model_validate(each["data"]) for each in read_open(kafka, bad, check_finding).events]
+        statuses = [each.status for each in read_statuses(kafka, bad)]
+        return preview_of(request.match, incidents, statuses, self._silences.active(time.time()))
+
     def listed(self) -> list[Silence]:
         return self._silences.listed()
 
     def end(self, silence: Silence) -> Silence:
-        return self._silences.end(silence)
+        return self._silences.end(silence, _user())
 
 
 class _OnConsole:
@@ -58,6 +74,9 @@ class _OnConsole:
 
     def add(self, request: SilenceRequest) -> Silence:
         return self._ask("POST", "", Silence, msgspec.json.encode(request))
+
+    def preview(self, request: SilenceRequest) -> Preview:
+        return self._ask("POST", "/preview", Preview, msgspec.json.encode(request))
 
     def listed(self) -> list[Silence]:
         return self._ask("GET", "?ended=true", list[Silence])
@@ -104,7 +123,13 @@ def _opened(url: str | None, config_path: Path | None, **flags: object) -> Itera
 
 
 def add(
-    duration_ms: int, reason: str, is_acknowledgement: bool, labels: Sequence[str], as_json: bool, **given: Any
+    duration_ms: int,
+    reason: str,
+    is_acknowledgement: bool,
+    is_dry_run: bool,
+    labels: Sequence[str],
+    as_json: bool,
+    **given: Any,
 ) -> None:
     names = {key: name for key in NAMES if (name := given.pop(key, None)) is not None}
     if not (names or labels):
@@ -118,7 +143,25 @@ def add(
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(str(error)) from None
     with _opened(**given) as silences:
+        if is_dry_run:
+            preview = silences.preview(request)
+            sentences = map(printable, [*preview.warnings, *preview.summary])
+            print(msgspec.json.encode(preview).decode() if as_json else "\n".join(sentences))
+            return
         _show([silences.add(request)], as_json)
+        if not is_acknowledgement:
+            _say_what_matches(silences, request)
+
+
+def _say_what_matches(silences: _OnKafka | _OnConsole, request: SilenceRequest) -> None:
+    """The silence is in force by now, so a failure here is no error. Scripts read only the silence from stdout."""
+    try:
+        preview = silences.preview(request)
+    except (InputError, KafkaError) as error:
+        sentences = [f"What it matches could not be checked: {error}"]
+    else:
+        sentences = [*(f"warning: {each}" for each in preview.warnings), *preview.summary]
+    print("\n".join(map(printable, sentences)), file=sys.stderr)
 
 
 def list_all(with_ended: bool, as_json: bool, **given: Any) -> None:

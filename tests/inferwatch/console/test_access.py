@@ -126,3 +126,20 @@ def test_only_its_flag_opens_the_console_and_the_health_port_gains_no_route(proc
         eventually(lambda: http_get(health, "/readyz")[0] == 200)
         assert listening_ports(watch.popen.pid) == ({health, console} if has_console else {health})
         assert [http_get(health, path)[0] for path in ("/", "/api/v1/groups", "/silences")] == [404] * 3
+
+
+def test_wrong_tokens_are_counted_in_the_log_and_never_shown(caplog, monkeypatch):
+    with console_of([], token=TOKEN) as console:
+        for headers in ({}, *[{"Authorization": "Bearer hush"}] * 3):
+            assert console("/api/v1/groups", **headers).status == 401
+        monkeypatch.setattr("inferwatch.console.access._LOG_EVERY_SECONDS", 0)
+        console("/sign-in", "POST", urlencode({"name": "hush", "token": "hush"}), **FORM)
+    assert [each.getMessage() for each in caplog.records if each.levelname == "WARNING"] == [
+        "refused a wrong token from 127.0.0.1",
+        "refused a wrong token from 127.0.0.1, and 2 more since the last such line",
+    ]
+
+
+@pytest.mark.parametrize("back", ["//other.example", "../x", "groups/../..", "\\x", "https://x", "?q=\r\nA: b"])
+def test_signing_in_leads_only_to_the_consoles_own_pages(locked, back):
+    assert locked("/sign-in", "POST", urlencode({"token": TOKEN, "back": back}), **FORM).headers["Location"] == "./"
