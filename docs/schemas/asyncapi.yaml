@@ -63,6 +63,7 @@ channels:
     address: inferwatch.silences
     description: >-
       Compacted. The latest word on each silence and acknowledgement, which is in force until its `ends_at`.
+      A record of the kind `wrong` marks an incident as wrong, and is never in force.
       A record without a value deletes its key.
     messages:
       silence:
