@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from detectors import phrases
 from detectors.diagnosis.engine_state import working_pods
@@ -10,7 +10,7 @@ from detectors.diagnosis.facts import Facts, GroupSpan, once_a_period, recent_sp
 from detectors.dialects import PROCESS_METRICS
 from detectors.signals import SIGNALS
 from detectors.stats.baselines import Baseline, periods_to_warm
-from detectors.verdicts import RuleState
+from detectors.verdicts import RuleState, State
 from detectors.window.periods import Period, bits_of
 from detectors.window.pod import PodHistory
 
@@ -33,6 +33,36 @@ class Readout(Generic[SettingsT]):
                 return lack
         said = self.figures(facts, settings)
         return RuleState("ok", said) if isinstance(said, str) else said
+
+
+class Requirement(NamedTuple):
+    """Something that a rule requires besides its threshold."""
+
+    # What the status says while it is not met.
+    lack: str
+    # A rule's last requirement is left at False. If the others are met and the rule does not fire, it is the reason.
+    is_met: bool = False
+    # Whether the rule is `pending` while it is not met, because the fault only has to go on.
+    is_a_matter_of_time: bool = False
+
+
+def against_threshold(seen: str, threshold: str, is_reached: bool, *requirements: Requirement) -> RuleState:
+    """Gives a figure with its threshold and, once the threshold is reached, the first requirement that is unmet."""
+    if not is_reached:
+        return RuleState("ok", f"{seen} (threshold: {threshold})")
+    unmet = next(each for each in requirements if not each.is_met)
+    state: State = "pending" if unmet.is_a_matter_of_time else "ok"
+    return RuleState(state, f"{seen}. The threshold ({threshold}) is reached, but {unmet.lack}")
+
+
+def lasting(what: str, seconds: float, needed_seconds: float) -> Requirement:
+    lack = f"{what} for {phrases.duration(seconds)} of the {phrases.duration(needed_seconds)} needed"
+    return Requirement(lack, seconds >= needed_seconds, is_a_matter_of_time=True)
+
+
+def of_periods(facts: Facts, count: int) -> str:
+    """The length of that many periods, in words."""
+    return phrases.duration(count * facts.window.period_ms / 1000)
 
 
 @once_a_period

@@ -9,9 +9,10 @@ from annotated_types import Ge, Gt, Le
 from detectors import panels, phrases
 from detectors.diagnosis.balance import Imbalance, comparable, find_imbalance
 from detectors.diagnosis.load import Load, Peer
+from detectors.readouts import Requirement, against_threshold
 from detectors.rule import RuleSettings
 from detectors.scales import MAX_LISTED
-from detectors.verdicts import FINE, UNCHANGED, Advice, Bad, Confidence, Subject, Verdict, evidence
+from detectors.verdicts import FINE, UNCHANGED, Advice, Bad, Confidence, RuleState, Subject, Verdict, evidence
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,15 @@ CHARTS = panels.Charts(
 )
 
 
-def describe_spread(running: Mapping[str, float], settings: BalanceSettings) -> str:
+def describe_spread(running: Mapping[str, float], settings: BalanceSettings) -> RuleState:
     fewest, most = (choose(running, key=running.__getitem__) for choose in (min, max))
-    return (
-        f"running requests range from {running[fewest]:.0f} on {fewest} to {running[most]:.0f} on {most}; "
-        f"it takes a lasting factor of {settings.imbalance_factor:g} beyond chance, or a gap in cache or queue"
+    least_total = settings.min_total_running
+    return against_threshold(
+        f"running requests range from {running[fewest]:.0f} on {fewest} to {running[most]:.0f} on {most}",
+        f"a factor of {settings.imbalance_factor:g}, or a gap in cache or queue",
+        running[most] > 0 and running[most] >= settings.imbalance_factor * running[fewest],
+        Requirement(f"at least {least_total:g} requests must be running in all", sum(running.values()) >= least_total),
+        Requirement("the difference has not lasted, or is within noise"),
     )
 
 

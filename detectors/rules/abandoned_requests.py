@@ -8,10 +8,10 @@ from annotated_types import Ge, Gt, Le
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.facts import Facts, longer_span
 from detectors.diagnosis.workload import abandoned_share, completed_in, runs_batch_job
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.rule import Condition, Context, Rule, RuleSettings
 from detectors.stats.noise import CLEAR, count_error
-from detectors.verdicts import FINE, Advice, Assessment, Bad, Verdict, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdict, evidence
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.group import Window
 from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
@@ -148,11 +148,18 @@ _ENDINGS = panels.Panel(
 )
 
 
-def _figures(facts: Facts, settings: Settings) -> str:
-    closed, finished = readouts.whole(facts)["http_requests"], readouts.whole(facts)["finished"]
-    return (
-        f"{phrases.counted(closed, 'request')} closed and {finished:.0f} finished {readouts.span(facts)}; it takes "
-        f"{settings.warning_share:.0%} of at least {settings.min_requests} given up while a pod has a queue"
+def _figures(facts: Facts, settings: Settings) -> RuleState:
+    whole = readouts.whole(facts)
+    closed, share = whole["http_requests"], abandoned_share(whole)
+    return readouts.against_threshold(
+        f"clients gave up on {share:.0%} of {phrases.counted(closed, 'request')} {readouts.span(facts)}",
+        f"{settings.warning_share:.0%}",
+        share >= settings.warning_share,
+        Requirement(f"at least {settings.min_requests} requests are needed", closed >= settings.min_requests),
+        Requirement("no pod has a queue that they wait in", any(map(_is_waiting, readouts.lately(facts).values()))),
+        Requirement(
+            f"no such pod has been that far above its usual share for {readouts.of_periods(facts, SHORT_PERIODS)}"
+        ),
     )
 
 

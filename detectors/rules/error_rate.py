@@ -12,7 +12,7 @@ from detectors.diagnosis import failures
 from detectors.diagnosis.facts import Facts, recent_total
 from detectors.diagnosis.failures import Counts
 from detectors.panels import Charts, Measure
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings
 from detectors.scales import MOST
 from detectors.stats.departure import of_peers
@@ -263,7 +263,14 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         seen = f"{failed:.0f} of {phrases.counted(total, 'request')} failed {readouts.span(facts)}"
     else:
         return RuleState("no_data", "the router does not count its requests")
-    return f"{seen}; it takes {settings.warning_share:.0%} of at least {settings.min_requests}"
+    lasts = readouts.of_periods(facts, SHORT_PERIODS)
+    return readouts.against_threshold(
+        seen,
+        f"{settings.warning_share:.0%}",
+        failed > 0 and failed >= settings.warning_share * total,
+        Requirement(f"at least {settings.min_requests} requests are needed", total >= settings.min_requests),
+        Requirement(f"the share has not stayed above it for {lasts} by more than noise", is_a_matter_of_time=True),
+    )
 
 
 RULE = Rule(

@@ -7,7 +7,7 @@ from detectors.diagnosis.facts import Facts, once_a_round, recent_spans
 from detectors.diagnosis.leak import CACHE_PER_TOKEN, IDLE_USAGE, has_risen_steadily, lowest_usage, unheld_cache
 from detectors.diagnosis.queue import queue_of
 from detectors.panels import Charts
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.relief import advice_for
 from detectors.rule import MAX_REMEMBERED, Condition, Context, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import MINUTE_MS, NEARLY_ALL
@@ -22,6 +22,7 @@ from detectors.verdicts import (
     Bad,
     Bottleneck,
     Evidence,
+    RuleState,
     Subject,
     Verdict,
     evidence,
@@ -178,17 +179,37 @@ def _numbers(series: Series, usage: float | None, **more: float) -> Evidence:
     return evidence(kv_usage=usage, running=series.running[-1], waiting=series.waiting[-1], **more)
 
 
-def _figures(facts: Facts, settings: Settings) -> str:
+def _figures(facts: Facts, settings: Settings) -> RuleState:
     name, usage = readouts.highest(facts, lambda period: period.kv_usage) or ("", 0)
     is_counted = "preemptions" in readouts.whole(facts)
     preemptions = (
         phrases.counted(readouts.whole(facts)["preemptions"], "preemption") if is_counted else "no count of preemptions"
     )
-    return (
-        f"the fullest cache is {usage:.0%} on {name}, with {preemptions} "
-        f"{readouts.span(facts)}; it takes {phrases.duration(settings.preempting_seconds)} of preempting, "
-        f"{phrases.duration(settings.full_seconds)} about full, or a leak"
+    return readouts.against_threshold(
+        f"the fullest cache is {usage:.0%} on {name}, with {preemptions} {readouts.span(facts)}",
+        f"{ABOUT_FULL:.0%}, or a leak",
+        usage >= ABOUT_FULL,
+        *(_requirements(facts, facts.window.pods[name], settings) if name else ()),
     )
+
+
+def _requirements(facts: Facts, pod: PodHistory, settings: Settings) -> list[Requirement]:
+    engines, now_ms = pod.engines.values(), facts.window.now_ms
+    preempting_ms = [
+        each.preempted_at_ms - since for each in engines if (since := each.preempting_since_ms) is not None
+    ]
+    full_ms = [now_ms - since for each in engines if (since := each.cache_nearly_full_since_ms) is not None]
+    if preempting_ms:
+        lasts = readouts.lasting("it has preempted", max(preempting_ms) / 1000, settings.preempting_seconds)
+    elif full_ms:
+        lasts = readouts.lasting(f"it has been above {NEARLY_ALL:.0%}", max(full_ms) / 1000, settings.full_seconds)
+    else:
+        lasts = Requirement(f"it is neither preempting nor above {NEARLY_ALL:.0%} now")
+    return [
+        lasts,
+        Requirement("the pod is working off a queue", not (pod.backlog or is_draining(pod.series, HORIZON_MS))),
+        Requirement(f"the cache must stay that full through at least {FEW_EVENTS} preemptions"),
+    ]
 
 
 RULE = Rule(

@@ -3,10 +3,10 @@
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.facts import Facts, recent_total
 from detectors.panels import Charts
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.rule import Condition, Context, Rule, RuleSettings
 from detectors.scales import SEVERAL
-from detectors.verdicts import FINE, Advice, Assessment, Bad, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
 from detectors.window.periods import PLACES, SHORT_PERIODS, combined
 from detectors.window.pod import PodHistory
 
@@ -69,10 +69,15 @@ def _has_failures(facts: Facts) -> bool:
 _TRANSFERS, _NOTIFICATIONS = panels.panel_of("kv_transfers_failed"), panels.panel_of("kv_notifications_failed")
 
 
-def _figures(facts: Facts, settings: RuleSettings) -> str:
-    failed = readouts.whole(facts)["kv_transfers_failed"] + readouts.whole(facts)["kv_notifications_failed"]
-    seen = f"{phrases.counted(failed, 'failure')} {readouts.span(facts)}"
-    return f"{seen}; it takes {SEVERAL} on one pod, and not all at once"
+def _figures(facts: Facts, settings: RuleSettings) -> RuleState:
+    failed = [each["kv_transfers_failed"] + each["kv_notifications_failed"] for each in readouts.lately(facts).values()]
+    return readouts.against_threshold(
+        f"{phrases.counted(sum(failed), 'failure')} {readouts.span(facts)}",
+        f"{SEVERAL}",
+        sum(failed) >= SEVERAL,
+        Requirement("no single pod has that many", max(failed) >= SEVERAL),
+        Requirement("they have not kept coming, and one burst is usual when a prefill pod is replaced"),
+    )
 
 
 RULE = Rule(

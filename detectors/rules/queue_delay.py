@@ -1,6 +1,7 @@
 """Requests wait long in a queue that is not growing."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.bottleneck import DEFERRED_SHARE
@@ -8,13 +9,24 @@ from detectors.diagnosis.facts import Facts, kept_total, longer_span, once_a_per
 from detectors.diagnosis.queue import UNPROVEN_WAIT_FACTOR, Queue, longest_queue, mean_wait_seconds
 from detectors.diagnosis.workload import Workload, departed_in, dispersion, workload_of
 from detectors.panels import Charts
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.relief import advice_for, because
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import REACTION_MS
 from detectors.stats.noise import FEW_EVENTS
 from detectors.stats.trends import has_drained, is_draining, is_filling_up
-from detectors.verdicts import FINE, SHARE_TO_STAY, UNCHANGED, Advice, Assessment, Bad, Bottleneck, Verdict, evidence
+from detectors.verdicts import (
+    FINE,
+    SHARE_TO_STAY,
+    UNCHANGED,
+    Advice,
+    Assessment,
+    Bad,
+    Bottleneck,
+    RuleState,
+    Verdict,
+    evidence,
+)
 from detectors.window.group import HORIZON_MS, Window
 from detectors.window.histograms import quantile
 from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
@@ -181,13 +193,24 @@ def _summary(pod: PodHistory, cause: str, p90: float | None, implied: float | No
     return f"{pod.name}'s standing queue means a wait of {wait}"
 
 
-def _figures(facts: Facts, settings: Settings) -> str:
+def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     longest = readouts.highest(facts, mean_wait_seconds)
     if not (longest and longest[1]):
-        return f"no request has waited {readouts.span(facts)}"
-    return (
-        f"the longest mean wait {readouts.span(facts)} is {phrases.latency(longest[1])} on {longest[0]}; "
-        f"it takes {phrases.duration(settings.wait_seconds)}"
+        return f"no request had waited at the last measurement, which is made every {readouts.of_periods(facts, 1)}"
+    pod = facts.window.pods[longest[0]]
+    stood = len(list(takewhile(lambda period: period.fewest_waiting, reversed(pod.periods.kept))))
+    period_seconds = facts.window.period_ms / 1000
+    needed = SHORT_PERIODS if dispersion(facts, pod) == 1 else KEPT_PERIODS
+    return readouts.against_threshold(
+        f"the longest mean wait {readouts.span(facts)} is {phrases.latency(longest[1])} on {pod.name}",
+        phrases.duration(settings.wait_seconds),
+        longest[1] >= settings.wait_seconds,
+        Requirement("its queue has emptied since", bool(stood)),
+        readouts.lasting("the queue has stood without emptying", stood * period_seconds, needed * period_seconds),
+        Requirement(
+            f"the wait must be that long over the last {readouts.of_periods(facts, needed)} too, "
+            "on a pod that has not just started or recovered"
+        ),
     )
 
 

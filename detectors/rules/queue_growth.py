@@ -19,7 +19,7 @@ from detectors.diagnosis.queue import (
 )
 from detectors.diagnosis.workload import Workload, dispersion, runs_batch_job, workload_of
 from detectors.panels import Charts, Measure, Panel
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.relief import advice_for, because
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.scales import MINUTE_MS
@@ -211,8 +211,14 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         return RuleState("inhibited", f"{seen}; it is a backlog from a stall or an outage")
     if runs_batch_job(facts):
         return f"{seen}; its clients keep a fixed number in flight, as a batch job does"
-    depth, rising = settings.min_waiting * dispersion(facts), phrases.duration(settings.rising_seconds)
-    return f"{seen}; it must reach {depth:.0f} and rise steadily for {rising}"
+    depth = settings.min_waiting * dispersion(facts)
+    return readouts.against_threshold(
+        seen,
+        f"{depth:.0f} waiting",
+        series.waiting[-1] >= depth,
+        readouts.lasting("the queue has lasted", series.seconds_since(queue_start(series)), settings.rising_seconds),
+        Requirement(f"no engine's queue has risen steadily for {phrases.duration(settings.rising_seconds)}"),
+    )
 
 
 RULE = Rule(

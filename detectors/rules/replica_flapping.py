@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from math import ceil
 from typing import Annotated
 
 from annotated_types import Ge, Le
@@ -9,9 +10,10 @@ from annotated_types import Ge, Le
 from detectors import panels, phrases, readouts
 from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.rule import Context, Rule, RuleSettings
-from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, evidence
+from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, RuleState, evidence
+from detectors.window.group import Window
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ _ADVICE = Advice(
 def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     window = facts.window
     changes = window.sizes.changes
-    reversals = sum((before > 0) != (after > 0) for (_, before), (_, after) in pairwise(changes))
+    reversals = _reversals(window)
     # A large group that follows the time of day changes often too, but in one direction.
     if len(changes) <= settings.max_changes or reversals < settings.max_changes / 2:
         return {GROUP: FINE} if window.answering else {}
@@ -41,9 +43,18 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     return {GROUP: Bad("size_changes", summary, numbers, _ADVICE, changes[0][0], "info")}
 
 
-def _figures(facts: Facts, settings: Settings) -> str:
-    changes = phrases.counted(len(facts.window.sizes.changes), "change")
-    return f"{changes} of size in two hours; it takes over {settings.max_changes}, up and down"
+def _reversals(window: Window) -> int:
+    return sum((before > 0) != (after > 0) for (_, before), (_, after) in pairwise(window.sizes.changes))
+
+
+def _figures(facts: Facts, settings: Settings) -> RuleState:
+    changes, turns = len(facts.window.sizes.changes), phrases.counted(_reversals(facts.window), "time")
+    return readouts.against_threshold(
+        f"{phrases.counted(changes, 'change')} of size in two hours",
+        f"over {settings.max_changes}",
+        changes > settings.max_changes,
+        Requirement(f"the size has changed direction {turns}, and {ceil(settings.max_changes / 2)} are needed"),
+    )
 
 
 RULE = Rule(

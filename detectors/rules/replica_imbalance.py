@@ -11,7 +11,7 @@ from detectors.planning.rollouts import cohorts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, Yield
 from detectors.rules._imbalance import CHARTS, BalanceSettings, describe_spread, judge_balance
-from detectors.verdicts import FINE, GROUP, UNCHANGED, Advice, Assessment, Bad, Verdict
+from detectors.verdicts import FINE, GROUP, UNCHANGED, Advice, Assessment, Bad, RuleState, Verdict
 
 _ADVICE = {
     "uneven_routing": Advice(
@@ -94,7 +94,7 @@ def _of_revisions(
     return next(found, None if is_culprit_missing else verdicts[0])
 
 
-def _figures(facts: Facts, settings: BalanceSettings) -> str:
+def _figures(facts: Facts, settings: BalanceSettings) -> RuleState:
     return describe_spread({pod.name: pod.series.running[-1] for pod in working_pods(facts)}, settings)
 
 

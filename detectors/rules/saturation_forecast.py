@@ -12,7 +12,7 @@ from detectors.planning import capacity
 from detectors.planning.capacity import Limit, Unknown, serving_pods
 from detectors.planning.demand import Rise
 from detectors.planning.headroom import Headroom, headroom_of
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.relief import RELIEF
 from detectors.rule import Condition, Context, Rule, RuleSettings, Yield
 from detectors.scales import MOST, NEARLY_ALL, SLIGHT
@@ -135,8 +135,13 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     seen = f"demand is {demand / limit.estimate:.0%} of its limit of {phrases.rate(limit.estimate)} requests a second"
     if seconds := room.seconds_to_saturation:
         seen += f", and at this pace reaches it in {phrases.duration(seconds)}"
-    horizon = phrases.duration(settings.horizon_seconds)
-    return f"{seen}; it must be {MOST:.0%}, on a steady rise that nears the limit within {horizon}"
+    return readouts.against_threshold(
+        seen,
+        f"{MOST:.0%}",
+        demand >= MOST * limit.estimate,
+        Requirement("demand is not rising steadily", room.rise is not None),
+        Requirement(f"its rise does not near the limit within {phrases.duration(settings.horizon_seconds)}"),
+    )
 
 
 RULE = Rule(
@@ -146,7 +151,7 @@ RULE = Rule(
     defaults=Settings(),
     assess=assess,
     readout=Readout(_figures, (readouts.engines,)),
-    charts=Charts((panels.DEMAND, panels.RUNNING, panels.CACHE, panels.WAITING)),
+    charts=Charts((panels.DEMAND._replace(is_optional=False), panels.RUNNING, panels.CACHE, panels.WAITING)),
     resolve_after_ms=30_000,
     is_periodic=True,
     needs_steps=("capacity",),

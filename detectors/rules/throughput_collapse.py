@@ -12,7 +12,7 @@ from detectors import panels, readouts
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import is_running_dry, longest_queue
 from detectors.panels import Charts
-from detectors.readouts import Readout
+from detectors.readouts import Readout, Requirement
 from detectors.rule import Condition, Context, LearnedSettings, Rule, Seconds, Yield
 from detectors.scales import AFTERMATH_MS, MOST, SEVERAL
 from detectors.stats.baselines import Baseline, Learned
@@ -26,6 +26,7 @@ from detectors.verdicts import (
     Assessment,
     Bad,
     Comparison,
+    RuleState,
     Verdict,
     Within,
     evidence,
@@ -174,12 +175,21 @@ def _is_busy_with_prompts(pod: PodHistory, usual: Learned, period: Period) -> bo
     return has_risen and series.running[-1] <= series.running[start] and usage[-1] > _PREFILL_CACHE_RISE * usage[0]
 
 
-def _figures(facts: Facts, settings: Settings) -> str:
-    usual = sum(facts.baselines.of_pod(name)[_TOKENS].mean for name in readouts.lately(facts))
-    now = sum(map(_tokens_per_second, readouts.lately(facts).values()))
-    return (
-        f"{now:.0f} tokens/s {readouts.span(facts)}, against a usual {usual:.0f} when busy; "
-        f"it takes a busy pod under {settings.fraction:.0%} of its own"
+def _figures(facts: Facts, settings: Settings) -> RuleState:
+    lately = [(facts.baselines.of_pod(name), period) for name, period in readouts.lately(facts).items()]
+    usual = sum(learned[_TOKENS].mean for learned, _ in lately)
+    now, fraction = (
+        sum(_tokens_per_second(period) for _, period in lately),
+        settings.fraction ** (1 / settings.sensitivity),
+    )
+    shares = known(_share_of_usual(*each) for each in lately if each[0][_TOKENS].samples >= JUDGED_PERIODS)
+    is_any_slow, lasts = any(share <= fraction for share in shares), readouts.of_periods(facts, SHORT_PERIODS)
+    return readouts.against_threshold(
+        f"{now:.0f} tokens/s {readouts.span(facts)}, against a usual {usual:.0f} when busy",
+        f"a pod under {fraction:.0%} of its usual rate",
+        is_any_slow or now < fraction * usual,
+        Requirement("no pod is that slow for the work that it has", is_any_slow),
+        Requirement(f"the pod must be that slow for {lasts}, and not because of long prompts or a full engine"),
     )
 
 

@@ -90,9 +90,32 @@ def test_a_healthy_group_warms_up_and_is_then_ok():
 def test_a_deep_queue_that_is_no_incident_says_why():
     fleet = after(320, pod(waiting=during(300, 900, 139, 0)))
     assert said(fleet, "queue_growth") == (
-        "ok",
-        "the longest queue is 139 on chat-0, from 0 45 s ago; it must reach 10 and rise steadily for 45 s",
+        "pending",
+        "the longest queue is 139 on chat-0, from 0 45 s ago. "
+        "The threshold (10 waiting) is reached, but the queue has lasted for 15 s of the 45 s needed",
     )
+
+
+@pytest.mark.parametrize(
+    ("rule", "seconds", "values", "state", "unmet"),
+    [
+        ("queue_growth", 400, {"waiting": during(300, 900, 139, 0)}, "ok", "no engine's queue has risen steadily"),
+        ("queue_delay", 335, {"waiting": during(300, 900, 700, 0)}, "pending", "the queue has stood without emptying"),
+        ("kv_pressure", 420, {"cache": during(300, 900, 0.99, 0.2)}, "pending", "it has been above 95% for "),
+        (
+            "error_rate",
+            335,
+            {"server_errors_per_second": during(310, 900, 2, 0)},
+            "pending",
+            "the share has not stayed",
+        ),
+        ("abandoned_requests", 420, {"gave_up_per_second": during(300, 900, 2, 0)}, "ok", "no pod has a queue"),
+        ("replica_imbalance", 310, {"running": during(300, 900, 40, 8)}, "ok", "the difference has not lasted"),
+    ],
+)
+def test_a_figure_past_its_threshold_names_the_condition_that_is_unmet(rule, seconds, values, state, unmet):
+    found, reason = said(after(seconds, pod(**values), pod()), rule)
+    assert (found, f"is reached, but {unmet}" in reason) == (state, True), reason
 
 
 def test_what_is_on_its_way_is_pending_with_its_time():
