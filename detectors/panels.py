@@ -104,6 +104,7 @@ ROUTED = of_router("Requests per second", "count", "at the router", Measure("rou
 DEMAND = Panel(
     "Requests a second against the limit",
     lines=(Line("arriving", Measure("demand"), "status"), Line("limit", Measure("limit"), "status")),
+    level=("limit_requests_per_second", "limit in the finding"),
     is_optional=True,
 )
 GPU = (panel_of("gpu_clock_mhz", is_optional=True), panel_of("gpu_celsius", is_optional=True))

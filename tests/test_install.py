@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
+from playwright.sync_api import expect
 from uv import find_uv_bin
 
 from tests.broker import free_port
+from tests.browser import opened_page
+from tests.charts import drag_across, drawn_plot
 from tests.processes import eventually, http_get, metric
 from tests.truth import DATA
 
@@ -59,7 +62,12 @@ def test_no_range_goes_beyond_the_release_that_is_tested(requirement):
 def test_it_finds_faults_that_need_a_learned_baseline(installed):
     recording = DATA / "recordings" / "drift-a.scrapes.jsonl.xz"
     assert "prefix_cache_drop" in call(installed, "replay", recording, "--report", "report.html")
-    assert "<svg" in Path("report.html").read_text()
+    with opened_page(offline=True) as page:
+        page.goto(Path("report.html").resolve().as_uri())
+        plot, before = drawn_plot(page), page.inner_text("output")
+        drag_across(page, plot, 0.4, 0.6)
+        expect(page.locator("output").first).not_to_have_text(before)
+        assert page.complaints == []
     call(installed, "test", recording.with_name("drift-a.truth.json"))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from detectors.incidents.findings import group_from
 from detectors.samples import GroupKey, Round
-from detectors.status import Status
+from detectors.status import Load, Status
 from detectors.window.hours import Hour
 from inferwatch.config import Config
 from inferwatch.console.stories import Stories, Story
@@ -23,6 +23,7 @@ from streams.notify.silences import Silences
 _STALE_ROUNDS = 3
 _USUAL_INTERVAL_SECONDS = 5
 _HEADROOM_STEP_MS, _HEADROOM_POINTS = 30_000, 120
+TREND_MS, _TREND_STEP_MS = 900_000, 15_000
 
 
 class Archive(Protocol):
@@ -59,6 +60,8 @@ class Watched(NamedTuple):
     headroom: deque[Headroom]
     # `time_ms` by the worker's clock, as the scraper's may be skewed.
     sampled_at_ms: int
+    # The load at times in the last `TREND_MS`, for the sparklines.
+    trend: deque[tuple[int, Load]]
 
     @property
     def interval_ms(self) -> int:
@@ -137,4 +140,9 @@ def _watched(status: Status, before: Watched | None, sampled_at_ms: int | None) 
     demand, limit = status.capacity.requests_per_second, status.capacity.limit
     if demand is not None and limit and not (headroom and 0 <= time_ms - headroom[-1].time_ms < _HEADROOM_STEP_MS):
         headroom.append(Headroom(time_ms, demand, limit.estimate))
-    return Watched(status, group_from(status.group), time_ms, advanced_at, headroom, sampled_at_ms or time_ms)
+    trend = before.trend if before else deque(maxlen=TREND_MS // _TREND_STEP_MS)
+    if trend and time_ms < trend[-1][0]:  # The clock was set back.
+        trend.clear()
+    if not trend or time_ms - trend[-1][0] >= _TREND_STEP_MS:
+        trend.append((time_ms, status.load))
+    return Watched(status, group_from(status.group), time_ms, advanced_at, headroom, sampled_at_ms or time_ms, trend)

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import tempfile
+import time
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -41,13 +42,17 @@ def file_stem(story: Story) -> str:
 
 
 def report_of(board: Board, story: Story) -> str:
-    """With the group's other incidents of that time."""
-    span_ms = chart_span_ms(story)
-    others = [
-        each
-        for each in board.stories.listed()
-        if each.group == story.group and each.id != story.id and each.detected_ms in span_ms
-    ]
+    """With the group's other incidents that were open at some moment of that time, the nearest first."""
+    span_ms, now_seconds = chart_span_ms(story), time.time()
+
+    def overlaps(other: Story) -> bool:
+        is_open = other.state(now_seconds) == "open"
+        return other.since_ms < span_ms.stop and (
+            is_open or other.notices[-1].decided_at_seconds * 1000 >= span_ms.start
+        )
+
+    others = [each for each in board.stories.listed() if each.group == story.group and each.id != story.id]
+    others = sorted(filter(overlaps, others), key=lambda each: abs(each.detected_ms - story.detected_ms))
     return IncidentReading(board, story, others[:_MAX_OTHERS]).report()
 
 

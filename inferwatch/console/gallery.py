@@ -11,7 +11,7 @@ from inferwatch.console.board import Board, Watched
 from inferwatch.console.lanes import BusyError, Lane
 from inferwatch.console.readings import GroupReading, IncidentReading
 from inferwatch.console.stories import Story
-from inferwatch.report.charts import Chart
+from inferwatch.report.charts import ChartSet
 from streams.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _MAX_DRAWINGS, _MAX_READINGS, _MAX_PODS_READ = 64, 16, 6_000
 
 
 class Drawing(NamedTuple):
-    charts: list[Chart]
+    charts: ChartSet | None
     problem: str | None
     # By the monotonic clock.
     made_at: float
@@ -39,7 +39,7 @@ class Gallery:
         self._readings: dict[Hashable, GroupReading | IncidentReading] = {}
 
     async def of_group(self, watched: Watched, length_ms: int, named_pods: tuple[str, ...]) -> Drawing | None:
-        def draw() -> list[Chart]:
+        def draw() -> ChartSet | None:
             reading = self._readings.pop(key := (watched.status.id, length_ms), None)
             if not (isinstance(reading, GroupReading) and reading.is_good_for(watched)):
                 reading = GroupReading(self._board, watched, length_ms)
@@ -49,7 +49,7 @@ class Gallery:
         return await self._get((watched.status.id, length_ms, named_pods), draw)
 
     async def of_incident(self, story: Story) -> Drawing | None:
-        def draw() -> list[Chart]:
+        def draw() -> ChartSet | None:
             reading = self._readings.pop(story.id, None)
             if not (isinstance(reading, IncidentReading) and reading.is_good_for(story)):
                 reading = IncidentReading(self._board, story)
@@ -58,7 +58,7 @@ class Gallery:
 
         return await self._get(story.id, draw)
 
-    async def _get(self, key: Hashable, draw: Callable[[], list[Chart]]) -> Drawing | None:
+    async def _get(self, key: Hashable, draw: Callable[[], ChartSet | None]) -> Drawing | None:
         """None while they are being made."""
         if (known := self._current(key)) is None or time.monotonic() > known.fresh_until:
             with suppress(BusyError):
@@ -70,8 +70,8 @@ class Gallery:
         known = self._drawings.get(key)
         return known if known and time.monotonic() - known.made_at < _OUTDATED_SECONDS else None
 
-    def _make(self, key: Hashable, draw: Callable[[], list[Chart]]) -> None:
-        began_at, charts, problem = time.thread_time(), [], None
+    def _make(self, key: Hashable, draw: Callable[[], ChartSet | None]) -> None:
+        began_at, charts, problem = time.thread_time(), None, None
         try:
             charts = draw()
         except InputError as error:

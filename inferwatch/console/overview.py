@@ -134,9 +134,3 @@ def unjudged_note(board: Board, group: Watched) -> str | None:
 def pod_tone(pod: PodStatus, rules: dict[str, RuleStatus]) -> str:
     severities = [rule.severity for name in pod.rules if (rule := rules.get(name)) and rule.severity]
     return max(severities, key=SEVERITIES.index) if severities else "" if pod.state in _WELL else "unknown"
-
-
-def found_by(words: Sequence[str], *texts: str | None) -> bool:
-    """Each of the words, which are in small letters, is somewhere in the texts."""
-    whole = "\n".join(filter(None, texts)).casefold()
-    return all(word in whole for word in words)

@@ -1,4 +1,4 @@
-"""The screens. Each is whole without a script, which only fetches it again."""
+"""The screens. They are rendered here, and scripts only draw their charts and fetch them again."""
 
 from collections import Counter
 from urllib.parse import urlencode
@@ -10,13 +10,13 @@ from inferwatch.console.board import Board
 from inferwatch.console.context import CONTEXT
 from inferwatch.console.rendering import page_response
 from inferwatch.console.runbooks import OF_OWN_RULES, runbooks
+from inferwatch.console.search import Search
 from inferwatch.console.silence_pages import scopes_of
 from inferwatch.console.stories import Story
 from inferwatch.report.traces import MAX_NAMED
 
 _MAX_GROUPS, _MAX_PODS, _MAX_CLOSED = 200, 20, 8
-_MAX_WORDS = 8
-_RANGES_MS = {"15m": 900_000, "1h": 3_600_000}
+_RANGES_MS = {"15m": 900_000, "1h": 3_600_000, "6h": 21_600_000}
 _POD_ORDERS = ("running", "waiting", "kv_usage")
 
 routes = web.RouteTableDef()
@@ -24,22 +24,21 @@ routes = web.RouteTableDef()
 
 @routes.get("/")
 async def fleet(request: web.Request) -> web.Response:
-    board, words = request.app[CONTEXT].board, _words(request)
+    board, search = request.app[CONTEXT].board, _search(request)
     stories = board.open_stories()
     rows = overview.rows_of(board, board.groups.values(), stories)
     verdict = overview.verdict_of(board, rows, stories)
     closed = _closed(board)
-    if words:
-        rows = [row for row in rows if overview.found_by(words, *_texts_of_row(row))]
-        stories, closed = (
-            [each for each in some if overview.found_by(words, *_texts_of(each))] for some in (stories, closed)
-        )
+    if search.words:
+        rows = list(filter(search.finds_group, rows))
+        stories, closed = (list(filter(search.finds_story, some)) for some in (stories, closed))
     return page_response(
         request,
         "fleet.html",
         verdict=verdict,
         rows=rows[:_MAX_GROUPS],
         row_count=len(rows),
+        found_in=lambda row: _found_in(row, search),
         faults=overview.faults_of(overview.worst_first(stories)),
         closed=_closed_faults(closed),
     )
@@ -47,13 +46,11 @@ async def fleet(request: web.Request) -> web.Response:
 
 @routes.get("/groups/{id}")
 async def group(request: web.Request) -> web.Response:
-    context, query, words = request.app[CONTEXT], request.query, _words(request)
+    context, query, search = request.app[CONTEXT], request.query, _search(request)
     board, watched = context.board, context.group(request)
     status, (row,) = watched.status, overview.rows_of(board, [watched], board.open_stories())
     order = query.get("by") if query.get("by") in _POD_ORDERS else "waiting" if watched.size > _MAX_PODS else None
-    pods = [
-        pod for pod in status.pods if overview.found_by(words, pod.pod, pod.node, pod.revision, pod.state, *pod.rules)
-    ]
+    pods = list(filter(search.finds_pod, status.pods))
     if order:
         pods.sort(
             key=lambda pod: (
@@ -62,8 +59,12 @@ async def group(request: web.Request) -> web.Response:
                 -(pod.running or 0),
             )
         )
-    named = tuple(query.getall("pod", []))[-MAX_NAMED:] or _worth_naming(row)
+    chosen = tuple(query.getall("pod", []))[-MAX_NAMED:]
+    named = chosen or _worth_naming(row)
+    if len(pods) > _MAX_PODS:
+        pods.sort(key=lambda pod: pod.pod not in chosen)
     length = query["range"] if query.get("range") in _RANGES_MS else "15m"
+    rules = sorted(status.rules.items(), key=lambda item: list(overview.RULE_TONES).index(item[1].state))
 
     def changed(**changes: object) -> str:
         kept = {key: query.getall(key) for key in ("q", "by", "range", "pod") if key in query}
@@ -75,14 +76,22 @@ async def group(request: web.Request) -> web.Response:
         row=row,
         status=status,
         pods=pods[:_MAX_PODS],
-        pod_count=len(pods) + (0 if words else status.pods_left_out),
+        pod_count=len(pods) + (0 if search.words else status.pods_left_out),
         order=order,
         revisions=Counter(pod.revision for pod in status.pods if pod.revision).most_common(_MAX_CLOSED),
-        rules=sorted(status.rules.items(), key=lambda item: list(overview.RULE_TONES).index(item[1].state)),
+        rules=rules,
+        # A firing rule is left out where the list of incidents already tells of it.
+        pressing=[
+            (name, rule)
+            for name, rule in rules
+            if rule.state == "pending"
+            or (rule.state == "firing" and all(name != each.data.rule for each in row.stories))
+        ],
         faults=overview.faults_of(row.stories),
         closed=_closed_faults([each for each in _closed(board) if each.group_id == status.id]),
         drawing=await context.gallery.of_group(watched, _RANGES_MS[length], named),
         named=named,
+        chosen=chosen,
         ranges=_RANGES_MS,
         length=length,
         changed=changed,
@@ -114,8 +123,16 @@ async def runbook(request: web.Request) -> web.Response:
     return page_response(request, "runbook.html", runbook=found, index={} if name else runbooks())
 
 
-def _words(request: web.Request) -> list[str]:
-    return request.query.get("q", "").casefold().split()[:_MAX_WORDS]
+def _search(request: web.Request) -> Search:
+    return Search(request.query.get("q", ""), request.app[CONTEXT].board.config.rules.all_rules)
+
+
+def _found_in(row: overview.Row, search: Search) -> tuple[list[str], str]:
+    """The pods of a group that a search finds, and the query that opens the group with them chosen."""
+    search = search.within(row)
+    pods = search.pods_of(row)
+    query = {"q": " ".join(search.words), "pod": pods if len(pods) <= MAX_NAMED else []}
+    return pods, f"?{urlencode(query, doseq=True)}" if pods else ""
 
 
 def _closed(board: Board) -> list[Story]:
@@ -129,26 +146,6 @@ def _closed(board: Board) -> list[Story]:
 def _closed_faults(closed: list[Story]) -> list[list[Story]]:
     faults = overview.faults_of(closed)[:_MAX_CLOSED]
     return [sorted(fault, key=lambda each: each.worst_gravity, reverse=True) for fault in faults]
-
-
-def _texts_of(story: Story) -> list[str | None]:
-    data = story.data
-    return [
-        str(story.group),
-        data.rule,
-        data.severity,
-        data.pod,
-        data.node,
-        data.summary,
-        story.id,
-        *data.affected,
-        *data.labels.values(),
-    ]
-
-
-def _texts_of_row(row: overview.Row) -> list[str | None]:
-    of_pods = (text for pod in row.group.status.pods for text in (pod.pod, pod.node, pod.revision))
-    return [str(row.group.key), row.standing, *(text for each in row.stories for text in _texts_of(each)), *of_pods]
 
 
 def _worth_naming(row: overview.Row) -> tuple[str, ...]:

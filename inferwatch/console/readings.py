@@ -9,9 +9,10 @@ from detectors.samples import GroupKey, Round
 from inferwatch.console.board import Board, Watched
 from inferwatch.console.spans import chart_span_ms, chart_step_ms
 from inferwatch.console.stories import Story
-from inferwatch.report.charts import Chart, charts_from, charts_of
+from inferwatch.report.charts import ChartSet, charts_from, charts_of
 from inferwatch.report.history import History
 from inferwatch.report.page import Report
+from inferwatch.report.time_axis import TimeAxis
 from inferwatch.report.traces import Focus, Trace
 from inferwatch.report.wording import parse_time_ms
 
@@ -22,6 +23,8 @@ _GROUP_PANELS = (
 _HEADROOM_HOLDS_MS = 90_000
 # The status topic is a little behind the samples.
 _AHEAD_OF_STATUS_MS = 60_000
+# Reading back to the start of a much older incident would leave too few points for the one that was asked for.
+_MOST_LEAD_FOR_OTHERS_MS = 3_600_000
 
 
 def shape_of(board: Board, group: GroupKey, group_id: str, span_ms: range) -> tuple[int, int]:
@@ -56,27 +59,33 @@ class _Reading:
 
 class GroupReading(_Reading):
     def __init__(self, board: Board, watched: Watched, length_ms: int) -> None:
-        self._length_ms, self._history = length_ms, History()
+        self._length_ms, self._history = length_ms, History(length_ms)
         super().__init__(board, watched.key, watched.status.id, range(watched.time_ms - length_ms, watched.time_ms))
 
     def is_good_for(self, watched: Watched) -> bool:
         is_near = abs(watched.time_ms - self._read_until_ms) < self._length_ms
         return is_near and chart_step_ms(self._length_ms, watched.size, watched.interval_ms) == self._step_ms
 
-    def charts(self, watched: Watched, named_pods: Sequence[str]) -> list[Chart]:
+    def charts(self, watched: Watched, named_pods: Sequence[str]) -> ChartSet | None:
         for round_, figures in self._new_rounds(watched.time_ms + _AHEAD_OF_STATUS_MS):
             self._history.observe(round_).now.group_numbers |= figures
         trace = Trace(_GROUP_PANELS, None, Focus(None, earlier=[(pod, None) for pod in named_pods]))
         for moment in self._history.since(self._read_until_ms - self._length_ms):
             trace.follow(moment)
-        return [each for each in charts_from(trace, _GROUP_PANELS) if each.svg] if trace.times_ms else []
+        if not trace.times_ms:
+            return None
+        found = charts_from(trace, _GROUP_PANELS, TimeAxis(trace.times_ms[0], watched.time_ms))
+        return replace(found, charts=[each for each in found.charts if each.has_data])
 
 
 class IncidentReading(_Reading):
     """The events are those that were sent, and nothing is judged again."""
 
     def __init__(self, board: Board, story: Story, others: Sequence[Story] = ()) -> None:
-        super().__init__(board, story.group, story.group_id, _so_far_ms(board, story))
+        span_ms = _so_far_ms(board, story)
+        start_ms = min(chart_span_ms(each).start for each in (story, *others))
+        span_ms = range(max(start_ms, span_ms.start - _MOST_LEAD_FOR_OTHERS_MS), span_ms.stop)
+        super().__init__(board, story.group, story.group_id, span_ms)
         self._story, self._report = story, Report(f"Incident {story.id}", board.config.rules)
         events = [(parse_time_ms(event["time"]), event) for each in (story, *others) for event in each.events]
         self._unread = deque(sorted(events, key=lambda pair: pair[0]))
@@ -87,10 +96,15 @@ class IncidentReading(_Reading):
         # Events that were taken before any round have no past to draw.
         return story.notices == self._story.notices and step_ms == self._step_ms and self._has_rounds
 
-    def charts(self) -> list[Chart]:
+    def charts(self) -> ChartSet | None:
+        # The present is taken first, so that the time spent on reading does not look like missing samples.
+        span_ms, watched = chart_span_ms(self._story), self._board.groups.get(self._group_id)
+        # A scraper's clock may differ from ours, and samples go by the scraper's.
+        now_ms = watched.time_ms if watched and not self._board.is_stale(watched) else self._board.now_ms
+        now_ms = max(now_ms, round(self._story.notices[-1].decided_at_seconds * 1000))
         self._read()
         incident = self._report.incident(self._story.id)
-        return charts_of(incident) if incident else []
+        return charts_of(incident, TimeAxis(span_ms.start, min(span_ms.stop - 1, now_ms))) if incident else None
 
     def report(self) -> str:
         self._read()

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 from jinja2 import Environment, PackageLoader
 
-from inferwatch.console import overview
+from inferwatch.console import overview, sparklines
 from inferwatch.console.board import Board
 from inferwatch.console.context import CONTEXT, PERSON
 from inferwatch.console.spans import chart_span_ms
@@ -25,6 +25,7 @@ def _environment() -> Environment:
     environment = create_environment(PackageLoader("inferwatch.console"))
     environment.globals.update(
         overview=overview,
+        sparklines=sparklines,
         chart_span_ms=chart_span_ms,
         describe_queue=describe_queue,
         describe_room=describe_room,

@@ -22,23 +22,24 @@ from inferwatch.console.downloads import GoneError
 from inferwatch.console.gallery import Gallery
 from inferwatch.console.lanes import BusyError
 from inferwatch.console.rendering import page_response, stylesheet
+from inferwatch.report import scripts
 from streams.errors import InputError, describe_os_error
 from streams.health_server import parse_listen
 from streams.kafka.clients import BrokerError
 from streams.notify.silences import NotSavedError
+from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)
 
 _MAX_BODY_BYTES = 64 * 1024
-_OPEN_PATHS = ("/sign-in", "/sign-out", "/static/console.css", "/static/console.js")
+_OPEN_PATHS = ("/sign-in", "/sign-out", "/static/console.css", "/static/console.js", "/static/charts.js")
 _HEADERS = {
-    # The charts are placed by style attributes.
+    # plotly.js adds style elements and attributes.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, a browser would hide the origin of our own forms.
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
 }
 
 
@@ -90,6 +91,8 @@ def create_app(board: Board, access: Access) -> web.Application:
     app.add_routes(web.route(each.method, api.PREFIX + each.path, each.handler) for each in api.ROUTES)
     script = files("inferwatch.console").joinpath("static/console.js").read_bytes()
     app.router.add_get("/static/console.js", _constant(script, "text/javascript"))
+    app.router.add_get("/static/charts.js", _constant(scripts.charts_script(), "text/javascript"))
+    app.router.add_get(f"/static/{scripts.library_name()}", _library)
     app.router.add_get("/static/console.css", _constant(stylesheet().encode(), "text/css"))
     app.router.add_get(
         f"{api.PREFIX}/openapi.json", _constant(msgspec.json.encode(openapi.document()), "application/json")
@@ -102,6 +105,14 @@ def _constant(content: bytes, media_type: str) -> Callable[[web.Request], Awaita
         return web.Response(body=content, content_type=media_type, charset="utf-8")
 
     return answer
+
+
+async def _library(request: web.Request) -> web.Response:
+    headers = {"Cache-Control": "private, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
+    if takes_gzip := "gzip" in request.headers.get("Accept-Encoding", ""):
+        headers["Content-Encoding"] = "gzip"
+    body = await in_daemon_thread(scripts.compressed_library if takes_gzip else scripts.library)
+    return web.Response(body=body, headers=headers, content_type="text/javascript", charset="utf-8")
 
 
 @web.middleware
@@ -126,6 +137,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         log.exception("the console failed on %s %s", request.method, request.rel_url.raw_path)
         response = _failure(request, 500, "The console failed, and its log says how. Detection and paging go on.")
     response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
     return response
 
 

@@ -1,158 +1,193 @@
-"""Turns traces into charts: lines, scales, legends and marks."""
+"""Turns traces into the charts that `static/charts.js` draws: their lines, their time axis and its gaps."""
 
 from collections.abc import Iterable, Sequence
-from math import nan
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import isfinite, nan
+from statistics import median
 from typing import NamedTuple
 
 from detectors.panels import Panel, Unit
 from detectors.phrases import counted
-from inferwatch.report import drawing
+from inferwatch.report.history import is_break
 from inferwatch.report.incidents import ReportedIncident
-from inferwatch.report.panels import panels_for
+from inferwatch.report.panels import Data, panels_for
 from inferwatch.report.signals import is_of_engines, known
-from inferwatch.report.time_axis import Tick, TimeAxis
-from inferwatch.report.traces import AFFECTED, FIRST_NAMED, HIGH, LOW, MANY_PEERS, MEDIAN, Focus, Trace
-from inferwatch.report.wording import quantity
+from inferwatch.report.time_axis import TimeAxis
+from inferwatch.report.traces import AFFECTED, FIRST_NAMED, HIGH, LOW, MANY_PEERS, MEDIAN, OPENING_MS, Trace
+from inferwatch.report.wording import quantity, span
 
-# Told apart with any kind of colour vision.
-_COLOURS = ("#d1480b", "#0b68b3", "#8a4baf")
-_PEER_COLOUR = "#66727f"
-# An incident this many times longer than its opening gets that drawn apart.
+# The style sheet gives each of these names a colour.
+_COLOURS, _PEER_COLOUR = ("first", "second", "third"), "peers"
+# An incident that is this many times longer than its start is first shown at its start, or the onset would be a sliver.
 _LONG_FACTOR = 5
+_LAST_RANGES_MS = (3_600_000, 900_000, 300_000)
+
+# None is a value that is not known.
+Values = list[float | None]
 
 
-class Key(NamedTuple):
+class Series(NamedTuple):
     label: str
     colour: str
-    has_band: bool = False
+    values: Values
+    # The lowest and the highest values of the pods that it stands for.
+    band: tuple[Values, Values] | None = None
+
+    @property
+    def has_data(self) -> bool:
+        return any(value is not None for value in self.values)
+
+
+class Level(NamedTuple):
+    value: float
+    label: str
 
 
 class Chart(NamedTuple):
     title: str
-    # Empty if there was no data.
-    svg: str
-    legend: list[Key]
-    value_ticks: list[Tick]
-    time_ticks: list[Tick]
-    level: Tick | None
-    # Labelled "began", "detected" and "closed".
-    marks: list[Tick]
-    shade_percents: tuple[float, float] | None
-    is_wide: bool = False
+    unit: Unit
+    series: list[Series]
+    level: Level | None
+    least_top: float
+
+    @property
+    def has_data(self) -> bool:
+        return any(each.has_data for each in self.series)
+
+    @property
+    def for_script(self) -> dict[str, object]:
+        """Only numbers and our own words. Names reach the script as the text of the legend, and never reach plotly."""
+        series = [{"colour": each.colour, "values": each.values, "band": each.band} for each in self.series]
+        level = self.level.value if self.level else None
+        return {"unit": self.unit, "series": series, "level": level, "leastTop": self.least_top}
 
 
-def charts_of(incident: ReportedIncident) -> list[Chart]:
-    trace, opening, panels = incident.trace, incident.opening, panels_for(incident.charts, incident.data)
-    if trace is None or not trace.times_ms:
-        return []
-    if opening and _length_ms(trace) > _LONG_FACTOR * _length_ms(opening):
-        whole = charts_from(trace, panels[:1], incident)
-        starts = [chart._replace(title=f"{chart.title}: the start") for chart in charts_from(opening, panels, incident)]
-        return starts + [chart._replace(title=f"{chart.title}: the whole incident", is_wide=True) for chart in whole]
-    return charts_from(trace, panels, incident)
+@dataclass
+class ChartSet:
+    """Charts that share a time axis, a cursor and a zoom."""
+
+    axis: TimeAxis
+    times_ms: list[int]
+    charts: list[Chart]
+    # The parts of the axis that have no samples.
+    gaps: list[TimeAxis]
+    # The ranges that a reader can choose, by label. The first is shown at first.
+    ranges: dict[str, TimeAxis]
+    # The part of the axis in which the incident lasted, and when it "began", was "detected" and "closed".
+    incident: TimeAxis | None = None
+    marks: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def missing(self) -> list[TimeAxis]:
+        """The parts of the incident's own time that have no samples."""
+        own = self.incident
+        if own is None:
+            return []
+        parts = (TimeAxis(max(gap.start_ms, own.start_ms), min(gap.end_ms, own.end_ms)) for gap in self.gaps)
+        return [part for part in parts if part.length_ms > 0 or part == own]
+
+    @property
+    def for_script(self) -> dict[str, object]:
+        return {
+            "axis": self.axis,
+            "times": self.times_ms,
+            "gaps": self.gaps,
+            "ranges": list(self.ranges.items()),
+            "incident": self.incident,
+            "marks": list(self.marks.items()),
+        }
 
 
-def charts_from(trace: Trace, panels: Iterable[Panel], incident: ReportedIncident | None = None) -> list[Chart]:
-    return [
-        _chart(trace, panel, incident)
+def charts_of(incident: ReportedIncident, within: TimeAxis) -> ChartSet:
+    """The axis covers all of the incident's own time that is `within` the bounds, whether or not it has samples."""
+    start_ms = max(incident.since_ms, within.start_ms)
+    own = TimeAxis(start_ms, max(start_ms, min(incident.resolved_ms or within.end_ms, within.end_ms)))
+    if incident.trace is None or not incident.trace.times_ms:
+        return ChartSet(own, [], [], [own], {}, own)
+    trace = incident.trace.with_detail_of(incident.opening) if incident.opening else incident.trace
+    found = charts_from(trace, panels_for(incident.charts, incident.data), own, incident.data["evidence"])
+    axis = found.axis
+    marks = {"began": incident.since_ms, "detected": incident.detected_ms, "closed": incident.resolved_ms}
+    found.marks = {name: at for name, at in marks.items() if at is not None and axis.holds(at)}
+    found.incident = TimeAxis(own.start_ms, axis.end_ms) if incident.is_open else own
+    opening = TimeAxis(axis.start_ms, incident.detected_ms + OPENING_MS)
+    if opening.holds(trace.times_ms[0]) and opening.end_ms < axis.end_ms:
+        start = {"The start": opening}
+        is_long = axis.length_ms > _LONG_FACTOR * opening.length_ms
+        found.ranges = start | found.ranges if is_long else {"All": axis} | start | found.ranges
+    return found
+
+
+def charts_from(
+    trace: Trace, panels: Iterable[Panel], covering: TimeAxis | None = None, evidence: Data | None = None
+) -> ChartSet:
+    """The trace must have a point. The axis is that of its points, widened to the time that it must be `covering`."""
+    sampled = TimeAxis(trace.times_ms[0], max(trace.times_ms[-1], trace.last_ms))
+    wanted = covering or sampled
+    axis = TimeAxis(min(sampled.start_ms, wanted.start_ms), max(sampled.end_ms, wanted.end_ms))
+    step_ms = round(median([later - earlier for earlier, later in pairwise(trace.times_ms)] or [0]))
+    before, after = TimeAxis(axis.start_ms, sampled.start_ms), TimeAxis(sampled.end_ms, axis.end_ms)
+    gaps = sorted([*trace.gaps, *(end for end in (before, after) if is_break(end.length_ms, step_ms))])
+    charts = [
+        _chart(trace, panel, evidence or {})
         for panel in panels
         if panel in trace.lines and not (panel.is_optional and not any(any(known(x)) for x in trace.lines[panel]))
     ]
+    # A break is a point without a value, just before the point that follows it.
+    pairs = zip(trace.breaks, trace.times_ms, strict=True)
+    times_ms = [each for has_break, at in pairs for each in ((at - 1, at) if has_break else (at,))]
+    ranges = {"All": axis} | {
+        f"Last {span(length_ms)}": TimeAxis(axis.end_ms - length_ms, axis.end_ms)
+        for length_ms in _LAST_RANGES_MS
+        if 1.2 * length_ms < axis.length_ms
+    }
+    return ChartSet(axis, times_ms, charts, gaps, ranges)
 
 
-def _length_ms(trace: Trace) -> int:
-    return trace.times_ms[-1] - trace.times_ms[0]
+def _chart(trace: Trace, panel: Panel, evidence: Data) -> Chart:
+    level = None
+    if panel.level and (value := evidence.get(panel.level[0])) is not None:
+        level = Level(value, f"{panel.level[1]}: {quantity(value, panel.unit)}")
+    return Chart(panel.title, panel.unit, _series(trace, panel), level, panel.least_top)
 
 
-def _chart(trace: Trace, panel: Panel, incident: ReportedIncident | None) -> Chart:
-    axis = TimeAxis(trace.times_ms[0], max(trace.times_ms[-1], trace.last_ms))
-    lines = [_with_breaks(trace, line) for line in trace.lines[panel]]
-    values = [value for line in lines for value in known(line)]
-    if not values:
-        return Chart(panel.title, "", [], [], [], None, [], None)
-    level = incident.data["evidence"].get(panel.level[0]) if incident and panel.level else None
-    ticks = _scale([*values, level or 0, panel.least_top], panel.unit)
-
-    def height_percent(value: float) -> float:
-        return round(100 * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
-
-    keyed = _keyed_lines(panel, lines, trace.focus)
-    has_band = any(key.has_band for key, _ in keyed)
-    # The subject is drawn last, on top.
-    strokes = [drawing.Stroke(line, key.colour, _width_pixels(panel, key)) for key, line in keyed[::-1]]
-    percents = _with_breaks(trace, [axis.percent(time_ms) for time_ms in trace.times_ms])
-    return Chart(
-        panel.title,
-        drawing.draw(percents, strokes, (lines[LOW], lines[HIGH]) if has_band else None, (ticks[0], ticks[-1])),
-        [key for key, _ in keyed],
-        [Tick(height_percent(tick), _tick_label(tick, panel.unit)) for tick in ticks],
-        axis.ticks(),
-        Tick(height_percent(level), f"{panel.level[1]}: {quantity(level, panel.unit)}")
-        if panel.level and level is not None
-        else None,
-        _marks(incident, axis) if incident else [],
-        (axis.percent(incident.since_ms), axis.percent(incident.resolved_ms or axis.end_ms)) if incident else None,
-    )
-
-
-def _width_pixels(panel: Panel, key: Key) -> float:
-    if panel.lines and key.colour != _COLOURS[0]:
-        return 3.5  # Shows from under the first line, where the two agree.
-    return 1.2 if key.colour == _PEER_COLOUR else 2
-
-
-def _with_breaks(trace: Trace, line: Sequence[float]) -> list[float]:
+def _values(trace: Trace, line: Sequence[float]) -> Values:
     pairs = zip(trace.breaks, line, strict=True)
-    return [each for is_break, value in pairs for each in ((nan, value) if is_break else (value,))]
+    return [_short(each) for has_break, value in pairs for each in ((nan, value) if has_break else (value,))]
 
 
-def _scale(values: list[float], unit: Unit) -> list[float]:
-    if unit == "yes_no":
-        return [0, 1]
-    lowest, highest = min(0.0, *values), max(0.0, *values)
-    if highest - lowest < 1e-9:
-        highest = 1
-    if unit == "share" and 0.5 < highest <= 1.001:
-        return [0, 0.5, 1]
-    return drawing.value_ticks(lowest, highest, unit == "count" and all(value == int(value) for value in values))
+def _short(value: float) -> float | None:
+    """Rounds a value to the digits that a reader is shown, which keeps the page small."""
+    if not isfinite(value):
+        return None
+    return round(value) if abs(value) >= 1000 or value.is_integer() else float(f"{value:.4g}")
 
 
-def _tick_label(value: float, unit: Unit) -> str:
-    if unit == "seconds" and value >= 1:
-        return f"{_tick_label(value, 'count')} s"
-    if unit == "count":
-        for size, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
-            if abs(value) >= size:
-                return f"{value / size:g}{letter}"
-    return quantity(value, unit) if value or unit == "yes_no" else "0"
-
-
-def _keyed_lines(panel: Panel, lines: list[list[float]], focus: Focus) -> list[tuple[Key, list[float]]]:
+def _series(trace: Trace, panel: Panel) -> list[Series]:
+    focus, raw = trace.focus, trace.lines[panel]
+    lines = [_values(trace, line) for line in raw]
     if not panel.measure:
-        return [(Key(line.label, _COLOURS[n]), lines[n]) for n, line in enumerate(panel.lines)]
+        return [Series(line.label, _COLOURS[n], lines[n]) for n, line in enumerate(panel.lines)]
     of_engines = focus.of_engines and focus.has_siblings and is_of_engines(panel.measure)
-    keyed = [
-        (Key(f"{pod}, engine {engine}" if of_engines else pod, _COLOURS[n]), lines[FIRST_NAMED + n])
+    band = lines[LOW], lines[HIGH]
+    series = [
+        Series(f"{pod}, engine {engine}" if of_engines else pod, _COLOURS[n], lines[FIRST_NAMED + n])
         for n, (pod, engine) in enumerate(focus.named)
     ]
-    if focus.affected:
-        colour = _COLOURS[min(len(keyed), len(_COLOURS) - 1)]
-        has_band = bool(known(lines[LOW])) and not known(lines[MEDIAN])
-        label = counted(len(focus.affected), "affected pod") + (
-            _band_words(len(focus.affected)) if has_band else ", median"
-        )
-        keyed.append((Key(label, colour, has_band), lines[AFFECTED]))
-    if known(lines[MEDIAN]):
+    if count := len(focus.affected):
+        colour = _COLOURS[min(len(series), len(_COLOURS) - 1)]
+        has_band = bool(known(raw[LOW])) and not known(raw[MEDIAN])
+        label = counted(count, "affected pod") + (_band_words(count) if has_band else ", median")
+        series.append(Series(label, colour, lines[AFFECTED], band if has_band else None))
+    if known(raw[MEDIAN]):
         count, noun = focus.peer_counts[panel.measure], "engine" if of_engines else "pod"
-        label = counted(count, f"other {noun}" if keyed else noun) + (_band_words(count) if count > 1 else "")
-        keyed.append((Key(label, _PEER_COLOUR if keyed else _COLOURS[1], count > 1), lines[MEDIAN]))
-    return keyed
+        label = counted(count, f"other {noun}" if series else noun) + (_band_words(count) if count > 1 else "")
+        series.append(
+            Series(label, _PEER_COLOUR if series else _COLOURS[1], lines[MEDIAN], band if count > 1 else None)
+        )
+    return series
 
 
 def _band_words(count: int) -> str:
     return ", median and middle 90%" if count >= MANY_PEERS else ", median and range"
-
-
-def _marks(incident: ReportedIncident, axis: TimeAxis) -> list[Tick]:
-    times_ms = {"began": incident.since_ms, "detected": incident.detected_ms, "closed": incident.resolved_ms}
-    return [Tick(axis.percent(at), name) for name, at in times_ms.items() if at is not None and axis.holds(at)]

@@ -27,8 +27,8 @@ class Moment(NamedTuple):
 
 
 class History:
-    def __init__(self) -> None:
-        self._packer = Packer()
+    def __init__(self, kept_ms: int = KEPT_MS) -> None:
+        self._packer, self._kept_ms = Packer(), kept_ms
         self._fine: deque[Frame] = deque()
         self._coarse: deque[Frame] = deque()
         self._stretch = 0
@@ -48,7 +48,7 @@ class History:
             old.derived.clear()
             if not self._coarse or old.time_ms - self._coarse[-1].time_ms >= _COARSE_STEP_MS:
                 self._coarse.append(old)
-        while self._coarse and (len(self._coarse) > most or self._coarse[0].time_ms < frame.time_ms - KEPT_MS):
+        while self._coarse and (len(self._coarse) > most or self._coarse[0].time_ms < frame.time_ms - self._kept_ms):
             self._coarse.popleft()
         return _moment(self._fine, len(self._fine) - 1)
 

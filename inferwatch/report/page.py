@@ -52,7 +52,7 @@ class Report:
             self._recorder.on_event(incident)
 
     def render(self) -> str:
-        # Imported here, since matplotlib takes a second to load.
+        # Imported here, so that a replay without a report does not load the templates' engine.
         from inferwatch.report.rendering import render
 
         return render(

@@ -5,7 +5,7 @@ from typing import Any
 
 from detectors.panels import OVERVIEW, Charts, Line, Measure, Panel
 from inferwatch.report.history import Moment
-from inferwatch.report.signals import by_member, known, of_router, total
+from inferwatch.report.signals import arrivals_per_second, by_member, known, of_router, total
 
 Data = dict[str, Any]  # The `data` of an event.
 
@@ -30,6 +30,8 @@ def read_line(line: Line, moment: Moment, data: Data) -> float:
     match line.of:
         case "group":
             return total(moment, line.measure)
+        case "status" if line.measure.column == "demand" and "demand" not in moment.now.group_numbers:
+            return arrivals_per_second(moment)
         case "router" | "status":
             return of_router(moment, line.measure)
         case "subject":

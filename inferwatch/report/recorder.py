@@ -5,13 +5,12 @@ from detectors.samples import INFRASTRUCTURE, GroupKey, Round
 from inferwatch.report.history import KEPT_MS, History, Moment
 from inferwatch.report.incidents import ReportedIncident
 from inferwatch.report.panels import panels_to_keep
-from inferwatch.report.traces import MAX_NAMED, Focus, Trace
+from inferwatch.report.traces import MAX_NAMED, OPENING_MS, Focus, Trace
 
 MAX_CHARTED = 100
 _MAX_OVERVIEWS = 4
 _LEAD_MS = 300_000
 _TAIL_MS = 180_000
-_OPENING_MS = 300_000
 
 
 class Recorder:
@@ -95,7 +94,7 @@ def _start(incident: ReportedIncident, focus: Focus, history: History | None) ->
 
 def _follow(incident: ReportedIncident, moment: Moment) -> None:
     if trace := incident.trace:
-        is_past_opening = moment.now.time_ms > incident.detected_ms + _OPENING_MS
+        is_past_opening = moment.now.time_ms > incident.detected_ms + OPENING_MS
         if is_past_opening and incident.opening is None and trace.times_ms and trace.times_ms[0] < incident.detected_ms:
             incident.opening = trace.frozen()
         trace.follow(moment)

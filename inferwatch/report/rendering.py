@@ -7,7 +7,7 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, PrefixL
 from detectors import phrases
 from detectors.samples import GroupKey
 from inferwatch.replaying.judged_rules import JudgedRules
-from inferwatch.report import wording
+from inferwatch.report import scripts, wording
 from inferwatch.report.charts import charts_from, charts_of
 from inferwatch.report.coverage import Coverage
 from inferwatch.report.incidents import MAX_UPDATES, IncidentIndex, ReportedIncident
@@ -34,7 +34,9 @@ def create_environment(*more: BaseLoader) -> Environment:
         lstrip_blocks=True,
         finalize=_visible,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(
+        scripts=scripts,
         wording=wording,
         phrases=phrases,
         subject_of=subject_of,
@@ -65,6 +67,10 @@ def render(
     end_ms = max([coverage.last_ms, *(each.resolved_ms or each.data_ms for each in incidents)])
     is_one_day = len({wording.clock(at, "%F") for at in (start_ms, end_ms, *(x.since_ms for x in incidents))}) == 1
 
+    charts = {each.id: charts_of(each, TimeAxis(0, end_ms)) for each in charted}
+    loads = {} if incidents else {str(key): charts_from(each, each.lines) for key, each in overviews.items()}
+    loads = {name: each for name, each in loads.items() if any(chart.has_data for chart in each.charts)}
+
     environment = create_environment()
     environment.globals.update(
         when=wording.clock if is_one_day else wording.date_and_time,
@@ -85,8 +91,9 @@ def render(
         still_open=[each for each in by_gravity if each.is_open][:_MAX_HIGHLIGHTS],
         worst_closed=[each for each in by_gravity if not each.is_open][:_MAX_HIGHLIGHTS],
         lanes=lanes_of(incidents),
-        charts={each.id: charts_of(each) for each in charted},
-        overviews={} if incidents else {str(key): charts_from(each, each.lines) for key, each in overviews.items()},
+        charts=charts,
+        overviews=loads,
+        embedded=scripts.embedded() if loads or any(each.charts for each in charts.values()) else None,
     )
 
 

@@ -45,6 +45,16 @@ def total(moment: Moment, measure: Measure) -> float:
     return sum(known(tops) or [nan])
 
 
+def arrivals_per_second(moment: Moment) -> float:
+    """The requests that finished, and the growth of those in flight. It stands in for the status's own figure."""
+    now, before = moment.now, moment.half_minute_ago
+    if before is None or before.layout is not now.layout:
+        return nan
+    earlier, later = (sum(known([*each.column("running"), *each.column("waiting")])) for each in (before, now))
+    rate = total(moment, Measure("finished", "rate")) + (later - earlier) * 1000 / (now.time_ms - before.time_ms)
+    return 0.0 if rate < 0 else rate
+
+
 def of_router(moment: Moment, measure: Measure) -> float:
     now, before = moment.now, moment.half_minute_ago
     if measure.kind == "gauge":

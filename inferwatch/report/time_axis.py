@@ -1,4 +1,4 @@
-"""Places times along a chart or the timeline."""
+"""A range of time, and where times lie along it."""
 
 from typing import NamedTuple
 
@@ -20,15 +20,19 @@ class TimeAxis(NamedTuple):
     start_ms: int
     end_ms: int
 
+    @property
+    def length_ms(self) -> int:
+        return self.end_ms - self.start_ms
+
     def percent(self, time_ms: int) -> float:
         """Of the way along, and at the nearer end for a time outside."""
-        return round(min(100.0, max(0.0, 100 * (time_ms - self.start_ms) / max(1, self.end_ms - self.start_ms))), 2)
+        return round(min(100.0, max(0.0, 100 * (time_ms - self.start_ms) / max(1, self.length_ms))), 2)
 
     def holds(self, time_ms: int) -> bool:
         return self.start_ms <= time_ms <= self.end_ms
 
     def ticks(self) -> list[Tick]:
-        least_seconds = (self.end_ms - self.start_ms) / 1000 / _MAX_TICKS
+        least_seconds = self.length_ms / 1000 / _MAX_TICKS
         days = int(least_seconds // _DAY_SECONDS) + 1
         seconds = next((step for step in _STEPS_SECONDS if step >= least_seconds), days * _DAY_SECONDS)
         step_ms, pattern = seconds * 1000, "%H:%M:%S" if seconds < 60 else "%H:%M"

@@ -1,7 +1,7 @@
 """The lines of one incident's charts, in a fixed number of points however long it lasts."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from math import isnan, nan
 
@@ -10,8 +10,11 @@ from inferwatch.report.frames import Member
 from inferwatch.report.history import Moment
 from inferwatch.report.panels import Data, read_line
 from inferwatch.report.signals import by_member, in_order, is_of_engines, known
+from inferwatch.report.time_axis import TimeAxis
 
 MAX_POINTS = 200
+# For this long after its detection, an incident keeps its detail however long it lasts.
+OPENING_MS = 300_000
 MAX_NAMED = 3
 # Among this many, some pod is always odd, so the band leaves out a twentieth at each end.
 MANY_PEERS = 20
@@ -70,6 +73,8 @@ class Trace:
         self.times_ms: list[int] = []
         # Whether rounds were missing before each point.
         self.breaks: list[bool] = []
+        # From the last round before each break to the first after it.
+        self.gaps: list[TimeAxis] = []
         self.lines: dict[Panel, list[array[float]]] = {
             panel: [array("f") for _ in range(len(panel.lines) or FIRST_NAMED + len(focus.named))] for panel in panels
         }
@@ -85,6 +90,8 @@ class Trace:
         is_break = bool(self.times_ms) and now.stretch != self._stretch
         # A break shorter than a point would not show.
         is_break &= now.time_ms - self.last_ms > self.step_ms
+        if is_break:
+            self.gaps.append(TimeAxis(self.last_ms, now.time_ms))
         self.last_ms, self._stretch = now.time_ms, now.stretch
         if len(self.times_ms) >= MAX_POINTS:
             self._thin()
@@ -108,8 +115,20 @@ class Trace:
         """A copy of it as it is now."""
         copy = Trace((), None, self.focus)
         copy.times_ms, copy.breaks, copy.step_ms = self.times_ms[:], self.breaks[:], self.step_ms
-        copy.last_ms = self.last_ms
+        copy.last_ms, copy.gaps = self.last_ms, self.gaps[:]
         copy.lines = {panel: [line[:] for line in lines] for panel, lines in self.lines.items()}
+        return copy
+
+    def with_detail_of(self, earlier: "Trace") -> "Trace":
+        """A copy that begins with the points of an earlier copy, which have been thinned less."""
+        copy, start = earlier.frozen(), bisect_right(self.times_ms, earlier.last_ms)
+        copy.times_ms += self.times_ms[start:]
+        copy.breaks += self.breaks[start:]
+        copy.gaps += [gap for gap in self.gaps if gap.start_ms >= earlier.last_ms]
+        copy.last_ms = self.last_ms
+        for panel, lines in copy.lines.items():
+            for line, later in zip(lines, self.lines[panel], strict=True):
+                line.extend(later[start:])
         return copy
 
     def _thin(self) -> None:
@@ -128,6 +147,7 @@ class Trace:
                         merged[point] = _merge(panel, index, merged[point], value, 1 / count)
                 lines[index] = merged
         self.times_ms, self.breaks = [times_ms[n] for n in starts], [self.breaks[n] for n in starts]
+        self.gaps = [gap for gap in self.gaps if gap.length_ms > self.step_ms]
 
     def _starts(self) -> list[int]:
         starts = [0]

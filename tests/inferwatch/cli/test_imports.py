@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-HEAVY = {"aiohttp", "faust", "kafka", "kubernetes_asyncio", "matplotlib", "river"}
+HEAVY = {"aiohttp", "faust", "kafka", "kubernetes_asyncio", "plotly", "river"}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.broker import free_port
 from tests.browser import find_chromium, opened_page
+from tests.charts import drawn_plot
 from tests.inferwatch.console.site import TOKEN, ask, console_of, stall
 from tests.processes import eventually, http_get, run
 from tests.servers import serving, vllm_body
@@ -59,7 +60,8 @@ def go_from_the_page_to_a_case(port, config, hung_at, pagerduty, tmp_path):
         assert [each for each in page.complaints if "401" not in each] == []
         page.complaints.clear()
         expect(page.locator("figure .legend").first).to_contain_text(POD)
-        assert page.locator("figure path").first.bounding_box()["width"] > 100
+        drawn_plot(page).hover()
+        expect(page.locator(".readings.named")).to_contain_text(POD)
 
         page.get_by_role("button", name="Acknowledge", exact=True).click()
         page.get_by_role("button", name="Acknowledge it").click()
@@ -150,7 +152,7 @@ def test_on_the_kafka_path(kafka, processes, tmp_path):
         where = ("--brokers", kafka.brokers[0], "--topic-prefix", kafka.topic_prefix)
         check_after_a_restart(port, incident_id, hung_at, pagerduty, *where)
         # The charts of an incident that is over come from the samples topic.
-        eventually(lambda: "<svg" in ask(port, f"/incidents/{incident_id}", Authorization=f"Bearer {TOKEN}").text)
+        eventually(lambda: "data-chart" in ask(port, f"/incidents/{incident_id}", Authorization=f"Bearer {TOKEN}").text)
 
 
 def test_on_a_phone_in_the_dark_by_keyboard_until_the_console_is_gone():
@@ -191,7 +193,7 @@ def test_a_recording_and_the_demo_have_a_console(processes, monkeypatch):
     (incident,) = json.loads(eventually(lambda: http_get(of_recording, "/api/v1/incidents")[1]))
     assert (incident["rule"], incident["state"]) == ("engine_stall", "resolved")
     assert not ask(of_recording, "/api/v1/groups").json[0]["stale"]
-    eventually(lambda: "<svg" in ask(of_recording, f"/incidents/{incident['id']}").text)
+    eventually(lambda: "data-chart" in ask(of_recording, f"/incidents/{incident['id']}").text)
     eventually(
         lambda: "7 pods in 3 groups" in http_get(of_demo, "/")[1] or "Engine stalled" in http_get(of_demo, "/")[1]
     )

@@ -17,12 +17,14 @@ from inferwatch.console.local_feed import LocalFeed
 from inferwatch.console.spans import case_span_ms, chart_step_ms
 from inferwatch.console.stories import MAX_CLOSED, Stories
 from inferwatch.history.store import History
+from inferwatch.report.wording import clock
 from streams.notify.notice import Notice
 from streams.telemetry import Telemetry
+from tests.charts import chart_set, series
 from tests.detectors.faults import FAULTS
 from tests.inferwatch.console.site import console_of, feed_of, stall
 from tests.processes import eventually
-from tests.scenes import REFUSED, during, pod, rounds_of
+from tests.scenes import REFUSED, START_MS, during, pod, rounds_of
 from tests.streams.notify.stand_ins import finding
 
 FORM = {"Content_Type": "application/x-www-form-urlencoded"}
@@ -46,6 +48,51 @@ def test_each_rules_incident_has_its_page_with_charts(fault):
         assert RULES[fault[0]].title in unescape(page)
         assert "<figure" in page
         assert f"/runbooks/{fault[0]}" in page
+
+
+def keep_only(console, is_kept):
+    """Makes the archive lose all rounds but those of some seconds."""
+    rounds = console.board.archive.rounds
+    console.board.archive.rounds = lambda *range_: (
+        each for each in rounds(*range_) if is_kept((each.time_ms - START_MS) / 1000)
+    )
+
+
+@pytest.mark.parametrize(
+    ("is_kept", "said"),
+    [
+        (lambda _: True, None),
+        (lambda _: False, "from 14:14:55 to {closed}, which is the whole time of this incident."),
+        (lambda at: at > 400, "from 14:14:55 to {closed}, which is the whole time of this incident. The lines below"),
+        (lambda at: at < 60, "from 14:14:55 to {closed}, which is the whole time of this incident. The lines below"),
+        (
+            lambda at: at >= 200,
+            "from 14:14:55 to 14:16:40, while this incident was under way. The charts cannot show how",
+        ),
+        (lambda at: not 150 < at < 250, "from 14:15:50 to 14:17:30, while this incident was under way.<"),
+    ],
+    ids=["all", "none", "later", "earlier", "the end", "a gap"],
+)
+def test_an_incidents_charts_cover_its_own_time_and_say_which_of_it_has_no_data(is_kept, said):
+    with console_of(stall(end=300, seconds=600)) as console:
+        keep_only(console, is_kept)
+        story = console.board.stories.listed()[0]
+        said = said and said.format(closed=clock(story.resolved_ms))
+        for page in (drawn(console, f"/incidents/{story.id}"), console(f"/api/v1/incidents/{story.id}/report").text):
+            assert f"There is no data {said}" in page if said else "There is no data" not in page
+            if "data-set=" in page:
+                start_ms, end_ms = chart_set(page)["axis"]
+                assert start_ms <= story.since_ms < story.resolved_ms <= end_ms
+
+
+def test_without_the_statuses_of_its_time_demand_comes_from_the_samples_and_the_limit_from_the_finding():
+    fault = next(each for (rule, _), each in FAULTS.items() if rule == "saturation_forecast")
+    with console_of(rounds_of(fault.parts(), fault.found_by + 20, interval=15)) as console:
+        console.board.groups[console.group_id].headroom.clear()
+        story = next(each for each in console.board.stories.listed() if each.data.rule == "saturation_forecast")
+        figure = re.search("<figure.*?</figure>", drawn(console, f"/incidents/{story.id}"), re.S)[0]
+    assert series(figure)[0]["values"][-1] == pytest.approx(story.data.evidence["arrivals_per_second"], rel=0.2)
+    assert ("limit (no data)" in figure, "limit in the finding: " in figure) == (True, True)
 
 
 def test_every_link_between_the_pages_leads_somewhere():
@@ -72,7 +119,7 @@ def test_the_fleet_is_worst_first_and_can_be_searched():
 
         def groups(query=""):
             return re.findall(
-                r'badge \w+">([\w ]+)</span>\s*<div><a href="./groups/\w+">([\w-]+)', console(f"/{query}").text
+                r'badge \w+">([\w ]+)</span>\s*<div><a href="./groups/[^"]+">([\w-]+)', console(f"/{query}").text
             )
 
         assert groups() == [("critical", "c-hung"), ("no data", "b-blind"), ("ok", "a-well")]

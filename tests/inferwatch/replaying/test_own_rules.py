@@ -60,7 +60,8 @@ def test_a_quantile_and_a_ratio_say_what_they_are_and_are_charted(native, tmp_pa
         config = config_with(tmp_path, RULES[name])
         assert own_events(native, config)[0][2].startswith(start)
         run("replay", native, "--config", config, "--report", report := tmp_path / "report.html")
-        assert "<svg" in report.read_text().partition("<figcaption>own</figcaption>")[2].partition("</figure>")[0]
+        figure = report.read_text().partition("<figcaption>own</figcaption>")[2].partition("</figure>")[0]
+        assert "data-chart" in figure
 
 
 def test_a_series_that_a_native_recording_lacks_is_said_to(native, tmp_path):

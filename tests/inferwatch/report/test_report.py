@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from playwright.sync_api import expect
 
 from detectors.fleet import Fleet
 from detectors.incidents.findings import rfc3339
@@ -21,12 +22,11 @@ from inferwatch.report import incidents, recorder, rendering
 from inferwatch.report.page import Report
 from inferwatch.report.wording import evidence_row
 from tests.browser import opened_page
+from tests.charts import chart_set, drag_across, drawn_plot, drawn_ranges, pieces, series
 from tests.detectors.faults import FAULTS
-from tests.processes import run
+from tests.processes import eventually, run
 from tests.scenes import REFUSED, START_MS, Engine, Pod, during, judge, pod, rounds_of
 from tests.truth import entries_of
-
-SUBJECT_COLOUR = "#d1480b"
 
 
 def report_of(rounds, settings=None, since_second=0):
@@ -46,23 +46,21 @@ def page_of(*parts, **options):
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", "", page, flags=re.S)).split())
+    return " ".join(
+        html.unescape(re.sub(r"<style>.*?</style>|<script.*?</script>|<[^>]*>", "", page, flags=re.S)).split()
+    )
 
 
 def headline(page):
     return re.search("<h1>(.*)</h1>", page)[1]
 
 
+def article(page, rule=""):
+    return next(each for each in page.split("<article")[1:] if f"rule <code>{rule}" in each)
+
+
 def figures(page, rule=""):
-    article = next(each for each in page.split("<article")[1:] if f"rule <code>{rule}" in each)
-    return re.findall("<figure.*?</figure>", article, flags=re.S)
-
-
-def pieces(figure, colour=SUBJECT_COLOUR):
-    """The unbroken pieces of a line, as points from 0 to 1 across and up."""
-    path = re.search(f'<path d="([^"]*)"[^>]*stroke: {colour}', figure)[1]
-    points = [re.findall(r"(-?\d+) (-?\d+)", piece) for piece in path.split("M")[1:]]
-    return [[(int(x) / 999, 1 - int(y) / 400) for x, y in piece] for piece in points]
+    return re.findall("<figure.*?</figure>", article(page, rule), flags=re.S)
 
 
 def stall(start=200, end=500, **values):
@@ -77,13 +75,11 @@ def test_the_first_chart_of_each_fault_shows_a_change(rule, cause):
     index = int(cause in ("idle_with_clients", "queue"))
     page = page_of(*fault.parts(), seconds=fault.found_by + 20)
     figure = figures(page, rule)[index]
-    colours = re.findall(r'<i class="key[^"]*" style="color:(#\w+)', figure)
-    heights = [[y for piece in pieces(figure, colour) for _, y in piece] for colour in colours]
+    lines = [[value for value in each["values"] if value is not None] for each in series(figure)]
     if rule == "rollout_regression":  # A new pod has no past, and stands out from the others.
-        heights = [[y for line in heights for y in line]]
-    assert max(max(line) - min(line) for line in heights) > 0.2
-    assert "mark began" in figure
-    assert "mark detected" in figure
+        lines = [[value for line in lines for value in line]]
+    assert max(max(line) - min(line) for line in lines if line) > 0.2 * max(max(line) for line in lines if line)
+    assert [name for name, _ in chart_set(article(page, rule))["marks"]][:2] == ["began", "detected"]
     assert RULES[rule].title in words(page)
 
 
@@ -96,10 +92,10 @@ def test_an_incident_is_shown_from_onset_to_end():
     assert headline(page) == "1 critical incident, now closed"
     for expected in ("Time without progress", "Detected after 20 s", "Updated", "Recovered", "2 other pods"):
         assert expected in words(page)
-    [line] = pieces(figures(page)[0])
-    began, closed = (float(re.search(f'{mark}" style="left:([^%]*)', page)[1]) / 100 for mark in ("began", "closed"))
-    flat = [x for x, y in line if y < 0.01]
-    assert (min(flat), max(flat)) == pytest.approx((began, closed), abs=0.03)
+    times, marks = chart_set(page)["times"], dict(chart_set(page)["marks"])
+    flat = [at for at, value in zip(times, series(figures(page)[0])[0]["values"], strict=True) if value == 0]
+    assert (min(flat), max(flat)) == pytest.approx((marks["began"], marks["closed"]), abs=20_000)
+    assert "There is no data" not in words(page)
     assert page == page_of(stall(), pod(), pod())
 
 
@@ -107,8 +103,9 @@ def test_what_is_still_open_is_said_and_what_began_earlier():
     page = report_of(rounds_of([stall(end=9999), pod()]), since_second=400).render()
     assert headline(page) == "1 critical incident, still open at the end"
     assert "Began, before the replayed range" in words(page)
-    assert "mark began" not in page
-    assert pieces(figures(page)[0])
+    assert "while this incident was under way. The charts cannot show how it began." in words(page)
+    assert chart_set(page)["gaps"] == [[START_MS + 195_000, START_MS + 400_000]]
+    assert pieces(series(figures(page)[0])[0]["values"])
 
 
 @pytest.mark.parametrize(
@@ -128,9 +125,9 @@ def test_silence_is_not_taken_for_health(rounds, expected):
 
 def test_failed_scrapes_missing_rounds_and_counter_resets_are_gaps():
     rounds = rounds_of([stall(400, 600, problem=during(150, 165, REFUSED, None), restarts_at=(220,))])
-    lines = pieces(figures(report_of(rounds[:58] + rounds[64:]).render(), "engine_stall")[0])
+    lines = pieces(series(figures(report_of(rounds[:58] + rounds[64:]).render(), "engine_stall")[0])[0]["values"])
     assert len(lines) == 4
-    assert len({y for line in lines for _, y in line}) == 2  # Its steady rate, and none.
+    assert len({value for line in lines for value in line}) == 2  # Its steady rate, and none.
 
 
 def test_an_engine_is_drawn_against_its_siblings():
@@ -142,7 +139,7 @@ def test_another_faulty_pod_does_not_widen_the_band_of_a_large_group():
     page = page_of(stall(), stall(), *(pod() for _ in range(20)), seconds=240)
     figure = figures(page)[0]
     assert "21 other pods, median and middle 90%" in words(figure)
-    assert len(set(re.findall(r"[ML]\d+ (\d+)", re.search("<path[^>]*>", figure)[0]))) == 1
+    assert len({value for edge in series(figure)[-1]["band"] for value in edge} - {None}) == 1
 
 
 def test_a_fault_on_many_pods_is_drawn_against_the_rest():
@@ -161,7 +158,7 @@ def test_a_rule_of_the_user_s_own_is_drawn_with_its_limit(is_rate):
     [figure] = figures(page)
     assert "limit: 2" in words(figure)
     assert ("per second" in figure) == is_rate
-    assert re.findall(r'class="grid".*?<span>(.*?)<', figure)[-1] == "4"
+    assert series(figure)[0]["values"][-1] == 4
     assert "Run <code>a&lt;b</code>." in page
 
 
@@ -214,8 +211,10 @@ def test_memory_and_size_do_not_grow_with_the_recording(monkeypatch):
     assert "lists 25 of the 145 incidents" in words(page)
     assert page.count("<article") == 25
     assert page.count('class="charts"') == 3
-    assert "the whole incident" in page
-    assert len(page) < 150_000
+    lasting = chart_set(next(each for each in page.split("<article") if "<code>lasting" in each))
+    (first_range, (start_ms, end_ms)), *_ = lasting["ranges"]
+    assert (first_range, sum(start_ms <= at <= end_ms for at in lasting["times"])) == ("The start", 41)
+    assert len(page.partition("<script")[0]) < 150_000
 
 
 def held_bytes(root):
@@ -249,8 +248,10 @@ def test_names_with_markup_stay_text_in_a_browser(tmp_path):
         assert "<i>.jsonl" in page.title()
         assert name in page.inner_text("figure .legend")
         assert model in page.inner_text(".groups")
-        assert page.locator("script, img, body style, [onmouseover]").count() == 0
-        assert page.locator("figure path").first.bounding_box()["width"] > 200
+        drawn_plot(page).hover()
+        expect(page.locator(".readings.named")).to_contain_text(name)
+        assert page.locator("main script, img, main style, [onmouseover]").count() == 0
+        assert page.locator("path.js-line").first.bounding_box()["width"] > 200
         page.click("article .index a")
         assert "Queue growing" in page.inner_text("article:target h2")
         for width in (1200, 360):
@@ -258,6 +259,37 @@ def test_names_with_markup_stay_text_in_a_browser(tmp_path):
             assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.complaints == []
     assert page.requested == [path.as_uri()]
+
+
+def test_the_charts_of_an_incident_share_a_cursor_a_zoom_and_a_range_and_are_drawn_when_seen(tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text(page_of(stall(), stall(400, 700), stall(600, 850), *(pod() for _ in range(5))))
+    with opened_page(offline=True, viewport={"width": 1200, "height": 700}, timezone_id="Asia/Tokyo") as page:
+        page.goto(path.as_uri())
+        first, plot = page.locator("article").first, drawn_plot(page)
+        drawn_plot(page, 3).hover()
+        expect(first.locator(".cursor:visible")).to_have_count(4)
+        assert page.locator("article").last.locator("svg").count() == 0
+
+        plot.hover()
+        expect(first.locator(".readings.named")).to_contain_text(re.compile(r"14:\d\d:\d\d UTC0chat-0"))
+        whole = first.locator("output").inner_text()
+        drag_across(page, plot, 0.4, 0.6)
+        expect(first.locator("output")).not_to_have_text(whole)
+        start, _, end, _ = first.locator("output").inner_text().split()
+        eventually(lambda: [(a[11:19], b[11:19]) for a, b in drawn_ranges(first)] == [(start, end)])
+        assert whole[:8] < start < end < whole[12:]
+
+        first.get_by_role("button", name="Reset zoom").click()
+        expect(first.locator("output")).to_have_text(whole)
+        first.get_by_role("button", name="Last 5 min").click()
+        expect(first.locator("output")).to_have_text("14:19:50 to 14:24:50 UTC")
+        plot.press("ArrowLeft")
+        expect(first.locator(".readings.named")).to_contain_text("14:24:50 UTC")
+
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert page.locator(".js-plotly-plot").count() == page.locator(".plot").count()
+    assert (page.complaints, page.requested) == ([], [path.as_uri()])
 
 
 def test_control_characters_are_shown_as_escapes():

@@ -1,0 +1,56 @@
+"""What the words in a search box find: incidents, groups and pods."""
+
+from collections.abc import Iterable
+
+from detectors.incidents.inhibition import Rules
+from detectors.status import PodStatus
+from inferwatch.console.overview import Row
+from inferwatch.console.stories import Story
+
+_MAX_WORDS = 8
+
+
+class Search:
+    """It finds whatever has each of the words somewhere in the texts that the console shows of it, in any case."""
+
+    def __init__(self, query: str, rules: Rules) -> None:
+        self.words, self._rules = query.casefold().split()[:_MAX_WORDS], rules
+
+    def finds_story(self, story: Story) -> bool:
+        return not self._lacking(self._texts_of_story(story))
+
+    def finds_pod(self, pod: PodStatus) -> bool:
+        return not self._lacking(self._texts_of_pod(pod))
+
+    def finds_group(self, row: Row) -> bool:
+        of_stories = (text for each in row.stories for text in self._texts_of_story(each))
+        of_pods = (text for pod in row.group.status.pods for text in self._texts_of_pod(pod))
+        return not self._lacking([*self._texts_of_group(row), *self._names_of(row.pending), *of_stories, *of_pods])
+
+    def within(self, row: Row) -> "Search":
+        """The search for the pods of a group that was found. It drops the words that only found the group."""
+        return Search(" ".join(self._lacking(self._texts_of_group(row))), self._rules)
+
+    def pods_of(self, row: Row) -> list[str]:
+        """The names of the pods that it finds. A pod whose whole name is given wins over those that only contain it."""
+        found = [pod.pod for pod in row.group.status.pods if self.finds_pod(pod)] if self.words else []
+        return [name for name in found if name.casefold() in self.words] or found
+
+    def _lacking(self, texts: Iterable[str | None]) -> list[str]:
+        whole = "\n".join(filter(None, texts)).casefold() if self.words else ""
+        return [word for word in self.words if word not in whole]
+
+    def _names_of(self, rules: Iterable[str]) -> list[str]:
+        """Each rule's name and its title, such as "engine_stall" and "Engine stalled"."""
+        return [f"{name} {self._rules[name].title}" if name in self._rules else name for name in rules]
+
+    def _texts_of_group(self, row: Row) -> list[str]:
+        return [str(row.group.key), row.standing]
+
+    def _texts_of_pod(self, pod: PodStatus) -> list[str | None]:
+        return [pod.pod, pod.node, pod.revision, pod.state, pod.state.replace("_", " "), *self._names_of(pod.rules)]
+
+    def _texts_of_story(self, story: Story) -> list[str | None]:
+        data = story.data
+        of_finding = [*self._names_of([data.rule]), data.cause, data.severity, data.summary, story.id]
+        return [str(story.group), *of_finding, data.pod, data.node, *data.affected, *data.labels.values()]
