@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import console, detection, gpus, live, offline, week, worker
+from benchmarks.speed import console, detection, gpus, history, live, offline, week, worker
 
 # These take a share of their usual size too.
 SCALED_PARTS: dict[str, Callable[[Path, float], Iterator[str]]] = {
@@ -21,6 +21,7 @@ OTHER_PARTS: dict[str, Callable[[Path], Iterator[str]]] = {
     "console": console.with_viewers,
     "replay": offline.replay_speed,
     "churn": offline.churn,
+    "history": history.over_weeks,
     "detection": detection.beside_promql,
 }
 
