@@ -27,7 +27,7 @@ from inferwatch.simulator.exporter import render_pod
 from inferwatch.simulator.server import serve_bodies
 from inferwatch.terminal.findings import FindingPrinter
 from inferwatch.terminal.fleet_view import live_view
-from streams.judging import encode_finding, judge
+from streams.judging import encode_finding, judge_record
 from streams.notify.silences import Silences
 from streams.scraping.scraper import FleetScraper
 from streams.scraping.targets import ScrapeSettings, TargetAuth, TargetSettings, build_targets
@@ -78,13 +78,15 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
                     for deployment in deployments:
                         deployment.run_until(seconds)
                     rounds = await scraper.scrape_round(time_ms, sequence)
-                    findings = [finding for round_ in rounds for finding in judge(fleet, round_, telemetry)]
+                    results = [judge_record(fleet, round_, telemetry) for round_ in rounds]
+                    findings = [finding for each in results for finding in each.findings]
                     statuses.update(finding.status for finding in findings)
                     for encoded in map(encode_finding, findings):
                         printer.show(encoded)
                         if console:
                             console.feed.take_event(encoded)
                     if console:
+                        console.feed.history.add_hours(hour for each in results for hour in each.hours)
                         _show_round(console.feed, fleet, rounds, is_past=seconds < HEAD_START_SECONDS)
                     if turn and turn.at_seconds == seconds:
                         turn.act()

@@ -1,24 +1,22 @@
 """`inferwatch silence`: on the silences topic, or through a console."""
 
-import asyncio
 import getpass
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
 from kafka.errors import KafkaError
-from yarl import URL
 
 from detectors.incidents.findings import rfc3339
+from inferwatch.cli.console_client import ConsoleClient
 from inferwatch.cli.unmatched import warn_of_labels_not_passed_on
 from inferwatch.config import Config, load_config
 from inferwatch.terminal.text import printable
-from streams.credentials import read_secret
 from streams.errors import InputError
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
@@ -26,14 +24,9 @@ from streams.kafka.open_incidents import read_open
 from streams.kafka.statuses import read_statuses
 from streams.kafka.topics import describe_topics
 from streams.notify.notice import Data, check_finding
-from streams.notify.settings import parse_url
 from streams.notify.silence import LONGEST_SECONDS, NAMES, Silence, SilenceRequest, check_rule, labels_in
 from streams.notify.silence_preview import Preview, preview_of
 from streams.notify.silence_topic import TopicSilences
-from streams.notify.silences import WARNING_HEADER
-from streams.notify.transport import SENDING_ERRORS, create_session, describe_error
-
-T = TypeVar("T")
 
 
 class _OnKafka:
@@ -65,49 +58,19 @@ class _OnKafka:
 
 class _OnConsole:
     def __init__(self, config: Config, url: str) -> None:
-        try:
-            self._url = parse_url(url if "://" in url else f"http://{url if ':' in url else f'127.0.0.1:{url}'}")
-        except ValueError as error:
-            raise InputError(f"--console: {error}") from None
-        token = read_secret(config.console.token, config.console.token_file)
-        self._headers = {"Authorization": f"Bearer {token}"} if token and not self._url.password else {}
+        self._ask = ConsoleClient(config.console, url).ask
 
     def add(self, request: SilenceRequest) -> Silence:
-        return self._ask("POST", "", Silence, msgspec.json.encode(request))
+        return self._ask("POST", "/silences", Silence, msgspec.json.encode(request))
 
     def preview(self, request: SilenceRequest) -> Preview:
-        return self._ask("POST", "/preview", Preview, msgspec.json.encode(request))
+        return self._ask("POST", "/silences/preview", Preview, msgspec.json.encode(request))
 
     def listed(self) -> list[Silence]:
-        return self._ask("GET", "?ended=true", list[Silence])
+        return self._ask("GET", "/silences?ended=true", list[Silence])
 
     def end(self, silence: Silence) -> Silence:
-        return self._ask("DELETE", f"/{quote(silence.id)}", Silence)
-
-    def _ask(self, method: str, rest: str, kind: type[T], body: bytes | None = None) -> T:
-        url = URL(f"{str(self._url.with_query(None)).rstrip('/')}/api/v1/silences{rest}", encoded=True)
-        place = f"the console at {self._url.origin()}"
-
-        async def exchange() -> tuple[int, bytes]:
-            async with (
-                create_session() as session,
-                session.request(method, url, data=body, headers=self._headers, allow_redirects=False) as response,
-            ):
-                if warning := response.headers.get(WARNING_HEADER):
-                    print(f"warning: {printable(warning)}", file=sys.stderr)
-                return response.status, await response.read()
-
-        try:
-            status, answer = asyncio.run(exchange())
-        except SENDING_ERRORS as error:
-            raise InputError(f"{place}: {describe_error(error)}") from None
-        if status == 401:
-            raise InputError(f"{place} wants its token: set INFERWATCH_CONSOLE_TOKEN, or give its --config")
-        with suppress(msgspec.MsgspecError, KeyError):
-            if status < 300:
-                return msgspec.json.decode(answer, type=kind)
-            raise InputError(f"{place} says: {msgspec.json.decode(answer, type=dict[str, str])['error']}")
-        raise InputError(f"{self._url.origin()} answers HTTP {status}, and not as a console does; check the URL")
+        return self._ask("DELETE", f"/silences/{quote(silence.id)}", Silence)
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 
 from detectors.fleet import Fleet
+from detectors.settings import Settings
+from detectors.status import status_of
 from inferwatch.config import load_config
 from inferwatch.console.local_feed import LocalFeed
 from inferwatch.console.server import Listener, serving
@@ -16,7 +18,8 @@ from streams.recordings.writer import Destination, RecordingWriter
 from streams.telemetry import Telemetry
 from tests.inferwatch.review import week
 from tests.processes import eventually, run
-from tests.topics import publish
+from tests.scenes import CHAT, judge
+from tests.topics import publish, read_topic
 
 pytestmark = pytest.mark.slow
 RANGE = "--since", "2026-09-28T00:00Z", "--until", "2026-10-05T00:00Z"
@@ -61,8 +64,10 @@ def test_a_recording_gives_the_requests_queues_and_idle_hours(recorded):
     queued = {number: hour["queued_minutes"] for number, hour in enumerate(chat["hours"]) if hour["queued_minutes"]}
     assert queued == {week.QUEUE // week.HOUR: week.QUEUED_MINUTES}
     assert {hour["replicas"] for hour in chat["hours"]} == {3}
-    # Three half-full pods are 1.5 full ones, which at 80% is 2.
-    assert (chat["hours"][3]["requests"], chat["hours"][3]["replicas_needed"]) == (3 * week.POD_REQUESTS_PER_HOUR, 2)
+    assert chat["hours"][3]["requests"] == 3 * week.POD_REQUESTS_PER_HOUR
+    fleet = Fleet(Settings())
+    judge(week.rounds()[:240], fleet=fleet)
+    assert chat["hours"][1]["replicas_needed"] == status_of(fleet.groups[CHAT], Settings()).capacity.replicas_needed
 
     assert (search["faults"], search["median_seconds_to_resolve"]) == (0, None)
     assert search["idle_pod_hours"] == 2 * week.IDLE_HOURS
@@ -94,4 +99,5 @@ def test_kafka_gives_the_same(recorded, kafka, processes):
     processes.start_on(kafka, "detect").wait_for_log("detecting")
     publish(kafka, week.rounds())
     source = "--brokers", kafka.brokers[0], "--topic-prefix", kafka.topic_prefix
-    eventually(lambda: not review(*source, *RANGE)["gaps"] and review(*source, *RANGE) == recorded, "the same review")
+    eventually(lambda: len(read_topic(kafka, kafka.history_topic)) > 168 + 24, "the hours", patience_seconds=300)
+    eventually(lambda: review(*source, *RANGE) == recorded, "the same review")
