@@ -14,11 +14,13 @@ from uv import find_uv_bin
 from tests.broker import free_port
 from tests.browser import opened_page
 from tests.charts import drag_across, drawn_plot
+from tests.inferwatch.test_mcp import converse, use_every_tool
 from tests.processes import eventually, http_get, metric
 from tests.truth import DATA
 
 ROOT = Path(__file__).parents[1]
-REQUIREMENTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+REQUIREMENTS = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["mcp"]]
 
 
 def call(*command, cwd=None):
@@ -73,6 +75,11 @@ def test_it_finds_faults_that_need_a_learned_baseline(installed):
 
 def test_it_runs_the_demo(installed):
     assert "3 incidents found, 3 resolved" in call(installed, "demo")
+
+
+def test_it_answers_an_assistant(installed):
+    recording = DATA / "recordings" / "stall-a.scrapes.jsonl.xz"
+    assert converse(use_every_tool, recording, command=[installed])["pod"] == "chat-1"
 
 
 def test_each_service_starts_and_does_its_work(installed, kafka, processes):

@@ -287,6 +287,21 @@ def review(**given: Any) -> int:
 
 
 @cli.command()
+@click.argument("files", nargs=-1, type=options.FILE, metavar="[FILE]...")
+@click.option("--console", "url", metavar="URL", help="Ask this console.  [default: console.url, or port 8080]")
+@options.files
+@options.common
+def mcp(**given: Any) -> None:
+    """Give an assistant read-only tools, by the Model Context Protocol on standard input and output.
+
+    The tools answer from a console, or from any FILE that `replay` reads. This needs the extra `mcp`.
+    """
+    from inferwatch.cli.commands.mcp import run
+
+    run(**given)
+
+
+@cli.command()
 @click.argument("paths", nargs=-1, required=True, type=options.FILE, metavar="DIR_OR_FILE...")
 @click.option("--draft", "is_drafting", is_flag=True, help="Instead, write a truth file for each recording without.")
 @options.common

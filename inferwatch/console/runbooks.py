@@ -15,6 +15,7 @@ _LINK = re.compile(r"\[([^\]]+)\]\((#?)([^)\s]+)\)")
 class Runbook(NamedTuple):
     title: str
     html: Markup
+    markdown: str
 
 
 @cache
@@ -35,7 +36,9 @@ def runbooks() -> dict[str, Runbook]:
 
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
     return {
-        name: Runbook(heading.replace("`", ""), Markup(markdown.render(_LINK.sub(served, body))))
+        name: Runbook(
+            heading.replace("`", ""), Markup(markdown.render(_LINK.sub(served, body))), _LINK.sub(r"\1", body)
+        )
         for of_section, (heading, _, body) in zip(names, sections, strict=True)
         for name in of_section
     }

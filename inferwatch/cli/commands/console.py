@@ -51,7 +51,7 @@ def run(
 
     with ExitStack() as stack:
         if files:
-            board = _replayed(files, Selection(until_ms=until_ms or MAX_TIME_MS), config, telemetry)
+            board = replayed_board(files, Selection(until_ms=until_ms or MAX_TIME_MS), config, telemetry)
         else:
             board = stack.enter_context(closing(KafkaFeed(config, telemetry))).board
         stack.enter_context(serving(listener, board))
@@ -61,7 +61,7 @@ def run(
         run_until_stopped(keep_health, telemetry, listen, reloader)
 
 
-def _replayed(files: Sequence[Path], selection: Selection, config: Config, telemetry: Telemetry) -> Board:
+def replayed_board(files: Sequence[Path], selection: Selection, config: Config, telemetry: Telemetry) -> Board:
     feed = LocalFeed(config, phrases.listed([name_of(Path(each.name)) for each in files]), None, telemetry)
     board, provenance = feed.board, Provenance()
     board.is_recording, judged = True, JudgedRules(config.rules, provenance.blind_rules)

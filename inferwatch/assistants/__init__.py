@@ -1,0 +1,1 @@
+"""The read-only tools that `inferwatch mcp` gives to an assistant."""
