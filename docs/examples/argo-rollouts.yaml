@@ -3,6 +3,8 @@
 #   revision = ["rollouts-pod-template-hash"]
 #   [console]
 #   hosts = ["inferwatch-console.llm"]
+#   read_token_file = "/run/secrets/inferwatch/console-read-token"
+# With the read token, the gate cannot silence anything.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:
@@ -14,7 +16,7 @@ spec:
     - name: revision
     - name: token
       valueFrom:
-        secretKeyRef: {name: inferwatch, key: console-token}
+        secretKeyRef: {name: inferwatch, key: console-read-token}
   metrics:
     - name: verdict
       # `too_early` and `unknown` meet neither condition. The analysis is then inconclusive, and the rollout pauses.

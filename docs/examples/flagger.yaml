@@ -1,6 +1,8 @@
-# Flagger sets no headers, so the token goes in the URL. inferwatch needs:
+# Flagger sets no headers, so the token goes in the URL. Use the read token, which cannot silence anything.
+# inferwatch needs:
 #   [console]
 #   hosts = ["inferwatch-console.llm"]
+#   read_token_file = "/run/secrets/inferwatch/console-read-token"
 apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:
@@ -21,7 +23,7 @@ spec:
       # Holds the promotion until the canary serves as well as the primary, or better.
       - name: inferwatch finds it no worse
         type: confirm-promotion
-        url: http://flagger:TOKEN@inferwatch-console.llm:8080/api/v1/rollout/may-promote?model=chat&namespace=llm
+        url: http://flagger:READ_TOKEN@inferwatch-console.llm:8080/api/v1/rollout/may-promote?model=chat&namespace=llm
       - name: inferwatch finds it worse
         type: rollback
-        url: http://flagger:TOKEN@inferwatch-console.llm:8080/api/v1/rollout/must-roll-back?model=chat&namespace=llm
+        url: http://flagger:READ_TOKEN@inferwatch-console.llm:8080/api/v1/rollout/must-roll-back?model=chat&namespace=llm

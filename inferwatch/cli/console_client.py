@@ -25,7 +25,9 @@ class ConsoleClient:
             self.url = parse_url(url if "://" in url else f"http://{url if ':' in url else f'127.0.0.1:{url}'}")
         except ValueError as error:
             raise InputError(f"--console: {error}") from None
-        token = read_secret(settings.token, settings.token_file)
+        token = read_secret(settings.token, settings.token_file) or read_secret(
+            settings.read_token, settings.read_token_file
+        )
         self._headers = {"Authorization": f"Bearer {token}"} if token and not self.url.password else {}
 
     def ask(self, method: str, route: str, kind: type[T], body: bytes | None = None) -> T:
@@ -47,7 +49,10 @@ class ConsoleClient:
         except SENDING_ERRORS as error:
             raise InputError(f"{place}: {describe_error(error)}") from None
         if status == 401:
-            raise InputError(f"{place} wants its token: set INFERWATCH_CONSOLE_TOKEN, or give its --config")
+            raise InputError(
+                f"{place} wants its token: set INFERWATCH_CONSOLE_TOKEN (or INFERWATCH_CONSOLE_READ_TOKEN, to read), "
+                "or give its --config"
+            )
         with suppress(msgspec.MsgspecError, KeyError):
             if status < 300:
                 return msgspec.json.decode(answer, type=kind)

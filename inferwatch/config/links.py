@@ -48,6 +48,11 @@ class ConsoleSettings(Section):
     hosts: list[Name] = Field(default=[], max_length=32)
     token: SecretStr | None = None
     token_file: ExistingFile | None = None
+    # It may read and ask the gates, and may change nothing.
+    read_token: SecretStr | None = None
+    read_token_file: ExistingFile | None = None
+    # The header in which a proxy that signs people in gives their name.
+    user_header: str | None = None
 
     @field_validator("url")
     @classmethod
@@ -59,8 +64,19 @@ class ConsoleSettings(Section):
             raise ValueError("give the console's address, without a query")
         return str(parsed).rstrip("/")
 
+    @field_validator("user_header")
+    @classmethod
+    def _is_header_for_a_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name):
+            raise ValueError("give the name of a header, such as X-Forwarded-User")
+        if name is not None and re.search("authorization|cookie|token", name, re.I):
+            raise ValueError("this header holds a credential, which would be shown on every silence")
+        return name
+
     @model_validator(mode="after")
     def _one_token(self) -> Self:
         if self.token is not None and self.token_file:
             raise ValueError("give token or token_file, not both")
+        if self.read_token is not None and self.read_token_file:
+            raise ValueError("give read_token or read_token_file, not both")
         return self

@@ -43,6 +43,7 @@ _ENVIRONMENT: dict[str, Key] = {
     "INFERWATCH_SCRAPE_BEARER_TOKEN": ("scrape", "auth", "bearer_token"),
     "INFERWATCH_SCRAPE_PASSWORD": ("scrape", "auth", "password"),
     "INFERWATCH_CONSOLE_TOKEN": ("console", "token"),
+    "INFERWATCH_CONSOLE_READ_TOKEN": ("console", "read_token"),
 }
 _FLAGS: dict[str, Key] = {
     "brokers": ("kafka", "brokers"),

@@ -1,4 +1,4 @@
-"""Who may use the console: only by its own names, from its own pages, and with the token if there is one."""
+"""Who may use the console: only by its own names, from its own pages, and with a token if it has any."""
 
 import hmac
 import ipaddress
@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from aiohttp import BasicAuth, web
@@ -31,18 +32,29 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+class Caller(NamedTuple):
+    """A person or a program that has been let in."""
+
+    # It may be empty.
+    name: str
+    may_change: bool
+    has_session: bool = False
+
+
 class Access:
     def __init__(self, settings: ConsoleSettings, bound_host: str) -> None:
         self._settings, self._url = settings, URL(settings.url) if settings.url else None
         names = [bound_host, *settings.hosts, *([self._url.raw_host or ""] if self._url else [])]
         self._hosts = {name.lower() for name in names} - {"0.0.0.0", "::"}  # Any page may reach these.
-        self.needs_token = self._token() is not None
+        self.needs_token = bool(self._tokens())
         self._unlogged, self._logged_at = 0, -math.inf
         if not (self.needs_token or is_loopback(bound_host)):
             raise InputError(
                 f"a console on {bound_host} can be reached from other machines, so it needs a token: "
                 "set INFERWATCH_CONSOLE_TOKEN, or token_file under [console], to the output of `openssl rand -hex 24`"
             )
+        if self.needs_token and not any(self._tokens().values()):
+            log.warning("the console has only a read token, so nobody can silence or acknowledge through it")
 
     @property
     def is_behind_tls(self) -> bool:
@@ -65,24 +77,22 @@ class Access:
             return "Another site may link to the console, and may not load from it."
         return None
 
-    def person_of(self, request: web.Request) -> str | None:
-        """The name that the person gave, which may be empty. None without the token."""
-        if not self.needs_token:
-            return ""
-        header = request.headers.get("Authorization", "")
-        scheme, _, given = header.partition(" ")
-        if scheme.lower() == "bearer" and self._is_token(given):
-            return ""
-        with suppress(ValueError):
-            if self._is_token((basic := BasicAuth.decode(header, "utf-8")).password):
-                return str(basic.login)[:_MAX_NAME_LENGTH]
-        name, _, signature = request.cookies.get(COOKIE, "").rpartition(".")
-        return unquote(name) if _are_equal(signature, self._signature(name)) else None
+    def caller_of(self, request: web.Request) -> Caller | None:
+        """None if a token is needed and missing. A proxy's header names the caller, and never lets anyone in."""
+        caller = self._holder_of_token(request) if self.needs_token else Caller("", may_change=True)
+        return caller and caller._replace(name=self.name_from_proxy(request) or caller.name)
 
-    def session_for(self, name: str, token: str) -> str | None:
-        """A cookie that does not hold the token, and ends when that is changed."""
+    def name_from_proxy(self, request: web.Request) -> str:
+        """Empty if there is none. A proxy that appends to the client's headers puts its own last."""
+        header = self._settings.user_header
+        names = request.headers.getall(header, []) if header else []
+        return names[-1].encode(errors="replace").decode().strip()[:_MAX_NAME_LENGTH] if names else ""
+
+    def session_for(self, name: str, given: str) -> str | None:
+        """A cookie that does not hold the token. It has the token's rights, and ends when the token is changed."""
         quoted = quote(name.strip()[:_MAX_NAME_LENGTH], safe="", errors="replace")
-        return f"{quoted}.{self._signature(quoted)}" if self._is_token(token) else None
+        token = next((each for each in self._tokens() if _are_equal(given.strip(), each)), None)
+        return token and f"{quoted}.{_signature(quoted, token)}"
 
     def note_wrong_token(self, request: web.Request) -> None:
         """Logs nothing that the sender wrote, since a token may have been typed into any field."""
@@ -93,17 +103,46 @@ class Access:
         log.warning("refused a wrong token from %s%s", request.remote, more)
         self._unlogged, self._logged_at = 0, time.monotonic()
 
-    def _is_token(self, given: str) -> bool:
-        return (token := self._token()) is not None and _are_equal(given.strip(), token)
+    def _holder_of_token(self, request: web.Request) -> Caller | None:
+        tokens, (login, given) = self._tokens(), _credentials_in(request.headers.get("Authorization", ""))
+        for token, may_change in tokens.items():
+            if _are_equal(given.strip(), token):
+                return Caller(login[:_MAX_NAME_LENGTH], may_change)
+        name, _, signature = request.cookies.get(COOKIE, "").rpartition(".")
+        for token, may_change in tokens.items():
+            if _are_equal(signature, _signature(name, token)):
+                return Caller(unquote(name), may_change, has_session=True)
+        return None
 
-    def _signature(self, name: str) -> str:
-        return hmac.new((self._token() or "").encode(), name.encode(errors="replace"), "sha256").hexdigest()
+    def _tokens(self) -> dict[str, bool]:
+        """Each token, and whether it may change anything."""
+        settings = self._settings
+        main = _checked("token", read_secret(settings.token, settings.token_file))
+        read = _checked("read token", read_secret(settings.read_token, settings.read_token_file))
+        if main is not None and main == read:
+            raise InputError("the console's read token is the same as its token; give each a value of its own")
+        return {token: token == main for token in (main, read) if token is not None}
 
-    def _token(self) -> str | None:
-        token = read_secret(self._settings.token, self._settings.token_file)
-        if token is not None and not (len(token) >= _MIN_TOKEN_LENGTH and token.isascii() and token.isprintable()):
-            raise InputError(f"the console's token needs {_MIN_TOKEN_LENGTH} or more ASCII characters")
-        return token
+
+def _checked(what: str, token: str | None) -> str | None:
+    if token is not None and not (len(token) >= _MIN_TOKEN_LENGTH and token.isascii() and token.isprintable()):
+        raise InputError(f"the console's {what} needs {_MIN_TOKEN_LENGTH} or more ASCII characters")
+    return token
+
+
+def _credentials_in(authorization: str) -> tuple[str, str]:
+    """A name and a token, either of which may be empty."""
+    scheme, _, given = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return "", given
+    with suppress(ValueError):
+        basic = BasicAuth.decode(authorization, "utf-8")
+        return basic.login, basic.password
+    return "", ""
+
+
+def _signature(name: str, token: str) -> str:
+    return hmac.new(token.encode(), name.encode(errors="replace"), "sha256").hexdigest()
 
 
 def _are_equal(given: str, right: str) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
-from inferwatch.console.access import Access
+from inferwatch.console.access import Access, Caller
 from inferwatch.console.board import Board, Watched
 from inferwatch.console.gallery import Gallery
 from inferwatch.console.lanes import Lane
@@ -26,7 +26,7 @@ T = TypeVar("T")
 # Within this time, the same request from the same person is a second tap on the button.
 _REPEAT_SECONDS = 60
 
-PERSON = web.RequestKey("person", str)
+CALLER = web.RequestKey("caller", Caller)
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Context:
         """A repeated acknowledgement or form gives the first one again. A program's repeated silence is a new one."""
         silences = self._silences()
         self._check_rule(asked.match)
-        asked.author = request[PERSON] or asked.author
+        asked.author = request[CALLER].name or asked.author
 
         def add() -> Silence:
             if (is_form or asked.kind == "acknowledgement") and (earlier := self._repeated(asked)):
@@ -78,7 +78,7 @@ class Context:
 
     async def mark_wrong(self, asked: WrongRequest, request: web.Request) -> Intervention:
         """A person who says the same of an incident again gets the mark that they made before."""
-        silences, story, author = self._silences(), await self.story(request), request[PERSON] or asked.author
+        silences, story, author = self._silences(), await self.story(request), request[CALLER].name or asked.author
 
         def mark() -> Intervention:
             for each in self.board.interventions_of(story):
@@ -94,7 +94,7 @@ class Context:
         silences = self._silences()
         if (found := silences.get(request.match_info["id"])) is None:
             raise web.HTTPNotFound(text="There is no silence of this id.")
-        ended = await self.writes.run(found.id, lambda: silences.end(found, request[PERSON] or None))
+        ended = await self.writes.run(found.id, lambda: silences.end(found, request[CALLER].name or None))
         log.info("ended the %s %s on %s", ended.kind, ended.id, ended.match)
         return ended
 

@@ -10,7 +10,8 @@ from inferwatch.console.api import PREFIX, ROUTES, Failure, Route
 _REFERENCE = "#/components/schemas/{name}"
 _ID = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
 _FAILURES = (
-    "400: the request is wrong. 401: the token is missing. 403: a foreign Host or Origin. 404: no such thing. "
+    "400: the request is wrong. 401: the token is missing. "
+    "403: a foreign Host or Origin, or the read token on a route that is neither a GET nor a gate. 404: no such thing. "
     "409: a recording has no silences. 410: the samples are gone. 429: too many costly requests. 503: no current data."
 )
 

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader
 
 from inferwatch.console import overview, sparklines
 from inferwatch.console.board import Board
-from inferwatch.console.context import CONTEXT, PERSON
+from inferwatch.console.context import CALLER, CONTEXT
 from inferwatch.console.spans import chart_span_ms
 from inferwatch.console.stories import Story
 from inferwatch.report import wording
@@ -63,9 +63,9 @@ def page_response(request: web.Request, template: str, http_status: int = 200, *
             root=root_of(request),
             path=request.path[1:],
             query=request.query,
-            is_signed_in=PERSON in request,
-            # The name of whoever can sign out, which may be empty. A console without a token has nobody.
-            person=request.get(PERSON) if request.app[CONTEXT].access.needs_token else None,
+            is_signed_in=CALLER in request,
+            # Jinja keeps the name `caller` for itself.
+            visitor=request.get(CALLER),
             now_seconds=time.time(),
             when=when,
             reported=lambda story: _reported(board, story),

@@ -17,7 +17,7 @@ from inferwatch.config.links import ConsoleSettings
 from inferwatch.console import api, openapi, pages, review_pages, sign_in, silence_pages
 from inferwatch.console.access import Access
 from inferwatch.console.board import Board
-from inferwatch.console.context import CONTEXT, PERSON, Context
+from inferwatch.console.context import CALLER, CONTEXT, Context
 from inferwatch.console.downloads import GoneError
 from inferwatch.console.gallery import Gallery
 from inferwatch.console.lanes import BusyError
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 _MAX_BODY_BYTES = 64 * 1024
 _OPEN_PATHS = ("/sign-in", "/sign-out", "/static/console.css", "/static/console.js", "/static/charts.js")
+# The read token is refused on all but GET, HEAD and these, so a new route is closed to it.
+_POSTS_FOR_READERS = (api.may_promote, api.must_roll_back, sign_in.sign_in, sign_in.sign_out)
 _HEADERS = {
     # plotly.js adds style elements and attributes.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -146,12 +148,18 @@ async def _admitted(request: web.Request, handler: Handler) -> web.StreamRespons
     if why := access.why_foreign(request):
         return api.json_response(api.Failure(why), 403)
     try:
-        person = access.person_of(request)
+        caller = access.caller_of(request)
     except InputError as error:
         log.warning("letting nobody in: %s", error)
         raise web.HTTPServiceUnavailable(text="The console cannot read its token; its log says why.") from None
-    if person is not None:
-        request[PERSON] = person
+    if caller is not None:
+        request[CALLER] = caller
+        if not (
+            caller.may_change or request.method in ("GET", "HEAD") or request.match_info.handler in _POSTS_FOR_READERS
+        ):
+            raise web.HTTPForbidden(
+                text="The read token may only read and ask the gates. This needs the console's main token."
+            )
     elif request.path not in _OPEN_PATHS:
         if "Authorization" in request.headers:
             access.note_wrong_token(request)

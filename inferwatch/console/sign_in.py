@@ -5,7 +5,7 @@ import re
 from aiohttp import web
 
 from inferwatch.console.access import COOKIE
-from inferwatch.console.context import CONTEXT, PERSON
+from inferwatch.console.context import CALLER, CONTEXT
 from inferwatch.console.rendering import page_response, root_of
 
 _SESSION_SECONDS = 30 * 86_400
@@ -17,7 +17,9 @@ routes = web.RouteTableDef()
 
 @routes.get("/sign-in")
 async def sign_in_page(request: web.Request) -> web.Response:
-    return back_to(request, "") if PERSON in request else sign_in_form(request, "", http_status=200)
+    """Someone who has the read token may sign in again with the other."""
+    has_all_rights = CALLER in request and request[CALLER].may_change
+    return back_to(request, "") if has_all_rights else sign_in_form(request, "", http_status=200)
 
 
 @routes.post("/sign-in")
@@ -43,7 +45,8 @@ async def sign_out(request: web.Request) -> web.Response:
 def sign_in_form(
     request: web.Request, back: str, name: str = "", has_failed: bool = False, http_status: int = 401
 ) -> web.Response:
-    return page_response(request, "sign_in.html", http_status, back=back, name=name, has_failed=has_failed)
+    named = request.app[CONTEXT].access.name_from_proxy(request)
+    return page_response(request, "sign_in.html", http_status, back=back, name=name, named=named, has_failed=has_failed)
 
 
 def back_to(request: web.Request, page: str) -> web.Response:

@@ -18,6 +18,7 @@ from streams.telemetry import Telemetry
 from tests.scenes import during, pod, rounds_of
 
 TOKEN = "a-token-of-some-length"
+READ_TOKEN = "a-token-that-only-reads"
 
 
 def stall(end=999, seconds=300, **options):

@@ -20,7 +20,7 @@ from inferwatch.console import api, openapi
 from inferwatch.history import recent_rounds, store
 from streams.notify import silence
 from streams.notify.silence import SilenceRequest, WrongRequest
-from tests.inferwatch.console.site import TOKEN, console_of, stall
+from tests.inferwatch.console.site import READ_TOKEN, TOKEN, console_of, stall
 from tests.processes import eventually, run
 from tests.scenes import REFUSED, during, pod, rounds_of
 from tests.test_formats import DOCS
@@ -244,15 +244,20 @@ def test_the_example_gates_follow_a_real_rollout(name, seconds, verdict, statuse
     rounds = list(rounds_in(recording_of(f"ahead/canary-{name}")))
     rounds = list(takewhile(lambda each: each.time_ms <= rounds[0].time_ms + seconds * 1000, rounds))
     rounds = [replace(each, group=replace(each.group, namespace="llm")) for each in rounds]
-    with console_of(rounds, token=TOKEN, hosts=["inferwatch-console.llm"]) as console:
+    with console_of(rounds, token=TOKEN, read_token=READ_TOKEN, hosts=["inferwatch-console.llm"]) as console:
         status = next(iter(console.board.groups.values())).status
         model, revision = status.group["model"], status.rollout.candidate if status.rollout else "new"
 
         def called(template, method, revision=revision):
-            words = {"{{args.model}}": model, "=chat": f"={model}", "{{args.revision}}": revision, "TOKEN": TOKEN}
+            words = {
+                "{{args.model}}": model,
+                "=chat": f"={model}",
+                "{{args.revision}}": revision,
+                "READ_TOKEN": READ_TOKEN,
+            }
             words["{{args.namespace}}"] = "llm"
             url = URL(re.sub("|".join(map(re.escape, words)), lambda match: words[match[0]], template))
-            login = BasicAuth.from_url(url).encode() if url.user else f"Bearer {TOKEN}"
+            login = BasicAuth.from_url(url).encode() if url.user else f"Bearer {READ_TOKEN}"
             body = {"name": "chat", "namespace": "llm", "phase": "Progressing"} if method == "POST" else None
             return console(url.path_qs, method, body, Host=url.host_port_subcomponent, Authorization=login)
 
