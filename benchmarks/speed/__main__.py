@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import console, detection, gpus, history, live, offline, week, worker
+from benchmarks.speed import console, detection, gpus, history, live, offline, topic_history, week, worker
 
 # These take a share of their usual size too.
 SCALED_PARTS: dict[str, Callable[[Path, float], Iterator[str]]] = {
@@ -19,6 +19,7 @@ OTHER_PARTS: dict[str, Callable[[Path], Iterator[str]]] = {
     "scale": live.cost_at_scale,
     "latency": live.latency,
     "console": console.with_viewers,
+    "topics": topic_history.reading,
     "replay": offline.replay_speed,
     "churn": offline.churn,
     "history": history.over_weeks,

@@ -70,7 +70,7 @@ def read_hours(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[Ho
                         found[stored.key] = hours.decode(stored.value or b"")
                 except DECODING_ERRORS:
                     bad.note(topic, number, stored.offset, "not an hour's totals")
-    return list(_without_repeats(sorted(found.values(), key=lambda hour: hour.first_ms)))
+    return sorted(found.values(), key=lambda hour: hour.first_ms)
 
 
 def read_events(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[Stored]:
@@ -92,12 +92,3 @@ def read_events(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[S
 def _start_ms(stored: Stored) -> int:
     """The key ends in a time within the hour, so an hour outside the range need not be decoded."""
     return int((stored.key or b"").rpartition(b"/")[2]) // HOUR_MS * HOUR_MS
-
-
-def _without_repeats(in_order: list[Hour]) -> Iterator[Hour]:
-    """Workers that have lost their checkpoints judge the samples again, from the middle of an hour that is stored."""
-    counted_until_ms: dict[object, int] = {}
-    for hour in in_order:
-        if hour.last_ms > counted_until_ms.get(hour.group, -1):
-            counted_until_ms[hour.group] = hour.last_ms
-            yield hour

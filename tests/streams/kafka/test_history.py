@@ -106,10 +106,9 @@ def test_hours_are_read_once_each_and_a_finished_one_wins(kafka):
     ensure_topics(kafka, [kafka.history_topic])
     start_ms = START_MS - START_MS % HOUR_MS
     first, second, third = (Hour(CHAT, start_ms + n * HOUR_MS, start_ms + (n + 1) * HOUR_MS - 1) for n in range(3))
-    judged_again = replace(second, first_ms=second.first_ms + 60_000)
     with closing(connect_producer(kafka)) as producer:
         for partition, written in (
-            (FINISHED_PARTITION, [first, second, second, judged_again]),
+            (FINISHED_PARTITION, [first, second, second]),
             (UNFINISHED_PARTITION, [replace(third, pod_ms=1), third, replace(second, pod_ms=1)]),
         ):
             for hour in written:

@@ -8,6 +8,7 @@ from contextlib import closing
 
 from kafka import KafkaAdminClient
 
+from streams.kafka.topics import describe_topics
 from tests.broker import free_port
 from tests.processes import eventually, http_get, metric, run
 from tests.servers import serving, vllm_body
@@ -68,10 +69,12 @@ def model_of(value):
 
 def test_topics_are_made_with_partitions_and_retention(kafka, processes):
     processes.start_on(kafka, "detect").wait_for_log("detecting")
+    eventually(lambda: len(describe_topics(kafka, kafka.history_topics)) == 2)
     with closing(KafkaAdminClient(bootstrap_servers=kafka.brokers)) as admin:
         names = [name for name in admin.list_topics() if name.startswith(kafka.topic_prefix)]
         counts = {topic["name"].partition(".")[2]: len(topic["partitions"]) for topic in admin.describe_topics(names)}
-    assert counts == {"samples": 6, "checkpoints": 6, "alerts": 1, "open": 1, "status": 1, "dead-letters": 1}
+    single = dict.fromkeys(("alerts", "open", "status", "dead-letters"), 1)
+    assert counts == {"samples": 6, "checkpoints": 6, "history": 2, "evidence": 2, **single}
 
 
 def test_bad_records_become_dead_letters_and_the_worker_goes_on(kafka, processes):
