@@ -204,8 +204,8 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         return "no request is waiting"
     start = series.start_of_last(round(settings.rising_seconds * 1000) + 1, at_least=1)
     seen = (
-        f"the longest queue is {series.waiting[-1]:.0f} on {pod.name}, from {series.waiting[start]:.0f} "
-        f"{phrases.duration(series.seconds_since(start))} ago"
+        f"the longest queue is {series.waiting[-1]:.0f} on {pod.name}, "
+        f"and {phrases.duration(series.seconds_since(start))} ago it was {series.waiting[start]:.0f}"
     )
     if pod.backlog:
         return RuleState("inhibited", f"{seen}; it is a backlog from a stall or an outage")

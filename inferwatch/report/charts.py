@@ -33,6 +33,8 @@ class Series(NamedTuple):
     values: Values
     # The lowest and the highest values of the pods that it stands for.
     band: tuple[Values, Values] | None = None
+    # A broad line shows from under the first line, where the two agree.
+    is_broad: bool = False
 
     @property
     def has_data(self) -> bool:
@@ -58,7 +60,10 @@ class Chart(NamedTuple):
     @property
     def for_script(self) -> dict[str, object]:
         """Only numbers and our own words. Names reach the script as the text of the legend, and never reach plotly."""
-        series = [{"colour": each.colour, "values": each.values, "band": each.band} for each in self.series]
+        series = [
+            {"colour": each.colour, "values": each.values, "band": each.band, "isBroad": each.is_broad}
+            for each in self.series
+        ]
         level = self.level.value if self.level else None
         return {"unit": self.unit, "series": series, "level": level, "leastTop": self.least_top}
 
@@ -126,7 +131,7 @@ def charts_from(
     sampled = TimeAxis(trace.times_ms[0], max(trace.times_ms[-1], trace.last_ms))
     wanted = covering or sampled
     axis = TimeAxis(min(sampled.start_ms, wanted.start_ms), max(sampled.end_ms, wanted.end_ms))
-    step_ms = round(median([later - earlier for earlier, later in pairwise(trace.times_ms)] or [0]))
+    step_ms = max(trace.step_ms, round(median([b - a for a, b in pairwise(trace.times_ms)] or [0])))
     before, after = TimeAxis(axis.start_ms, sampled.start_ms), TimeAxis(sampled.end_ms, axis.end_ms)
     gaps = sorted([*trace.gaps, *(end for end in (before, after) if is_break(end.length_ms, step_ms))])
     charts = [
@@ -168,7 +173,7 @@ def _series(trace: Trace, panel: Panel) -> list[Series]:
     focus, raw = trace.focus, trace.lines[panel]
     lines = [_values(trace, line) for line in raw]
     if not panel.measure:
-        return [Series(line.label, _COLOURS[n], lines[n]) for n, line in enumerate(panel.lines)]
+        return [Series(line.label, _COLOURS[n], lines[n], is_broad=n > 0) for n, line in enumerate(panel.lines)]
     of_engines = focus.of_engines and focus.has_siblings and is_of_engines(panel.measure)
     band = lines[LOW], lines[HIGH]
     series = [

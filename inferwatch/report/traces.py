@@ -125,7 +125,7 @@ class Trace:
         copy.times_ms += self.times_ms[start:]
         copy.breaks += self.breaks[start:]
         copy.gaps += [gap for gap in self.gaps if gap.start_ms >= earlier.last_ms]
-        copy.last_ms = self.last_ms
+        copy.last_ms, copy.step_ms = self.last_ms, self.step_ms
         for panel, lines in copy.lines.items():
             for line, later in zip(lines, self.lines[panel], strict=True):
                 line.extend(later[start:])

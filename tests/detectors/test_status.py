@@ -91,7 +91,7 @@ def test_a_deep_queue_that_is_no_incident_says_why():
     fleet = after(320, pod(waiting=during(300, 900, 139, 0)))
     assert said(fleet, "queue_growth") == (
         "pending",
-        "the longest queue is 139 on chat-0, from 0 45 s ago. "
+        "the longest queue is 139 on chat-0, and 45 s ago it was 0. "
         "The threshold (10 waiting) is reached, but the queue has lasted for 15 s of the 45 s needed",
     )
 

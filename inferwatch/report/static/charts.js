@@ -33,20 +33,19 @@
 
   // Drawing
 
-  function loadLibrary() {
-    return (library ??= new Promise(async (resolve, reject) => {
-      const script = document.createElement("script");
-      if (LIBRARY_URL) {
-        Object.assign(script, { src: LIBRARY_URL, onload: resolve, onerror: reject });
-        return document.head.append(script);
-      }
-      const text = atob(document.getElementById("library").textContent), bytes = new Uint8Array(text.length);
-      for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-      script.text = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-      document.head.append(script);
-      resolve();
-    }));
+  // The console serves the library, and a report holds it compressed.
+  async function runLibrary() {
+    const script = document.createElement("script");
+    if (LIBRARY_URL) {
+      return new Promise((onload, onerror) => document.head.append(Object.assign(script, { src: LIBRARY_URL, onload, onerror })));
+    }
+    const text = atob(document.getElementById("library").textContent), bytes = new Uint8Array(text.length);
+    for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+    script.text = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+    document.head.append(script);
   }
+
+  const loadLibrary = () => (library ??= runLibrary());
 
   function shownRange(set) {
     return set.zoom ?? (set.data.ranges.find(([label]) => label === set.choice) ?? set.data.ranges[0])[1];
@@ -84,9 +83,9 @@
 
   function tracesOf({ data, set }, colour) {
     const x = set.data.times.map(iso), bands = [], lines = [];
-    for (const { values, band, colour: name } of data.series) {
+    for (const { values, band, colour: name, isBroad } of data.series) {
       if (band) bands.push({ ...outlineOf(band, x), mode: "none", fill: "toself", fillcolor: `${colour(name)}30` });
-      const line = { color: colour(name), width: name === "peers" ? 1.25 : 2 };
+      const line = { color: colour(name), width: name === "peers" ? 1.25 : isBroad ? 3.5 : 2 };
       // A value between two gaps has no line, so it gets a dot.
       const isAlone = (_, index) => [index - 1, index + 1].every((each) => typeof values[each] !== "number");
       const dots = { x: x.filter(isAlone), y: values.filter(isAlone), mode: "markers", marker: { color: line.color, size: 4 } };
@@ -131,13 +130,13 @@
     const { plot, set, data } = chart, style = getComputedStyle(plot), ticks = valueTicks(chart);
     const colour = (name) => style.getPropertyValue(`--chart-${name}`).trim();
     const width = plot.clientWidth - MARGIN.l - MARGIN.r, room = (ticks.at(-1) - ticks[0]) / 50;
-    const grid = { gridcolor: colour("grid"), zeroline: false };
+    const [from, to] = shownRange(set), grid = { gridcolor: colour("grid"), zeroline: false };
     const layout = {
       width: plot.clientWidth, height: plot.clientHeight, margin: { ...MARGIN }, showlegend: false, hovermode: false,
       paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
       font: { family: style.fontFamily, size: 11, color: colour("text") },
       xaxis: {
-        ...grid, type: "date", range: shownRange(set).map(iso), nticks: Math.max(3, Math.floor(width / 70)),
+        ...grid, type: "date", range: [iso(from), iso(to)], nticks: Math.max(4, Math.floor(width / (to - from < 600000 ? 65 : 50))),
         tickformatstops: TIME_FORMATS, tickangle: 0, ticklabelstandoff: 4,
       },
       yaxis: {
@@ -171,6 +170,7 @@
       }
     } catch (error) {
       library = globalThis.Plotly && library; // If it did not load, the next refresh tries again.
+      for (const { plot, canvas } of charts.values()) if (!canvas) plot.textContent = "The script that draws this chart has failed.";
       throw error;
     } finally {
       isDrawing = false;

@@ -214,6 +214,7 @@ def test_memory_and_size_do_not_grow_with_the_recording(monkeypatch):
     lasting = chart_set(next(each for each in page.split("<article") if "<code>lasting" in each))
     (first_range, (start_ms, end_ms)), *_ = lasting["ranges"]
     assert (first_range, sum(start_ms <= at <= end_ms for at in lasting["times"])) == ("The start", 41)
+    assert lasting["gaps"] == []
     assert len(page.partition("<script")[0]) < 150_000
 
 
