@@ -101,14 +101,26 @@ def go_from_the_page_to_a_case(port, config, hung_at, pagerduty, tmp_path):
     return trigger["dedup_key"]
 
 
+def find_the_hang_in_the_charts(port, incident_id):
+    with opened_page(extra_http_headers={"Authorization": f"Bearer {TOKEN}"}) as page:
+        page.goto(f"http://localhost:{port}/incidents/{incident_id}")
+        plot, data = drawn_plot(page), json.loads(page.get_attribute(".chart-set", "data-set"))
+        (start_ms, end_ms), marks = data["axis"], dict(data["marks"])
+        area, share = plot.locator(".nsewdrag").bounding_box(), (marks["detected"] - start_ms) / (end_ms - start_ms)
+        page.mouse.move(area["x"] + share * area["width"], area["y"] + 20)
+        expect(page.locator(".readings.named p").first).to_have_text(f"0{POD}")
+        assert page.complaints == []
+
+
 def check_after_a_restart(port, incident_id, hung_at, pagerduty, *where):
-    """The URL and the silence last, and an incident that outlasts its silence is then sent."""
+    """The URL, the charts and the silence last, and an incident that outlasts its silence is then sent."""
 
     def api(path):
         status, text = http_get(port, f"/api/v1/{path}", Authorization=f"Bearer {TOKEN}")
         return json.loads(text) if status == 200 else None
 
     eventually(lambda: (api(f"incidents/{incident_id}") or {}).get("state") == "resolved")
+    find_the_hang_in_the_charts(port, incident_id)
     posts, hung_at["/1"] = len(pagerduty.taken), time.time()
     (again,) = eventually(
         lambda: [each for each in api("incidents?state=open") or () if each["severity"] == "critical"]
@@ -151,8 +163,6 @@ def test_on_the_kafka_path(kafka, processes, tmp_path):
         notify.wait_for_log("delivering from")
         where = ("--brokers", kafka.brokers[0], "--topic-prefix", kafka.topic_prefix)
         check_after_a_restart(port, incident_id, hung_at, pagerduty, *where)
-        # The charts of an incident that is over come from the samples topic.
-        eventually(lambda: "data-chart" in ask(port, f"/incidents/{incident_id}", Authorization=f"Bearer {TOKEN}").text)
 
 
 def test_on_a_phone_in_the_dark_by_keyboard_until_the_console_is_gone():

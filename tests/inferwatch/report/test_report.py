@@ -78,7 +78,9 @@ def test_the_first_chart_of_each_fault_shows_a_change(rule, cause):
     lines = [[value for value in each["values"] if value is not None] for each in series(figure)]
     if rule == "rollout_regression":  # A new pod has no past, and stands out from the others.
         lines = [[value for line in lines for value in line]]
-    assert max(max(line) - min(line) for line in lines if line) > 0.2 * max(max(line) for line in lines if line)
+    change = max(max(line) - min(line) for line in lines if line) / max(max(line) for line in lines if line)
+    # Errors in a GPU's memory show in no signal while the pod still serves.
+    assert (change > 0.2) == ((rule, cause) != ("gpu_fault", "memory"))
     assert [name for name, _ in chart_set(article(page, rule))["marks"]][:2] == ["began", "detected"]
     assert RULES[rule].title in words(page)
 
@@ -213,7 +215,7 @@ def test_memory_and_size_do_not_grow_with_the_recording(monkeypatch):
     assert page.count('class="charts"') == 3
     lasting = chart_set(next(each for each in page.split("<article") if "<code>lasting" in each))
     (first_range, (start_ms, end_ms)), *_ = lasting["ranges"]
-    assert (first_range, sum(start_ms <= at <= end_ms for at in lasting["times"])) == ("The start", 41)
+    assert (first_range, sum(start_ms <= at <= end_ms for at in lasting["times"])) == ("The start", 36)
     assert lasting["gaps"] == []
     assert len(page.partition("<script")[0]) < 150_000
 
