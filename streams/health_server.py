@@ -1,6 +1,5 @@
 """Serves /metrics, /healthz and /readyz from a thread, so that it answers while the main loop is stuck."""
 
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,14 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from streams.errors import InputError, describe_os_error
+from streams.listening import listen_on, parse_listen
 from streams.telemetry import Telemetry
-
-
-def parse_listen(address: str, flag: str = "--listen") -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
-        raise InputError(f"{flag} {address}: give PORT or HOST:PORT")
-    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 @contextmanager
@@ -51,7 +44,10 @@ def serve_health(address: str | None, telemetry: Telemetry, command: str) -> Ite
             pass
 
     class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        def server_bind(self) -> None:
+            listening = listen_on(host, port)
+            self.socket.close()
+            self.socket = listening
 
         def handle_error(self, *_: object, **__: object) -> None:
             """A prober that hangs up is not worth a traceback."""

@@ -1,5 +1,6 @@
 """HTTP targets on loopback."""
 
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -58,15 +59,19 @@ class Server(ThreadingHTTPServer):
         pass
 
 
+class Ipv6Server(Server):
+    address_family = socket.AF_INET6
+
+
 @contextmanager
-def serving(answer, tls=None):
+def serving(answer, tls=None, is_ipv6=False):
     """`answer` gets the request, and returns a body or replies by itself. Gives the server's host:port."""
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with Ipv6Server(("::1", 0), Handler) if is_ipv6 else Server(("127.0.0.1", 0), Handler) as server:
         server.answer = answer
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"127.0.0.1:{server.server_port}"
+            yield f"{'[::1]' if is_ipv6 else '127.0.0.1'}:{server.server_port}"
         finally:
             server.shutdown()

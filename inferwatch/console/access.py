@@ -15,6 +15,7 @@ from yarl import URL
 from inferwatch.config.links import ConsoleSettings
 from streams.credentials import read_secret
 from streams.errors import InputError
+from streams.listening import is_same_address
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Access:
         asked = _parsed(f"//{request.headers.get('Host', '')}")
         host = (asked.raw_host or "").rstrip(".") if asked else ""
         own_address = (request.get_extra_info("sockname") or ("",))[0]
-        if not (host and (is_loopback(host) or host == own_address or host in self._hosts)):
+        if not (host and (is_loopback(host) or is_same_address(host, own_address) or host in self._hosts)):
             return "This is not a name of the console. If it should be, add it to `hosts` under [console]."
         if (origin := request.headers.get("Origin")) is not None:
             page = _parsed(origin)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -24,8 +23,8 @@ from inferwatch.console.lanes import BusyError
 from inferwatch.console.rendering import page_response, stylesheet
 from inferwatch.report import scripts
 from streams.errors import InputError, describe_os_error
-from streams.health_server import parse_listen
 from streams.kafka.clients import BrokerError
+from streams.listening import listen_on, parse_listen
 from streams.notify.silences import NotSavedError
 from streams.threads import in_daemon_thread
 
@@ -52,7 +51,7 @@ class Listener:
         host, port = parse_listen(address, "--console")
         self.access = Access(settings, host)
         try:
-            self.socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            self.socket = listen_on(host, port)
         except OSError as error:
             cause = describe_os_error(error).partition(" (")[0]
             raise InputError(f"cannot listen on {host}:{port}: {cause}; give --console another address") from None

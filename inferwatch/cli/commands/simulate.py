@@ -18,7 +18,7 @@ from inferwatch.simulator.server import serve_bodies
 from inferwatch.simulator.traffic import read_trace
 from inferwatch.simulator.world import Shape
 from streams.errors import InputError
-from streams.health_server import parse_listen
+from streams.listening import parse_listen
 from streams.recordings.raw import encode_scrape
 from streams.recordings.writer import Destination, RecordingWriter
 from streams.telemetry import Telemetry

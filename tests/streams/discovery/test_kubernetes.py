@@ -25,7 +25,7 @@ from streams.scraping.grouping import GroupLabels
 from streams.scraping.targets import ScrapeSettings
 from tests.broker import free_port
 from tests.kubernetes_server import ACCESS, KubernetesServer
-from tests.processes import PATIENCE_SECONDS, eventually, run
+from tests.processes import PATIENCE_SECONDS, eventually, metric, run
 from tests.scenes import during, judge, pod, rounds_of
 from tests.servers import serving, vllm_body
 from tests.streams.discovery.pods import crashing, manifest, status
@@ -254,6 +254,16 @@ def test_check_does_not_take_no_pods_for_health(space):
     done = run("check", "--selector", "app=typo", "--interval", 0.1)
     assert done.returncode == 2
     assert f"pods with app=typo in namespace {space.name}: nothing matches" in done.stdout
+
+
+def test_a_pod_with_an_ipv6_address_is_scraped(space, processes):
+    port = free_port()
+    with serving(lambda _: vllm_body(), is_ipv6=True) as address:
+        space.add("chat-0", int(address.rpartition(":")[2]), status(address="::1"))
+        processes.start("watch", "--namespace", space.name, "--interval", 0.2, "--listen", port)
+        eventually(lambda: metric(port, "inferwatch_scrapes_total"))
+        assert metric(port, "inferwatch_scrape_errors_total") == 0
+        eventually(lambda: metric(port, "inferwatch_target_up") == 1)
 
 
 def events_in(lines):
