@@ -13,15 +13,16 @@ def duration_ms_of(text: str) -> int | None:
     return round(sum(float(number) * _UNIT_MS[unit] for number, unit in re.findall(_TERM, text)))
 
 
-def time_ms_of(text: str) -> int:
-    """Raises ValueError."""
+def time_ms_of(text: str, is_ahead: bool = False) -> int:
+    """A duration means that long ago, or with `is_ahead` that long from now. Raises ValueError."""
     from streams.recordings.raw import parse_time_ms  # --help has no need of it.
 
-    if (ago_ms := 0 if text == "now" else duration_ms_of(text)) is not None:
-        return max(1, round(time.time() * 1000) - ago_ms)
+    if (away_ms := 0 if text == "now" else duration_ms_of(text)) is not None:
+        return max(1, round(time.time() * 1000) + (away_ms if is_ahead else -away_ms))
     try:
         return max(1, round(parse_time_ms(text)))
     except ValueError:
+        way = "from now" if is_ahead else "ago"
         raise ValueError(
-            f"{text!r} is not a time such as 2026-09-21T14:00Z (with a zone), Unix seconds, or 3h (ago)"
+            f"{text!r} is not a time such as 2026-09-21T14:00Z (with a zone), Unix seconds, or 3h ({way})"
         ) from None

@@ -149,6 +149,9 @@ def silence() -> None:
 @silence.command("add")
 @options.match
 @click.option("--for", "duration_ms", type=Duration(), required=True, help="Such as 30m. At most 30d.")
+@click.option(
+    "--start", "start_ms", type=Time(is_ahead=True), help="Such as 2026-09-21T14:00Z, or 3h (from now).  [default: now]"
+)
 @click.option("--reason", required=True, metavar="TEXT", help="For whoever wonders why it is quiet.")
 @click.option("--acknowledge", "is_acknowledgement", is_flag=True, help="Only say that what is open is being seen to.")
 @click.option("--dry-run", "is_dry_run", is_flag=True, help="Only say what it would match.")
@@ -164,7 +167,7 @@ def add_silence(**given: Any) -> None:
 @click.option("--all", "with_ended", is_flag=True, help="Also those that have ended lately.")
 @options.silences
 def list_silences(**given: Any) -> None:
-    """Print the silences and acknowledgements in force."""
+    """Print the silences and acknowledgements that are in force or scheduled."""
     from inferwatch.cli.commands.silence import list_all
 
     list_all(**given)
@@ -174,7 +177,7 @@ def list_silences(**given: Any) -> None:
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @options.silences
 def end_silences(**given: Any) -> None:
-    """End silences or acknowledgements now."""
+    """End silences or acknowledgements now, or cancel scheduled silences."""
     from inferwatch.cli.commands.silence import end
 
     end(**given)

@@ -23,9 +23,12 @@ class Time(click.ParamType):
 
     name = "time"
 
+    def __init__(self, is_ahead: bool = False) -> None:
+        self._is_ahead = is_ahead
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
-            return time_ms_of(value)
+            return time_ms_of(value, self._is_ahead)
         except ValueError as error:
             self.fail(str(error))
 

@@ -88,7 +88,8 @@ class IncidentQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class SilenceQuery(msgspec.Struct, forbid_unknown_fields=True):
-    ended: Annotated[bool, Meta(description="Also those that have ended lately.")] = False
+    ended: Annotated[bool, Meta(description="Also those that have ended lately or are yet to start.")] = False
+    scheduled: Annotated[bool, Meta(description="Also those that are yet to start.")] = False
 
 
 class CaseQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -172,18 +173,20 @@ async def list_silences(request: web.Request) -> web.Response:
     silences, query = request.app[CONTEXT].board.silences, _query(request, SilenceQuery)
     if silences and silences.problem:
         raise web.HTTPServiceUnavailable(text=silences.problem)
-    return json_response([] if silences is None else silences.listed() if query.ended else silences.active(time.time()))
+    if silences is None or query.ended:
+        return json_response(silences.listed() if silences else [])
+    return json_response(silences.unended(time.time()) if query.scheduled else silences.active(time.time()))
 
 
 async def add_silence(request: web.Request) -> web.Response:
-    """Silence or acknowledge what matches, from now on."""
+    """Silence or acknowledge what matches, from now on. A silence may instead start at `starts_at`."""
     asked = decoded(await request.read(), SilenceRequest)
     return _created(request, await request.app[CONTEXT].add_silence(asked, request))
 
 
 async def preview_silence(request: web.Request) -> web.Response:
     """What this silence would cover now. Nothing is changed."""
-    return json_response(request.app[CONTEXT].preview(decoded(await request.read(), SilenceRequest).match))
+    return json_response(request.app[CONTEXT].preview(decoded(await request.read(), SilenceRequest)))
 
 
 async def mark_wrong(request: web.Request) -> web.Response:
@@ -193,7 +196,7 @@ async def mark_wrong(request: web.Request) -> web.Response:
 
 
 async def end_silence(request: web.Request) -> web.Response:
-    """End a silence or an acknowledgement now."""
+    """End a silence or an acknowledgement now, or cancel a silence that is yet to start."""
     return json_response(await request.app[CONTEXT].end_silence(request))
 
 

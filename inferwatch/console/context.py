@@ -16,7 +16,7 @@ from inferwatch.console.stories import Story, story_of
 from streams.errors import InputError
 from streams.notify.interventions import Intervention, intervention_of
 from streams.notify.silence import Match, Silence, SilenceRequest, WrongRequest, check_rule
-from streams.notify.silence_preview import Preview
+from streams.notify.silence_preview import Preview, as_of_start
 from streams.notify.silences import Silences
 
 log = logging.getLogger(__name__)
@@ -54,10 +54,10 @@ class Context:
             raise web.HTTPNotFound(text="No incident of this id is known. It may be older than those that are kept.")
         return story
 
-    def preview(self, match: Match) -> Preview:
+    def preview(self, asked: SilenceRequest) -> Preview:
         self._silences()
-        self._check_rule(match)
-        return self.board.preview(match)
+        self._check_rule(asked.match)
+        return as_of_start(self.board.preview(asked.match), asked)
 
     async def add_silence(self, asked: SilenceRequest, request: web.Request, is_form: bool = False) -> Silence:
         """A repeated acknowledgement or form gives the first one again. A program's repeated silence is a new one."""
@@ -69,8 +69,15 @@ class Context:
             if (is_form or asked.kind == "acknowledgement") and (earlier := self._repeated(asked)):
                 return earlier
             made = silences.add(asked)
+            start = f" from {made.starts_at.isoformat()}" if made.scheduled_at else ""
             log.info(
-                "added the %s %s on %s for %g s: %s", made.kind, made.id, made.match, asked.for_seconds, made.reason
+                "added the %s %s on %s for %g s%s: %s",
+                made.kind,
+                made.id,
+                made.match,
+                asked.for_seconds,
+                start,
+                made.reason,
             )
             return made
 
@@ -104,7 +111,11 @@ class Context:
         if asked.kind == "acknowledgement":  # An incident that has turned worse needs a new one.
             stories = (each for each in self.board.open_stories() if asked.match.fits(each.data))
             since_seconds = max([since_seconds, *(each.worsened_at_seconds for each in stories)])
-        recent = (each for each in self._silences().active(now_seconds) if each.starts_at.timestamp() >= since_seconds)
+        recent = (
+            each
+            for each in self._silences().unended(now_seconds)
+            if (each.scheduled_at or each.starts_at).timestamp() >= since_seconds
+        )
         return next(filter(asked.is_granted_by, recent), None)
 
     def _check_rule(self, match: Match) -> None:

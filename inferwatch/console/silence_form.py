@@ -1,6 +1,7 @@
 """Reads the form for a silence or an acknowledgement, and says in plain words what is wrong with it."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -40,9 +41,21 @@ def request_in(fields: Mapping[str, str]) -> SilenceRequest:
         raise InputError("choose how long it lasts, from a second to 30 days")
     match = names | {"labels": labels_in([fields["label"]] if "label" in fields else [])}
     kind = fields.get("kind", "silence")
-    return converted(
-        {"match": match, "for_seconds": for_seconds, "reason": fields["reason"], "kind": kind}, SilenceRequest
-    )
+    asked = {"match": match, "for_seconds": for_seconds, "reason": fields["reason"], "kind": kind}
+    return converted(asked | {"starts_at": _start_in(fields)}, SilenceRequest)
+
+
+def _start_in(fields: Mapping[str, str]) -> datetime | None:
+    """A browser sends no time zone, and the console's times are in UTC."""
+    if "starts_at" not in fields:
+        return None
+    try:
+        start = datetime.fromisoformat(fields["starts_at"])
+    except ValueError:
+        raise InputError(
+            "give the start as a date and time in UTC, such as 2026-09-21 14:00, or leave it empty"
+        ) from None
+    return start if start.tzinfo else start.replace(tzinfo=UTC)
 
 
 def as_field(match: Match) -> str:

@@ -42,7 +42,7 @@ async def add_silence(request: web.Request) -> web.Response:
     try:
         asked = request_in(fields)
         if asked.kind == "silence":
-            preview, match = context.preview(asked.match), as_field(asked.match)
+            preview, match = context.preview(asked), as_field(asked.match)
             # A form names the match whose preview it has shown. An incident's page shows one beside each choice.
             is_in_vain = preview.partly_covered and not preview.covered
             if fields.get("previewed", "none" if is_in_vain else match) != match:
@@ -98,7 +98,8 @@ def _silences_page(
         request,
         "silences.html",
         http_status,
-        active=[each for each in listed if each.lasts_past(now_seconds)],
+        active=[each for each in listed if each.lasts_past(now_seconds) and each.has_begun(now_seconds)],
+        scheduled=sorted((each for each in listed if each.is_scheduled(now_seconds)), key=lambda each: each.order),
         ended=[each for each in listed if not each.lasts_past(now_seconds)][:_MAX_ENDED],
         covered=Counter(each.id for story in board.open_stories() for each in board.silences_of(story)),
         fields=fields,

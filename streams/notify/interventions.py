@@ -45,7 +45,9 @@ def interventions_on(
     fitting = [
         each
         for each in near
-        if concerns(each.match, data) and (each.match.incident_id or each.kind == "silence" or each.starts_at >= opened)
+        if concerns(each.match, data)
+        and _came_into_force(each, resolved)
+        and (each.match.incident_id or each.kind == "silence" or each.starts_at >= opened)
     ]
     found = [each for each in fitting if covering([each], data) or _covers_with_others(each, fitting, data)]
     return [intervention_of(each) for each in sorted(found, key=lambda each: each.order)]
@@ -62,6 +64,11 @@ def interventions_over(records: Sequence[Silence], notices: Sequence[Notice]) ->
             during = interventions_on(records, first.data, round(first.happened_at_seconds * 1000), until_ms)
             found |= {each.id: each for each in during}
     return sorted(found.values(), key=lambda each: (each.at, each.id))
+
+
+def _came_into_force(record: Silence, resolved: datetime) -> bool:
+    """False for a scheduled silence that was cancelled, has yet to start, or started after the incident had ended."""
+    return not record.scheduled_at or (not record.is_cancelled and record.starts_at <= min(resolved, datetime.now(UTC)))
 
 
 def _stage(notice: Notice) -> object:

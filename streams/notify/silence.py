@@ -19,6 +19,8 @@ from streams.errors import InputError
 from streams.notify.notice import Data, Group
 
 LONGEST_SECONDS = 30 * 86_400
+# With the longest silence, this stays within the time for which the topic keeps a record.
+_FURTHEST_START_SECONDS = 30 * 86_400
 _CLOCK_SKEW_SECONDS = 60
 # The reason of a mark whose author gave none.
 NO_REASON = "This was wrong"
@@ -104,6 +106,7 @@ class Silence(msgspec.Struct, frozen=True):
     author: Text | None = None
     ended_early: bool = False
     ended_by: Text | None = None
+    scheduled_at: Annotated[Moment | None, Meta(description="When it was made, if it was made to start later.")] = None
 
     def __post_init__(self) -> None:
         if self.kind == "wrong" and not self.match.incident_id:
@@ -120,7 +123,17 @@ class Silence(msgspec.Struct, frozen=True):
         return time_seconds < self.ends_at.timestamp()
 
     def has_begun(self, now_seconds: float) -> bool:
-        return self.starts_at.timestamp() <= now_seconds + _CLOCK_SKEW_SECONDS
+        """A silence that was to start at once may come from a clock that is ahead. A scheduled one is never early."""
+        return self.starts_at.timestamp() <= now_seconds + (0 if self.scheduled_at else _CLOCK_SKEW_SECONDS)
+
+    def is_scheduled(self, now_seconds: float) -> bool:
+        """Whether it has yet to start, and has not been cancelled."""
+        return self.lasts_past(now_seconds) and not self.has_begun(now_seconds)
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether it was ended before its scheduled start."""
+        return self.scheduled_at is not None and self.ends_at <= self.starts_at
 
     def ended(self, now_seconds: float, by: str | None = None) -> "Silence":
         if not self.lasts_past(now_seconds):
@@ -134,24 +147,42 @@ class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
     reason: Text
     kind: Kind = "silence"
     author: Text | None = None
+    starts_at: Annotated[
+        Moment | None, Meta(description="Up to 30 days ahead, and by default now. `for_seconds` counts from it.")
+    ] = None
 
     def __post_init__(self) -> None:
+        if self.starts_at and self.kind != "silence":
+            raise ValueError("an acknowledgement is of what is open now, so it cannot start later")
         if not self.reason.strip():
             raise ValueError("give a reason, for whoever wonders why it is quiet")
         self.match = self.match.as_typed()
 
+    def later_start(self, now_seconds: float) -> datetime | None:
+        """None if it starts at once. A past start is refused, since a mistyped date would silence the present."""
+        if self.starts_at is None:
+            return None
+        ahead_seconds = self.starts_at.timestamp() - now_seconds
+        if ahead_seconds < -_CLOCK_SKEW_SECONDS:
+            raise InputError("the start is in the past; check its date and time zone, or leave it out to start now")
+        if ahead_seconds > _FURTHEST_START_SECONDS:
+            raise InputError("the start may be at most 30 days ahead")
+        return self.starts_at.astimezone(UTC) if ahead_seconds > 0 else None
+
     def granted(self, now_seconds: float) -> Silence:
-        starts_at = _moment(now_seconds)
-        ends_at = starts_at + timedelta(seconds=self.for_seconds)
-        return Silence(1, secrets.token_hex(6), self.kind, self.match, self.reason, starts_at, ends_at, self.author)
+        now, later = _moment(now_seconds), self.later_start(now_seconds)
+        span = later or now, (later or now) + timedelta(seconds=self.for_seconds)
+        silence_id, scheduled_at = secrets.token_hex(6), now if later else None
+        return Silence(1, silence_id, self.kind, self.match, self.reason, *span, self.author, scheduled_at=scheduled_at)
 
     def is_granted_by(self, silence: Silence) -> bool:
-        asked = self.kind, self.match, self.reason, self.author, timedelta(seconds=self.for_seconds)
+        asked = self.kind, self.match, self.reason, self.author, self.starts_at, timedelta(seconds=self.for_seconds)
         return asked == (
             silence.kind,
             silence.match,
             silence.reason,
             silence.author,
+            silence.starts_at if silence.scheduled_at else None,
             silence.ends_at - silence.starts_at,
         )
 

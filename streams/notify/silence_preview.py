@@ -1,5 +1,6 @@
 """What a silence would cover, so that nobody learns from the pager that it covered nothing."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from msgspec import Meta
 from detectors.phrases import counted, listed
 from detectors.status import Status
 from streams.notify.notice import Data, Group
-from streams.notify.silence import Match, Silence, concerns, left_uncovered
+from streams.notify.silence import Match, Silence, SilenceRequest, concerns, left_uncovered
 
 _MAX_NAMED = 5
 _MAX_PARTLY_DESCRIBED = 3
@@ -48,6 +49,14 @@ def preview_of(
     return Preview(
         [each.incident_id for each in covered], [each.incident_id for each, _ in partly], pods, warnings, summary
     )
+
+
+def as_of_start(preview: Preview, asked: SilenceRequest) -> Preview:
+    """Adds that a scheduled silence holds nothing back yet. Raises InputError for a start that would be refused."""
+    if (start := asked.later_start(time.time())) is None:
+        return preview
+    note = f"It silences nothing until {start:%F %T} UTC, and this preview shows what it would match now."
+    return msgspec.structs.replace(preview, summary=[note, *preview.summary])
 
 
 def _pods_of(match: Match, statuses: Sequence[Status]) -> list[str]:

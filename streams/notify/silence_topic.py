@@ -62,7 +62,7 @@ class TopicSilences(Silences):
 
     def _refill(self) -> None:
         """Writes back what the deleted topic held. What cannot be written ends, as nobody could list or end it."""
-        held = [each for each in self.listed() if each.lasts_past(time.time())]
+        held = self.unended(time.time())
         stored = set(
             read_latest(self._settings, self._topic, lambda value, _: decode_silence(value).id, BadRecords(), _BAD)
         )

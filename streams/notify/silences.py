@@ -57,19 +57,30 @@ class Silences:
         found = self._by_id.get(silence_id)
         return found if found and found.kind != "wrong" else None
 
-    def active(self, time_seconds: float) -> list[Silence]:
-        """Those that have begun by now, and had not ended at that time."""
-        now_seconds = time.time()
+    def unended(self, time_seconds: float) -> list[Silence]:
+        """Those that had not ended at that time, including those that were yet to start."""
         lasting = takewhile(lambda each: each.lasts_past(time_seconds), self._by_id.values())
-        return [each for each in lasting if each.kind != "wrong" and each.has_begun(now_seconds)]
+        return [each for each in lasting if each.kind != "wrong"]
+
+    def active(self, time_seconds: float) -> list[Silence]:
+        """Those that have begun by now, and had not ended at that time. A scheduled one must have begun by then too."""
+        now_seconds = time.time()
+        then_seconds = min(time_seconds, now_seconds)
+        return [
+            each
+            for each in self.unended(time_seconds)
+            if each.has_begun(then_seconds if each.scheduled_at else now_seconds)
+        ]
 
     def in_force(self, time_seconds: float) -> InForce:
         return InForce(self.active(time_seconds))
 
     def add(self, request: SilenceRequest) -> Silence:
         kind = request.kind
-        if sum(each.kind == kind for each in self.active(time.time())) >= MAX_ACTIVE:
-            raise InputError(f"{MAX_ACTIVE} {kind}s are in force, which is the limit; end some, or make a wider one")
+        if sum(each.kind == kind for each in self.unended(time.time())) >= MAX_ACTIVE:
+            raise InputError(
+                f"{MAX_ACTIVE} {kind}s are in force or scheduled, which is the limit; end some, or make a wider one"
+            )
         if cause := self._store(silence := request.granted(time.time())):
             raise NotSavedError(f"the {silence.kind} could not be saved, so it is not in force: {cause}")
         return silence

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -25,7 +26,7 @@ from streams.kafka.statuses import read_statuses
 from streams.kafka.topics import describe_topics
 from streams.notify.notice import Data, check_finding
 from streams.notify.silence import LONGEST_SECONDS, NAMES, Silence, SilenceRequest, check_rule, labels_in
-from streams.notify.silence_preview import Preview, preview_of
+from streams.notify.silence_preview import Preview, as_of_start, preview_of
 from streams.notify.silence_topic import TopicSilences
 
 
@@ -47,7 +48,7 @@ class _OnKafka:
             raise BrokerError(f"{' or '.join(topics)} is missing, or this user may not read it")
         incidents = [Data.model_validate(each["data"]) for each in read_open(kafka, bad, check_finding).events]
         statuses = [each.status for each in read_statuses(kafka, bad)]
-        return preview_of(request.match, incidents, statuses, self._silences.active(time.time()))
+        return as_of_start(preview_of(request.match, incidents, statuses, self._silences.active(time.time())), request)
 
     def listed(self) -> list[Silence]:
         return self._silences.listed()
@@ -87,6 +88,7 @@ def _opened(url: str | None, config_path: Path | None, **flags: object) -> Itera
 
 def add(
     duration_ms: int,
+    start_ms: int | None,
     reason: str,
     is_acknowledgement: bool,
     is_dry_run: bool,
@@ -101,6 +103,7 @@ def add(
         raise InputError("--for has to be from a second to 30 days")
     asked = {"match": names | {"labels": labels_in(labels)}, "for_seconds": duration_ms / 1000, "reason": reason}
     asked |= {"kind": "acknowledgement" if is_acknowledgement else "silence", "author": _user()}
+    asked["starts_at"] = start_ms and rfc3339(start_ms)
     try:
         request = msgspec.convert(asked, SilenceRequest)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -117,7 +120,7 @@ def add(
 
 
 def _say_what_matches(silences: _OnKafka | _OnConsole, request: SilenceRequest) -> None:
-    """The silence is in force by now, so a failure here is no error. Scripts read only the silence from stdout."""
+    """The silence is saved by now, so a failure here is no error. Scripts read only the silence from stdout."""
     try:
         preview = silences.preview(request)
     except (InputError, KafkaError) as error:
@@ -152,7 +155,17 @@ def _user() -> str | None:
 
 def _show(silences: Sequence[Silence], as_json: bool) -> None:
     for each in silences:
-        state = "until" if each.lasts_past(time.time()) else "ended"
-        by, ends = f" ({each.author})" if each.author else "", rfc3339(int(each.ends_at.timestamp()) * 1000)
-        words = f"{each.id}  {each.kind} on {each.match}, {state} {ends}: {each.reason}{by}"
+        by = f" ({each.author})" if each.author else ""
+        words = f"{each.id}  {each.kind} on {each.match}, {_state(each)} {_spelled(each.ends_at)}: {each.reason}{by}"
         print(msgspec.json.encode(each).decode() if as_json else printable(words))
+
+
+def _state(silence: Silence) -> str:
+    """The words before the time of its end."""
+    if silence.is_scheduled(time.time()):
+        return f"scheduled from {_spelled(silence.starts_at)} until"
+    return "until" if silence.lasts_past(time.time()) else "cancelled" if silence.is_cancelled else "ended"
+
+
+def _spelled(moment: datetime) -> str:
+    return rfc3339(int(moment.timestamp()) * 1000)
