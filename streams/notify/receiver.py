@@ -10,7 +10,7 @@ from streams.credentials import read_secret
 from streams.errors import InputError
 from streams.notify.ledger import Shown
 from streams.notify.notice import Notice
-from streams.notify.settings import NotifierSettings, parse_url
+from streams.notify.settings import NotifierSettings, parse_proxy_url, parse_url
 from streams.notify.transport import Post
 
 
@@ -43,6 +43,7 @@ class Receiver(ABC):
         self.name = f"{notifier}.{url_index + 1}" if url_index else notifier
         self.tls = settings.ssl_context()
         self.url()
+        self.proxy()
         self.secret()
 
     @abstractmethod
@@ -59,6 +60,13 @@ class Receiver(ABC):
             return parse_url((self.default_url or "") if text is None else text)
         except ValueError as error:
             raise InputError(f"{self.settings.url_file}: {error}") from None
+
+    def proxy(self) -> URL | None:
+        text = read_secret(self.settings.proxy_url, self.settings.proxy_url_file)
+        try:
+            return None if text is None else parse_proxy_url(text)
+        except ValueError as error:
+            raise InputError(f"{self.settings.proxy_url_file}: {error}") from None
 
     def secret(self) -> str:
         """Empty if there is none."""

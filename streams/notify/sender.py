@@ -92,7 +92,7 @@ class Sender:
             self._outbox.remove(queued)
             return
         showing = self._showing(notice)
-        answer = await _post_all(post, lambda: [self._receiver.post(showing)])
+        answer = await _post_all(post, self._receiver, lambda: [self._receiver.post(showing)])
         if queued not in self._outbox.queue:  # A full queue has shed it meanwhile.
             return
         if answer.kind == "accepted":
@@ -116,7 +116,7 @@ class Sender:
             if name in incidents
         ]
         if showings:
-            answer = await _post_all(post, lambda: self._receiver.reposts(showings))
+            answer = await _post_all(post, self._receiver, lambda: self._receiver.reposts(showings))
             if answer.kind == "withheld":
                 return
             if answer.kind != "accepted":
@@ -197,9 +197,9 @@ def _without_outgrown(shown: Shown, data: Data) -> Shown:
     return replace(shown, node=node, starved_pod=pod)
 
 
-async def _post_all(post: _Send, build: Callable[[], list[Post]]) -> Answer:
+async def _post_all(post: _Send, receiver: Receiver, build: Callable[[], list[Post]]) -> Answer:
     try:
-        posts = build()
+        posts = [each._replace(proxy=receiver.proxy()) for each in build()]
     except InputError as error:
         return Answer("failed", str(error))
     worst = Answer("accepted")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -27,6 +28,9 @@ class NotifierSettings(TlsFiles):
     url_file: ExistingFile | None = None
     secret: SecretStr | None = None
     secret_file: ExistingFile | None = None
+    # It may hold a password. HTTPS_PROXY and its like are not read, so that only the config can reroute a page.
+    proxy_url: SecretStr | None = None
+    proxy_url_file: ExistingFile | None = None
     min_severity: Severity | None = None
     rules: _Names | None = None
     models: _Names | None = None
@@ -44,6 +48,13 @@ class NotifierSettings(TlsFiles):
             parse_url(url)
         return [SecretStr(url) for url in dict.fromkeys(urls)]
 
+    @field_validator("proxy_url")
+    @classmethod
+    def _is_proxy(cls, given: SecretStr | None) -> SecretStr | None:
+        if given is not None:
+            parse_proxy_url(given.get_secret_value())
+        return given
+
     @field_validator("labels", mode="before")
     @classmethod
     def _one_or_several(cls, given: Any) -> Any:
@@ -58,6 +69,8 @@ class NotifierSettings(TlsFiles):
             raise ValueError("give url or url_file, not both")
         if self.secret is not None and self.secret_file:
             raise ValueError("give secret or secret_file, not both")
+        if self.proxy_url is not None and self.proxy_url_file:
+            raise ValueError("give proxy_url or proxy_url_file, not both")
         if not (self.url or self.url_file or self.kind == "pagerduty"):
             raise ValueError("url or url_file is missing")
         if len(self.url) > 1 and self.kind != "alertmanager":
@@ -85,6 +98,14 @@ def parse_url(text: str) -> URL:
     except ValueError:
         pass
     raise ValueError("it is not a URL like https://host/path")
+
+
+def parse_proxy_url(text: str) -> URL:
+    """The error never quotes the text. A path is refused, as it is often the rest of a password that has a slash."""
+    with suppress(ValueError):
+        if (url := parse_url(text)).raw_path_qs == "/" and not url.fragment:
+            return url
+    raise ValueError("it is not a proxy's URL like http://proxy:3128; percent-encode any password in it")
 
 
 def check_names(notifiers: Mapping[str, NotifierSettings], own_rules: Collection[str]) -> None:

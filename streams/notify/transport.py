@@ -14,12 +14,15 @@ TIMEOUT_SECONDS = 10
 SENDING_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _MAX_RETRY_AFTER_SECONDS = 3600
 _CREDENTIAL_HINT = "; check the URL and the secret"
+_PROXY_WANTS_LOGIN = 407
+_PROXY_HINT = "; check the user and password in proxy_url"
 
 
 class Post(NamedTuple):
     url: URL
     body: bytes
     headers: dict[str, str]
+    proxy: URL | None = None
 
 
 class Answer(NamedTuple):
@@ -58,10 +61,22 @@ async def _exchange(
 ) -> Answer:
     headers = {"Content-Type": "application/json", "Content-Length": str(len(post.body))} | post.headers
     try:
-        async with session.post(post.url, data=body, headers=headers, ssl=tls, allow_redirects=False) as response:
+        async with session.post(
+            post.url, data=body, headers=headers, ssl=tls, proxy=post.proxy, allow_redirects=False
+        ) as response:
             return _judge(response.status, response.headers.get("Retry-After", ""))
     except SENDING_ERRORS as error:
-        return Answer("failed", describe_error(error))
+        return Answer("failed", _describe_proxied(error) if post.proxy else describe_error(error))
+
+
+def _describe_proxied(error: Exception) -> str:
+    match error:
+        case aiohttp.ClientHttpProxyError():
+            hint = _PROXY_HINT if error.status == _PROXY_WANTS_LOGIN else ""
+            return f"the proxy answered CONNECT with HTTP {error.status}{hint}"
+        case aiohttp.ClientProxyConnectionError() | aiohttp.ClientConnectorDNSError():
+            return "cannot connect to the proxy; check proxy_url"
+    return f"through the proxy, {describe_error(error)}"
 
 
 def describe_error(error: Exception) -> str:
@@ -85,6 +100,8 @@ def _judge(status: int, retry_after: str) -> Answer:
         return Answer("accepted")
     if 300 <= status < 400:
         return Answer("failed", f"HTTP {status}; redirects are not followed, so give the final URL")
+    if status == _PROXY_WANTS_LOGIN:
+        return Answer("failed", f"HTTP {status}{_PROXY_HINT}")
     if 400 <= status < 500 and status not in (408, 429):
         return Answer("refused", f"HTTP {status}{_CREDENTIAL_HINT if status in (400, 401, 403, 404, 410) else ''}")
     return Answer("failed", f"HTTP {status}", retry_after_seconds(retry_after))
