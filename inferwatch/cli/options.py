@@ -141,8 +141,16 @@ simulate = _all_of(
         help="With --serve: skip ahead to this long before it.",
     ),
     click.option("--fault", metavar="NAME", help="The fault to inject; `--fault list` names them."),
+    click.option(
+        "--model",
+        "models",
+        multiple=True,
+        metavar="NAME",
+        help="Run a model of this name. May be repeated.  [default: chat]",
+    ),
+    click.option("--fault-model", metavar="NAME", help="The model that has the fault.  [default: the first]"),
     click.option("--seed", default=0, show_default=True),
-    click.option("--pods", type=click.IntRange(1, 10_000), default=3, show_default=True),
+    click.option("--pods", type=click.IntRange(1, 10_000), default=3, show_default=True, help="Of each model."),
     click.option("--engines", type=click.IntRange(1, 64), default=1, show_default=True, help="In each pod."),
     click.option(
         "--prefill-pods", type=click.IntRange(0, 10_000), default=0, help="Split prefill off onto this many more."

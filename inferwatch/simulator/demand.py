@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from inferwatch.simulator.deployment import Deployment
-from inferwatch.simulator.world import MODEL, World
+from inferwatch.simulator.world import World
 
 _MEASURED_REQUESTS, _SETTLING_BATCHES = 2500, 3
 _STEP_SECONDS = 10
@@ -28,7 +28,7 @@ def lengthen_prompts(world: World) -> None:
 def measured_capacity(world: World, requests: int = _MEASURED_REQUESTS) -> float:
     """In requests a second, from one engine of its kind whose queue never empties."""
     traffic = replace(world.traffic, requests_per_second=0, trace=None, batch_requests=2 * world.spec.max_num_seqs)
-    alone = Deployment(MODEL, traffic, world.spec, seed=world.shape.seed).add_pods(1)
+    alone = Deployment(world.shape.model, traffic, world.spec, seed=world.shape.seed).add_pods(1)
     endings, marks = alone.pods[0].engines[0].counters.endings, []
     settled = _SETTLING_BATCHES * world.spec.max_num_seqs
     for wanted in (settled, settled + requests):

@@ -1,6 +1,7 @@
 """One model's pods, the traffic sent to them, and the router between."""
 
 import random
+import re
 from dataclasses import dataclass, field
 
 from inferwatch.simulator.engine import Engine, EngineSpec
@@ -11,6 +12,11 @@ from inferwatch.simulator.traffic import Traffic
 
 # How soon a router or a client reacts to what the pods have done.
 _REACTION_SECONDS = 1.0
+
+
+def pod_prefix(model: str) -> str:
+    """A model's name as Kubernetes would allow it in a pod's name, such as `qwen-qwen3-8b` for `Qwen/Qwen3-8B`."""
+    return re.sub(r"[^a-z0-9]+", "-", model.lower())
 
 
 @dataclass
@@ -35,7 +41,7 @@ class Deployment:
 
     def add_pods(self, count: int) -> "Deployment":
         for _ in range(count):
-            name = "-".join(filter(None, [self.model, self.role, str(self._pods_made)]))
+            name = "-".join(filter(None, [pod_prefix(self.model), self.role, str(self._pods_made)]))
             transfer_seconds = 0.02 if self.prefill else 0
             self.pods.append(
                 Pod(name, self._new_engines(), self.now, now=self.now, kv_transfer_seconds=transfer_seconds)

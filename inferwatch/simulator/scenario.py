@@ -6,7 +6,7 @@ from typing import Any
 
 from inferwatch.simulator.faults import FAULTS
 from inferwatch.simulator.habits import HABITS
-from inferwatch.simulator.world import MODEL, Shape, SimulatedTarget, World
+from inferwatch.simulator.world import Shape, SimulatedTarget, World
 
 START_SECONDS = 1_790_000_000
 _HEALTHY_SECONDS = 1800
@@ -57,7 +57,7 @@ class Scenario:
         fault, shape = self.fault, self.world.shape
         truth: dict[str, Any] = {
             "about": (
-                f"{self.fault_name or 'No fault'}: {shape.pods} pod(s) of {MODEL}, "
+                f"{self.fault_name or 'No fault'}: {shape.pods} pod(s) of {shape.model}, "
                 f"{shape.routing} routing, seed {shape.seed}."
             ),
             "origin": "simulated",

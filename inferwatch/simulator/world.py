@@ -37,6 +37,7 @@ class Shape:
     autoscale: bool = False
     # A reasoning model's answers, several times as long as a chat model's.
     reasons: bool = False
+    model: str = MODEL
 
 
 class SimulatedTarget(NamedTuple):
@@ -84,7 +85,7 @@ class World:
     def _deployment(self, pods: int, role: str | None, prefill: Deployment | None) -> Deployment:
         shape = self.shape
         return Deployment(
-            MODEL, self.traffic, self.spec, shape.routing, shape.engines, shape.seed, role, prefill
+            shape.model, self.traffic, self.spec, shape.routing, shape.engines, shape.seed, role, prefill
         ).add_pods(pods)
 
     @property
@@ -145,10 +146,10 @@ class World:
         found = [
             SimulatedTarget(
                 pod.name,
-                {"model": MODEL}
+                {"model": each.model}
                 | ({"role": each.role} if each.role else {})
                 | ({"pod-template-hash": pod.revision} if pod.revision else {}),
-                partial(render_pod, MODEL, pod) if pod.is_up else None,
+                partial(render_pod, each.model, pod) if pod.is_up else None,
                 pod,
             )
             for each in filter(None, [self.deployment.prefill, self.deployment])

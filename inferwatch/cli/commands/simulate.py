@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.config import load_config
 from inferwatch.replaying.truth import truth_path_of
 from inferwatch.simulator.faults import FAULTS
-from inferwatch.simulator.scenario import START_SECONDS, Scenario
+from inferwatch.simulator.lineup import Lineup
+from inferwatch.simulator.scenario import START_SECONDS
 from inferwatch.simulator.server import serve_bodies
 from inferwatch.simulator.traffic import read_trace
-from inferwatch.simulator.world import Shape
+from inferwatch.simulator.world import MODEL, Shape
 from streams.errors import InputError
 from streams.listening import parse_listen
 from streams.recordings.raw import encode_scrape
@@ -31,6 +33,8 @@ def run(
     address: str | None,
     fault_after: int | None,
     fault: str | None,
+    models: Sequence[str],
+    fault_model: str | None,
     trace: Path | None,
     interval_seconds: int,
     seconds: int | None,
@@ -47,33 +51,36 @@ def run(
         raise InputError("give either --output FILE or --serve PORT")
     if fault_after is not None and not (fault and address):
         raise InputError("--fault-after goes with --fault and --serve")
-    scenario = Scenario(Shape(trace=read_trace(trace) if trace else None, **shape), fault, interval_seconds, seconds)
+    if fault_model is not None and not (fault and fault_model in models):
+        raise InputError("--fault-model goes with --fault, and names one of the models given with --model")
+    faulty_first = sorted(dict.fromkeys(models or [MODEL]), key=lambda name: name != fault_model)
+    lineup = Lineup(
+        faulty_first, Shape(trace=read_trace(trace) if trace else None, **shape), fault, interval_seconds, seconds
+    )
     if output:
-        _write(scenario, output)
+        _write(lineup, output)
     else:
         host, port = parse_listen(address or "", "--serve")
-        skipped = 0 if fault_after is None else max(0, scenario.start - fault_after)
-        run_until_stopped(lambda: _serve(scenario, host, port, skipped, seconds), Telemetry())
+        skipped = 0 if fault_after is None else max(0, lineup.first.start - fault_after)
+        run_until_stopped(lambda: _serve(lineup, host, port, skipped, seconds), Telemetry())
 
 
-def _write(scenario: Scenario, path: Path) -> None:
+def _write(lineup: Lineup, path: Path) -> None:
     truth_path = truth_path_of(path)
     for existing in (each for each in (path, truth_path) if each.exists()):
         raise InputError(f"{existing} exists: remove it, or choose another name")
     with closing(RecordingWriter(Destination(path), is_raw=True)) as writer:
-        for second, targets, departed in scenario.scrapes():
+        for second, targets, departed in lineup.scrapes():
             time_ms = (START_SECONDS + second) * 1000
             lines = [encode_scrape(time_ms, t.name, t.labels, t.render() if t.render else _REFUSED) for t in targets]
             writer.write(lines + [encode_scrape(time_ms, t.name, t.labels, None) for t in departed], time_ms)
-    truth_path.write_text(json.dumps(scenario.truth(), indent=1) + "\n")
-    print(f"Wrote {scenario.seconds} simulated seconds to {path}, and the truth to {truth_path}.", file=sys.stderr)
+    truth_path.write_text(json.dumps(lineup.truth(), indent=1) + "\n")
+    print(f"Wrote {lineup.first.seconds} simulated seconds to {path}, and the truth to {truth_path}.", file=sys.stderr)
 
 
-async def _serve(scenario: Scenario, host: str, port: int, skipped_seconds: float, seconds: int | None) -> None:
-    world = scenario.world
-    world.run_until(skipped_seconds)
+async def _serve(lineup: Lineup, host: str, port: int, skipped_seconds: float, seconds: int | None) -> None:
+    scenario, targets = lineup.first, {target.name: target for target in lineup.targets_at(skipped_seconds)}
     started = time.monotonic()
-    targets = {target.name: target for target in world.targets()}
 
     def body_of(name: str) -> str | None:
         target = targets.get(name)
@@ -83,8 +90,8 @@ async def _serve(scenario: Scenario, host: str, port: int, skipped_seconds: floa
         print("\n".join(f"{base_url}/{name}/metrics" for name in targets), flush=True)
         if scenario.fault:
             start, end = scenario.start - skipped_seconds, scenario.end - skipped_seconds
-            print(f"{scenario.fault_name} lasts from second {start:.0f} to {end:.0f}.", file=sys.stderr)
+            model = scenario.world.shape.model
+            print(f"{scenario.fault_name} lasts from second {start:.0f} to {end:.0f}, in {model}.", file=sys.stderr)
         while (elapsed := time.monotonic() - started) < (seconds or float("inf")):
-            world.run_until(skipped_seconds + elapsed)
-            targets = {target.name: target for target in world.targets()}
+            targets = {target.name: target for target in lineup.targets_at(skipped_seconds + elapsed)}
             await asyncio.sleep(0.2)
