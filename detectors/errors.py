@@ -1,11 +1,15 @@
 """The errors that inferwatch's own rules and steps have lately raised in a group, which leave it partly unwatched."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from detectors import phrases
+from detectors.window.instance import DetectorError
 
 _MAX_MESSAGE_LENGTH = 200
+_OF_DETECTOR = "detectors."
+# The variant of a `detector_error` in which only detectors of the user's have failed.
+ONLY_DETECTORS = "only_detectors"
 
 
 @dataclass(slots=True)
@@ -28,11 +32,24 @@ class Errors:
         self.recent = {step: error for step, error in self.recent.items() if error.raised_at_ms >= time_ms}
 
 
+def step_of_detector(name: str) -> str:
+    """The user's detectors fail under their table's name, so that none is taken for a step such as `capacity`."""
+    return _OF_DETECTOR + name
+
+
+def are_of_detectors(steps: Iterable[str]) -> bool:
+    """Whether inferwatch itself is sound, because any step that has failed is a detector of the user's."""
+    return all(step.startswith(_OF_DETECTOR) for step in steps)
+
+
 def message_of(error: Exception) -> str:
-    return phrases.clipped(f"{type(error).__name__}: {error}".removesuffix(": "), _MAX_MESSAGE_LENGTH)
+    kind = "" if isinstance(error, DetectorError) else f"{type(error).__name__}: "
+    return phrases.clipped(f"{kind}{error}".removesuffix(": "), _MAX_MESSAGE_LENGTH)
 
 
 def describe_failure(step: str, message: str) -> str:
+    if step.startswith(_OF_DETECTOR):
+        return f"the detector {step.removeprefix(_OF_DETECTOR)} has failed ({message})"
     return f"inferwatch itself has failed in {step} ({message})"
 
 

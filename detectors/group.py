@@ -8,7 +8,7 @@ from detectors.admission import Admission, Dropped
 from detectors.asking import context_for, verdicts_from
 from detectors.departures import close_orphans, forget_departed, forget_replaced
 from detectors.diagnosis.facts import Facts
-from detectors.errors import Errors
+from detectors.errors import Errors, are_of_detectors, step_of_detector
 from detectors.incidents import inhibition
 from detectors.incidents.announcing import Ending, Instant, for_programs, revise_actions
 from detectors.incidents.faults import linked
@@ -19,6 +19,7 @@ from detectors.planning.misses import tally_period
 from detectors.planning.service_learning import learn_service
 from detectors.replicas import advise_replicas
 from detectors.rule import Rule
+from detectors.rules.detector import Detector
 from detectors.samples import Round
 from detectors.scales import DAY_MS, HARMLESS_LOST_SCRAPES
 from detectors.settings import Settings
@@ -40,7 +41,7 @@ class Outcome:
     # Those that have just finished, also because their group is gone.
     hours: list[Hour] = field(default_factory=list)
 
-    def attempt(self, name: str, step: Callable[..., None], *arguments: Any) -> None:
+    def attempt(self, name: str, step: Callable[..., object], *arguments: Any) -> None:
         """An error stops no other step, and loses no finding that the state already counts as sent."""
         try:
             step(*arguments)
@@ -96,6 +97,7 @@ class GroupDetector:
         else:
             self._judge(departed, settings, instant, elapsed_ms, outcome)
         self._note_errors(outcome)
+        window.samples = ()
         return outcome
 
     def on_tick(self, time_ms: int, elapsed_ms: int, settings: Settings, outcome: Outcome) -> None:
@@ -154,6 +156,7 @@ class GroupDetector:
         if window.closes_period:
             outcome.attempt("capacity", learn_service, facts, settings.cap_of(window.group.model))
             outcome.attempt("objectives", tally_period, facts, settings.objectives_of(window.group.model))
+            self._check_instances(settings, outcome)
         before_learning, after_learning = settings.stages[window.closes_period]
         self._ask(before_learning, settings, instant, elapsed_ms, outcome)
         if window.closes_period:
@@ -162,7 +165,9 @@ class GroupDetector:
         if incidents.tracks or outcome.findings:
             outcome.attempt("actions", self._add_actions, instant, outcome)
             outcome.attempt("linking", self._link, settings, outcome)
-        has_failed = bool(outcome.failures or self.errors.recent)
+        has_failed = bool(outcome.failures or self.errors.recent) and not are_of_detectors(
+            [*dict(outcome.failures), *self.errors.recent]
+        )
         outcome.attempt("replicas", advise_replicas, facts, incidents, settings, has_failed)
         outcome.attempt("hours", count_round, facts, outcome.hours)
 
@@ -178,7 +183,7 @@ class GroupDetector:
                         rule, settings, instant, self.window.period_ms if rule.is_periodic else elapsed_ms, outcome
                     )
             except Exception as error:
-                outcome.failures.append((rule.name, error))
+                outcome.failures.append((rule.step, error))
 
     def _run(self, rule: Rule[Any], settings: Settings, instant: Instant, elapsed_ms: int, outcome: Outcome) -> None:
         window, own, tracks = self.window, settings.of(rule, self.window.group.model), self.incidents.tracks
@@ -190,10 +195,12 @@ class GroupDetector:
         try:
             verdicts = verdicts_from(rule.assess(self.facts, own, context), rule, self.facts, context)
         except Exception as error:  # Its subjects are unknown, and in time expire.
-            outcome.failures.append((rule.name, error))
+            outcome.failures.append((rule.step, error))
         if rule.assess_errors:
             self._note_errors(outcome)
-            if self.errors.recent:
+            # A bug in the user's detector must not hide that the group's metrics are missing.
+            is_hiding = isinstance(verdicts.get(GROUP), Bad) and are_of_detectors(self.errors.recent)
+            if self.errors.recent and not is_hiding:
                 verdicts[GROUP] = rule.assess_errors(window, self.errors)
         bad = [subject for subject, verdict in verdicts.items() if isinstance(verdict, Bad)]
         if not (bad or context.tracked):
@@ -207,7 +214,20 @@ class GroupDetector:
             held = (said for each in bad if isinstance(said := verdicts.get(each), Bad) and left.get(each) is not said)
             if summary := min((said.summary for said in held), default=None):
                 self.held_back[rule.name] = summary
-            self.incidents.apply(rule, inhibition.capped(left, own.max_severity), instant, elapsed_ms)
+            self.incidents.apply(rule.with_hold_of(own), inhibition.capped(left, own.max_severity), instant, elapsed_ms)
+
+    def _check_instances(self, settings: Settings, outcome: Outcome) -> None:
+        """Forgets the detectors that are gone or off, and reports the state that no checkpoint could hold.
+
+        This is done by period, and not at a checkpoint, so that findings do not depend on when checkpoints are written.
+        """
+        for name, instance in list(self.window.instances.items()):
+            rule = settings.all_rules.get(name)
+            own = rule and settings.of(rule, self.window.group.model)
+            if isinstance(own, Detector) and own.enabled and own.identity == instance.identity:
+                outcome.attempt(step_of_detector(name), instance.dump_state)
+            else:
+                del self.window.instances[name]
 
     def _learn(self, settings: Settings) -> None:
         tracks, rules, now_ms = self.incidents.tracks, settings.all_rules, self.window.now_ms

@@ -25,7 +25,8 @@ def advise_replicas(facts: Facts, incidents: Incidents, settings: Settings, has_
     if window.group.role == INFRASTRUCTURE:
         return
     pods, before = _staying_pods(window), sizing.needed
-    has_incident = bool(incidents.tracks) and any(track.diagnosis for track in incidents.tracks)
+    tracks = [track for track in incidents.tracks if not track.is_of_broken_detector]
+    has_incident = bool(tracks) and any(track.diagnosis for track in tracks)
     # A pod whose engines have all just progressed can be in doubt only by being unready or just back.
     is_whole = len(pods) == len(window.answering) == len(window.present)
     doubtful = (
@@ -45,7 +46,7 @@ def advise_replicas(facts: Facts, incidents: Incidents, settings: Settings, has_
         sizing.floor = max(before, sizing.size, warned)
     else:
         # This may be the start of trouble, or only the pods of a scale-down going away.
-        is_unsure = bool(incidents.tracks) or any(_has_paused(window, pod) for pod in doubtful)
+        is_unsure = bool(tracks) or any(_has_paused(window, pod) for pod in doubtful)
         sizing.floor = before if is_unsure else 0
     if window.closes_period:
         room, utilization = headroom_of(facts, False), settings.of(forecast, window.group.model).utilization

@@ -1,9 +1,9 @@
 """The shape that every rule has. It declares how it stands to the others, and knows none of them by name."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 from annotated_types import Ge, Gt, Le
 
@@ -28,6 +28,23 @@ class RuleSettings:
 
     enabled: bool = True
     max_severity: Severity = "critical"
+
+    def changed(self, keys: Mapping[str, Any]) -> Self:
+        """Returns these settings with the keys that a table of the config sets."""
+        return replace(self, **keys)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSettings(RuleSettings):
+    """The settings that all of the user's own rules have."""
+
+    name: str
+    for_seconds: float = 60.0
+    severity: Severity = "warning"
+
+    @property
+    def fire_after_ms(self) -> int:
+        return round(self.for_seconds * 1000)
 
 
 @dataclass(frozen=True)
@@ -165,6 +182,8 @@ class Rule(Generic[SettingsT]):
     assess_errors: Callable[[Window, Errors], Bad] | None = None
     # The steps outside the rules, other than learning its baselines, without which it cannot judge.
     needs_steps: tuple[str, ...] = ()
+    # The name of the step that its errors are kept under, if that is not the rule's own name.
+    fails_as: str = ""
     # Whether its incident of the whole group goes on after the group's pods have been removed.
     outlasts_pods: bool = False
     baselines: tuple[Baseline[Any], ...] = ()
@@ -191,3 +210,13 @@ class Rule(Generic[SettingsT]):
     # By cause, why its evidence can never make that action safe.
     never_safe: Mapping[str, str] = field(default_factory=dict)
     group_scope: Literal["group", "cluster"] = "group"
+
+    @property
+    def step(self) -> str:
+        return self.fails_as or self.name
+
+    def with_hold_of(self, settings: SettingsT) -> Self:
+        """Returns the rule for one model, whose table may set another `for_seconds`."""
+        if isinstance(settings, OwnSettings) and settings.fire_after_ms != self.fire_after_ms:
+            return replace(self, fire_after_ms=settings.fire_after_ms)
+        return self

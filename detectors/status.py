@@ -242,7 +242,7 @@ def _rule_status(rule: Rule[Any], group: GroupDetector, settings: Settings, is_s
     elif failure:
         standing = RuleState("no_data", failure)
     elif tracks:
-        standing = _pending(rule, tracks, group)
+        standing = _pending(rule.with_hold_of(own), tracks, group)
     elif held := group.held_back.get(rule.name):
         by = phrases.listed(inhibition.inhibitors(rule, group.incidents.tracks, settings.all_rules) or ["another rule"])
         standing = RuleState("inhibited", f"an open incident of {by} explains this: {held}")
@@ -253,7 +253,7 @@ def _rule_status(rule: Rule[Any], group: GroupDetector, settings: Settings, is_s
 
 def failure_of(rule: Rule[Any], group: GroupDetector) -> str | None:
     """Returns why the rule cannot judge, if it or a step that it needs has raised an error."""
-    steps = ("window", rule.name, *rule.needs_steps, *(("learning",) if rule.baselines else ()))
+    steps = ("window", rule.step, *rule.needs_steps, *(("learning",) if rule.baselines else ()))
     errors = group.errors.recent
     return next((describe_failure(step, errors[step].message) for step in steps if step in errors), None)
 

@@ -6,7 +6,18 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import console, detection, gpus, history, live, offline, topic_history, week, worker
+from benchmarks.speed import (
+    console,
+    detection,
+    gpus,
+    history,
+    live,
+    offline,
+    own_detectors,
+    topic_history,
+    week,
+    worker,
+)
 
 # These take a share of their usual size too.
 SCALED_PARTS: dict[str, Callable[[Path, float], Iterator[str]]] = {
@@ -24,6 +35,7 @@ OTHER_PARTS: dict[str, Callable[[Path], Iterator[str]]] = {
     "churn": offline.churn,
     "history": history.over_weeks,
     "detection": detection.beside_promql,
+    "detectors": own_detectors.cost,
 }
 
 

@@ -122,7 +122,10 @@ def _may_not_help(track: Track, said: Bad, group: GroupState, pod: PodHistory, p
 
 def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
     window = group.window
-    is_blind = any(each.diagnosis and each.diagnosis.cause == "detector_error" for each in group.tracks)
+    is_blind = any(
+        each.diagnosis and each.diagnosis.cause == "detector_error" and not each.is_of_broken_detector
+        for each in group.tracks
+    )
     is_young = window.now_ms - _unbroken_since_ms(track, group, pod) < SETTLE_MS
     return _first_that_holds(
         {

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from detectors import phrases
+from detectors.errors import ONLY_DETECTORS
 from detectors.scales import AFTERMATH_MS, DAY_MS, MAX_LISTED, MINUTE_MS, WOBBLE_MS
 from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, UNCHANGED, Bad, Subject, Verdict, evidence
 
@@ -136,6 +137,11 @@ class Track:
     @property
     def lingers_ms(self) -> int:
         return max(self.linger_ms, self.asked_linger_ms)
+
+    @property
+    def is_of_broken_detector(self) -> bool:
+        """Whether it only reports a bug in a detector of the user's, which says nothing of the pods or other rules."""
+        return self.latest is not None and self.latest.variant == ONLY_DETECTORS
 
     @property
     def is_ending(self) -> bool:

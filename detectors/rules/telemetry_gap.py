@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from detectors import panels, phrases
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.outage import blind_kinds
-from detectors.errors import Errors, describe_failures
+from detectors.errors import ONLY_DETECTORS, Errors, are_of_detectors, describe_failures
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds
@@ -22,6 +22,10 @@ class Settings(RuleSettings):
 
 _MISSED_ROUNDS = 4  # A standby scraper takes over after three.
 
+_ADVICE_ON_DETECTORS = Advice(
+    ("A detector that is named in inferwatch's config has a bug that these metrics set off.",),
+    ("Fix the detector from the traceback in inferwatch's log, or turn it off. The other rules are not affected.",),
+)
 _ADVICE = {
     "no_engine_series": Advice(
         (
@@ -142,15 +146,17 @@ def assess_errors(window: Window, errors: Errors) -> Bad:
     in_order = sorted(errors.recent.items(), key=lambda pair: (pair[1].since_ms, pair[0]))
     step, first = in_order[0]
     seconds = (window.now_ms - first.since_ms) / 1000
+    is_sound = are_of_detectors(errors.recent)
     failures = describe_failures({name: error.message for name, error in in_order})
     return Bad(
         "detector_error",
         f"{window.group} is not fully watched, because {failures}",
         evidence(blind_seconds=seconds, failing_steps=len(errors.recent)),
-        _ADVICE["detector_error"],
+        _ADVICE_ON_DETECTORS if is_sound else _ADVICE["detector_error"],
         first.since_ms,
         _severity(window, window.now_ms) if "window" in errors.recent else "warning",
         common_cause=f"detector_error:{step}"[:128],
+        variant=ONLY_DETECTORS if is_sound else "",
     )
 
 

@@ -1,23 +1,24 @@
 """A rule of the user's own: a gauge, a rate, a ratio or a quantile crosses a limit for a time."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any, Self
 
 from detectors import phrases
 from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
-from detectors.rule import Context, Rule, RuleSettings
+from detectors.rule import Context, OwnSettings, Rule
 from detectors.signals import Histogram
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Severity, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.histograms import observed_between, quantile
 from detectors.window.pod import PodHistory
 
 
 @dataclass(frozen=True, kw_only=True)
-class Threshold(RuleSettings):
-    name: str
+class Threshold(OwnSettings):
     metric: str
     labels: tuple[tuple[str, str], ...] = ()
     is_rate: bool = False
@@ -27,9 +28,10 @@ class Threshold(RuleSettings):
     quantile: float | None = None
     limit: float
     is_upper_limit: bool = True
-    for_seconds: float = 60.0
-    severity: Severity = "warning"
     advice: Advice
+
+    def changed(self, keys: Mapping[str, Any]) -> Self:
+        return replace(self, **{"limit" if key in ("above", "below") else key: value for key, value in keys.items()})
 
     @property
     def series_names(self) -> tuple[str, ...]:
@@ -127,6 +129,6 @@ def create_rule(threshold: Threshold) -> Rule[Threshold]:
         readout=Readout(_figures),
         stands_alone=True,
         charts=Charts((panel.against("limit", "limit"),)),
-        fire_after_ms=round(threshold.for_seconds * 1000),
+        fire_after_ms=threshold.fire_after_ms,
         resolve_after_ms=30_000,
     )

@@ -1,11 +1,11 @@
 """A group's recent past, from which every fact and verdict is worked out."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from detectors.samples import GroupKey, Isolation, Round
+from detectors.samples import GroupKey, Isolation, PodSample, Round
 from detectors.scales import HARMLESS_LOST_SCRAPES, HOUR_MS
 from detectors.verdicts import Subject
 from detectors.window.backlog import Backlog
@@ -15,6 +15,7 @@ from detectors.window.cluster import ClusterHistory
 from detectors.window.counts import QueuedTime, SizeChanges
 from detectors.window.engine import EngineHistory
 from detectors.window.hours import Hours
+from detectors.window.instance import Instance
 from detectors.window.periods import KEPT_PERIODS, PERIOD_MS, Periods
 from detectors.window.pod import PodHistory
 from detectors.window.revisions import Revisions
@@ -67,12 +68,16 @@ class Window:
     hours: Hours = field(default_factory=Hours)
     # What rules keep of this group (see `detectors.rule.Context`).
     memory: dict[str, list[float]] = field(default_factory=dict)
+    # The user's detectors, by name.
+    instances: dict[str, Instance] = field(default_factory=dict)
 
     # The rest follows from the fields above, and is not stored.
     period_ms: int = field(default=PERIOD_MS, init=False)
     closes_period: bool = field(default=False, init=False)
     # This round's time by the scraper's clock, for the time of day.
     wall_ms: int = field(default=0, init=False, compare=False)
+    # The samples of the round that is being judged. They are let go afterwards, because they are large.
+    samples: Sequence[PodSample] = field(default=(), init=False, compare=False, repr=False)
     # The pods of this round, whether or not they answer, and the model servers among them that gave their engines.
     expected: list[PodHistory] = field(default_factory=list, init=False)
     answering: list[PodHistory] = field(default_factory=list, init=False)
@@ -89,6 +94,7 @@ class Window:
         closed_at_ms, self.isolation, self.wall_ms = self.period_closed_at_ms, round_.isolation, round_.time_ms
         if closed_at_ms is None or now_ms - closed_at_ms > self.period_ms - self.interval_ms / 2:
             self.period_closed_at_ms, self.closes_period = now_ms, True
+        self.samples = round_.pods
         self._observe_pods(round_)
         self._observe_revisions(round_)
         if self.split.pods:

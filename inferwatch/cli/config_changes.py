@@ -1,13 +1,14 @@
 """Which keys differ between two configs, as the file spells them. No value is given, as it may be a secret."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 from pydantic import BaseModel
 
-from detectors.rule import RuleSettings
+from detectors.rules import RULES
+from detectors.rules.detector import Detector
 from detectors.rules.threshold import Threshold
-from detectors.settings import Settings
+from detectors.settings import ModelSettings, Settings
 from inferwatch.config import Config
 
 Key = tuple[str, ...]
@@ -18,7 +19,7 @@ def changed_keys(old: Config, new: Config) -> list[Key]:
 
 
 def _tables(config: Config) -> dict[str, object]:
-    rules = {name: asdict(each) for name, each in config.rules.rules.items() if not isinstance(each, Threshold)}
+    rules = {name: asdict(each) for name, each in config.rules.rules.items() if name in RULES}
     tables = {name: table for name, table in vars(config).items() if name != "listed_targets"}
     thresholds = {each.name: _threshold_table(each) for each in config.rules.thresholds}
     objectives = {each.name: asdict(each) | {"models": models} for each, models in config.rules.objectives}
@@ -26,21 +27,21 @@ def _tables(config: Config) -> dict[str, object]:
         "targets": config.listed_targets,
         "rules": rules,
         "thresholds": thresholds,
+        "detectors": {each.name: _own_table(each) for each in config.rules.detectors},
         "objectives": objectives,
         "links": config.rules.links.templates,
     }
 
 
-def _table(settings: RuleSettings) -> dict[str, object]:
-    return _threshold_table(settings) if isinstance(settings, Threshold) else vars(settings)
+def _own_table(own: Threshold | Detector) -> dict[str, object]:
+    table = {each.name: getattr(own, each.name) for each in fields(own) if each.compare and each.name != "advice"}
+    return table | {"likely_cause": own.advice.likely_causes, "recommendation": own.advice.recommendations}
 
 
 def _threshold_table(threshold: Threshold) -> dict[str, object]:
-    table = dict(vars(threshold))
+    table = _own_table(threshold)
     table["rate"] = table.pop("is_rate")
     table["above" if table.pop("is_upper_limit") else "below"] = table.pop("limit")
-    del table["advice"]
-    table["likely_cause"], table["recommendation"] = threshold.advice.likely_causes, threshold.advice.recommendations
     return table
 
 
@@ -54,13 +55,10 @@ def _differences(key: Key, old: object, new: object) -> Iterator[Key]:
 
 
 def _model_differences(old: Settings, new: Settings) -> Iterator[Key]:
-    """A model's table holds what it inherits too, and that is no change of its own."""
     for model in {**old.models, **new.models}:
+        before, after = (each.models.get(model, ModelSettings()) for each in (old, new))
+        if before.max_severity != after.max_severity:
+            yield "models", model, "max_severity"
         for rule in (rule for rule in new.rules if rule in old.rules):
-            before, after = (_table(each.models.get(model, each.rules)[rule]) for each in (old, new))
-            inherited = _table(old.rules[rule]), _table(new.rules[rule])
-            for name in after:
-                if (pair := (before.get(name), after[name]))[0] != pair[1] and pair != tuple(
-                    e.get(name) for e in inherited
-                ):
-                    yield "models", model, "rules", rule, name
+            keys = before.rules.get(rule, {}), after.rules.get(rule, {})
+            yield from _differences(("models", model, "rules", rule), *keys)

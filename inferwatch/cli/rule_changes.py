@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from detectors.fleet import Fleet
-from detectors.rule import RuleSettings
-from detectors.rules.threshold import Threshold
-from detectors.settings import Settings
+from detectors.rules import RULES
+from detectors.settings import ModelSettings, Settings
+
+T = TypeVar("T")
 
 
 def change_rules(fleet: Fleet, settings: Settings) -> None:
     # A rate taken across the readings of two different series would be a false alarm.
-    kept = {
-        each.name for each in settings.thresholds if any(each.reads == old.reads for old in fleet.settings.thresholds)
-    }
+    kept = {each.name for each in settings.watched if any(each.reads == old.reads for old in fleet.settings.watched)}
     for group in fleet.groups.values():
         for pod in group.window.pods.values():
             pod.watched = {name: readings for name, readings in pod.watched.items() if name in kept}
@@ -21,15 +21,16 @@ def change_rules(fleet: Fleet, settings: Settings) -> None:
     fleet.settings = settings
 
 
-def with_thresholds(settings: Settings, running: Settings) -> Settings:
-    """For a source that goes on reading the series of the thresholds that are running."""
+def with_own_rules(settings: Settings, running: Settings) -> Settings:
+    """For a source that goes on reading the series of the thresholds and detectors that are running."""
 
-    def mixed(new: Mapping[str, RuleSettings], old: Mapping[str, RuleSettings]) -> dict[str, RuleSettings]:
-        built_in = {name: each for name, each in new.items() if not isinstance(each, Threshold)}
-        return built_in | {name: each for name, each in old.items() if isinstance(each, Threshold)}
+    def mixed(new: Mapping[str, T], old: Mapping[str, T]) -> dict[str, T]:
+        built_in = {name: each for name, each in new.items() if name in RULES}
+        return built_in | {name: each for name, each in old.items() if name not in RULES}
 
-    models = {
-        model: mixed(settings.models.get(model, settings.rules), running.models.get(model, running.rules))
-        for model in {**settings.models, **running.models}
-    }
-    return replace(settings, rules=mixed(settings.rules, running.rules), models=models, thresholds=running.thresholds)
+    models = {}
+    for model in {**settings.models, **running.models}:
+        new, old = (each.models.get(model, ModelSettings()) for each in (settings, running))
+        models[model] = replace(new, rules=mixed(new.rules, old.rules))
+    rules = mixed(settings.rules, running.rules)
+    return replace(settings, rules=rules, models=models, thresholds=running.thresholds, detectors=running.detectors)

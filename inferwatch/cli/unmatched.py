@@ -1,4 +1,4 @@
-"""Warns, once, of a model's table, a threshold or a label that matches nothing in the fleet."""
+"""Warns, once, of a model's table, a threshold, a detector's metric or a label that matches nothing in the fleet."""
 
 import logging
 import re
@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Protocol, runtime_checkable
 
 from detectors import phrases
+from detectors.patterns import matches
 from detectors.rules.threshold import Threshold
 from detectors.samples import GroupKey, PodSample, Round
 from detectors.settings import Settings
@@ -58,13 +59,13 @@ class Unmatched:
         self.expect(settings)
 
     def expect(self, settings: Settings) -> None:
-        self._tables = settings.models
+        self._settings, self._tables = settings, settings.models
         self._lists = self._routed | {
             f"objectives.{each.name}": list(models or ()) for each, models in settings.objectives
         }
         named = dict.fromkeys([*settings.models, *(model for models in self._lists.values() for model in models or ())])
         self._models = [model for model in named if model not in self._settled]
-        self._thresholds = [each for each in settings.thresholds if each.enabled and each.reads not in self._settled]
+        self._thresholds = [each for each in settings.watched if each.enabled and each.reads not in self._settled]
         self._has_answered: dict[GroupKey, bool] = {}
         if self._scraper:
             self._scraper.on_body = None
@@ -99,9 +100,9 @@ class Unmatched:
             self._has_answered[group] = any(answers) if group.model else all(answers)
         if group.model:
             self._served.add(group.model)
-        if group.model in self._models:
-            self._models.remove(group.model)
-            self._settled.add(group.model)
+        if matched := [model for model in self._models if matches(model, group.model)]:
+            self._settled.update(matched)
+            self._models = [model for model in self._models if model not in matched]
         if self._thresholds and (seen := {name for pod in round_.pods for name in pod.watched_names}):
             self._settled.update(each.reads for each in self._thresholds if each.name in seen)
             self._thresholds = [each for each in self._thresholds if each.name not in seen]
@@ -122,13 +123,15 @@ class Unmatched:
             for place in places:
                 log.warning("%s matches no model %s%s", place, scope, self._model_hint(model))
         for each in self._thresholds:
-            log.warning("[thresholds.%s] matches no series %s: %s", each.name, scope, self._metric_hint(each))
+            for name in self._settings.readers_of(each):
+                table = "thresholds" if name == each.name else "detectors"
+                log.warning("[%s.%s] matches no series %s: %s", table, name, scope, self._metric_hint(each))
         self._settled.update(self._models, (each.reads for each in self._thresholds))
         self._models, self._thresholds = [], []
 
     def _model_hint(self, model: str) -> str:
         # A served name often has its publisher in front.
-        whole_names = [name for name in sorted(self._served) if name.lower().endswith(f"/{model.lower()}")]
+        whole_names = [name for name in sorted(self._served) if matches(f"*/{model.lower()}", name.lower())]
         if nearest := _nearest(model, whole_names, 0) or _nearest(model, self._served):
             return nearest
         return f"; the models are {phrases.listed(sorted(self._served))}" if self._served else ""

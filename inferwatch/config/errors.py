@@ -74,7 +74,9 @@ def _suggestion(root: type[BaseModel], location: Location) -> str:
     wrong, keys = str(location[-1]).lower().replace("-", "_"), list(_fields_of(table))
     close = get_close_matches(wrong, keys, 1, 0.7) or [key for key in keys if len(wrong) > 3 and wrong in key]
     # Inside a rule's table, another rule's key or a loose likeness only misleads.
-    if not close and not {"rules", "thresholds"} & {*location[:-2]}:
+    if not close and not {"rules", "thresholds", "detectors"} & {*location[:-2]}:
+        if location[0] == "rules" and f"models.rules.{wrong}.options" in _all_keys(root):
+            return f"a detector is set under detectors.{wrong}"
         if location[0] == "rules" and f"models.rules.{wrong}" in _all_keys(root):
             return f"a threshold is set under thresholds.{wrong}"
         close = [path for path in _all_keys(root) if path.endswith(f".{wrong}")]

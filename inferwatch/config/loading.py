@@ -4,20 +4,21 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 from pydantic import Field, ValidationError, create_model
 
 from detectors.incidents.links import Links
-from detectors.rule import RuleSettings
+from detectors.rule import OwnSettings, RuleSettings
 from detectors.rules import RULES
-from detectors.rules.threshold import Threshold
 from detectors.samples import MAX_THRESHOLDS
-from detectors.settings import Settings
+from detectors.settings import ModelSettings, Settings
+from detectors.verdicts import Severity
+from inferwatch.config.detectors import MAX_DETECTORS, DetectorOverride, DetectorTable
 from inferwatch.config.errors import explain, spelled
 from inferwatch.config.links import MAX_LINKS, ConsoleSettings, LinkName, LinkTemplate
 from inferwatch.config.objectives import MAX_OBJECTIVES, ObjectiveName, ObjectiveTable
-from inferwatch.config.thresholds import ThresholdName, ThresholdOverride, ThresholdTable, overridden
+from inferwatch.config.thresholds import OwnRuleName, ThresholdOverride, ThresholdTable, check_side
 from inferwatch.config.toml import as_document, read_toml
 from streams.discovery.settings import DiscoverySettings
 from streams.errors import InputError
@@ -32,6 +33,7 @@ from streams.scraping.targets import ScrapeSettings, Target, TargetSettings, bui
 from streams.validation import Section
 
 Key = tuple[str, ...]
+OwnT = TypeVar("OwnT", bound=OwnSettings)
 
 _ENVIRONMENT: dict[str, Key] = {
     "INFERWATCH_BROKERS": ("kafka", "brokers"),
@@ -72,6 +74,7 @@ RuleTables: Any = create_model("RuleTables", __base__=Section, **_RULE_TABLES)
 
 
 class ModelTable(Section):
+    max_severity: Severity | None = None
     rules: RuleTables = RuleTables()
 
 
@@ -85,7 +88,8 @@ class ConfigFile(Section):
     rules: RuleTables = RuleTables()
     models: dict[str, ModelTable] = {}
     notifiers: dict[str, NotifierSettings] = {}
-    thresholds: dict[ThresholdName, ThresholdTable] = Field(default={}, max_length=MAX_THRESHOLDS)
+    thresholds: dict[OwnRuleName, ThresholdTable] = Field(default={}, max_length=MAX_THRESHOLDS)
+    detectors: dict[OwnRuleName, DetectorTable] = Field(default={}, max_length=MAX_DETECTORS)
     objectives: dict[ObjectiveName, ObjectiveTable] = Field(default={}, max_length=MAX_OBJECTIVES)
     probe: ProbeSettings = ProbeSettings()
     console: ConsoleSettings = ConsoleSettings()
@@ -108,7 +112,7 @@ class Config:
     files: FileSettings
 
     def reader(self) -> TargetReader:
-        return TargetReader(self.rules.thresholds, self.scrape.card_resources)
+        return TargetReader(self.rules.watched, self.scrape.card_resources)
 
     def targets(self, urls: Sequence[str] = ()) -> list[Target]:
         """The file's targets and those given as arguments."""
@@ -131,7 +135,7 @@ def load_config(given: Path | Mapping[str, Any] | None, **flags: object) -> Conf
             table = table.setdefault(name, {}) if isinstance(table, dict) else None
         if isinstance(table, dict):
             table[key[-1]], sources[key] = value, source
-    root = _with_thresholds(document.get("thresholds"))
+    root = _with_own_rules(document)
     try:
         file = root.model_validate(document, context={"folder": path.parent if path else Path()})
     except ValidationError as error:
@@ -141,20 +145,44 @@ def load_config(given: Path | Mapping[str, Any] | None, **flags: object) -> Conf
 
 
 def _rules_of(file: ConfigFile, path: Path | None) -> Settings:
-    own = {name: table.to_threshold(name) for name, table in sorted(file.thresholds.items())}
-    for_all, for_models = _laid_over({name: rule.defaults for name, rule in RULES.items()} | own, file.rules), {}
-    for model, table in sorted(file.models.items()):
+    place = path or "config"
+    if shared := sorted(file.thresholds.keys() & file.detectors.keys()):
+        raise InputError(f"{place}: detectors.{shared[0]}: a threshold has that name too")
+    models = {
+        model: ModelSettings(_keys_set_in(table.rules), table.max_severity)
+        for model, table in sorted(file.models.items())
+    }
+    thresholds = [table.to_threshold(name) for name, table in sorted(file.thresholds.items())]
+    detectors = [table.to_detector(name, models, path) for name, table in sorted(file.detectors.items())]
+    for model, table in models.items():
         try:
-            for_models[model] = _laid_over(for_all, table.rules)
+            for each in thresholds:
+                check_side(each, table.rules.get(each.name, {}))
         except ValueError as error:
-            raise InputError(f"{path or 'config'}: {spelled(('models', model, 'rules'))}.{error}") from None
-    # Its series are read if any model has it on.
-    thresholds = tuple(
-        replace(each, enabled=any(rules[name].enabled for rules in (for_all, *for_models.values())))
-        for name, each in own.items()
+            raise InputError(f"{place}: {spelled(('models', model, 'rules'))}.{error}") from None
+    given = _keys_set_in(file.rules)
+    built_in = {name: rule.defaults.changed(given.get(name, {})) for name, rule in RULES.items()}
+    settings = Settings(
+        built_in | {each.name: each for each in (*thresholds, *detectors)},
+        models,
+        tuple(_on_for_any(each, models) for each in thresholds),
+        tuple(table.to_objective(name) for name, table in sorted(file.objectives.items())),
+        Links(file.console.url, file.links),
+        tuple(_on_for_any(each, models) for each in detectors),
     )
-    objectives = tuple(table.to_objective(name) for name, table in sorted(file.objectives.items()))
-    return Settings(for_all, for_models, thresholds, objectives, Links(file.console.url, file.links))
+    if len(settings.watched) > MAX_THRESHOLDS:
+        raise InputError(f"{place}: thresholds and the metrics of detectors may together number {MAX_THRESHOLDS}")
+    return settings
+
+
+def _keys_set_in(tables: Section) -> dict[str, dict[str, Any]]:
+    return tables.model_dump(exclude_unset=True, by_alias=True)
+
+
+def _on_for_any(own: OwnT, models: Mapping[str, ModelSettings]) -> OwnT:
+    """A rule's series are read if any model has the rule on."""
+    is_turned_on = any(table.rules.get(own.name, {}).get("enabled") for table in models.values())
+    return replace(own, enabled=own.enabled or is_turned_on)
 
 
 def _overrides(flags: Mapping[str, object]) -> Iterator[tuple[str, Key, object]]:
@@ -166,25 +194,18 @@ def _overrides(flags: Mapping[str, object]) -> Iterator[tuple[str, Key, object]]
             yield f"--{flag.replace('_', '-')}", _FLAGS[flag], list(given) if isinstance(given, tuple) else given
 
 
-def _with_thresholds(tables: object) -> type[ConfigFile]:
+def _with_own_rules(document: Mapping[str, Any]) -> type[ConfigFile]:
     """Lets a model's table name the user's own rules too."""
-    names = [name for name in tables if name not in RULES][:MAX_THRESHOLDS] if isinstance(tables, dict) else []
-    if not names:
+    overrides: dict[str, type[Section]] = {}
+    for key, override in (("thresholds", ThresholdOverride), ("detectors", DetectorOverride)):
+        if isinstance(tables := document.get(key), dict):
+            overrides |= dict.fromkeys([name for name in tables if name not in RULES][:MAX_THRESHOLDS], override)
+    if not overrides:
         return ConfigFile
     # By alias, since a name such as "copy" is taken in a model.
     own: dict[str, Any] = {
-        f"own_{n}": (ThresholdOverride, Field(ThresholdOverride(), alias=name)) for n, name in enumerate(names)
+        f"own_{n}": (override, Field(override(), alias=name)) for n, (name, override) in enumerate(overrides.items())
     }
     rules = create_model("RuleTables", __base__=RuleTables, **own)
     table: Any = create_model("ModelTable", __base__=ModelTable, rules=(rules, rules()))
     return create_model("ConfigFile", __base__=ConfigFile, models=(dict[str, table], {}))
-
-
-def _laid_over(settings: Mapping[str, RuleSettings], tables: Section) -> dict[str, RuleSettings]:
-    given = tables.model_dump(exclude_unset=True, by_alias=True)
-    return {
-        name: overridden(each, given.get(name, {}))
-        if isinstance(each, Threshold)
-        else replace(each, **given.get(name, {}))
-        for name, each in settings.items()
-    }

@@ -1,8 +1,8 @@
 """The `[thresholds.NAME]` tables, which define rules of the user's own."""
 
 import re
-from dataclasses import replace
-from typing import Annotated, Any, Self
+from collections.abc import Collection
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, FiniteFloat, model_validator
 
@@ -20,33 +20,38 @@ def _rule_name(name: str) -> str:
     return name
 
 
-ThresholdName = Annotated[str, AfterValidator(_rule_name)]
-_Sentence = Annotated[str, Field(min_length=1, max_length=1000)]
+OwnRuleName = Annotated[str, AfterValidator(_rule_name)]
+Sentence = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-_MetricName = Annotated[str, Field(pattern=r"^[a-zA-Z_:][a-zA-Z0-9_:]*$", max_length=200)]
+MetricName = Annotated[str, Field(pattern=r"^[a-zA-Z_:][a-zA-Z0-9_:]*$", max_length=200)]
 
 
-class ThresholdOverride(Section):
-    """What a model's table may set of a threshold rule."""
+class OwnRuleKeys(Section):
+    """The keys that thresholds and detectors share."""
 
     enabled: bool = True
     max_severity: Severity = "critical"
-    above: FiniteFloat | None = None
-    below: FiniteFloat | None = None
     for_seconds: float = Field(default=60.0, ge=0, le=86_400)
     severity: Severity = "warning"
 
 
+class ThresholdOverride(OwnRuleKeys):
+    """What a model's table may set of a threshold rule."""
+
+    above: FiniteFloat | None = None
+    below: FiniteFloat | None = None
+
+
 class ThresholdTable(ThresholdOverride):
-    metric: _MetricName
+    metric: MetricName
     labels: dict[str, str] = {}
     rate: bool = False
-    per: _MetricName | None = None
+    per: MetricName | None = None
     per_labels: dict[str, str] = {}
     quantile: float | None = Field(default=None, gt=0, lt=1)
-    likely_cause: _Sentence = "A limit that was set in inferwatch's config has been crossed."
-    recommendation: _Sentence = "See the runbook for this metric."
+    likely_cause: Sentence = "A limit that was set in inferwatch's config has been crossed."
+    recommendation: Sentence = "See the runbook for this metric."
 
     @model_validator(mode="after")
     def _is_one_measure(self) -> Self:
@@ -77,9 +82,8 @@ class ThresholdTable(ThresholdOverride):
         )
 
 
-def overridden(threshold: Threshold, given: dict[str, Any]) -> Threshold:
+def check_side(threshold: Threshold, keys: Collection[str]) -> None:
     """The scraper keeps the series that is furthest towards the limit, so all models have it on one side."""
     side, other = ("above", "below") if threshold.is_upper_limit else ("below", "above")
-    if other in given:
+    if other in keys:
         raise ValueError(f"{threshold.name}.{other}: thresholds.{threshold.name} has {side}, and so must a model")
-    return replace(threshold, **{"limit" if key == side else key: value for key, value in given.items()})

@@ -7,9 +7,11 @@ import tempfile
 import time
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from detectors.settings import Settings
 from inferwatch.console.board import Board
 from inferwatch.console.readings import IncidentReading, shape_of
 from inferwatch.console.spans import case_span_ms, chart_span_ms
@@ -17,6 +19,7 @@ from inferwatch.console.stories import Story
 from inferwatch.incident import Incident, incidents
 from inferwatch.replaying.session import Replay
 from inferwatch.replaying.truth import SUFFIX, draft
+from streams.errors import InputError
 from streams.recordings.native import Entry
 from streams.recordings.writer import Destination, RecordingWriter
 
@@ -59,7 +62,7 @@ def report_of(board: Board, story: Story) -> str:
 def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
     """A zip of the recording and a truth file. That is drafted from a replay, which is what the test will run."""
     span_ms = case_span_ms(story, *shape_of(board, story.group, story.group_id, case_span_ms(story)))
-    stem, replay, packed = file_stem(story), Replay(board.config.rules), io.BytesIO()
+    stem, replay, packed = file_stem(story), _replay_with(board.config.rules), io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         recording = Path(folder, f"{stem}.iwr")
         with closing(RecordingWriter(Destination(recording))) as writer:
@@ -72,6 +75,14 @@ def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
             archive.write(recording, recording.name)
             archive.writestr(stem + SUFFIX, json.dumps(truth, indent=1) + "\n")
     return packed.getvalue()
+
+
+def _replay_with(rules: Settings) -> Replay:
+    """A console on Kafka need not have the modules of the user's detectors. It then drafts the truth without them."""
+    try:
+        return Replay(rules)
+    except InputError:
+        return Replay(replace(rules, detectors=()))
 
 
 def _truth(story: Story, judgement: Judgement, found: list[Incident], start_s: int, end_s: int) -> dict[str, object]:

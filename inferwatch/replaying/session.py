@@ -18,7 +18,7 @@ from detectors.settings import Settings
 from detectors.status import RuleStatus, Status
 from detectors.unjudged import status_or_failure
 from detectors.window.hours import Hour
-from inferwatch.config import Config
+from inferwatch.config import Config, import_detectors
 from streams import wire
 from streams.errors import InputError
 from streams.importing.document import Importing
@@ -54,7 +54,7 @@ def read_files(
     on_progress: Callable[[float], None] | None = None,
     provenance: Provenance | None = None,
 ) -> Iterator[Entry]:
-    provenance, thresholds = provenance or Provenance(), config.rules.thresholds
+    provenance, thresholds = provenance or Provenance(), config.rules.watched
     importing = Importing(
         config.files,
         config.groups,
@@ -71,7 +71,7 @@ def read_prometheus(
     selection: "Selection", config: Config, on_progress: Callable[[float], None] | None = None
 ) -> Iterator[Entry]:
     range_ms = selection.start_ms, min(selection.until_ms, round(time.time() * 1000))
-    thresholds = config.rules.thresholds
+    thresholds = config.rules.watched
     return map(
         Entry, read_history(config.prometheus, *range_ms, config.groups, config.reader(), thresholds, on_progress)
     )
@@ -122,10 +122,11 @@ class Replay:
         on_hours: Callable[[Sequence[Hour]], None] | None = None,
     ) -> None:
         """`on_hours` gets each hour as it finishes, and at the end those that are under way."""
-        self._on_hours = on_hours
+        import_detectors(settings)
+        self._settings, self._on_hours = settings, on_hours
         self._since_ms, self._on_round, self._telemetry = since_ms, on_round, Telemetry()
         self._fleets: dict[int | None, Fleet] = defaultdict(lambda: Fleet(settings))
-        self._unseen = {each.name: each.subject for each in settings.thresholds if each.enabled}
+        self._unseen = {each.name: each for each in settings.watched if each.enabled}
         self.scrapes = self.usable_scrapes = 0
         self.first_ms: int | None = None
         self.last_ms = 0
@@ -150,12 +151,12 @@ class Replay:
             held = []
         if self._on_hours:
             self._on_hours([hour for fleet in self._fleets.values() for hour in fleet.open_hours()])
-        for name, metric in self._unseen.items():
+        for each in self._unseen.values():
             log.warning(
                 "the rule %s had no value of %s to judge; either no target has it, "
                 "or this is a native recording, which keeps only the series that were asked for",
-                name,
-                metric,
+                phrases.listed(self._settings.readers_of(each)),
+                each.subject,
             )
 
     def statuses(self, blind_rules: Mapping[str, str] | None = None) -> list[Status]:

@@ -21,7 +21,7 @@ _KINDS: dict[str, type[Receiver]] = {
 
 def create_receivers(notifiers: Mapping[str, NotifierSettings], rules: Settings) -> list[Receiver]:
     """Reads every file, so that a bad one is found now and not at the first incident."""
-    check_names(notifiers, [threshold.name for threshold in rules.thresholds])
+    check_names(notifiers, [each.name for each in (*rules.thresholds, *rules.detectors)])
     receivers = []
     for name, settings in notifiers.items():
         try:

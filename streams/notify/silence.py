@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from detectors.patterns import is_pattern
 from detectors.samples import MAX_LABELS, MAX_TEXT_LENGTH
 from detectors.scales import MAX_LISTED
 from streams.errors import InputError
@@ -65,7 +66,7 @@ class Match(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     def as_typed(self) -> "Match":
         """The match that a person means, for whom a name with `*` or `?` is a pattern."""
-        has_pattern = any({"*", "?"} & {*(getattr(self, key) or "")} for key in ("pod", "node", *_OF_GROUP))
+        has_pattern = any(is_pattern(getattr(self, key) or "") for key in ("pod", "node", *_OF_GROUP))
         return msgspec.structs.replace(self, patterns=True) if has_pattern else self
 
     def fits(self, data: Data) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from detectors.patterns import matches
 from detectors.verdicts import SEVERITIES
 from streams.notify.ledger import Incident, Ledger, Shown
 from streams.notify.notice import Notice
@@ -185,7 +186,7 @@ class Tracker:
         return (
             SEVERITIES.index(data.severity) >= SEVERITIES.index(lowest)
             and (settings.rules is None or data.rule in settings.rules)
-            and (settings.models is None or data.group.model in settings.models)
+            and (settings.models is None or any(matches(each, data.group.model) for each in settings.models))
             and all(data.all_labels.get(name, "") in values for name, values in settings.labels.items())
         )
 

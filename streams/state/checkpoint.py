@@ -12,6 +12,7 @@ from detectors.samples import GroupKey
 from detectors.stats.models import FadingNormal, Floor, LongMemory, RollingMedian
 from detectors.stats.step_time import StepCost
 from detectors.window.hours import Hour
+from detectors.window.instance import Instance
 from detectors.window.series import OF_ENGINE, OF_POD, Series
 from streams.assembler import Assembler
 from streams.state import columns, schema
@@ -19,13 +20,14 @@ from streams.state.migrations import MIGRATIONS
 
 T = TypeVar("T")
 
-# These hold river's objects or packed numbers, and are made anew from their stored numbers.
+# These hold river's objects, the user's objects or packed numbers, and are made anew from what is stored.
 MODELS: dict[type, Any] = {
     schema.FadingNormal: FadingNormal,
     schema.RollingMedian: RollingMedian,
     schema.Floor: Floor,
     schema.LongMemory: LongMemory,
     schema.StepCost: StepCost,
+    schema.Instance: Instance,
     schema.Series: partial(Series, {}),
     schema.EngineSeries: partial(Series, OF_ENGINE),
     schema.PodSeries: partial(Series, OF_POD),

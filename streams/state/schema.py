@@ -357,6 +357,12 @@ class Hours(Struct):
     idle_ms: dict[str, int | None] = {}
 
 
+class Instance(Struct):
+    identity: str
+    state: Annotated[str | None, Meta(description="What the user's detector gave from get_state, as JSON.")]
+    pods_judged: int
+
+
 class Window(Struct):
     group: GroupKey
     now_ms: int
@@ -377,6 +383,7 @@ class Window(Struct):
     budgets: dict[str, Budget] = {}
     use: Use = field(default_factory=Use)
     hours: Hours = field(default_factory=Hours)
+    instances: dict[str, Instance] = {}
 
 
 class Heard(Struct):

@@ -9,7 +9,7 @@ from detectors.fleet import Fleet
 from detectors.rule import MAX_REMEMBERED
 from detectors.rules import RULES
 from detectors.rules.threshold import Threshold
-from detectors.settings import Settings
+from detectors.settings import ModelSettings, Settings
 from detectors.verdicts import NO_ADVICE
 from tests.detectors.faults import FAULTS, late
 from tests.detectors.test_laws import every_fault, of_its_rule, restored, rounds_for, usual_findings
@@ -76,7 +76,7 @@ def test_a_regression_and_a_fall_in_traffic_are_found_beside_a_users_incident():
 @pytest.mark.slow
 @every_fault
 def test_max_severity_caps_a_rule_for_one_model(fault):
-    capped = {fault[0]: replace(RULES[fault[0]].defaults, max_severity="info")}
+    capped = ModelSettings({fault[0]: {"max_severity": "info"}})
     findings = judge(rounds_for(fault), Settings(models={"chat": capped}))
     assert (fired(findings), {finding.diagnosis.severity for finding in findings}) == ([fault], {"info"})
 

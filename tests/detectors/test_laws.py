@@ -9,7 +9,7 @@ import pytest
 from detectors.fleet import Fleet
 from detectors.rules import RULES
 from detectors.samples import EngineSample, PodSample
-from detectors.settings import Settings
+from detectors.settings import ModelSettings, Settings
 from streams.assembler import Assembler
 from streams.detect import checkpoints
 from streams.judging import encode_finding
@@ -166,7 +166,7 @@ def test_checkpoints_change_nothing(fault):
 @pytest.mark.slow
 @every_fault
 def test_a_rule_can_be_turned_off_for_one_model(fault):
-    off = {fault[0]: replace(RULES[fault[0]].defaults, enabled=False)}
+    off = ModelSettings({fault[0]: {"enabled": False}})
     assert of_its_rule(fault, judge(rounds_for(fault), Settings(models={"chat": off}))) == []
     assert fired(judge(rounds_for(fault), Settings(models={"code": off}))) == [fault]
 

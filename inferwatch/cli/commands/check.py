@@ -16,7 +16,7 @@ from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_scraper
 from inferwatch.cli.exits import DETECTOR_ERROR
 from inferwatch.cli.unmatched import Unmatched
-from inferwatch.config import load_config
+from inferwatch.config import import_detectors, load_config
 from inferwatch.terminal.findings import FindingPrinter
 from inferwatch.terminal.text import printable
 from streams.judging import encode_finding, judge_record
@@ -32,6 +32,7 @@ _OVERTIME_MS = 30_000
 
 def run(urls: Sequence[str], duration_ms: int, as_json: bool, config_path: Path | None, **flags: object) -> int:
     config, telemetry = load_config(config_path, **flags), Telemetry()
+    import_detectors(config.rules)
     scraper, fleet, printer = create_scraper(config, urls, telemetry), Fleet(config.rules), FindingPrinter(as_json)
     findings: list[Finding] = []
     errors: dict[str, str] = {}

@@ -56,7 +56,10 @@ def run(
             board = stack.enter_context(closing(KafkaFeed(config, telemetry))).board
         stack.enter_context(serving(listener, board))
         reloader = Reloader(
-            config, config_path, flags, reads=("kafka", "console", "rules", "models", "thresholds", "objectives")
+            config,
+            config_path,
+            flags,
+            reads=("kafka", "console", "rules", "models", "thresholds", "detectors", "objectives"),
         )
         run_until_stopped(keep_health, telemetry, listen, reloader)
 

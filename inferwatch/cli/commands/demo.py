@@ -21,7 +21,7 @@ from detectors.fleet import Fleet
 from detectors.incidents.findings import rfc3339
 from detectors.samples import Round
 from inferwatch.cli.commands.service import run_until_stopped
-from inferwatch.config import Config, load_config
+from inferwatch.config import Config, import_detectors, load_config
 from inferwatch.simulator.demo_story import HEAD_START_SECONDS, LENGTH_SECONDS, create_story
 from inferwatch.simulator.exporter import render_pod
 from inferwatch.simulator.server import serve_bodies
@@ -43,6 +43,7 @@ _SPEED = 16  # Slow enough for a person to read along.
 
 def run(address: str | None, as_json: bool, config_path: Path | None) -> None:
     config, telemetry, console = load_config(config_path), Telemetry(), None
+    import_detectors(config.rules)
     if address:
         from inferwatch.cli.watch_console import WatchConsole
 

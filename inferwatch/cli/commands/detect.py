@@ -6,13 +6,14 @@ from pathlib import Path
 
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.reloading import Reloader
-from inferwatch.config import load_config
+from inferwatch.config import import_detectors, load_config
 from streams.detect.worker import Worker
 from streams.telemetry import Telemetry
 
 
 def run(listen: str | None, config_path: Path | None, **flags: object) -> None:
     config, telemetry = load_config(config_path, **flags), Telemetry()
+    import_detectors(config.rules)
 
     async def detect() -> None:
         try:
@@ -22,6 +23,6 @@ def run(listen: str | None, config_path: Path | None, **flags: object) -> None:
             os._exit(0)
 
     # No record says when the rules changed, so after a crash the same records could give other findings.
-    reads = ("kafka", "rules", "models", "thresholds", "objectives", "links", "console.url")
+    reads = ("kafka", "rules", "models", "thresholds", "detectors", "objectives", "links", "console.url")
     reloader = Reloader(config, config_path, flags, reads=reads)
     run_until_stopped(detect, telemetry, listen, reloader)

@@ -73,7 +73,7 @@ class _ReplayInput:
 
 def _checking_models(entries: Iterable[Entry], config: Config) -> Iterator[Entry]:
     """Before the selection, as a model that --model leaves out is no misspelling. `Replay` checks the thresholds."""
-    unmatched = Unmatched(replace(config.rules, thresholds=()))
+    unmatched = Unmatched(replace(config.rules, thresholds=(), detectors=()))
     for entry in entries:
         if isinstance(entry.record, Round):
             unmatched.observe(entry.record)

@@ -8,7 +8,7 @@ from inferwatch.cli.commands.record import recording_aside
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_source, keys_read_by, keys_taken_up_by, update_source
 from inferwatch.cli.reloading import Reloader
-from inferwatch.cli.rule_changes import with_thresholds
+from inferwatch.cli.rule_changes import with_own_rules
 from inferwatch.cli.unmatched import Unmatched
 from inferwatch.config import Config, load_config
 from streams.publish.service import scrape_into_kafka
@@ -31,7 +31,7 @@ def run(
 
     def take_up(new: Config) -> None:
         update_source(source, new, urls)
-        unmatched.expect(new.rules if isinstance(source, FleetScraper) else with_thresholds(new.rules, config.rules))
+        unmatched.expect(new.rules if isinstance(source, FleetScraper) else with_own_rules(new.rules, config.rules))
 
     async def scrape() -> None:
         await scrape_into_kafka(

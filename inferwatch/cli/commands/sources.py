@@ -32,7 +32,7 @@ def create_source(
         if config.probe.enabled:
             log.warning("[probe] is enabled, but no probes are sent: the pods are read through Prometheus")
         telemetry.target_up.identify = config.groups.pod_id
-        return PrometheusPoller(config.prometheus, config.scrape, config.groups, telemetry, config.rules.thresholds)
+        return PrometheusPoller(config.prometheus, config.scrape, config.groups, telemetry, config.rules.watched)
     return create_scraper(config, urls, telemetry)
 
 
@@ -47,11 +47,11 @@ def create_scraper(config: Config, urls: Sequence[str], telemetry: Telemetry) ->
     _check_certificates(config, targets)
     _raise_open_files_limit()
     prober = Prober(config.probe, config.rules, telemetry) if config.probe.enabled else None
-    return FleetScraper(targets, config.scrape, config.groups, telemetry, config.rules.thresholds, finder, prober)
+    return FleetScraper(targets, config.scrape, config.groups, telemetry, config.rules.watched, finder, prober)
 
 
 def keys_read_by(source: RoundSource) -> list[str]:
-    keys = ["targets", "discovery", "groups", "thresholds"]
+    keys = ["targets", "discovery", "groups", "thresholds", "detectors"]
     if isinstance(source, FleetScraper):
         return [
             *keys,
@@ -65,7 +65,7 @@ def keys_taken_up_by(source: RoundSource) -> list[str]:
     if not isinstance(source, FleetScraper):
         return []
     # Discovery keeps the credentials that it started with.
-    return ["targets", "thresholds", *([] if source.finder else ["scrape.auth"])]
+    return ["targets", "thresholds", "detectors", *([] if source.finder else ["scrape.auth"])]
 
 
 def update_source(source: RoundSource, config: Config, urls: Sequence[str]) -> None:
@@ -73,7 +73,7 @@ def update_source(source: RoundSource, config: Config, urls: Sequence[str]) -> N
         targets = config.targets(urls)
         _check_certificates(config, targets)
         source.set_targets(targets)
-        source.set_thresholds(config.rules.thresholds)
+        source.set_thresholds(config.rules.watched)
         if source.prober:
             source.prober.rules = config.rules
         log.info("now scraping %d target(s)", len(source.targets))

@@ -14,9 +14,9 @@ from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_source, keys_read_by, keys_taken_up_by, update_source
 from inferwatch.cli.kept_fleet import KeptFleet
 from inferwatch.cli.reloading import Reloader
-from inferwatch.cli.rule_changes import change_rules, with_thresholds
+from inferwatch.cli.rule_changes import change_rules, with_own_rules
 from inferwatch.cli.unmatched import Unmatched, warn_of_unrouted_labels
-from inferwatch.config import Config, load_config
+from inferwatch.config import Config, import_detectors, load_config
 from inferwatch.history.store import History
 from inferwatch.terminal.findings import FindingPrinter
 from inferwatch.terminal.fleet_view import live_view
@@ -46,6 +46,7 @@ def run(
     **flags: object,
 ) -> None:
     config = load_config(config_path, **flags)
+    import_detectors(config.rules)
     receivers = create_receivers(config.notifiers, config.rules)
     warn_of_unrouted_labels(config)
     telemetry = Telemetry(config.scrape.interval_seconds)
@@ -71,15 +72,14 @@ def run(
     def take_up(new: Config) -> None:
         nonlocal rules
         create_receivers(new.notifiers, new.rules)  # A file that a restart would refuse is a bad one.
+        import_detectors(new.rules)
         update_source(source, new, urls)
-        rules = new.rules if isinstance(source, FleetScraper) else with_thresholds(new.rules, rules)
+        rules = new.rules if isinstance(source, FleetScraper) else with_own_rules(new.rules, rules)
         rules = console.linked(rules) if console else rules
 
     def follow_rules() -> None:
         """A round that was under way at the SIGHUP has the old thresholds' values, and is judged by the old rules."""
-        if rules is not fleet.settings and (
-            not isinstance(source, FleetScraper) or source.thresholds == rules.thresholds
-        ):
+        if rules is not fleet.settings and (not isinstance(source, FleetScraper) or source.thresholds == rules.watched):
             change_rules(fleet, rules)
             unmatched.expect(rules)
 

@@ -11,7 +11,7 @@ import pytest
 from detectors.fleet import Fleet
 from inferwatch.cli.config_changes import changed_keys
 from inferwatch.cli.reloading import Reloader
-from inferwatch.cli.rule_changes import change_rules, with_thresholds
+from inferwatch.cli.rule_changes import change_rules, with_own_rules
 from inferwatch.config import load_config
 from inferwatch.config.errors import spelled
 from tests.broker import free_port
@@ -20,6 +20,7 @@ from tests.scenes import judge, pod, rounds_of
 from tests.servers import serving, vllm_body
 
 HOT = '[thresholds.hot]\nmetric = "heat"\nfor_seconds = 0\nabove = 5\n'
+HOG = '[detectors.hog]\nuse = "my_rules:Hog"\n'
 HOOK = f'[notifiers.hook]\nkind = "webhook"\nsecret = "{"c2Vj" * 10}"\n'
 GAP = "[rules.telemetry_gap]\ngap_seconds = "
 OWN_GAP = '[models."a/b".rules.telemetry_gap]\ngap_seconds = '
@@ -49,6 +50,8 @@ def hang_up(process, config, text, logged):
         ("", HOT, ["thresholds.hot"]),
         (HOT, HOT.replace("5", "6") + "rate = true", ["thresholds.hot.rate", "thresholds.hot.above"]),
         (f"{OWN_GAP}70", f"{OWN_GAP}70\n{GAP}70", ["rules.telemetry_gap.gap_seconds"]),
+        ("", '[models."a*"]\nmax_severity = "info"', ['models."a*".max_severity']),
+        (f"{HOG}options = {{ a = 1, b = 1 }}", f"{HOG}options = {{ a = 1, b = 2 }}", ["detectors.hog.options.b"]),
         ("[models.a]", f"[models.a]\n{GAP}70", ["rules.telemetry_gap.gap_seconds"]),
         (f"{OWN_GAP}70", "", ['models."a/b".rules.telemetry_gap.gap_seconds']),
     ],
@@ -140,4 +143,4 @@ def test_a_threshold_keeps_its_readings_only_of_the_same_series(config, new, is_
 def test_rules_can_change_while_thresholds_stay(config):
     own = '[models.a.rules.hot]\nmax_severity = "info"\n'
     old, new = (loaded(config, f"{text}{own}{GAP}70").rules for text in (HOT, HOT.replace("heat", "cold")))
-    assert asdict(with_thresholds(new, old)) == asdict(old)
+    assert asdict(with_own_rules(new, old)) == asdict(old)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from detectors.samples import INFRASTRUCTURE, GroupKey, PodSample, Problem, Round, Scraper
-from detectors.settings import Settings
+from detectors.settings import ModelSettings, Settings
 from inferwatch.cli.unmatched import Unmatched
 from streams.notify.settings import NotifierSettings
 from tests.processes import run
@@ -15,6 +15,11 @@ from tests.servers import serving, vllm_body
 TABLES = """
 [models.btach]
 [models.batch]
+[models."bat*"]
+[models."c?at*"]
+[detectors.hog]
+use = "tests.own_detectors:Hog"
+metrics = ["heat_celsius", "heat_celsuis"]
 [thresholds]
 fine = { metric = "heat_celsius", above = 99 }
 misspelt = { metric = "haet_celsius", above = 99 }
@@ -23,8 +28,10 @@ off = { metric = "nothing", above = 99, enabled = false }
 """
 WARNINGS = [
     "[models.btach] matches no model so far; did you mean batch?",
+    '[models."c?at*"] matches no model so far; the models are batch',
     '[thresholds.mislabelled] matches no series so far: heat_celsius is there, but not with card="9"',
     "[thresholds.misspelt] matches no series so far: no target has a value of haet_celsius; did you mean heat_celsius?",
+    "[detectors.hog] matches no series so far: no target has a value of heat_celsuis; did you mean heat_celsius?",
 ]
 BODY = vllm_body(0, model="batch") + 'heat_celsius{card="0"} 40\n'
 UP, DOWN = PodSample("up"), PodSample("down", problem=Problem("refused", ""))
@@ -79,7 +86,7 @@ def follow(unmatched, minutes, groups):
 
 
 def test_a_pod_that_has_yet_to_answer_may_be_the_match(caplog):
-    unmatched = Unmatched(Settings(models={"batch": {}}))
+    unmatched = Unmatched(Settings(models={"batch": ModelSettings()}))
     follow(unmatched, range(30), {GroupKey(None): [DOWN]})
     follow(unmatched, [30], {GroupKey(None): [], GroupKey("batch"): [UP]})
     follow(unmatched, range(31, 60), {GroupKey("chat"): [UP]})
@@ -93,7 +100,10 @@ def test_a_notifiers_models_are_checked_too(caplog):
 
 
 def test_a_dead_pod_puts_the_warning_off_but_not_for_ever(caplog):
-    unmatched, groups = Unmatched(Settings(models={"chat": {}})), {GroupKey("a/Chat"): [UP], GroupKey(None): [DOWN]}
+    unmatched, groups = (
+        Unmatched(Settings(models={"chat": ModelSettings()})),
+        {GroupKey("a/Chat"): [UP], GroupKey(None): [DOWN]},
+    )
     follow(unmatched, range(15), groups)
     assert not caplog.messages
     follow(unmatched, range(15, 20), groups)
@@ -105,5 +115,5 @@ def test_a_dead_pod_puts_the_warning_off_but_not_for_ever(caplog):
 def test_neither_a_dead_replica_nor_an_exporter_without_the_series_is_waited_for(caplog):
     exporter = PodSample("gateway", kind="other", problem=Problem("no_expected_series", ""))
     groups = {GroupKey("batch"): [UP, DOWN], GroupKey(None, None, INFRASTRUCTURE): [exporter]}
-    follow(Unmatched(Settings(models={"btach": {}})), range(3), groups)
+    follow(Unmatched(Settings(models={"btach": ModelSettings()})), range(3), groups)
     assert caplog.messages == WARNINGS[:1]

@@ -115,7 +115,7 @@ def test_a_certificate_is_checked(tmp_path, caplog):
 
 
 def test_routing_and_what_follows_a_page(pagerduty):
-    with Direct(it=pagerduty.table(rules=["engine_stall"], models=["chat"])) as direct:
+    with Direct(it=pagerduty.table(rules=["engine_stall"], models=["ch*t"])) as direct:
         direct.send(
             finding("mild", severity="warning"),
             finding("mild", 1, "resolved", "warning"),

@@ -3,9 +3,8 @@ from itertools import pairwise
 import pytest
 from yarl import URL
 
-from detectors.rules import engine_stall
 from detectors.samples import MAX_PROBES_PER_POD, EngineSample, GroupKey, PodSample, PodState
-from detectors.settings import Settings
+from detectors.settings import ModelSettings, Settings
 from streams.scraping.probe_routes import routes_to
 from streams.scraping.probe_schedule import FLEET_BURST, FLEET_PER_SECOND
 from streams.scraping.targets import Listing, Target, TargetAuth
@@ -37,7 +36,7 @@ def test_never_probed(values):
 
 
 def test_not_for_a_model_whose_rule_is_off():
-    settings = Settings(models={"chat": {"engine_stall": engine_stall.Settings(enabled=False)}})
+    settings = Settings(models={"chat": ModelSettings({"engine_stall": {"enabled": False}})})
     probed_rounds(server := vllm(**HUNG), seconds=100, settings=settings)
     assert server.probed == []
 
