@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from detectors.errors import ONLY_DETECTORS
 from detectors.incidents.lifecycle import Track
 from detectors.rule import Merging
 from detectors.scales import SEVERAL, WOBBLE_MS
@@ -75,6 +76,8 @@ def describe(
     window: Window, merging: Merging, whole: Subject, parts: Mapping[Subject, Bad], ending: Collection[Subject] = ()
 ) -> Bad:
     """By an example: the earliest part with the commonest cause among the most severe, if possible one not ending."""
+    # A bug in the user's detector must not hide that pods give no metrics.
+    parts = {subject: bad for subject, bad in parts.items() if bad.variant != ONLY_DETECTORS} or parts
     severity = max((bad.severity for bad in parts.values()), key=SEVERITIES.index)
     if whole in parts and parts[whole].severity == severity:  # What the rule says of the whole itself comes first.
         return parts[whole]

@@ -195,6 +195,13 @@ def test_a_broken_detector_changes_nothing_of_the_others():
     assert outcome(sound | broken) == outcome(sound)
 
 
+def test_a_broken_detector_does_not_hide_that_most_pods_give_no_metrics():
+    blind = [pod(problem=during(100, 300, Problem("no_engine_series", ""), None)) for _ in range(3)]
+    findings = played(rounds_of([*blind, pod()], 500), Fleet(scripted(judge=list)))
+    causes = [each.diagnosis.cause for each in findings if each.rule == "telemetry_gap"]
+    assert causes == ["detector_error", "no_engine_series", "detector_error"]
+
+
 def test_a_broken_detector_does_not_hide_the_page_for_an_invisible_model():
     problems = Problem("refused", ""), Problem("no_engine_series", "")
     rounds = rounds_of([pod(problem=during(100, 900, each, None)) for each in problems], 800)

@@ -16,6 +16,7 @@ from aiohttp import BasicAuth
 from yarl import URL
 
 from detectors.samples import GroupKey
+from inferwatch.config import load_config
 from inferwatch.console import api, openapi
 from inferwatch.history import recent_rounds, store
 from streams.notify import silence
@@ -139,6 +140,13 @@ def test_a_case_passes_if_the_finding_was_right_and_fails_if_it_was_wrong(consol
     zipfile.ZipFile(io.BytesIO(case)).extractall(tmp_path / "unpacked")
     for result in (run("test", tmp_path / "case.zip"), run("test", tmp_path / "unpacked")):
         assert (result.returncode, said in result.stdout) == (status, True), result
+
+
+def test_a_case_is_made_without_the_module_of_a_detector(console):
+    rules = load_config({"detectors": {"hog": {"use": "absent:Hog"}}}).rules
+    console.board.config = replace(console.board.config, rules=rules)
+    case = zipfile.ZipFile(io.BytesIO(console(f"/api/v1/incidents/{console.incident_id}/case").body))
+    assert [each["rule"] for each in json.loads(case.read(case.namelist()[1]))["expect"]] == ["engine_stall"]
 
 
 def test_a_zip_that_is_no_case_is_named(tmp_path):

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+import inferwatch
 from detectors.rules.threshold import Threshold
 from detectors.samples import INFRASTRUCTURE
 from detectors.verdicts import Advice
@@ -274,6 +275,13 @@ def test_routers_exporters_and_thresholds_are_joined(read):
         assert (round_.interval_ms, router.router) == (15_000, "epp")
     cluster = [round_.cluster for round_ in rounds if round_.cluster][-1]
     assert ([node.node for node in cluster.withheld], [pod.key for pod in cluster.pending]) == (["n1"], ["llm/late"])
+
+
+def test_a_detector_of_the_users_gets_its_metric(url):
+    table = {"use": "tests.own_detectors:Hog", "metrics": ["heat"], "options": {"key": "heat"}}
+    config = {"prometheus": {"match": 'case="around"'}, "detectors": {"hog": table}}
+    events = inferwatch.replay(url, config=config, since=START, until=START + 600)
+    assert [event["data"]["summary"] for event in events if event["data"]["rule"] == "hog"] == ["chat has 70"]
 
 
 def test_nothing_matching_is_an_error(read):
