@@ -99,9 +99,9 @@ class Window:
         self._observe_revisions(round_)
         if self.split.pods:
             self.split.note_followed(now_ms, self.pods)
-        self.router.observe(round_.routers)
+        is_routed_to = self.router.observe(round_.routers)
         self.cluster.observe(now_ms, round_.cluster)
-        self.use.observe(now_ms, self.interval_ms, self.answering, bool(round_.routers) and self.router.is_asked)
+        self.use.observe(now_ms, self.interval_ms, self.answering, is_routed_to)
         if self.answering or self.remaining_pods():
             self.use.listed_at_ms = now_ms
         has_queue = self._observe_totals(round_.time_ms)

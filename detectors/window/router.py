@@ -35,12 +35,14 @@ class RouterHistory:
         """Whether requests came to the routers in the last period."""
         return any(period.requests or period.errors for period in self.periods[-1:])
 
-    def observe(self, samples: list[RouterSample]) -> None:
+    def observe(self, samples: list[RouterSample]) -> bool:
+        """Returns whether requests have come to the routers since the last round."""
         earlier_samples, self.latest = self.latest, samples
         if not samples:
-            return
+            return False
         before = {sample.router: sample for sample in earlier_samples}
         period = self.current = self.current or RouterPeriod()
+        counted = period.requests or 0, dict(period.errors)
         if queues := [sample.queue_size for sample in samples if sample.queue_size is not None]:
             period.queue_sizes.append(sum(queues))
         # An empty pool reads as saturated.
@@ -59,6 +61,7 @@ class RouterHistory:
             if now and then and now.count > then.count:
                 period.scheduled += now.count - then.count
                 period.scheduling_seconds += max(0.0, now.sum - then.sum)
+        return counted != (period.requests or 0, period.errors)
 
     def close_period(self) -> None:
         self.periods = [*self.periods[1 - KEPT_PERIODS :], self.current] if self.current else []

@@ -51,7 +51,7 @@ class Use:
         is_asked = is_routed_to or any(_is_asked(each, now_ms) for pod in answering for each in pod.engines.values())
         if is_asked:
             # With nothing in flight, the traffic may have ended early in a long interval.
-            is_under_way = is_routed_to or any(pod.server.running[-1] or pod.server.waiting[-1] for pod in answering)
+            is_under_way = not answering or any(pod.server.running[-1] or pod.server.waiting[-1] for pod in answering)
             self.lull_ms, self.had_requests = 0 if is_under_way else min(interval_ms, 2 * _BUSY_MS), False
         elif ready := [pod for pod in answering if not (pod.terminating or pod.is_unready)]:
             self.had_requests = any(pod.server.running[-1] for pod in ready)

@@ -11,7 +11,7 @@ from streams.scraping.grouping import GroupLabels, RoundBuilder, Scrape
 from streams.scraping.targets import Listing
 from tests.detectors.cases import table, then
 from tests.detectors.test_laws import encoded, restored
-from tests.scenes import REFUSED, SCRAPER, START_MS, at, during, judge, play, pod, rounds_of, second_of, story
+from tests.scenes import REFUSED, SCRAPER, START_MS, Router, at, during, judge, play, pod, rounds_of, second_of, story
 
 LABELS = {"model": "chat"}
 LOST = 900
@@ -80,6 +80,16 @@ def test_nobody_is_paged_when(pods, options):
 def test_a_model_that_was_scaled_to_zero_while_idle_is_forgotten():
     findings = judge(listed(old_pods(running=after_a_lull(300))), fleet=(fleet := Fleet(Settings())))
     assert (fleet.groups, any(each.rule == "target_down" for each in findings)) == ({}, False)
+
+
+@every_interval
+@pytest.mark.parametrize("is_still_routed_to", [False, True])
+def test_a_router_keeps_a_model_in_use_only_while_requests_come_to_it(is_still_routed_to, interval):
+    rounds = listed(old_pods(running=after_a_lull(60 + interval)), interval=interval)
+    router = Router(requests_per_second=then(10, 10 * is_still_routed_to, LOST - 60 - interval))
+    for round_ in rounds:
+        router.add_to(round_, second_of(round_))
+    assert any(each.diagnosis.cause == "all_removed" for each in judge(rounds)) == is_still_routed_to
 
 
 def test_pods_that_are_removed_in_a_short_lull_page_within_five_minutes():
