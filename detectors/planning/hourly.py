@@ -3,6 +3,7 @@
 from detectors.diagnosis.engine_state import has_stopped, pods_without_progress
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import longest_queue
+from detectors.diagnosis.stalls import extra_clients
 from detectors.samples import INFRASTRUCTURE
 from detectors.scales import HOUR_MS, MINUTE_MS
 from detectors.window.group import Window
@@ -87,8 +88,12 @@ def _count_objectives(window: Window, hour: Hour) -> float:
 
 
 def _held_requests(facts: Facts) -> float:
-    engines = [engine for pod in pods_without_progress(facts) for engine in pod.engines.values()]
-    return sum(engine.in_flight for engine in engines if engine.series and has_stopped(engine))
+    """A stopped engine's gauges are frozen, and the clients that have come since show only as open files."""
+    held = 0.0
+    for pod in pods_without_progress(facts):
+        if stopped := [engine for engine in pod.engines.values() if engine.series and has_stopped(engine)]:
+            held += sum(engine.in_flight for engine in stopped) + max(0.0, extra_clients(pod) or 0.0)
+    return held
 
 
 def _count_harm(hour: Hour, time_ms: int, failed: float, late: float, held: float) -> None:

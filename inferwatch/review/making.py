@@ -131,7 +131,8 @@ def _unwatched(groups: Sequence[ReviewedGroup], scope: Scope) -> list[str]:
     if not watched_ms:
         of = f" for {phrases.listed(scope.models)}" if scope.models else ""
         return [f"No hourly figures were recorded{of} in this range, so faults may have gone unseen."]
-    if (missing_ms := scope.until_ms - scope.since_ms - watched_ms) > _UNCOUNTED_MS:
-        missing, whole = (phrases.duration(ms / 1000) for ms in (missing_ms, scope.until_ms - scope.since_ms))
-        return [f"Nothing was recorded for {missing} of this range of {whole}, so faults may have gone unseen."]
-    return []
+    if (missing_ms := scope.until_ms - scope.since_ms - watched_ms) <= _UNCOUNTED_MS:
+        return []
+    part = phrases.duration(min(missing_ms, watched_ms) / 1000)
+    recorded = f"Nothing was recorded for {part}" if missing_ms < watched_ms else f"The records cover only {part}"
+    return [f"{recorded} of this range, so faults may have gone unseen."]

@@ -173,7 +173,7 @@ def test_the_samples_around_an_incident_outlast_the_others_and_then_go_too(monke
         kept = list(console.board.archive.rounds(GroupKey("chat"), 0, 2**62, lambda _: True))
         assert len(kept) < 300
         assert console(f"/api/v1/incidents/{console.incident_id}/case").status == 200
-        assert "<svg" in console(f"/api/v1/incidents/{console.incident_id}/report").text
+        assert "data-chart" in console(f"/api/v1/incidents/{console.incident_id}/report").text
     monkeypatch.setattr(recent_rounds, "BUDGET_BYTES", 2_000)
     monkeypatch.setattr(store, "EVIDENCE", store.EVIDENCE._replace(most_bytes_in_memory=1))
     with console_of(stall(end=200, seconds=600)) as console:

@@ -69,6 +69,11 @@ def test_requests_that_fail_during_a_fault_are_harmed_and_the_others_are_not():
     assert (fault.pods, fault.requests_harmed) == (["chat-1"], pytest.approx(600, abs=10))
 
 
+def test_the_clients_that_pile_up_on_a_hung_pod_are_harmed():
+    hung = pod(pace=during(300, 600, 0, 1), extra_clients=during(330, 600, 40, 0))
+    assert review_for(rounds_of([pod(), hung, pod()], 900)).fault_list[0].requests_harmed == 8 + 40
+
+
 def test_faults_that_overlap_harm_a_request_once():
     harm = [Harm(minute * 60_000, 10, 4, 3) for minute in range(10)]
     assert requests_harmed(harm, [range(30_000, 150_000), range(100_000, 200_000), range(480_000, 490_000)]) == 50
