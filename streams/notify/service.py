@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+
+from kafka.errors import KafkaTimeoutError
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import connect_producer
@@ -50,4 +53,5 @@ async def notify_from_kafka(settings: KafkaSettings, receivers: Sequence[Receive
         for task in (await asyncio.wait(delivering, timeout=_STOP_SECONDS))[1]:
             task.cancel()
         await asyncio.gather(surveying, *delivering, return_exceptions=True)
-        producer.close(timeout=0)
+        with suppress(KafkaTimeoutError):  # Kafka is away, and no commit points to the ledger that is unsent.
+            producer.close(timeout=0)
