@@ -70,7 +70,8 @@ def stall(start=200, end=500, **values):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rule", "cause"), FAULTS)
+# A GPU that fails to remap a row serves as before.
+@pytest.mark.parametrize(("rule", "cause"), [each for each in FAULTS if each != ("gpu_fault", "memory")])
 def test_the_first_chart_of_each_fault_shows_a_change(rule, cause):
     fault = FAULTS[rule, cause]
     # An idle engine had no tokens to lose, and the scenes have no histogram of queue time.
