@@ -8,7 +8,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-
 PRODUCT := .venv/.product
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-quick lint kafka chaos accuracy mutation bench schemas constraints
+.PHONY: demo test test-quick lint kafka chaos accuracy mutation bench schemas manifests constraints
 
 demo: $(PRODUCT)
 	@$(BIN)/inferwatch demo
@@ -41,6 +41,10 @@ bench: $(INSTALLED)
 
 schemas: $(INSTALLED)
 	$(BIN)/python -m tests.schemas
+
+# The Kustomize folders, from the Helm chart. It needs helm.
+manifests: $(INSTALLED)
+	$(BIN)/python -m tests.chart
 
 # A throwaway broker in the foreground. It needs only Python, Java and Maven.
 kafka:

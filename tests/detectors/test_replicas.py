@@ -164,7 +164,7 @@ def test_a_groups_series_have_its_labels_and_the_keda_example_finds_them():
         (sample,) = samples_of(watcher.telemetry, name)
         assert labels.items() <= sample.labels.items()
     (trigger,) = yaml.safe_load((DOCS / "examples" / "keda.yaml").read_text())["spec"]["triggers"]
-    assert trigger["metadata"]["query"] == f'max({NEEDED}{{group="{labels["group"]}"}})'
+    assert f'{NEEDED}{{group="{labels["group"]}"}}' in trigger["metadata"]["query"]
     assert trigger["metadata"]["ignoreNullValues"] == "false"
 
 

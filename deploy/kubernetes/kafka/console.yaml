@@ -1,26 +1,103 @@
-# On the pod's loopback, for `kubectl port-forward`. All that it shows is in the topics, so it may restart at any time.
+# `make manifests` writes this file from the chart in deploy/helm/inferwatch.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: inferwatch-console
-  labels: {inferwatch/console: "true"}
+  labels:
+    app.kubernetes.io/component: console
+    app.kubernetes.io/name: inferwatch
+    inferwatch/console: 'true'
 spec:
   replicas: 1
   selector:
-    matchLabels: {app.kubernetes.io/component: console}
+    matchLabels:
+      app.kubernetes.io/component: console
+      app.kubernetes.io/name: inferwatch
   template:
     metadata:
-      labels: {app.kubernetes.io/component: console}
+      labels:
+        app.kubernetes.io/component: console
+        app.kubernetes.io/name: inferwatch
+        inferwatch/console: 'true'
+      annotations:
+        prometheus.io/port: '9400'
+        prometheus.io/scrape: 'true'
     spec:
+      serviceAccountName: inferwatch
       automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
       containers:
-        - name: inferwatch
-          args:
-            - console
-            - --config=/etc/inferwatch/inferwatch.toml
-            - --console=8080
-            - --listen=0.0.0.0:9400
-            - --log-format=json
-          resources:
-            requests: {cpu: 50m, memory: 192Mi}
-            limits: {memory: 1Gi}
+      - name: inferwatch
+        image: inferwatch:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - console
+        - --config=/etc/inferwatch/inferwatch.toml
+        - --listen=[::]:9400
+        - --log-format=json
+        - --console=8080
+        ports:
+        - name: health
+          containerPort: 9400
+        env:
+        - name: INFERWATCH_KAFKA_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              name: inferwatch
+              key: kafka-password
+              optional: true
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: health
+          timeoutSeconds: 5
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 50m
+            memory: 192Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: config
+          mountPath: /etc/inferwatch
+          readOnly: true
+        - name: secrets
+          mountPath: /run/secrets/inferwatch
+          readOnly: true
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: config
+        configMap:
+          name: inferwatch
+      - name: secrets
+        secret:
+          secretName: inferwatch
+          optional: true
+      - name: tmp
+        emptyDir:
+          sizeLimit: 256Mi

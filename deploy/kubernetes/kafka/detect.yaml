@@ -1,26 +1,110 @@
-# Workers share the partitions, and take over from each other.
+# `make manifests` writes this file from the chart in deploy/helm/inferwatch.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: inferwatch-detect
+  labels:
+    app.kubernetes.io/component: detect
+    app.kubernetes.io/name: inferwatch
 spec:
   replicas: 2
+  strategy:
+    type: Recreate
   selector:
-    matchLabels: {app.kubernetes.io/component: detect}
+    matchLabels:
+      app.kubernetes.io/component: detect
+      app.kubernetes.io/name: inferwatch
   template:
     metadata:
-      labels: {app.kubernetes.io/component: detect}
+      labels:
+        app.kubernetes.io/component: detect
+        app.kubernetes.io/name: inferwatch
+      annotations:
+        prometheus.io/port: '9400'
+        prometheus.io/scrape: 'true'
     spec:
+      serviceAccountName: inferwatch
       automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/component: detect}
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/component: detect
+            app.kubernetes.io/name: inferwatch
       containers:
-        - name: inferwatch
-          args: [detect, --config=/etc/inferwatch/inferwatch.toml, "--listen=0.0.0.0:9400", --log-format=json]
-          resources:
-            requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1Gi}
+      - name: inferwatch
+        image: inferwatch:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - detect
+        - --config=/etc/inferwatch/inferwatch.toml
+        - --listen=[::]:9400
+        - --log-format=json
+        ports:
+        - name: health
+          containerPort: 9400
+        env:
+        - name: INFERWATCH_KAFKA_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              name: inferwatch
+              key: kafka-password
+              optional: true
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: health
+          timeoutSeconds: 5
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 100m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: config
+          mountPath: /etc/inferwatch
+          readOnly: true
+        - name: secrets
+          mountPath: /run/secrets/inferwatch
+          readOnly: true
+        - name: tmp
+          mountPath: /tmp
+      volumes:
+      - name: config
+        configMap:
+          name: inferwatch
+      - name: secrets
+        secret:
+          secretName: inferwatch
+          optional: true
+      - name: tmp
+        emptyDir:
+          sizeLimit: 256Mi

@@ -1,9 +1,13 @@
+# `make manifests` writes this file from the chart in deploy/helm/inferwatch.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: inferwatch-watch
+  labels:
+    app.kubernetes.io/name: inferwatch
 spec:
-  # From the cluster's default storage class. Name one that is not tied to a node, or the pod cannot move.
-  accessModes: [ReadWriteOnce]
+  accessModes:
+  - ReadWriteOnce
   resources:
-    requests: {storage: 1Gi}
+    requests:
+      storage: 1Gi

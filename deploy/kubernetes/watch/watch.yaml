@@ -1,37 +1,112 @@
-# The scraper, the detectors, the notifiers and the console in one pod. Its state outlives the pod.
+# `make manifests` writes this file from the chart in deploy/helm/inferwatch.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: inferwatch-watch
-  labels: {inferwatch/console: "true"}
+  labels:
+    app.kubernetes.io/component: watch
+    app.kubernetes.io/name: inferwatch
+    inferwatch/console: 'true'
 spec:
   replicas: 1
-  # A second pod could not have the state until the first has stopped, so a rolling update would never end.
-  strategy: {type: Recreate}
+  strategy:
+    type: Recreate
   selector:
-    matchLabels: {app.kubernetes.io/component: watch}
+    matchLabels:
+      app.kubernetes.io/component: watch
+      app.kubernetes.io/name: inferwatch
   template:
     metadata:
-      labels: {app.kubernetes.io/component: watch}
+      labels:
+        app.kubernetes.io/component: watch
+        app.kubernetes.io/name: inferwatch
+        inferwatch/console: 'true'
+      annotations:
+        prometheus.io/port: '9400'
+        prometheus.io/scrape: 'true'
     spec:
       serviceAccountName: inferwatch
       automountServiceAccountToken: true
-      securityContext: {fsGroup: 10001} # A new volume is root's.
-      volumes:
-        - name: state
-          persistentVolumeClaim: {claimName: inferwatch-watch}
+      enableServiceLinks: false
+      securityContext:
+        fsGroup: 10001
+        runAsGroup: 10001
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile:
+          type: RuntimeDefault
       containers:
-        - name: inferwatch
-          args:
-            - watch
-            - --config=/etc/inferwatch/inferwatch.toml
-            - --state=/var/lib/inferwatch
-            - --console=8080 # On the pod's loopback, for `kubectl port-forward`.
-            - --listen=0.0.0.0:9400
-            - --log-format=json
-            - --json
-          volumeMounts:
-            - {name: state, mountPath: /var/lib/inferwatch}
-          resources:
-            requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1Gi}
+      - name: inferwatch
+        image: inferwatch:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - watch
+        - --config=/etc/inferwatch/inferwatch.toml
+        - --listen=[::]:9400
+        - --log-format=json
+        - --state=/var/lib/inferwatch
+        - --json
+        - --console=8080
+        ports:
+        - name: health
+          containerPort: 9400
+        env:
+        - name: INFERWATCH_KAFKA_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              name: inferwatch
+              key: kafka-password
+              optional: true
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: health
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: health
+          timeoutSeconds: 5
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 100m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: config
+          mountPath: /etc/inferwatch
+          readOnly: true
+        - name: secrets
+          mountPath: /run/secrets/inferwatch
+          readOnly: true
+        - name: tmp
+          mountPath: /tmp
+        - name: state
+          mountPath: /var/lib/inferwatch
+      volumes:
+      - name: config
+        configMap:
+          name: inferwatch
+      - name: secrets
+        secret:
+          secretName: inferwatch
+          optional: true
+      - name: tmp
+        emptyDir:
+          sizeLimit: 256Mi
+      - name: state
+        persistentVolumeClaim:
+          claimName: inferwatch-watch
