@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 # The console serves it as the runbooks.
-COPY docs/rules.md docs/
+COPY docs/runbooks.md docs/
 COPY detectors detectors
 COPY streams streams
 COPY inferwatch inferwatch

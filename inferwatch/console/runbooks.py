@@ -1,4 +1,4 @@
-"""The rules' documentation, a section at a time. `runbooks.md` is a link to docs/rules.md."""
+"""Splits the runbooks into one page for each rule. The file `runbooks.md` is a link to docs/runbooks.md."""
 
 import re
 from functools import cache
@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 OF_OWN_RULES = "your-own-rules"
+_ABOUT_COMMANDS = "About the commands"
 _LINK = re.compile(r"\[([^\]]+)\]\((#?)([^)\s]+)\)")
 
 
@@ -20,29 +21,23 @@ class Runbook(NamedTuple):
 
 @cache
 def runbooks() -> dict[str, Runbook]:
-    """By rule, or for other sections by anchor. The one without a name is the introduction."""
+    """Returns each runbook by the name of its rule. The introduction has the empty name.
+
+    A reader arrives at a single runbook from a page, so each one ends with the section that explains the commands.
+    """
     text = files("inferwatch.console").joinpath("runbooks.md").read_text(encoding="utf-8")
-    sections = [each.partition("\n") for each in re.split(r"^## ", text.removeprefix("# "), flags=re.M)]
-    names = [[""], *(re.findall(r"`(\w+)`", heading) or [_anchor(heading)] for heading, _, _ in sections[1:])]
-    holders = {
-        _anchor(subheading): of_section[0]
-        for of_section, (_, _, body) in zip(names, sections, strict=True)
-        for subheading in re.findall(r"^### (.+)", body, flags=re.M)
-    }
-
-    def served(link: re.Match[str]) -> str:
-        """The manual's other pages are not served, and a subsection is on the page of its section."""
-        return f"[{link[1]}](./{holders.get(link[3], link[3])})" if link[2] else link[1]
-
-    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    parts = (each.partition("\n") for each in re.split(r"^## ", text.removeprefix("# "), flags=re.M))
+    sections = {heading.strip("`"): body for heading, _, body in parts}
+    footer = f"## {_ABOUT_COMMANDS}\n{sections.pop(_ABOUT_COMMANDS)}"
+    names = ["", *(title.lower().replace(" ", "-") for title in list(sections)[1:])]
+    markdown = MarkdownIt("commonmark", {"html": False})
     return {
-        name: Runbook(
-            heading.replace("`", ""), Markup(markdown.render(_LINK.sub(served, body))), _LINK.sub(r"\1", body)
-        )
-        for of_section, (heading, _, body) in zip(names, sections, strict=True)
-        for name in of_section
+        name: Runbook(title, Markup(markdown.render(_LINK.sub(_served_link, page))), _LINK.sub(r"\1", page))
+        for name, (title, body) in zip(names, sections.items(), strict=True)
+        for page in [f"{body.rstrip()}\n\n{footer}"]
     }
 
 
-def _anchor(heading: str) -> str:
-    return heading.lower().replace(" ", "-")
+def _served_link(link: re.Match[str]) -> str:
+    """Points a link at another runbook's page. A link to the rest of the manual, which is not served, becomes text."""
+    return f"[{link[1]}](./{link[3]})" if link[2] else link[1]
