@@ -12,9 +12,9 @@ from inferwatch.config.links import ConsoleSettings
 from inferwatch.terminal.text import printable
 from streams.credentials import read_secret
 from streams.errors import InputError
-from streams.notify.settings import parse_url
+from streams.http_client import REQUEST_ERRORS, create_session, describe_error
 from streams.notify.silences import WARNING_HEADER
-from streams.notify.transport import SENDING_ERRORS, create_session, describe_error
+from streams.urls import http_url
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 class ConsoleClient:
     def __init__(self, settings: ConsoleSettings, url: str) -> None:
         try:
-            self.url = parse_url(url if "://" in url else f"http://{url if ':' in url else f'127.0.0.1:{url}'}")
+            self.url = http_url(url if "://" in url else f"http://{url if ':' in url else f'127.0.0.1:{url}'}")
         except ValueError as error:
             raise InputError(f"--console: {error}") from None
         token = read_secret(settings.token, settings.token_file) or read_secret(
@@ -46,7 +46,7 @@ class ConsoleClient:
 
         try:
             status, answer = asyncio.run(exchange())
-        except SENDING_ERRORS as error:
+        except REQUEST_ERRORS as error:
             raise InputError(f"{place}: {describe_error(error)}") from None
         if status == 401:
             raise InputError(

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from difflib import get_close_matches
 from typing import Protocol, runtime_checkable
 
 from detectors import phrases
@@ -15,6 +14,7 @@ from inferwatch.config import Config
 from inferwatch.config.errors import spelled
 from streams.notify.settings import NotifierSettings
 from streams.scraping.targets import Target
+from streams.spelling import closest, did_you_mean
 
 log = logging.getLogger(__name__)
 
@@ -157,4 +157,4 @@ def _is_answer(pod: PodSample) -> bool:
 
 
 def _nearest(name: str, known: Collection[str], likeness: float = 0.6) -> str:
-    return "".join(f"; did you mean {each}?" for each in get_close_matches(name, known, 1, likeness))
+    return f"; {hint}" if (hint := did_you_mean(closest(name, known, likeness))) else ""

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from streams.redaction import quoted
+from streams.spelling import closest, did_you_mean
 
 Location = tuple[int | str, ...]
 
@@ -72,16 +72,16 @@ def _suggestion(root: type[BaseModel], location: Location) -> str:
         else:
             is_container = False
     wrong, keys = str(location[-1]).lower().replace("-", "_"), list(_fields_of(table))
-    close = get_close_matches(wrong, keys, 1, 0.7) or [key for key in keys if len(wrong) > 3 and wrong in key]
+    close = closest(wrong, keys, 0.7) or next((key for key in keys if len(wrong) > 3 and wrong in key), None)
     # Inside a rule's table, another rule's key or a loose likeness only misleads.
     if not close and not {"rules", "thresholds", "detectors"} & {*location[:-2]}:
         if location[0] == "rules" and f"models.rules.{wrong}.options" in _all_keys(root):
             return f"a detector is set under detectors.{wrong}"
         if location[0] == "rules" and f"models.rules.{wrong}" in _all_keys(root):
             return f"a threshold is set under thresholds.{wrong}"
-        close = [path for path in _all_keys(root) if path.endswith(f".{wrong}")]
-        close = close or get_close_matches(wrong, keys, 1, 0.5)
-    return f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(keys)}"
+        close = next((path for path in _all_keys(root) if path.endswith(f".{wrong}")), None)
+        close = close or closest(wrong, keys, 0.5)
+    return did_you_mean(close) or f"the keys here are {', '.join(keys)}"
 
 
 def _fields_of(table: type[BaseModel]) -> dict[str, FieldInfo]:

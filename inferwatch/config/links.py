@@ -6,15 +6,15 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from detectors.incidents.links import FIELDS, LABEL_PREFIX, PLACEHOLDER
-from streams.notify.settings import parse_url
 from streams.scraping.targets import Name
+from streams.urls import http_url
 from streams.validation import ExistingFile, Section
 
 MAX_LINKS = 10
 
 
 def _without_login(url: str) -> str:
-    parsed = parse_url(url)
+    parsed = http_url(url)
     if parsed.user or parsed.password:
         raise ValueError("everyone who gets a page sees this link, so leave out its user and password")
     return url
@@ -59,7 +59,7 @@ class ConsoleSettings(Section):
     def _is_address(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parsed = parse_url(_without_login(url))
+        parsed = http_url(_without_login(url))
         if parsed.query_string or parsed.fragment:
             raise ValueError("give the console's address, without a query")
         return str(parsed).rstrip("/")

@@ -1,7 +1,6 @@
 """What a person takes away from an incident: its report, or a case for `inferwatch test`."""
 
 import io
-import json
 import re
 import tempfile
 import time
@@ -18,7 +17,7 @@ from inferwatch.console.spans import case_span_ms, chart_span_ms
 from inferwatch.console.stories import Story
 from inferwatch.incident import Incident, incidents
 from inferwatch.replaying.session import Replay
-from inferwatch.replaying.truth import SUFFIX, draft
+from inferwatch.replaying.truth import SUFFIX, draft, encode_truth
 from streams.errors import InputError
 from streams.recordings.native import Entry
 from streams.recordings.writer import Destination, RecordingWriter
@@ -73,7 +72,7 @@ def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
         truth = _truth(story, judgement, found, replay.first_ms // 1000, replay.last_ms // 1000)
         with zipfile.ZipFile(packed, "w") as archive:
             archive.write(recording, recording.name)
-            archive.writestr(stem + SUFFIX, json.dumps(truth, indent=1) + "\n")
+            archive.writestr(stem + SUFFIX, encode_truth(truth))
     return packed.getvalue()
 
 

@@ -4,10 +4,10 @@ import logging
 import math
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
 
+import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, NonNegativeInt, ValidationError
 
 from detectors.incidents.findings import Resolution
@@ -15,6 +15,7 @@ from detectors.verdicts import SEVERITIES, Confidence, Severity
 from inferwatch.incident import Incident
 from streams.errors import InputError
 from streams.recordings.files import open_text
+from streams.spelling import closest, did_you_mean
 from streams.validation import first_problem
 
 log = logging.getLogger(__name__)
@@ -106,15 +107,19 @@ def read_truth(path: Path) -> Truth:
     return truth
 
 
+def encode_truth(truth: object) -> bytes:
+    """Returns the text of a truth file, indented so that people can edit it."""
+    return orjson.dumps(truth, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
 def _check_other_keys(path: Path, keys: set[str], known: Iterable[str], place: str) -> None:
     """A misspelt key would check nothing, and let the test pass."""
     if len(keys) > _MAX_OTHER_KEYS:
         raise InputError(f"{path} has over {_MAX_OTHER_KEYS:,} unknown keys")
     for key in sorted(keys):
-        if close := get_close_matches(key, known, 1, 0.75):
-            raise InputError(
-                f"{path}: {key} is not a key of {place}" + f"; did you mean {close[0]}?" * (key != close[0])
-            )
+        if close := closest(key, known, 0.75):
+            hint = "" if close == key else f"; {did_you_mean(close)}"
+            raise InputError(f"{path}: {key} is not a key of {place}{hint}")
         log.warning("%s: %s is not a key that is checked", path, key)
 
 

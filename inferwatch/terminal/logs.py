@@ -34,6 +34,7 @@ class _Handler(logging.Handler):
         trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else None
         if self._as_json:
             fields = {"time": moment, "level": level, "logger": record.name, "message": message}
+            # orjson would refuse the lone surrogates of a file name that is not UTF-8.
             line = json.dumps(fields | ({"traceback": trace} if trace else {}))
         else:
             line = "\n".join(map(printable, [f"{moment} {level}: {message}", *(trace or "").splitlines()]))

@@ -15,6 +15,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from detectors.window.hours import Hour
+from streams.backoff import Backoff
 from streams.detect.history_records import Block
 from streams.detect.partition import Partition
 from streams.errors import InputError
@@ -53,7 +54,7 @@ class _Outlet:
         self.layout: TopicLayout | None = None
         self.exists = False
         self._warned_at: float | None = None
-        self._retry_at, self._retry_seconds = 0.0, _FIRST_RETRY_SECONDS
+        self._retry_at, self._backoff = 0.0, Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
 
     @property
     def is_usable(self) -> bool:
@@ -68,13 +69,13 @@ class _Outlet:
                 exc_info=None if isinstance(error, InputError | KafkaError) else error,
             )
         if self.exists:
-            self._retry_at = time.monotonic() + self._retry_seconds
-            self._retry_seconds = min(2 * self._retry_seconds, _LONGEST_RETRY_SECONDS)
+            self._retry_at = time.monotonic() + self._backoff.next_seconds()
 
     def note_success(self) -> None:
         if self._warned_at is not None:
             log.info("%s is being written again", self.name)
-        self._warned_at, self._retry_seconds = None, _FIRST_RETRY_SECONDS
+        self._warned_at = None
+        self._backoff.reset()
 
 
 class Historian:

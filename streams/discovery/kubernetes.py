@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import random
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +9,7 @@ import aiohttp
 import orjson
 from kubernetes_asyncio.client import CoreV1Api
 
+from streams.backoff import Backoff
 from streams.discovery import pods
 from streams.discovery.kubernetes_access import Access, current_access, open_access
 from streams.discovery.launch import Json
@@ -22,7 +22,7 @@ PAGE_PODS = 200
 _REQUEST_SECONDS = 30
 # The server ends each watch after this. One that outlasts it is on a connection that has died silently.
 WATCH_SECONDS = 60
-_MAX_PAUSE_SECONDS = 10
+_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.5, 10
 _LIST_ATTEMPTS = 3
 
 
@@ -65,21 +65,21 @@ class KubernetesSource(TargetSource):
             raise InputError(f"cannot discover {self.name}: {self._explain(error)}") from None
 
     async def follow(self) -> None:
-        pause_seconds = 0.5
+        backoff = Backoff(_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, jitter=True)
         while True:
             try:
                 if self._version is None:
                     await self._list()
                 await self._watch()
-                pause_seconds = 0.5
+                backoff.reset()
             except _ExpiredError:
                 self._version = None
+                backoff.reset()
             except Exception as error:
                 # The next attempt lists again with new credentials, whichever of the two was at fault.
                 self.failure, self._version = self._explain(error), None
-                pause_seconds = min(2 * pause_seconds, _MAX_PAUSE_SECONDS)
                 self._has_failed = True
-            await asyncio.sleep(pause_seconds * random.uniform(0.5, 1))
+            await asyncio.sleep(backoff.next_seconds())
 
     async def close(self) -> None:
         access, self._access = self._access, None

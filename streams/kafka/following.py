@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from kafka import TopicPartition
 
+from streams.backoff import Backoff
 from streams.kafka.clients import BrokerError, connect_reader, explaining_read_errors
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics
@@ -103,7 +104,7 @@ class Follower:
         self._is_closed.set()
 
     def _run(self) -> None:
-        warned_of, warned_at, retry_seconds = None, 0.0, _FIRST_RETRY_SECONDS
+        warned_of, warned_at, backoff = None, 0.0, Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
         while not self._is_closed.is_set():
             try:
                 for records, is_current in self._follow():
@@ -112,7 +113,8 @@ class Follower:
                     if records:
                         self._on_records(records)
                     if is_current:
-                        self.problem, retry_seconds = None, _FIRST_RETRY_SECONDS
+                        self.problem = None
+                        backoff.reset()
                         self.has_settled.set()
             except Exception as error:  # A thread that ended would leave old news looking current.
                 self.problem = str(error) if isinstance(error, BrokerError) else f"cannot read {self._topic}"
@@ -121,5 +123,4 @@ class Follower:
                     log.warning("%s; trying again", self.problem, exc_info=not isinstance(error, BrokerError))
                     warned_of, warned_at = self.problem, time.monotonic()
             self.has_settled.set()
-            self._is_closed.wait(retry_seconds)
-            retry_seconds = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
+            self._is_closed.wait(backoff.next_seconds())

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
-from yarl import URL
 
 from streams.credentials import TlsFiles, read_secret
 from streams.history import KEPT_DAYS
+from streams.urls import http_url
 from streams.validation import ExistingFile
 
 _BROKER = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
@@ -74,9 +74,8 @@ class KafkaSettings(TlsFiles):
         if given is None:
             return None
         with suppress(ValueError):
-            url = URL(text := given.get_secret_value())
-            is_plain = url.user is None and url.password is None and not re.search(r"\s", text)
-            if url.scheme in ("http", "https") and url.host and url.port and is_plain:
+            url = http_url(given.get_secret_value())
+            if url.user is None and url.password is None:
                 return given
         raise ValueError("it is not a URL like https://host/path; a client's id and secret go in username and password")
 

@@ -1,7 +1,6 @@
 """OAuth's client-credentials grant (RFC 6749, section 4.4). No message quotes the request or the answer."""
 
 import asyncio
-import base64
 import ssl
 from contextlib import suppress
 from typing import Any
@@ -12,10 +11,10 @@ import orjson
 from yarl import URL
 
 from streams.errors import InputError
+from streams.http_client import REQUEST_ERRORS, TIMEOUT_SECONDS, basic_auth, create_session, read_body
 from streams.kafka.grants import Grant, grant_in
 from streams.kafka.settings import KafkaSettings
 
-_TIMEOUT_SECONDS = 10
 _MAX_ANSWER_BYTES = 2**20
 _CHECK_CLIENT = "check username and password, which are the client's id and secret"
 _CHECK_GRANT = "allow this client the client-credentials grant"
@@ -39,8 +38,8 @@ def request_grant(settings: KafkaSettings) -> Grant:
     except aiohttp.ClientConnectorCertificateError:
         raise InputError(f"the certificate of {name} was refused; add its CA to ca_file") from None
     except TimeoutError:
-        raise InputError(f"{name} gave no answer within {_TIMEOUT_SECONDS} s") from None
-    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise InputError(f"{name} gave no answer within {TIMEOUT_SECONDS} s") from None
+    except REQUEST_ERRORS as error:
         raise InputError(f"{name} cannot be reached ({type(error).__name__}); check token_url") from None
     if status == 200 and (grant := grant_in(answer)):
         return grant
@@ -62,12 +61,10 @@ def _explanation(status: int, code: str) -> str:
 async def _post(url: URL, settings: KafkaSettings) -> tuple[int, dict[str, Any]]:
     form = {"grant_type": "client_credentials"} | ({"scope": settings.token_scope} if settings.token_scope else {})
     async with (
-        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS)) as session,
+        create_session() as session,
         session.post(url, data=form, headers=_headers(settings), ssl=_tls(settings), allow_redirects=False) as response,
     ):
-        body = b""
-        while len(body) < _MAX_ANSWER_BYTES and (chunk := await response.content.readany()):
-            body += chunk
+        body = await read_body(response, _MAX_ANSWER_BYTES) or b""
     with suppress(orjson.JSONDecodeError):
         if isinstance(answer := orjson.loads(body), dict):
             return response.status, answer
@@ -78,8 +75,8 @@ def _headers(settings: KafkaSettings) -> dict[str, str]:
     headers = {"Accept": "application/json"}
     if settings.username:
         # Unlike plain HTTP, OAuth escapes both parts.
-        pair = ":".join(quote(part, safe="") for part in (settings.username, settings.sasl_password() or ""))
-        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+        password = settings.sasl_password() or ""
+        headers["Authorization"] = basic_auth(quote(settings.username, safe=""), quote(password, safe=""))
     return headers
 
 

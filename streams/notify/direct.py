@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+from streams.http_client import create_session
 from streams.notify.delivery import Delivery
 from streams.notify.ledger import Ledger, decode_ledger, encode_ledger
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.notice import Notice
 from streams.notify.receiver import Receiver
 from streams.notify.silences import Silences
-from streams.notify.transport import create_session
 from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread

@@ -10,8 +10,9 @@ from streams.credentials import read_secret
 from streams.errors import InputError
 from streams.notify.ledger import Shown
 from streams.notify.notice import Notice
-from streams.notify.settings import NotifierSettings, parse_proxy_url, parse_url
+from streams.notify.settings import NotifierSettings, parse_proxy_url
 from streams.notify.transport import Post
+from streams.urls import http_url
 
 
 class Showing(NamedTuple):
@@ -57,7 +58,7 @@ class Receiver(ABC):
         given = self.settings.url[self._url_index] if self.settings.url else None
         text = read_secret(given, self.settings.url_file)
         try:
-            return parse_url((self.default_url or "") if text is None else text)
+            return http_url((self.default_url or "") if text is None else text)
         except ValueError as error:
             raise InputError(f"{self.settings.url_file}: {error}") from None
 

@@ -10,6 +10,7 @@ import aiohttp
 from kafka.errors import AuthorizationError, KafkaError, OffsetMetadataTooLargeError
 
 from streams.errors import InputError
+from streams.http_client import create_session
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError, cannot_join
 from streams.kafka.settings import KafkaSettings
@@ -21,7 +22,6 @@ from streams.notify.metrics import NotifierMetrics
 from streams.notify.receiver import Receiver
 from streams.notify.silences import Silences
 from streams.notify.survey import Surveyor, describe_problem
-from streams.notify.transport import create_session
 from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)

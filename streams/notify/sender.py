@@ -1,7 +1,6 @@
 """Posts one receiver's outbox, one event at a time, until each is taken."""
 
 import logging
-import random
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 import aiohttp
 from msgspec.structs import replace
 
+from streams.backoff import Backoff
 from streams.errors import InputError
 from streams.notify.folding import TOGETHER_SECONDS
 from streams.notify.ledger import Ledger, Queued, Shown
@@ -41,7 +41,7 @@ class Sender:
         self.is_current = False
         # Whether a successor would know of a fold, or of a label that grouped an alert.
         self.is_remembered = True
-        self._failures = 0
+        self._backoff = Backoff(FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS, jitter=True)
         # By the monotonic clock.
         self._paused_until = self._retry_at = self._resend_at = time.monotonic()
         self._logged_at: dict[str, float] = {}
@@ -73,7 +73,7 @@ class Sender:
     def show_pending(self) -> None:
         now_seconds = time.time()
         oldest_seconds = min((queued.notice.written_at_seconds for queued in self._outbox.queue), default=now_seconds)
-        is_resend_failing = self._failures and self._receiver.needs_resending and self.is_current
+        is_resend_failing = self._backoff.failures and self._receiver.needs_resending and self.is_current
         seconds = max(0, now_seconds - oldest_seconds, time.monotonic() - self._resend_at if is_resend_failing else 0)
         self._metrics.show_pending(self._receiver.name, seconds)
 
@@ -160,15 +160,14 @@ class Sender:
     def _note_success(self) -> None:
         if self._logged_at:
             log.info("%s: delivering again", self._receiver.name)
-        self._failures, self._retry_at, self._logged_at = 0, time.monotonic(), {}
+        self._backoff.reset()
+        self._retry_at, self._logged_at = time.monotonic(), {}
         self._outbox.note_acceptance()
 
     def _note_failure(self, answer: Answer) -> None:
-        backoff_seconds = min(_MAX_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 20))
-        self._retry_at = time.monotonic() + max(answer.retry_after_seconds, backoff_seconds * random.uniform(0.5, 1))
+        self._retry_at = time.monotonic() + max(answer.retry_after_seconds, self._backoff.next_seconds())
         if answer.kind == "failed":
             self._paused_until = self._retry_at
-        self._failures += 1
         self._count("retried")
         self._warn(f"cannot deliver, and will try again: {answer.reason}")
 

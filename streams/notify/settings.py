@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
@@ -13,6 +12,8 @@ from detectors.rules import RULES
 from detectors.verdicts import Severity
 from streams.credentials import TlsFiles
 from streams.errors import InputError
+from streams.spelling import closest, did_you_mean
+from streams.urls import http_url
 from streams.validation import ExistingFile
 
 _MAX_URLS = 8
@@ -45,7 +46,7 @@ class NotifierSettings(TlsFiles):
         if not all(isinstance(url, str) for url in urls) or len(urls) > _MAX_URLS:
             raise ValueError(f"give a URL, or for Alertmanager a list of up to {_MAX_URLS}")
         for url in urls:
-            parse_url(url)
+            http_url(url)
         return [SecretStr(url) for url in dict.fromkeys(urls)]
 
     @field_validator("proxy_url")
@@ -89,21 +90,10 @@ class NotifierSettings(TlsFiles):
         return self.fold and self.kind in _FOLDING_KINDS
 
 
-def parse_url(text: str) -> URL:
-    """The error never quotes the text."""
-    try:
-        url = URL(text)
-        if url.scheme in ("http", "https") and url.host and url.port and not re.search(r"\s", text):
-            return url
-    except ValueError:
-        pass
-    raise ValueError("it is not a URL like https://host/path")
-
-
 def parse_proxy_url(text: str) -> URL:
     """The error never quotes the text. A path is refused, as it is often the rest of a password that has a slash."""
     with suppress(ValueError):
-        if (url := parse_url(text)).raw_path_qs == "/" and not url.fragment:
+        if (url := http_url(text)).raw_path_qs == "/" and not url.fragment:
             return url
     raise ValueError("it is not a proxy's URL like http://proxy:3128; percent-encode any password in it")
 
@@ -116,7 +106,7 @@ def check_names(notifiers: Mapping[str, NotifierSettings], own_rules: Collection
             raise InputError(f"notifiers: {name!r} cannot be a name: use up to 40 letters, digits, '_' and '-'")
         for rule in settings.rules or ():
             if rule not in known:
-                close = get_close_matches(rule, known, 1)
-                hint = f"did you mean {close[0]}?" if close else f"the rules are {', '.join(sorted(known))}"
+                close = closest(rule, known)
+                hint = did_you_mean(close) or f"the rules are {', '.join(sorted(known))}"
                 shown = repr(rule) if close or re.fullmatch(r"[a-z_]+", rule) else "of that name"
                 raise InputError(f"notifiers.{name}.rules: there is no rule {shown}; {hint}")

@@ -6,7 +6,6 @@ The structs are also the format of the silences topic and of the API: add fields
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -18,6 +17,7 @@ from detectors.samples import MAX_LABELS, MAX_TEXT_LENGTH
 from detectors.scales import MAX_LISTED
 from streams.errors import InputError
 from streams.notify.notice import Data, Group
+from streams.spelling import closest, did_you_mean
 
 LONGEST_SECONDS = 30 * 86_400
 # With the longest silence, this stays within the time for which the topic keeps a record.
@@ -237,8 +237,7 @@ def labels_in(pairs: Sequence[str]) -> dict[str, str]:
 def check_rule(match: Match, known: Collection[str]) -> None:
     """A mistyped rule would silence nothing, and its owner would learn of that from the pager."""
     if (rule := match.rule) and rule not in known:
-        close = get_close_matches(rule, known, 1)
-        hint = f"did you mean {close[0]}?" if close else "for one of your own, give the --config that has it"
+        hint = did_you_mean(closest(rule, known)) or "for one of your own, give the --config that has it"
         raise InputError(f"there is no rule {rule}; {hint}")
 
 

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import aiohttp
 from yarl import URL
 
-TIMEOUT_SECONDS = 10
-SENDING_ERRORS = (aiohttp.ClientError, OSError, ValueError)
+from streams.http_client import REQUEST_ERRORS, describe_error
+
 _MAX_RETRY_AFTER_SECONDS = 3600
 _CREDENTIAL_HINT = "; check the URL and the secret"
 _PROXY_WANTS_LOGIN = 407
@@ -30,16 +30,6 @@ class Answer(NamedTuple):
     kind: Literal["accepted", "refused", "failed", "withheld"]
     reason: str = ""
     retry_after_seconds: float = 0
-
-
-def create_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        # Posts are rare, and a kept connection that has died would cost a page its first try.
-        connector=aiohttp.TCPConnector(force_close=True),
-        timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"User-Agent": "inferwatch"},
-    )
 
 
 async def send(session: aiohttp.ClientSession, post: Post, tls: ssl.SSLContext, may_send: Callable[[], bool]) -> Answer:
@@ -65,7 +55,7 @@ async def _exchange(
             post.url, data=body, headers=headers, ssl=tls, proxy=post.proxy, allow_redirects=False
         ) as response:
             return _judge(response.status, response.headers.get("Retry-After", ""))
-    except SENDING_ERRORS as error:
+    except REQUEST_ERRORS as error:
         return Answer("failed", _describe_proxied(error) if post.proxy else describe_error(error))
 
 
@@ -77,22 +67,6 @@ def _describe_proxied(error: Exception) -> str:
         case aiohttp.ClientProxyConnectionError() | aiohttp.ClientConnectorDNSError():
             return "cannot connect to the proxy; check proxy_url"
     return f"through the proxy, {describe_error(error)}"
-
-
-def describe_error(error: Exception) -> str:
-    """No reason quotes an error's text or the response, as either can hold the URL or a header."""
-    match error:
-        case TimeoutError():
-            return f"no answer within {TIMEOUT_SECONDS} s"
-        case aiohttp.ClientConnectorCertificateError():
-            return "its certificate was refused; check ca_file"
-        case aiohttp.ClientSSLError():
-            return "the TLS handshake failed; check the scheme and the client certificate"
-        case aiohttp.ClientConnectorDNSError():
-            return "its host name does not resolve"
-        case aiohttp.ClientConnectorError():
-            return "cannot connect"
-    return f"the exchange broke off or was not HTTP ({type(error).__name__})"
 
 
 def _judge(status: int, retry_after: str) -> Answer:

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 from yarl import URL
 
 from streams.scraping.targets import Name, TargetAuth
+from streams.urls import url_or_address
 from streams.validation import Section
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
@@ -71,9 +72,7 @@ def sole_namespace(match: str) -> str | None:
 def base_url(text: str) -> URL:
     """What /api/v1 is under. Takes `host:port` too."""
     try:
-        url = URL(text if "://" in text else f"http://{text}")
-        if url.scheme not in ("http", "https") or not url.host or " " in url.host or not url.port:
-            raise ValueError
+        url = url_or_address(text)
     except ValueError:
         # Not the text, which can hold a password.
         raise ValueError("expected a URL like http://prometheus:9090 or https://mimir/prometheus") from None

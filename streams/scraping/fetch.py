@@ -1,7 +1,6 @@
 """One HTTP request for one target, bounded in time and size."""
 
 import asyncio
-import base64
 import errno
 import os
 import socket
@@ -14,6 +13,7 @@ from yarl import URL
 from detectors.samples import MAX_TEXT_LENGTH, Problem
 from streams.credentials import read_secret
 from streams.errors import InputError
+from streams.http_client import basic_auth
 from streams.parsing.ports import joined
 from streams.parsing.reading import MAX_BODY_BYTES
 from streams.scraping.connections import CannotConnectError, Connections, Server
@@ -149,7 +149,6 @@ def _failure(error: Exception) -> Problem:
 
 def authorization(auth: TargetAuth) -> dict[str, str]:
     if auth.username:
-        pair = f"{auth.username}:{read_secret(auth.password, auth.password_file) or ''}"
-        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+        return {"Authorization": basic_auth(auth.username, read_secret(auth.password, auth.password_file) or "")}
     token = read_secret(auth.bearer_token, auth.bearer_token_file)
     return {"Authorization": f"Bearer {token}"} if token else {}

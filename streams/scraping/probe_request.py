@@ -11,6 +11,7 @@ import aiohttp
 from detectors.samples import MAX_TEXT_LENGTH, Probe
 from streams.credentials import read_secret
 from streams.errors import InputError
+from streams.http_client import REQUEST_ERRORS, create_session
 from streams.scraping.fetch import authorization
 from streams.scraping.probe_routes import Route
 from streams.scraping.probe_settings import ProbeSettings
@@ -29,20 +30,16 @@ async def send_probe(
     statuses: list[int] = []
     try:
         token = read_secret(settings.bearer_token, settings.bearer_token_file)
-        # A connection of its own, which is closed at once: one that stayed would count as a client.
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True, ssl=await _tls(target)),
-            timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SHARE * timeout_seconds),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            headers={"User-Agent": "inferwatch-probe", "Accept-Encoding": "identity"}
-            | ({"Authorization": f"Bearer {token}"} if token else authorization(target.auth)),
-        ) as session:
+        headers = {"User-Agent": "inferwatch-probe", "Accept-Encoding": "identity"}
+        headers |= {"Authorization": f"Bearer {token}"} if token else authorization(target.auth)
+        tls = await _tls(target)
+        # The session closes each connection at once. One that stayed open would count as a client of the server.
+        async with create_session(aiohttp.ClientTimeout(connect=_CONNECT_SHARE * timeout_seconds)) as session:
             for route in routes:
                 sent, started = replace(probe, bypassed_scheduler=route.body is None), time.monotonic()
                 try:
                     async with asyncio.timeout(timeout_seconds):
-                        status, is_answer = await _ask(session, route, target)
+                        status, is_answer = await _ask(session, route, target, headers, tls)
                 except aiohttp.ConnectionTimeoutError:
                     raise
                 except TimeoutError:
@@ -55,7 +52,7 @@ async def send_probe(
         detail = _refusal(statuses)
     except InputError as error:
         detail = str(error)[:MAX_TEXT_LENGTH]
-    except (aiohttp.ClientError, OSError, ValueError) as error:
+    except REQUEST_ERRORS as error:
         # Not the error's text, which can quote the URL or a header.
         detail = f"the exchange broke off or never began ({type(error).__name__})"
     return replace(probe, outcome="inconclusive", detail=detail)
@@ -66,12 +63,16 @@ async def _tls(target: Target) -> ssl.SSLContext | bool:
     return await asyncio.to_thread(target.auth.ssl_context) if target.url.scheme == "https" else True
 
 
-async def _ask(session: aiohttp.ClientSession, route: Route, target: Target) -> tuple[int, bool]:
+async def _ask(
+    session: aiohttp.ClientSession, route: Route, target: Target, headers: dict[str, str], tls: ssl.SSLContext | bool
+) -> tuple[int, bool]:
     async with session.request(
         "GET" if route.body is None else "POST",
         route.url,
         json=route.body,
-        headers=route.headers,
+        headers=headers | route.headers,
+        ssl=tls,
+        auto_decompress=False,
         server_hostname=target.server_name if route.url.scheme == "https" else None,
         allow_redirects=False,
     ) as response:

@@ -13,6 +13,7 @@ from detectors.samples import MAX_TEXT_LENGTH, PodState, Problem, TargetKind
 from streams.credentials import TlsFiles
 from streams.errors import InputError
 from streams.redaction import address_in, quoted, redacted
+from streams.urls import url_or_address
 from streams.validation import ExistingFile, Section
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_LENGTH)]
@@ -105,9 +106,7 @@ class Target:
 def parse_url(text: str) -> URL:
     """Takes `host:port` too, and adds /metrics where there is no path."""
     try:
-        url = URL(text if "://" in text else f"http://{text}")
-        if url.scheme not in ("http", "https") or not url.host or " " in url.host or not url.port:
-            raise ValueError
+        url = url_or_address(text)
     except ValueError:
         # Only the address is shown, and not the library's message, which can quote the rest.
         scheme, address = text.partition("://")[0] if "://" in text else "http", address_in(text)

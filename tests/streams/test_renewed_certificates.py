@@ -14,10 +14,11 @@ from streams.discovery.kubernetes import kubernetes_sources
 from streams.discovery.settings import KubernetesSettings
 from streams.discovery.source import SourceSettings
 from streams.errors import InputError
+from streams.http_client import create_session
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.token_endpoint import request_grant
 from streams.notify.settings import NotifierSettings
-from streams.notify.transport import Post, create_session, send
+from streams.notify.transport import Post, send
 from streams.notify.webhook import Webhook
 from streams.prometheus.client import Client
 from streams.prometheus.settings import PrometheusSettings

@@ -1,7 +1,6 @@
 """`inferwatch simulate`."""
 
 import asyncio
-import json
 import sys
 import time
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any
 from detectors.samples import Problem
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.config import load_config
-from inferwatch.replaying.truth import truth_path_of
+from inferwatch.replaying.truth import encode_truth, truth_path_of
 from inferwatch.simulator.faults import FAULTS
 from inferwatch.simulator.lineup import Lineup
 from inferwatch.simulator.scenario import START_SECONDS
@@ -74,7 +73,7 @@ def _write(lineup: Lineup, path: Path) -> None:
             time_ms = (START_SECONDS + second) * 1000
             lines = [encode_scrape(time_ms, t.name, t.labels, t.render() if t.render else _REFUSED) for t in targets]
             writer.write(lines + [encode_scrape(time_ms, t.name, t.labels, None) for t in departed], time_ms)
-    truth_path.write_text(json.dumps(lineup.truth(), indent=1) + "\n")
+    truth_path.write_bytes(encode_truth(lineup.truth()))
     print(f"Wrote {lineup.first.seconds} simulated seconds to {path}, and the truth to {truth_path}.", file=sys.stderr)
 
 

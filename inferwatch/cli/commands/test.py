@@ -1,6 +1,5 @@
 """`inferwatch test`."""
 
-import json
 import tempfile
 import zipfile
 import zlib
@@ -14,7 +13,7 @@ from inferwatch.cli.exits import DETECTOR_ERROR
 from inferwatch.config import Config, load_config
 from inferwatch.incident import Incident, incidents
 from inferwatch.replaying.session import Replay, read_files
-from inferwatch.replaying.truth import SUFFIX, draft, name_of_case, read_truth, truth_path_of
+from inferwatch.replaying.truth import SUFFIX, draft, encode_truth, name_of_case, read_truth, truth_path_of
 from inferwatch.replaying.verification import verify
 from inferwatch.terminal.text import printable
 from streams.errors import InputError, describe_os_error
@@ -107,7 +106,7 @@ def _draft(paths: Sequence[Path], config: Config) -> int:
             return DETECTOR_ERROR
         try:
             start = (replay.first_ms or 0) // 1000
-            path.write_text(json.dumps(draft(found, start, replay.last_ms // 1000 - start), indent=1) + "\n")
+            path.write_bytes(encode_truth(draft(found, start, replay.last_ms // 1000 - start)))
         except OSError as error:
             raise InputError(f"cannot write {path}: {describe_os_error(error)}") from None
         print(printable(f"Drafted {path} with {phrases.counted(len(found), 'incident')}. Read it, and correct it."))

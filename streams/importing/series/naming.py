@@ -1,6 +1,5 @@
 """Finds the metric and the labels behind a legend, with the help of `--metric [WHERE=]NAME`."""
 
-import difflib
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from streams.errors import InputError
 from streams.importing.series.selection import PROGRESS, Selection
 from streams.importing.series.store import Labels, Named
+from streams.spelling import closest, did_you_mean
 
 MAX_LEGEND_CHARS = 16_384
 BRACES = re.compile(r'\{(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+\}')
@@ -47,8 +47,8 @@ class Naming:
         rest, labels = without_labels(split[2] if split else text)
         query = _QUERY.fullmatch(rest)
         if not query or not (name := self._selection.known(query[2])):
-            close = difflib.get_close_matches(query[2] if query else rest, sorted(self._selection.names), 1)
-            fix = f"did you mean {close[0]}?" if close else "give one such as vllm:num_requests_running"
+            close = closest(query[2] if query else rest, self._selection.names)
+            fix = did_you_mean(close) or "give one such as vllm:num_requests_running"
             raise InputError(f"--metric {text[:200]}: that is no metric that is read; {fix}")
         if query[1] and name not in PROGRESS:
             raise InputError(f"--metric {text[:200]}: only the rates of token and step counters can be read")

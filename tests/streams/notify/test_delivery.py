@@ -50,7 +50,7 @@ def test_retry_after_is_seconds_or_a_date_and_is_bounded():
 
 
 def test_a_receiver_that_hangs_is_tried_again(webhook, monkeypatch):
-    monkeypatch.setattr("streams.notify.transport.TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("streams.http_client.TIMEOUT_SECONDS", 0.3)
     released = threading.Event()
     webhook.trouble = lambda _: len(webhook.requests) == 1 and released.wait() and 500
     with Direct(it=webhook.table()) as direct:

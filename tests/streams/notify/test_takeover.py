@@ -9,8 +9,9 @@ import pytest
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from yarl import URL
 
+from streams.http_client import create_session
 from streams.kafka.clients import connect
-from streams.notify.transport import Post, create_session, send
+from streams.notify.transport import Post, send
 from tests.processes import eventually, metric
 from tests.streams.notify.stand_ins import finding
 
