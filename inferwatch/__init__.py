@@ -37,7 +37,7 @@ def status(
     since: datetime | str | float | None = None,
     until: datetime | str | float | None = None,
 ) -> list[dict[str, Any]]:
-    """Each group's status at the end of such a replay, as `inferwatch replay --status --json` prints it."""
+    """Return each group's status at the end of a replay, as `inferwatch replay --status --json` prints it."""
     from inferwatch.replaying.calls import final_statuses
 
     return final_statuses((recording, *more), config, since, until)

@@ -15,7 +15,7 @@ class Incident:
     """One incident. Its cause and summary are the last that it had while open, its severity the highest."""
 
     id: str
-    # The same for the incidents that are one fault.
+    # Incidents that belong to one fault share this id.
     fault_id: str
     rule: str
     cause: str
@@ -58,7 +58,7 @@ def by_fault(items: Iterable[T], fault_id: Callable[[T], str]) -> list[list[T]]:
 
 
 def counted_faults(faults: int, incidents: int, adjective: str = "", noun: str = "incident") -> str:
-    """Says "2 open faults (5 incidents)", or only "2 open incidents" if each is a fault of its own."""
+    """Returns text such as "2 open faults (5 incidents)", or "2 open incidents" if each is a fault of its own."""
 
     def counted(count: int, *words: str) -> str:
         return " ".join(filter(None, (f"{count:,}", *words))) + ("" if count == 1 else "s")

@@ -1,4 +1,4 @@
-"""Times and durations as people type them."""
+"""Parses the times and durations that people type."""
 
 import re
 import time
@@ -14,7 +14,7 @@ def duration_ms_of(text: str) -> int | None:
 
 
 def time_ms_of(text: str, is_ahead: bool = False) -> int:
-    """A duration means that long ago, or with `is_ahead` that long from now. Raises ValueError."""
+    """Parses a time, or raises ValueError. A duration means that long ago, or with `is_ahead` that long from now."""
     from streams.recordings.raw import parse_time_ms  # --help has no need of it.
 
     if (away_ms := 0 if text == "now" else duration_ms_of(text)) is not None:

@@ -40,7 +40,7 @@ def findings_from(partition):
 
 def assert_same_meaning(events, stored):
     """Later releases may add fields and reword the text."""
-    assert len(events) == len(stored)
+    assert len(events) == len(stored) > 0
     for event, old in zip(events, map(json.loads, stored), strict=True):
         assert event.items() >= {key: value for key, value in old.items() if key != "data"}.items()
         for key, value in old["data"].items():
@@ -60,6 +60,7 @@ def test_a_version_1_checkpoint_goes_on_with_its_open_incident():
 
 
 def test_version_1_findings_are_printed(capsys):
+    assert FINDINGS
     for value in FINDINGS:
         FindingPrinter(as_json=False).show(value)
         assert json.loads(value)["data"]["summary"] in capsys.readouterr().out
@@ -74,7 +75,9 @@ def test_the_published_schema_is_the_one_in_use():
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.S)
+    found = re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.S)
+    assert found, f"{page} has no {language} block"
+    return found
 
 
 def test_the_documented_event_is_a_real_one():

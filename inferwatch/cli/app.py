@@ -24,25 +24,50 @@ def _with_destination(given: dict[str, Any]) -> dict[str, Any]:
 
     path, *details = (given.pop(name) for name in ("output", "overwrite", "rotate_bytes", "rotate_ms"))
     if path is None and any(details):
-        raise InputError("--overwrite, --rotate-size and --rotate-age go with --record FILE")
+        raise InputError("--overwrite, --rotate-size and --rotate-age can be used only with --record FILE")
     return given | {"destination": path and Destination(path, *details)}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+_COMMANDS_BY_JOB = {
+    "Everyday commands": ("demo", "watch", "check", "replay", "console", "silence"),
+    "Look into an incident": ("record", "review", "inspect", "mcp"),
+    "Run the services on Kafka": ("scrape", "detect", "notify"),
+    "Read and manage what is on Kafka": ("alerts", "status", "forget"),
+    "Test your rules and settings": ("simulate", "test"),
+}
+
+
+class _GroupedHelp(click.Group):
+    """Lists the commands by job. Each has its whole first paragraph, which click would cut off at the margin."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, names in _COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names])
+
+    def _summary(self, name: str) -> str:
+        return (self.commands[name].help or "").partition("\n\n")[0]
+
+
+@click.group(cls=_GroupedHelp, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="inferwatch")
 def cli() -> None:
-    """Finds stalls, imbalance and growing queues in fleets of vLLM servers, and says why.
+    """inferwatch finds stalls, imbalance and growing queues in fleets of vLLM servers, and says why.
 
-    To see it work, run `inferwatch demo`. To try it on your pods, `inferwatch watch URL...`.
+    To see it work, run `inferwatch demo`. To try it on your own pods, run `inferwatch watch URL...`.
+    For a command's options, run `inferwatch COMMAND --help`.
     """
 
 
 @cli.command()
-@options.console("Show it in the web console, until Ctrl-C.  [default: a free port]", is_flag=False, flag_value="0")
+@options.console(
+    "Show the fleet in the web console until you press Ctrl-C.  [default: a free port]", is_flag=False, flag_value="0"
+)
 @options.json
 @options.common
 def demo(**given: Any) -> None:
-    """Find three faults in a simulated fleet."""
+    """Watch inferwatch find three faults in a simulated fleet."""
     from inferwatch.cli.commands.demo import run
 
     run(**given)
@@ -57,14 +82,18 @@ def demo(**given: Any) -> None:
     "state_path",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="Keep incidents, baselines, silences and what was delivered here, across restarts.",
+    help="Save incidents, baselines, silences and sent notifications in this folder, so that they survive a restart.",
 )
-@options.console("Serve the web console and its API. HOST is 127.0.0.1 unless given.")
+@options.console("Serve the web console and its API at this address. The default HOST is 127.0.0.1.")
 @options.json
 @options.listen
 @options.common
 def watch(**given: Any) -> None:
-    """Scrape pods and show findings, without Kafka."""
+    """Monitor pods and send notifications, without Kafka.
+
+    Give the URL of each pod, such as http://host:8000, or find the pods with --namespace, --selector, --prometheus
+    or a config file.
+    """
     hold_hangups(given["config_path"])
     from inferwatch.cli.commands.watch import run
 
@@ -73,13 +102,16 @@ def watch(**given: Any) -> None:
 
 @cli.command()
 @options.targets
-@click.option("--duration", "duration_ms", type=Duration(), default="60s", show_default=True)
+@click.option(
+    "--duration", "duration_ms", type=Duration(), default="60s", show_default=True, help="Watch for this long."
+)
 @options.json
 @options.common
 def check(**given: Any) -> int:
-    """Watch for a minute and give a verdict. Exit 0 if healthy, 1 on findings, 2 if it cannot tell.
+    """Watch pods for a minute, and say whether they are healthy.
 
-    Exit 3 if inferwatch itself has failed.
+    The exit status is 0 if they are healthy, 1 if there are findings, 2 if inferwatch cannot tell, and 3 if
+    inferwatch itself has failed.
     """
     from inferwatch.cli.commands.check import run
 
@@ -94,7 +126,7 @@ def check(**given: Any) -> int:
 @options.listen
 @options.common
 def scrape(**given: Any) -> None:
-    """Scrape pods into the samples topic."""
+    """Scrape pods, and write their metrics to the samples topic."""
     hold_hangups(given["config_path"])
     from inferwatch.cli.commands.scrape import run
 
@@ -106,7 +138,7 @@ def scrape(**given: Any) -> None:
 @options.listen
 @options.common
 def detect(**given: Any) -> None:
-    """Turn the samples topic into findings on the alerts topic."""
+    """Read the samples topic, and write findings to the alerts topic."""
     hold_hangups(given["config_path"])
     from inferwatch.cli.commands.detect import run
 
@@ -118,7 +150,7 @@ def detect(**given: Any) -> None:
 @options.listen
 @options.common
 def notify(**given: Any) -> None:
-    """Send the alerts topic to Alertmanager, Slack, PagerDuty or webhooks."""
+    """Send findings to Alertmanager, Slack, PagerDuty or webhooks."""
     hold_hangups(given["config_path"])
     from inferwatch.cli.commands.notify import run
 
@@ -127,14 +159,17 @@ def notify(**given: Any) -> None:
 
 @cli.command()
 @click.argument("files", nargs=-1, type=options.FILE, metavar="[FILE]...")
-@options.console("Where to serve it. HOST is 127.0.0.1 unless given.", default="8080", show_default=True)
+@options.console("Serve the console at this address. The default HOST is 127.0.0.1.", default="8080", show_default=True)
 @click.option("--until", "until_ms", type=Time(), help="Show a recording as it stood at this time.")
 @options.files
 @options.kafka
 @options.listen
 @options.common
 def console(**given: Any) -> None:
-    """Serve the web console and its API, from the topics or from what `replay` reads."""
+    """Serve the web console and its API.
+
+    The console shows the live fleet from Kafka, unless you give it any FILE that `replay` reads.
+    """
     hold_hangups(given["config_path"])
     from inferwatch.cli.commands.console import run
 
@@ -143,31 +178,48 @@ def console(**given: Any) -> None:
 
 @cli.group()
 def silence() -> None:
-    """Keep incidents from the notifiers for a while, or acknowledge them."""
+    """Mute notifications for a while, or acknowledge incidents."""
 
 
 @silence.command("add")
 @options.match
-@click.option("--for", "duration_ms", type=Duration(), required=True, help="Such as 30m. At most 30d.")
 @click.option(
-    "--start", "start_ms", type=Time(is_ahead=True), help="Such as 2026-09-21T14:00Z, or 3h (from now).  [default: now]"
+    "--for",
+    "duration_ms",
+    type=Duration(),
+    required=True,
+    help="End the silence after this long, such as 30m. The maximum is 30d.",
 )
-@click.option("--reason", required=True, metavar="TEXT", help="For whoever wonders why it is quiet.")
-@click.option("--acknowledge", "is_acknowledgement", is_flag=True, help="Only say that what is open is being seen to.")
-@click.option("--dry-run", "is_dry_run", is_flag=True, help="Only say what it would match.")
+@click.option(
+    "--start",
+    "start_ms",
+    type=Time(is_ahead=True),
+    help="Start the silence at this time, such as 2026-09-21T14:00Z, or 3h for three hours from now.  [default: now]",
+)
+@click.option("--reason", required=True, metavar="TEXT", help="Tell your colleagues why you are adding the silence.")
+@click.option(
+    "--acknowledge",
+    "is_acknowledgement",
+    is_flag=True,
+    help="Acknowledge the matching open incidents instead, to show that someone is working on them.",
+)
+@click.option("--dry-run", "is_dry_run", is_flag=True, help="Print what the silence would match, and do not add it.")
 @options.silences
 def add_silence(**given: Any) -> None:
-    """Silence what matches all of the names given."""
+    """Mute the incidents that match all of the given options.
+
+    The name of a pod, node, model, namespace, cluster or role may be a pattern, such as 'chat-*'.
+    """
     from inferwatch.cli.commands.silence import add
 
     add(**given)
 
 
 @silence.command("list")
-@click.option("--all", "with_ended", is_flag=True, help="Also those that have ended lately.")
+@click.option("--all", "with_ended", is_flag=True, help="Also print the silences that ended recently.")
 @options.silences
 def list_silences(**given: Any) -> None:
-    """Print the silences and acknowledgements that are in force or scheduled."""
+    """Print the active and scheduled silences and acknowledgements."""
     from inferwatch.cli.commands.silence import list_all
 
     list_all(**given)
@@ -177,7 +229,7 @@ def list_silences(**given: Any) -> None:
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @options.silences
 def end_silences(**given: Any) -> None:
-    """End silences or acknowledgements now, or cancel scheduled silences."""
+    """End or cancel silences and acknowledgements."""
     from inferwatch.cli.commands.silence import end
 
     end(**given)
@@ -188,7 +240,10 @@ def end_silences(**given: Any) -> None:
 @options.kafka
 @options.common
 def forget(**given: Any) -> None:
-    """Close the incidents of a group that is no longer scraped. Name it as findings do: llm/chat."""
+    """Close the incidents of a group that is no longer scraped.
+
+    Write GROUP as it appears in findings, such as llm/chat.
+    """
     from inferwatch.cli.commands.forget import run
 
     run(**given)
@@ -196,14 +251,16 @@ def forget(**given: Any) -> None:
 
 @cli.command()
 @options.kafka
-@click.option("--open", "only_open", is_flag=True, help="Instead, print the incidents that are open now, and stop.")
-@click.option("--follow/--no-follow", default=True, help="Wait for more at the end of the topic, or stop.")
+@click.option("--open", "only_open", is_flag=True, help="Print only the incidents that are open now, and exit.")
+@click.option(
+    "--follow/--no-follow", default=True, help="At the end of the topic, wait for new findings (the default), or exit."
+)
 @options.incident_filter
 @options.json
 @options.listen
 @options.common
 def alerts(**given: Any) -> None:
-    """Print the alerts topic from its start.
+    """Print the findings on the alerts topic, oldest first.
 
     With --since, --until, --model, --pod or --node, print every event of the incidents that match. An incident
     matches a range of time if it overlaps the range.
@@ -219,7 +276,10 @@ def alerts(**given: Any) -> None:
 @options.json
 @options.common
 def status(**given: Any) -> None:
-    """Say of each group why each rule is or is not firing, from the status topic."""
+    """Show why each rule is or is not firing, for each group of pods.
+
+    This command reads the status topic. For a recording, use `inferwatch replay --status`.
+    """
     from inferwatch.cli.commands.status import run
 
     run(**given)
@@ -227,8 +287,15 @@ def status(**given: Any) -> None:
 
 @cli.command()
 @options.targets
-@click.option("-o", "--output", type=options.FILE, required=True, metavar="FILE", help="Such as incident.iwr.")
-@click.option("--raw", "is_raw", is_flag=True, help="Keep the bodies whole, as JSON Lines.")
+@click.option(
+    "-o",
+    "--output",
+    type=options.FILE,
+    required=True,
+    metavar="FILE",
+    help="Write the recording to this file, such as incident.iwr.",
+)
+@click.option("--raw", "is_raw", is_flag=True, help="Save each whole /metrics response, as JSON Lines.")
 @click.option("--duration", "duration_ms", type=Duration(), help="Stop after this long.")
 @options.rotation
 @options.prometheus
@@ -237,7 +304,10 @@ def status(**given: Any) -> None:
 @options.listen
 @options.common
 def record(**given: Any) -> None:
-    """Record pods, or with --since cut a recording out of the samples topic."""
+    """Save the metrics of pods to a file that you can replay.
+
+    With --since, copy that range of time from Kafka's samples topic instead of scraping the pods.
+    """
     if given["since_ms"] is None:
         hold_hangups(given["config_path"])
     from inferwatch.cli.commands.record import run
@@ -253,10 +323,11 @@ def record(**given: Any) -> None:
 @options.json
 @options.common
 def replay(**given: Any) -> int:
-    """Print the findings in files, or in Prometheus's history.
+    """Find incidents in recordings, logs or Prometheus's history.
 
-    A FILE is a recording, a model server's log, a /metrics body, saved series, Grafana's or a poller's CSV, or
-    AIPerf's server metrics; a folder or an archive of these; or - for standard input.
+    A FILE can be a recording, a model server's log, a /metrics response, saved Prometheus series, a CSV file from
+    Grafana or a poller, or AIPerf's server metrics. It can also be a folder or an archive of these, or - for
+    standard input.
     """
     from inferwatch.cli.commands.replay import run
 
@@ -268,21 +339,25 @@ def replay(**given: Any) -> int:
 @options.time_range
 @options.models
 @options.file("--report", help="Also write the review as an HTML file.")
-@click.option("--overwrite", is_flag=True, help="Replace that file even if it is not named like a report.")
+@click.option("--overwrite", is_flag=True, help="Replace the --report file even if its name does not end in .html.")
 @click.option(
-    "--state", "state_path", type=click.Path(path_type=Path), metavar="DIR", help="Read the folder of `watch --state`."
+    "--state",
+    "state_path",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Read the history that `watch --state` saved in this folder.",
 )
-@click.option("--console", "url", metavar="URL", help="Ask this console.")
+@click.option("--console", "url", metavar="URL", help="Get the review from the console at this URL.")
 @options.kafka
 @options.prometheus
 @options.files
 @options.json
 @options.common
 def review(**given: Any) -> int:
-    """Review the last week: faults, repeat offenders, queues and idle capacity.
+    """Summarize a week's faults, queues and idle capacity.
 
-    It reads Kafka, unless you give it --state, --console, --prometheus, or any FILE that `replay` reads.
-    The range is all that the files hold, and otherwise the last 7 days.
+    The review reads Kafka, unless you give it --state, --console, --prometheus, or any FILE that `replay` reads.
+    By default it covers the last 7 days, or all of the time in the files.
     """
     from inferwatch.cli.commands.review import run
 
@@ -291,13 +366,19 @@ def review(**given: Any) -> int:
 
 @cli.command()
 @click.argument("files", nargs=-1, type=options.FILE, metavar="[FILE]...")
-@click.option("--console", "url", metavar="URL", help="Ask this console.  [default: console.url, or port 8080]")
+@click.option(
+    "--console",
+    "url",
+    metavar="URL",
+    help="Get the answers from the console at this URL.  [default: console.url, or port 8080]",
+)
 @options.files
 @options.common
 def mcp(**given: Any) -> None:
-    """Give an assistant read-only tools, by the Model Context Protocol on standard input and output.
+    """Give an AI assistant read-only tools for your fleet.
 
-    The tools answer from a console, or from any FILE that `replay` reads. This needs the extra `mcp`.
+    This command serves the Model Context Protocol (MCP) on standard input and output. The tools answer from a
+    console, or from any FILE that `replay` reads. It needs the extra `mcp` to be installed.
     """
     from inferwatch.cli.commands.mcp import run
 
@@ -306,12 +387,18 @@ def mcp(**given: Any) -> None:
 
 @cli.command()
 @click.argument("paths", nargs=-1, required=True, type=options.FILE, metavar="DIR_OR_FILE...")
-@click.option("--draft", "is_drafting", is_flag=True, help="Instead, write a truth file for each recording without.")
+@click.option(
+    "--draft",
+    "is_drafting",
+    is_flag=True,
+    help="Write a truth file for each recording that has none, instead of checking.",
+)
 @options.common
 def test(**given: Any) -> int:
-    """Check recordings against their truth files. Exit 1 on a miss or a false alarm.
+    """Check that recordings give the incidents that you expect.
 
-    Exit 3 if inferwatch itself has failed.
+    Each recording has a truth file beside it, NAME.truth.json, which lists the expected incidents. The exit status
+    is 1 if an incident is missed or there is a false alarm, and 3 if inferwatch itself has failed.
     """
     from inferwatch.cli.commands.test import run
 
@@ -323,7 +410,10 @@ def test(**given: Any) -> int:
 @options.json
 @options.common
 def inspect(**given: Any) -> None:
-    """Show what is read from one /metrics body (- is standard input)."""
+    """Show what inferwatch reads from one /metrics response.
+
+    Give a pod's URL, a file, or - for standard input.
+    """
     from inferwatch.cli.commands.inspect import run
 
     run(**given)
@@ -340,14 +430,14 @@ def simulate(**given: Any) -> None:
 
 
 def main() -> None:
-    # A round makes many objects and hardly a cycle. By default the collector would walk them all, over and over.
+    # A round allocates many objects and few cycles. At its default thresholds the collector would run far too often.
     gc.set_threshold(50_000, 20, 20)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # river loads numpy, whose threads would only spin.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     set_up_outputs()
     try:
         status = cli.main(prog_name="inferwatch", standalone_mode=False)
-        gc.freeze()  # Spares the exit a last walk over every module.
+        gc.freeze()  # This saves a last collection over every module at exit.
         sys.exit(status)
     except click.ClickException as error:
         shown = io.StringIO()
@@ -357,7 +447,7 @@ def main() -> None:
     except InputError as error:
         click.echo(f"inferwatch: {printable(str(error))}", err=True)
         sys.exit(exits.BAD_INPUT)
-    except OSError as error:  # Such as a full disk under standard output.
+    except OSError as error:  # For example, standard output is a file on a full disk.
         click.echo(f"inferwatch: {printable(redacted(str(error)))}", err=True)
         os._exit(exits.BAD_INPUT)  # An ordinary exit would try the write again.
     except (click.Abort, KeyboardInterrupt):

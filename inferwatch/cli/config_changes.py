@@ -1,4 +1,4 @@
-"""Which keys differ between two configs, as the file spells them. No value is given, as it may be a secret."""
+"""Finds the keys that differ between two configs. It never returns values, because they may be secrets."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields

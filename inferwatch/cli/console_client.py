@@ -31,7 +31,7 @@ class ConsoleClient:
         self._headers = {"Authorization": f"Bearer {token}"} if token and not self.url.password else {}
 
     def ask(self, method: str, route: str, kind: type[T], body: bytes | None = None) -> T:
-        """`route` is what follows /api/v1, already encoded."""
+        """Makes a request, and decodes the answer as `kind`. `route` is the URL-encoded part after /api/v1."""
         url = URL(f"{str(self.url.with_query(None)).rstrip('/')}/api/v1{route}", encoded=True)
         place = f"the console at {self.url.origin()}"
 
@@ -50,7 +50,7 @@ class ConsoleClient:
             raise InputError(f"{place}: {describe_error(error)}") from None
         if status == 401:
             raise InputError(
-                f"{place} wants its token: set INFERWATCH_CONSOLE_TOKEN (or INFERWATCH_CONSOLE_READ_TOKEN, to read), "
+                f"{place} needs its token: set INFERWATCH_CONSOLE_TOKEN (or INFERWATCH_CONSOLE_READ_TOKEN, to read), "
                 "or give its --config"
             )
         with suppress(msgspec.MsgspecError, KeyError):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def hold_hangups(config_path: Path | None) -> None:
-    """One that comes during the imports waits for `answering_hangups`."""
+    """Blocks SIGHUP, so that a signal which arrives during the imports waits for `answering_hangups`."""
     # Without a file there is nothing to read again, and closing the terminal should end the command.
     if config_path or not (os.isatty(1) or os.isatty(2)):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
@@ -20,7 +20,7 @@ def hold_hangups(config_path: Path | None) -> None:
 
 @contextmanager
 def answering_hangups(loop: "AbstractEventLoop", answer: Callable[[], None] | None) -> Iterator[None]:
-    """Does nothing unless they are held."""
+    """Calls `answer` on each SIGHUP. It does nothing unless `hold_hangups` has blocked the signal."""
     if not answer or signal.SIGHUP not in signal.pthread_sigmask(signal.SIG_BLOCK, []):
         yield
         return

@@ -1,4 +1,4 @@
-"""Keeps `watch`'s fleet in a state folder, and takes it up again after a restart."""
+"""Saves the state of `watch`'s detectors in a folder, and restores it after a restart."""
 
 import hashlib
 import logging
@@ -23,7 +23,7 @@ _STATE, _UNREADABLE, _PRINTED = "detectors", "detectors.unreadable", "printed"
 
 
 class KeptFleet:
-    """Without a folder it starts empty and saves nothing."""
+    """A fleet whose state survives restarts. Without a folder, it starts empty and saves nothing."""
 
     def __init__(self, folder: StateFolder | None, settings: Settings, source: RoundSource) -> None:
         self._folder = folder
@@ -39,17 +39,20 @@ class KeptFleet:
 
     @property
     def known_events(self) -> list[bytes]:
-        """All that the notifiers may have yet to hear of, or must keep open."""
+        """The events that the notifiers may not have received yet, and the events of all open incidents."""
         still_open = (event.encode() for event in self._state.open_events.values())
         return list(dict.fromkeys([*self._state.last_findings, *still_open]))
 
     def print_missed(self, show: Callable[[bytes], None]) -> None:
-        """The findings that the last run saved, and did not live to print."""
+        """Prints the findings that the previous run saved but did not print before it stopped."""
         if self._folder and self._state.last_findings and self._folder.read(_PRINTED) != self._last_digest():
             self._hand_on(show)
 
     def publish(self, findings: Sequence[Finding], tell: Callable[[bytes], None]) -> None:
-        """Saves first: an incident that was told and then forgotten would be told again under another id."""
+        """Saves the state, and then passes on the findings.
+
+        In the other order, a crash between the two steps would announce the same incident again under another id.
+        """
         if not findings:
             self._save_if_due()
             return
@@ -99,7 +102,12 @@ def _load(folder: StateFolder) -> watch.WatchState:
         state = watch.decode(content)
     except ValueError as error:
         folder.write(_UNREADABLE, content)
-        log.warning("starting afresh, with the state in %s kept as %s: %s", folder.path, _UNREADABLE, error)
+        log.warning(
+            "starting afresh, because the state in %s cannot be read (it is kept as %s): %s",
+            folder.path,
+            _UNREADABLE,
+            error,
+        )
         return watch.WatchState()
     groups, incidents = len(state.groups), len(state.open_events)
     log.info(

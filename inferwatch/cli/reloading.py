@@ -1,4 +1,4 @@
-"""What a service does on SIGHUP: it takes up what it can of its config, and names the keys that need a restart."""
+"""On SIGHUP a service reloads its config, applies what it can, and logs the keys that need a restart."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping
@@ -13,9 +13,12 @@ log = logging.getLogger(__name__)
 
 
 class Reloader:
-    """`reads` and `takes_up` name tables or keys, such as "scrape.auth". The keys that it does not read are others'.
+    """Reloads the config each time that it is called.
 
-    `apply` gets each new config. It raises InputError, before it changes anything, to refuse one.
+    `reads` names the tables or keys that the command uses, such as "scrape.auth". `takes_up` names those that it can
+    change without a restart. Changes to other keys are ignored.
+
+    `apply` gets each new config. To refuse a config, it raises InputError before it changes anything.
     """
 
     def __init__(
@@ -37,9 +40,9 @@ class Reloader:
             log.info("SIGHUP: there is no --config file to read again")
             return
         try:
-            if self._path.is_fifo():  # It would read as an empty config, or block.
+            if self._path.is_fifo():  # A pipe would block, or read as an empty config.
                 raise InputError(f"{self._path} is a pipe, which can be read only once")
-            if self._path.is_file() and not self._path.stat().st_size:  # It would retire every target.
+            if self._path.is_file() and not self._path.stat().st_size:  # An empty config would remove every target.
                 raise InputError(f"{self._path} is empty, as if half written; if that is meant, put a comment in it")
             config = load_config(self._path, **self._flags)
             self._apply(config)
@@ -47,7 +50,7 @@ class Reloader:
             log.warning("keeping the config as it is: %s", error, exc_info=not isinstance(error, InputError))
             return
         taken = [key for key in changed_keys(self._latest, config) if _is_in(key, self._takes_up)]
-        # Compared with the start, so that a key is named until it is in force or put back.
+        # These are compared with the config at startup, so the warning repeats until a restart or a revert.
         left = [key for key in changed_keys(self._at_start, config) if _is_in(key, self._reads)]
         left = [key for key in left if not _is_in(key, self._takes_up)]
         self._latest = config

@@ -22,7 +22,7 @@ def change_rules(fleet: Fleet, settings: Settings) -> None:
 
 
 def with_own_rules(settings: Settings, running: Settings) -> Settings:
-    """For a source that goes on reading the series of the thresholds and detectors that are running."""
+    """Returns the new settings with the running thresholds and detectors, for a source that cannot change series."""
 
     def mixed(new: Mapping[str, T], old: Mapping[str, T]) -> dict[str, T]:
         built_in = {name: each for name, each in new.items() if name in RULES}

@@ -40,13 +40,17 @@ def warn_of_labels_not_passed_on(config: Config, labels: Iterable[str], prefix: 
 
 @runtime_checkable
 class _ShowsBodies(Protocol):
-    """The scraper, whose own class would load aiohttp into every replay."""
+    """Stands for the scraper's class, because importing that class would load aiohttp into every replay."""
 
     on_body: Callable[[Target, str], None] | None
 
 
 class Unmatched:
-    """It needs the whole fleet's rounds, which a `detect` worker does not have. Once all is settled it does no work."""
+    """Watches for config entries that match nothing.
+
+    It needs the whole fleet's rounds, which a `detect` worker does not have. Once every entry has matched or been
+    reported, it does no more work.
+    """
 
     def __init__(
         self, settings: Settings, source: object = None, notifiers: Mapping[str, NotifierSettings] = {}
@@ -74,7 +78,7 @@ class Unmatched:
         self._waited_ms = self._interval_ms = self._answered_rounds = 0
 
     def follow(self, rounds: Iterable[Round]) -> None:
-        """For a live fleet, after each interval."""
+        """Takes one interval's rounds from a live fleet, and warns once enough of them have been seen."""
         if not (self._models or self._thresholds):
             return
         for round_ in rounds:
@@ -108,7 +112,7 @@ class Unmatched:
             self._thresholds = [each for each in self._thresholds if each.name not in seen]
 
     def warn(self) -> None:
-        """Says nothing while a target that has yet to answer could be the match."""
+        """Warns of the entries that match nothing, unless a target that has not answered yet could still match them."""
         if not (self._models or self._thresholds) or not any(self._has_answered.values()):
             return
         is_whole = all(self._has_answered.values())
@@ -152,7 +156,7 @@ class Unmatched:
 
 
 def _is_answer(pod: PodSample) -> bool:
-    """An exporter that is listed only for a misspelt threshold has, for that reason, no expected series."""
+    """Whether the target answered. An exporter that is listed only for a misspelt threshold counts too."""
     return pod.problem is None or (pod.kind == "other" and pod.problem.kind == "no_expected_series")
 
 

@@ -9,7 +9,7 @@ from inferwatch.times import duration_ms_of, time_ms_of
 
 
 class Duration(click.ParamType):
-    """In milliseconds."""
+    """Converts a duration such as 90s to milliseconds."""
 
     name = "duration"
 
@@ -19,7 +19,7 @@ class Duration(click.ParamType):
 
 
 class Time(click.ParamType):
-    """In Unix milliseconds."""
+    """Converts a time to Unix milliseconds."""
 
     name = "time"
 
@@ -34,7 +34,7 @@ class Time(click.ParamType):
 
 
 class Size(click.ParamType):
-    """In bytes."""
+    """Converts a size such as 100MB to bytes."""
 
     name = "size"
 

@@ -32,7 +32,7 @@ class WatchConsole:
             log.warning("pages carry no link to the console until `url` under [console] says where people reach it")
 
     def linked(self, rules: Settings) -> Settings:
-        """The rules, with findings that lead here."""
+        """Returns the settings with this console's URL, so that findings link to it."""
         rules = replace(rules, links=replace(rules.links, console_url=self._listener.url))
         self.feed.board.config = replace(self.feed.board.config, rules=rules)
         return rules

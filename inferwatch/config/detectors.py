@@ -24,7 +24,7 @@ def _class_path(use: str) -> str:
 
 
 class DetectorOverride(OwnRuleKeys):
-    """What a model's table may set of a detector."""
+    """The keys of a detector that a model's table may override."""
 
     options: dict[str, Any] = {}
 

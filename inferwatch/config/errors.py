@@ -52,7 +52,7 @@ def explain(error: ValidationError, root: type[BaseModel], file: str, sources: M
 
 
 def spelled(location: Location) -> str:
-    """A key as the file spells it."""
+    """Returns a key as it is written in the config file."""
     text = ""
     for step in (step for step in location if step != "[key]"):
         if isinstance(step, int):

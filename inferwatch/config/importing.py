@@ -18,13 +18,13 @@ from streams.errors import InputError
 
 @dataclass(frozen=True)
 class Loader:
-    """Imports only when it is called, so that a command which does not judge needs no module."""
+    """Imports a detector's class when it is called, so that commands which run no rules do not need the module."""
 
     name: str
     use: str
     # The config file, if there is one.
     path: Path | None
-    # By the table that gives them, the options with which the class may be called.
+    # These are the options with which the class may be called, keyed by the table that gives them.
     options: Mapping[tuple[str, ...], Mapping[str, Any]]
 
     def __call__(self) -> type:
@@ -59,7 +59,7 @@ class Loader:
         return found
 
     def _make_findable(self, package: str) -> None:
-        """The config's folder is searched last, and only if needed, so that its files hide no installed module."""
+        """Adds the config's folder to the import path if needed. It goes last, so it hides no installed module."""
         if package in sys.modules:
             return
         importlib.invalidate_caches()  # The module may be newer than this process, as after a SIGHUP.
@@ -72,7 +72,7 @@ class Loader:
 
 
 def import_detectors(settings: Settings) -> None:
-    """Every command that judges calls this first. It raises InputError for a detector that cannot be used."""
+    """Imports the enabled detectors, and raises InputError if one cannot be used. Call it before running any rule."""
     for detector in settings.detectors:
         if detector.enabled:
             detector.load()
@@ -86,7 +86,7 @@ def _check_methods(found: type, use: str) -> None:
 
 
 def _misfit(found: type, /, **options: Any) -> str | None:
-    """Compares with the signature and runs nothing: a constructor that raises is an error of the rule."""
+    """Returns why the options do not fit the constructor's signature, or None. The constructor is not run."""
     try:
         signature = inspect.signature(found)
     except (TypeError, ValueError):  # A compiled class may not state its signature.

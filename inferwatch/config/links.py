@@ -22,7 +22,7 @@ def _without_login(url: str) -> str:
 
 def _checked_name(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
-        raise ValueError("name a link with up to 40 small letters, digits and '_'")
+        raise ValueError("name a link with up to 40 lower-case letters, digits and '_'")
     if name == "console":
         raise ValueError("this link is made from console.url")
     return name
@@ -32,7 +32,7 @@ def _checked_template(template: str) -> str:
     for name in PLACEHOLDER.findall(template):
         if name not in FIELDS and not name.startswith(LABEL_PREFIX):
             known = ", ".join(f"{{{each}}}" for each in (*FIELDS, f"{LABEL_PREFIX}NAME"))
-            raise ValueError(f"{{{name[:40]}}} is not something that can be filled in; there are {known}")
+            raise ValueError(f"{{{name[:40]}}} is not a known placeholder; the placeholders are {known}")
     _without_login(PLACEHOLDER.sub("x", template))
     return template
 
@@ -42,16 +42,16 @@ LinkTemplate = Annotated[str, Field(max_length=2_000), AfterValidator(_checked_t
 
 
 class ConsoleSettings(Section):
-    # Where people reach it, which may be a proxy.
+    # This is the address at which people reach the console, which may be a proxy's.
     url: Annotated[str, Field(max_length=500)] | None = None
-    # Its other names, such as a Service's.
+    # These are the console's other host names, such as a Kubernetes Service's.
     hosts: list[Name] = Field(default=[], max_length=32)
     token: SecretStr | None = None
     token_file: ExistingFile | None = None
-    # It may read and ask the gates, and may change nothing.
+    # The read token may read and call the rollout gates, but may change nothing.
     read_token: SecretStr | None = None
     read_token_file: ExistingFile | None = None
-    # The header in which a proxy that signs people in gives their name.
+    # An authenticating proxy gives the user's name in this header.
     user_header: str | None = None
 
     @field_validator("url")

@@ -115,7 +115,7 @@ class Config:
         return TargetReader(self.rules.watched, self.scrape.card_resources)
 
     def targets(self, urls: Sequence[str] = ()) -> list[Target]:
-        """The file's targets and those given as arguments."""
+        """Returns the config file's targets together with those given on the command line."""
         try:
             for url in urls:
                 parse_url(url)
@@ -125,7 +125,10 @@ class Config:
 
 
 def load_config(given: Path | Mapping[str, Any] | None, **flags: object) -> Config:
-    """A mapping has the file's tables and keys."""
+    """Loads the config from a TOML file, or from a mapping with the same keys.
+
+    Flags and the environment override it.
+    """
     path = given if isinstance(given, Path) else None
     document = read_toml(path) if path else as_document(given or {})
     sources: dict[Key, str] = {}
@@ -171,7 +174,7 @@ def _rules_of(file: ConfigFile, path: Path | None) -> Settings:
         tuple(_on_for_any(each, models) for each in detectors),
     )
     if len(settings.watched) > MAX_THRESHOLDS:
-        raise InputError(f"{place}: thresholds and the metrics of detectors may together number {MAX_THRESHOLDS}")
+        raise InputError(f"{place}: the limit is {MAX_THRESHOLDS} thresholds and detector metrics in total")
     return settings
 
 
@@ -180,7 +183,7 @@ def _keys_set_in(tables: Section) -> dict[str, dict[str, Any]]:
 
 
 def _on_for_any(own: OwnT, models: Mapping[str, ModelSettings]) -> OwnT:
-    """A rule's series are read if any model has the rule on."""
+    """Enables a user's rule if any model enables it, so that the rule's series are scraped."""
     is_turned_on = any(table.rules.get(own.name, {}).get("enabled") for table in models.values())
     return replace(own, enabled=own.enabled or is_turned_on)
 
@@ -195,14 +198,14 @@ def _overrides(flags: Mapping[str, object]) -> Iterator[tuple[str, Key, object]]
 
 
 def _with_own_rules(document: Mapping[str, Any]) -> type[ConfigFile]:
-    """Lets a model's table name the user's own rules too."""
+    """Returns the config's schema, extended so that a model's table may name the user's own rules."""
     overrides: dict[str, type[Section]] = {}
     for key, override in (("thresholds", ThresholdOverride), ("detectors", DetectorOverride)):
         if isinstance(tables := document.get(key), dict):
             overrides |= dict.fromkeys([name for name in tables if name not in RULES][:MAX_THRESHOLDS], override)
     if not overrides:
         return ConfigFile
-    # By alias, since a name such as "copy" is taken in a model.
+    # The fields use aliases, because pydantic reserves names such as "copy".
     own: dict[str, Any] = {
         f"own_{n}": (override, Field(override(), alias=name)) for n, (name, override) in enumerate(overrides.items())
     }

@@ -37,7 +37,7 @@ class OwnRuleKeys(Section):
 
 
 class ThresholdOverride(OwnRuleKeys):
-    """What a model's table may set of a threshold rule."""
+    """The keys of a threshold rule that a model's table may override."""
 
     above: FiniteFloat | None = None
     below: FiniteFloat | None = None
@@ -58,9 +58,9 @@ class ThresholdTable(ThresholdOverride):
         if (self.above is None) == (self.below is None):
             raise ValueError("give either above or below")
         if self.quantile is not None and (self.per or self.rate):
-            raise ValueError("a quantile takes neither per nor rate")
+            raise ValueError("quantile cannot be combined with per or rate")
         if self.per_labels and not self.per:
-            raise ValueError("per_labels go with per")
+            raise ValueError("per_labels can be used only with per")
         return self
 
     def to_threshold(self, name: str) -> Threshold:
@@ -83,7 +83,12 @@ class ThresholdTable(ThresholdOverride):
 
 
 def check_side(threshold: Threshold, keys: Collection[str]) -> None:
-    """The scraper keeps the series that is furthest towards the limit, so all models have it on one side."""
+    """Refuses a model that swaps `above` and `below`.
+
+    The scraper keeps only the series that is nearest to crossing the limit, so every model must use the same direction.
+    """
     side, other = ("above", "below") if threshold.is_upper_limit else ("below", "above")
     if other in keys:
-        raise ValueError(f"{threshold.name}.{other}: thresholds.{threshold.name} has {side}, and so must a model")
+        raise ValueError(
+            f"{threshold.name}.{other}: thresholds.{threshold.name} uses {side}, so a model must use {side} too"
+        )

@@ -32,7 +32,7 @@ def read_toml(path: Path) -> Any:
 
 
 def as_document(value: object, depth: int = 0) -> Any:
-    """A copy of a mapping, in the types that a file would give."""
+    """Copies a mapping, converting its values to the types that a TOML file would give."""
     if depth > MAX_DEPTH:
         raise InputError(f"cannot read the config: {TOO_DEEP}")
     if isinstance(value, Mapping):
@@ -52,7 +52,7 @@ def _parse(content: bytes) -> dict[str, Any]:
         raise ValueError(TOO_DEEP) from None
     except tomllib.TOMLDecodeError:
         raise
-    except ValueError:  # From int(), which tomllib does not guard.
+    except ValueError:  # int() raises this for a huge number, and tomllib does not catch it.
         raise ValueError(TOO_LONG) from None
     check_shape(document)
     return document

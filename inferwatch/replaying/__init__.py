@@ -1,1 +1,1 @@
-"""The past through the detectors: replays, comparisons and truth files."""
+"""Runs past data through the detectors, for replays, comparisons and truth files."""

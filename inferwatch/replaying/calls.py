@@ -1,4 +1,4 @@
-"""A replay as the Python API asks for it."""
+"""Sets up a replay from the arguments of the Python API."""
 
 import re
 from collections import deque
@@ -30,7 +30,8 @@ def begin(
     url = next((each for each in sources if isinstance(each, str) and re.match("https?://", each, re.I)), None)
     if url and (len(sources) > 1 or since is None):
         raise InputError(
-            f'{address_in(url)}: no such file; a Prometheus is read alone, and needs a start like since="3h"'
+            f"{address_in(url)}: no such file; a Prometheus URL must be the only source, "
+            'and needs a start like since="3h"'
         )
     selection = Selection(_time_ms("since", since, 0), _time_ms("until", until, MAX_TIME_MS), WARM_UP_MS)
     if selection.since_ms >= selection.until_ms:

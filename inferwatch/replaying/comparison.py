@@ -1,4 +1,4 @@
-"""Which incidents other settings add, remove or move."""
+"""Finds the incidents that other settings add, remove or move."""
 
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 def compare(before: list[Incident], after: list[Incident]) -> list[Change]:
-    """Two incidents are one if they have the same rule and subject, and their times overlap."""
+    """Pairs the incidents of two replays. Two match if they have the same rule and subject, and overlap in time."""
     unmatched: dict[str, list[Incident]] = defaultdict(list)
     for incident in after:
         unmatched[_fingerprint(incident)].append(incident)

@@ -1,4 +1,4 @@
-"""Which rules had what they need at some time of a replay, so that "no incidents" is never false comfort."""
+"""Tracks which rules had the data that they need during a replay, so that "no incidents" does not mislead."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from detectors.status import failure_of, rule_statuses
 from detectors.window.pod import PodHistory
 
 _JUDGING = ("ok", "pending", "firing")
-# Where one of these is blind, so is the replay to the commonest faults.
+# If one of these rules lacks data, the replay can miss the most common faults.
 _BASIC_RULES = ("engine_stall", "queue_growth", "queue_delay")
 _MAX_GROUPS = 200
 # A rule that cannot judge after an hour mostly lacks a series for good, and asking it in every period of a week would
@@ -23,8 +23,8 @@ _LEAST_MS = 60_000
 _TOO_SHORT = "there is too little data, as most faults must last a minute"
 
 
-class _Part(NamedTuple):
-    """A common fault that a rule misses without a series that it can otherwise do without."""
+class _OptionalSeries(NamedTuple):
+    """A common fault that a rule misses when an optional series is absent."""
 
     rule: str
     words: str
@@ -34,17 +34,17 @@ class _Part(NamedTuple):
     needs_rule: str = ""
 
 
-_PARTS = (
-    _Part(
+_OPTIONAL_SERIES = (
+    _OptionalSeries(
         "engine_stall",
-        "of an engine that reads idle",
+        "of an engine that looks idle",
         "the data does not show the clients that wait for a pod",
         lambda pod: (
             bool(pod.server) and any(pod.server.at(key, -1) is not None for key in ("open_files", "http_requests"))
         ),
         needs_rule="abandoned_requests",
     ),
-    _Part(
+    _OptionalSeries(
         "kv_pressure",
         "unless the cache stays full or leaks",
         "no pod has given a count of preemptions",
@@ -55,12 +55,12 @@ _PARTS = (
 
 class JudgedRules:
     def __init__(self, settings: Settings, blind_rules: Mapping[str, str]) -> None:
-        """`blind_rules` gives reasons that only the data's reader knows."""
+        """`blind_rules` maps each rule to a reason why it cannot work, where only the data's reader knows one."""
         self._settings, self._blind_rules = settings, blind_rules
         # By group and rule: why it could not judge when it was last asked, or None once it could.
         self._lacks: dict[GroupKey, dict[str, str | None]] = {}
         self._periods: dict[GroupKey, int] = {}
-        self._unshown = list(_PARTS)
+        self._unshown = list(_OPTIONAL_SERIES)
         # By rule, the first error that has kept it from judging. It may have missed a fault, whatever it did besides.
         self.failures: dict[str, str] = {}
 
@@ -96,7 +96,7 @@ class JudgedRules:
                 lacks[name] = _TOO_SHORT
             elif (
                 status.state != "inhibited" or lacks.get(name, _TOO_SHORT) == _TOO_SHORT
-            ):  # One that gives way does not say what it lacks.
+            ):  # An inhibited rule does not say what data it lacks.
                 lacks[name] = None if status.state in _JUDGING else status.reason
 
     def may_be_blind_to(self, key: GroupKey) -> bool:
@@ -104,13 +104,16 @@ class JudgedRules:
 
     @property
     def able(self) -> list[str]:
-        """In one group at least."""
+        """The rules that could be evaluated in at least one group."""
         sound = (name for name in self._settings.all_rules if name not in self.failures)
         return [name for name in sound if any(each[name] is None for each in self._lacks.values())]
 
     @property
     def unable(self) -> dict[str, list[str]]:
-        """By reason. One that could judge only some of the models, or only some of its faults, is here too."""
+        """The rules that could not be evaluated, by reason.
+
+        This includes rules that missed only some models or faults.
+        """
         by_reason, able = self._unable_in_groups(), self.able
         return by_reason | {part.lack: [f"{part.rule} {part.words}"] for part in self._unshown if part.rule in able}
 

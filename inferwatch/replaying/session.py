@@ -1,4 +1,4 @@
-"""One replay."""
+"""Reads the input of a replay, and runs it through the detectors."""
 
 import logging
 import time
@@ -36,7 +36,7 @@ WARM_UP_MS = 15 * 60_000
 
 @dataclass
 class Provenance:
-    """What reading the files has shown of them."""
+    """What the reader learned of the files: their form, what it assumed, and which rules they cannot support."""
 
     form: Form | None = None
     assumptions: list[str] = field(default_factory=list)
@@ -89,7 +89,7 @@ class Selection:
         return max(0, self.since_ms - self.warmup_ms)
 
     def of(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """The range and its warm-up. Where that is nothing, the error says what there is instead."""
+        """Yields the entries in the range and its warm-up. If there are none, the error says what the data covers."""
         first_ms, last_ms, is_empty = MAX_TIME_MS, 0, True
         models: set[str] = set()
         for entry in entries:
@@ -107,12 +107,12 @@ class Selection:
         if is_empty:
             named = phrases.listed(sorted(models), _MAX_MODELS_NAMED) if models else "no named model"
             raise InputError(
-                f"nothing is selected: the data is of {named}, from {rfc3339(first_ms)} to {rfc3339(last_ms)}"
+                f"nothing is selected: the data covers {named}, from {rfc3339(first_ms)} to {rfc3339(last_ms)}"
             )
 
 
 class Replay:
-    """Of what happens before `since_ms`, only the incidents that are still open then are reported."""
+    """Runs entries through the detectors. Incidents that end before `since_ms` are not reported."""
 
     def __init__(
         self,
@@ -160,7 +160,7 @@ class Replay:
             )
 
     def statuses(self, blind_rules: Mapping[str, str] | None = None) -> list[Status]:
-        """As things stand after the findings that have been taken. `blind_rules` is that of the files' `Provenance`."""
+        """Returns each group's status at this point of the replay. `blind_rules` comes from the files' `Provenance`."""
         found = [
             status_or_failure(group, fleet.settings, partial(self._note_error, "status"))
             for fleet in self._fleets.values()

@@ -1,4 +1,4 @@
-"""The queues of a replay that no incident tells of. They are watched as it goes, since most are gone by its end."""
+"""Collects the queues that opened no incident. They are tracked during the replay, as most are gone by its end."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class Queueing:
 
     @property
     def wait_seconds(self) -> float | None:
-        """The mean, by Little's law. None if too few requests were seen to leave."""
+        """The mean wait by Little's law, or None if too few requests were seen to leave the queue."""
         return self.waited_seconds / self.departed if self.departed >= FEW_EVENTS else None
 
     @property
@@ -47,7 +47,7 @@ class Queueing:
 
     @property
     def bottleneck(self) -> Bottleneck:
-        """The commonest. One that was named only now and then is a guess."""
+        """The most frequent bottleneck, or "unknown" if it was named in under a quarter of the periods."""
         name, count = max(self.bottlenecks.items(), key=lambda item: (item[0] != "unknown", item[1]))
         return name if 4 * count >= self.bottlenecks.total() else "unknown"
 
@@ -78,7 +78,7 @@ class ShortQueues:
                 current.add(Queueing(period.seconds, queue.depth, period["waiting"], departed, found, pod.speaks))
 
     def finish(self) -> dict[GroupKey, Queueing]:
-        """The group that queued for longest comes first."""
+        """Returns each group's noticeable queueing, starting with the group that queued for longest."""
         for key in list(self._current):
             self._end(key)
         longest_first = sorted(self._ended.items(), key=lambda item: (-item[1].seconds, str(item[0])))

@@ -43,7 +43,7 @@ class _Table(BaseModel):
 
 
 class Entry(_Table):
-    """Times are seconds after the truth's `start`."""
+    """An incident that a truth file allows or expects. Its times are seconds after the file's `start`."""
 
     rule: str
     pod: str | None = None
@@ -55,7 +55,7 @@ class Entry(_Table):
 
     @property
     def rules(self) -> list[str]:
-        """Of "a|b", either will do."""
+        """The rules that satisfy this entry. A truth file separates alternatives with "|"."""
         return self.rule.split("|")
 
 
@@ -74,11 +74,11 @@ class Expected(Entry):
 
 class Truth(_Table):
     start: float
-    # A recording that has lost its end is quiet for no good reason.
+    # This catches a truncated recording, which would otherwise pass by being quiet.
     duration_s: float = 0
     expect: Annotated[list[Expected], FailFast()]
     allow: Annotated[list[Entry], FailFast()] = []
-    # Of all incidents together.
+    # The following checks apply to all the incidents together.
     never_says: Pattern | None = None
     never_ends_as: Resolution | None = None
     never_safe: bool = False
@@ -113,7 +113,7 @@ def encode_truth(truth: object) -> bytes:
 
 
 def _check_other_keys(path: Path, keys: set[str], known: Iterable[str], place: str) -> None:
-    """A misspelt key would check nothing, and let the test pass."""
+    """Refuses keys that look misspelt, because they would check nothing and let the test pass."""
     if len(keys) > _MAX_OTHER_KEYS:
         raise InputError(f"{path} has over {_MAX_OTHER_KEYS:,} unknown keys")
     for key in sorted(keys):
@@ -135,7 +135,7 @@ def truth_path_of(recording: Path) -> Path:
 
 
 def draft(found: list[Incident], start_seconds: float, seconds: float) -> dict[str, object]:
-    """A truth that this replay meets, with a little room in each time."""
+    """Drafts a truth file that this replay passes, with a little slack in each time."""
     expect = [_expected(incident, start_seconds) for incident in found]
     about = "Drafted from a replay. Say here what happened, and take out any incident that should not have opened."
     return {"schema": 1, "about": about, "start": start_seconds, "duration_s": seconds, "expect": expect, "allow": []}

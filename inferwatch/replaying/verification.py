@@ -1,4 +1,4 @@
-"""Holds a replay's incidents against a truth."""
+"""Checks a replay's incidents against a truth file."""
 
 import math
 import re
@@ -62,7 +62,7 @@ def _defects_of_all(incidents: list[Incident], truth: Truth) -> Iterator[str]:
 
 
 def _search(pattern: str, incidents: list[Incident]) -> re.Match[str] | None:
-    """In all that their events tell a person, with a line for each text."""
+    """Searches the summaries, causes and recommendations of the incidents, with one text on each line."""
     lines: list[str] = []
     for data in (event["data"] for incident in incidents for event in incident.events):
         lines += [data["summary"], *data["likely_causes"], *data["recommendations"]]

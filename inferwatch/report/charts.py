@@ -31,7 +31,7 @@ class Series(NamedTuple):
     label: str
     colour: str
     values: Values
-    # The lowest and the highest values of the pods that it stands for.
+    # The band holds the lowest and the highest values of the pods that this line summarizes.
     band: tuple[Values, Values] | None = None
     # A broad line shows from under the first line, where the two agree.
     is_broad: bool = False
@@ -59,7 +59,7 @@ class Chart(NamedTuple):
 
     @property
     def for_script(self) -> dict[str, object]:
-        """Only numbers and our own words. Names reach the script as the text of the legend, and never reach plotly."""
+        """The chart's data for the script. It holds no names of pods, because plotly would read markup in them."""
         series = [
             {"colour": each.colour, "values": each.values, "band": each.band, "isBroad": each.is_broad}
             for each in self.series
@@ -105,7 +105,7 @@ class ChartSet:
 
 
 def charts_of(incident: ReportedIncident, within: TimeAxis) -> ChartSet:
-    """The axis covers all of the incident's own time that is `within` the bounds, whether or not it has samples."""
+    """Builds an incident's charts. The axis covers the incident's time `within` the bounds, even without samples."""
     start_ms = max(incident.since_ms, within.start_ms)
     own = TimeAxis(start_ms, max(start_ms, min(incident.resolved_ms or within.end_ms, within.end_ms)))
     if incident.trace is None or not incident.trace.times_ms:
@@ -127,7 +127,7 @@ def charts_of(incident: ReportedIncident, within: TimeAxis) -> ChartSet:
 def charts_from(
     trace: Trace, panels: Iterable[Panel], covering: TimeAxis | None = None, evidence: Data | None = None
 ) -> ChartSet:
-    """The trace must have a point. The axis is that of its points, widened to the time that it must be `covering`."""
+    """Builds charts from a trace that has at least one point. The axis is widened to include `covering`."""
     sampled = TimeAxis(trace.times_ms[0], max(trace.times_ms[-1], trace.last_ms))
     wanted = covering or sampled
     axis = TimeAxis(min(sampled.start_ms, wanted.start_ms), max(sampled.end_ms, wanted.end_ms))

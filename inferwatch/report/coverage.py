@@ -1,4 +1,4 @@
-"""How much there was to judge, so that silence is not taken for health."""
+"""Measures how much usable data a replay had, so that missing data is not taken for health."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Coverage:
         self.has_more_groups = False
         self.first_ms: int | None = None
         self.last_ms = 0
-        # Of model servers alone: a router that answers says nothing of the engines.
+        # These count only model servers, because a router's answer says nothing of the engines.
         self.scrapes = self.usable_scrapes = 0
 
     def observe(self, round_: Round) -> None:
@@ -55,7 +55,7 @@ class Coverage:
         group.usable_scrapes += usable
 
     def unseen_ms(self, group: GroupCoverage) -> int:
-        """Its missing rounds, with those at the end if it fell silent before the others."""
+        """Returns the time for which a group has no rounds, including the end if it stopped before the other groups."""
         silent_ms = self.last_ms - group.last_ms
         is_silent = not group.has_departed and silent_ms > 60_000 and is_break(silent_ms, group.interval_ms)
         return group.missing_ms + silent_ms * is_silent

@@ -11,7 +11,7 @@ from detectors.signals import ENGINE_SIGNALS, POD_SIGNALS, Histogram, Signal
 from detectors.window.processes import START_TIME_JITTER_SECONDS
 from detectors.window.router import ready_endpoints, shed
 
-# A pod, or with the second name one of its engines.
+# A member is a pod (with None as the second name), or one of a pod's engines.
 Member = tuple[str, str | None]
 
 
@@ -40,7 +40,7 @@ _STATUS_COUNTS = [(name, _POD_PLACES[name]) for name, signal in POD_SIGNALS.item
 
 
 class Layout:
-    """Names a frame's rows. Frames share one for as long as the same pods and engines answer."""
+    """Names a frame's rows. Frames share a layout for as long as the same pods and engines answer."""
 
     def __init__(self, pods: list[Member], engines: list[Member]) -> None:
         self.pods, self.engines = pods, engines
@@ -55,7 +55,7 @@ class Layout:
 @dataclass(slots=True)
 class Frame:
     time_ms: int
-    # Goes up at each break in the rounds. No rate and no line crosses a break.
+    # This number goes up at each break in the rounds. No rate and no line crosses a break.
     stretch: int
     layout: Layout
     pod_numbers: "array[float]"
@@ -64,7 +64,7 @@ class Frame:
     watched_counts: dict[str, dict[str, Histogram]]
     group_numbers: dict[str, float]
     cluster: ClusterSample | None
-    # What has been worked out from this frame, which all incidents of the group share.
+    # This caches values that are derived from the frame, so that the group's incidents can share them.
     derived: dict[tuple[object, ...], "array[float]"] = field(default_factory=dict)
 
     def column(self, name: str) -> "array[float]":
@@ -135,7 +135,7 @@ class Packer:
         return restarts + (is_new_process or fell), now_started, now_tokens
 
     def _router_numbers(self, routers: list[RouterSample]) -> dict[str, float]:
-        """Counters become totals that never fall, however the routers restart, come and go."""
+        """Returns the routers' figures. Counters become totals that never fall, even when routers restart or leave."""
         before, self._routers = self._routers, {router.router: _counters(router) for router in routers}
         numbers: dict[str, float] = {}
         for router, counters in self._routers.items():

@@ -1,4 +1,4 @@
-"""The incidents that the report lists. When there are too many, the least serious give way."""
+"""The incidents that the report lists. When there are too many, the least serious are left out."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class ReportedIncident:
     group: GroupKey
     since_ms: int
     detected_ms: int
-    # The latest event at its highest severity, which speaks for it.
+    # The report shows the latest event that had the incident's highest severity.
     data: Data
     data_ms: int
     is_first_of_its_kind: bool
@@ -72,7 +72,10 @@ class ReportedIncident:
 
     @property
     def priority(self) -> tuple[bool, tuple[int, bool, int]]:
-        """For a place in the report. A flood of one fault must not push out the only case of another."""
+        """The incident's rank for a place in the report.
+
+        A flood of one kind must not push out the only case of another.
+        """
         return self.is_first_of_its_kind, self.seriousness
 
     def apply(self, data: Data, time_ms: int) -> None:
@@ -103,7 +106,7 @@ class IncidentIndex:
         self._kinds: set[tuple[str, str]] = set()
 
     def add(self, event: Event) -> ReportedIncident | None:
-        """Returns the event's incident, unless the event is a repeat."""
+        """Applies an event, and returns its incident. Returns None if the event is a repeat."""
         data, time_ms = event["data"], parse_time_ms(event["time"])
         incident = self.open.get(data["incident_id"]) or self._closed.get(data["incident_id"])
         if incident is None:
@@ -138,7 +141,7 @@ class IncidentIndex:
         return self._dropped_faults + Counter(self._faults.values())
 
     def listed(self) -> list[ReportedIncident]:
-        """In the order in which their faults began, and within a fault in their own."""
+        """Returns the incidents to list, grouped by fault. Faults and their incidents are in order of their start."""
         by_priority = sorted(
             [*self._closed.values(), *self.open.values()], key=lambda each: each.priority, reverse=True
         )

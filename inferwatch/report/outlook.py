@@ -1,4 +1,4 @@
-"""What the groups' statuses have said over a replay: of their objectives, their headroom and their rollouts."""
+"""Collects each group's objectives, headroom and rollouts over a replay."""
 
 from dataclasses import dataclass, field
 
@@ -28,11 +28,11 @@ class ObjectiveRecord:
 
 @dataclass
 class GroupOutlook:
-    # When it was nearest to a known limit. Without one, the last.
+    # This is the capacity when the load was nearest to a known limit, or the latest if no limit was known.
     tightest: Capacity
     tightest_ms: int
     objectives: dict[str, ObjectiveRecord] = field(default_factory=dict)
-    # The last that was said of each.
+    # This holds the latest verdict for each pair of revisions.
     rollouts: dict[tuple[str, str], Rollout] = field(default_factory=dict)
 
 
@@ -46,7 +46,7 @@ class Outlook:
         self.groups: dict[GroupKey, GroupOutlook] = {}
 
     def observe(self, time_ms: int, window: Window, figures: Figures) -> None:
-        """Takes each group as a period closes."""
+        """Takes a group's figures at the end of each period."""
         key, (capacity, objectives, rollout) = window.group, figures
         if (group := self.groups.get(key)) is None:
             if key.role == INFRASTRUCTURE or len(self.groups) >= MAX_GROUPS:

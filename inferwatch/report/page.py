@@ -15,20 +15,20 @@ from inferwatch.report.recorder import Recorder
 
 
 class Report:
-    """Is shown a replay as it streams by, and holds a bounded part of it."""
+    """Collects a bounded amount of data as a replay streams by, and then renders the report."""
 
     def __init__(
         self, title: str, settings: Settings, judged: JudgedRules | None = None, assumptions: Sequence[str] = ()
     ) -> None:
-        """The last two are read only when it is rendered."""
+        """`judged` and `assumptions` may still change, because they are read only when the report is rendered."""
         self._judged, self._assumptions = judged, assumptions
         self._title, self._settings, self._outlook = title, settings, Outlook()
         self._coverage, self._index, self._recorder = Coverage(), IncidentIndex(settings.all_rules), Recorder()
         self._charted: dict[GroupKey, dict[str, float]] = {}
 
     def observe(self, round_: Round, group: GroupDetector | None = None) -> None:
-        """Takes each round that the detectors admitted, and its group as that has left it."""
-        if group is None or group.errors.recent:  # What has raised may be what the figures need.
+        """Takes a round that the detectors admitted, and the group's state after that round."""
+        if group is None or group.errors.recent:  # The figures may depend on the step that failed.
             self._charted.pop(round_.group, None)
         elif group.window.closes_period:
             figures = figures_of(group, self._settings)
@@ -39,7 +39,7 @@ class Report:
         self.observe_round(round_, self._charted.get(round_.group, {}))
 
     def observe_round(self, round_: Round, of_status: dict[str, float]) -> None:
-        """For rounds that were judged elsewhere."""
+        """Takes a round that was judged elsewhere, with the figures from the group's status at that time."""
         self._coverage.observe(round_)
         self._recorder.observe(round_, of_status)
 

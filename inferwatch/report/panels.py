@@ -1,4 +1,4 @@
-"""Which of a rule's charts an incident gets, and the values of their lines."""
+"""Chooses which of a rule's charts an incident gets, and reads the values of their lines."""
 
 from math import nan
 from typing import Any
@@ -17,7 +17,7 @@ def panels_for(charts: Charts, data: Data) -> tuple[Panel, ...]:
 
 
 def panels_to_keep(charts: Charts, data: Data) -> tuple[Panel, ...]:
-    """Those of every cause of the rule, since an incident's cause can change."""
+    """Returns the panels for every cause of the rule, because an incident's cause can change."""
     every = (panel for panels in (charts.usual, *charts.by_cause.values()) for panel in panels)
     return _merged(charts, data) or tuple(dict.fromkeys(every))
 

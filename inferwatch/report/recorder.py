@@ -53,7 +53,7 @@ class Recorder:
             _start(incident, Focus(data, incident.charts.affected_for, earlier), history)
 
     def _meet(self, group: GroupKey, now_ms: int) -> History:
-        # Once for all the groups that are new in an interval, or the cost would grow with the square of their number.
+        # Pruning runs once an interval. Otherwise its cost would grow with the square of the number of new groups.
         if now_ms != self._pruned_at_ms:
             self._histories = {key: each for key, each in self._histories.items() if now_ms - each.last_ms < KEPT_MS}
             self._pruned_at_ms = now_ms
@@ -63,7 +63,10 @@ class Recorder:
         return history
 
     def _make_room(self, incident: ReportedIncident) -> bool:
-        """How serious an incident is shows only later, so more are traced than will be drawn."""
+        """Returns whether this incident can be traced, dropping a lesser trace if needed.
+
+        More incidents are traced than will be drawn, because their seriousness shows only later.
+        """
         if len(self._traced) < 2 * MAX_CHARTED:
             return True
         closed = [each for each in self._traced if not each.is_open]

@@ -25,7 +25,7 @@ _MAX_HIGHLIGHTS = 4
 
 
 def create_environment(*more: BaseLoader) -> Environment:
-    """The report's templates are under `report/`."""
+    """Creates the Jinja environment, with the report's templates under `report/` and any other loaders after them."""
     environment = Environment(
         loader=ChoiceLoader([PrefixLoader({"report": PackageLoader("inferwatch.report")}), *more]),
         autoescape=True,
@@ -98,14 +98,14 @@ def render(
 
 
 def _related(incidents: list[ReportedIncident]) -> dict[str, list[ReportedIncident]]:
-    """Both ways, since an event can name only the incidents that were open at its time."""
+    """Maps each incident to its related incidents. Links go both ways, as an event can name only earlier incidents."""
     pairs = {pair for each in incidents for other in each.related for pair in ((each.id, other), (other, each.id))}
     pairs |= {(a.id, b.id) for a in incidents for b in incidents if a is not b and a.fault_id == b.fault_id}
     return {each.id: [other for other in incidents if (each.id, other.id) in pairs] for each in incidents}
 
 
 def _visible(value: object) -> object:
-    """Control characters could reorder or hide text, and a lone surrogate cannot be written at all."""
+    """Escapes control characters, which could reorder or hide text, and lone surrogates, which cannot be written."""
     if isinstance(value, GroupKey):
         value = str(value)
     return printable(value) if type(value) is str else value

@@ -14,9 +14,9 @@ class Embedded(NamedTuple):
     """The scripts as a report holds them."""
 
     charts: str
-    # Compressed with gzip and then in base64, which more than halves the report.
+    # The library is gzipped and then base64-encoded, which more than halves the size of the report.
     library: str
-    # For `script-src`, so that these two scripts may run and no other.
+    # These hashes go in `script-src`, so that only these two scripts may run.
     hashes: str
 
 

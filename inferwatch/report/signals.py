@@ -16,7 +16,7 @@ def is_of_engines(measure: Measure) -> bool:
 
 
 def by_member(moment: Moment, measure: Measure, of_engines: bool) -> "array[float]":
-    """A value for each of the layout's engines, or else for each of its pods."""
+    """Returns a value for each engine if `of_engines` is set, and otherwise for each pod."""
     key = (measure, of_engines)
     if key not in moment.now.derived:
         tops, bottoms = _parts(moment, measure)
@@ -30,7 +30,7 @@ def by_member(moment: Moment, measure: Measure, of_engines: bool) -> "array[floa
 
 
 def in_order(moment: Moment, measure: Measure, of_engines: bool) -> "array[float]":
-    """The known values, sorted."""
+    """Returns the known values of the pods or engines, sorted."""
     key = (measure, of_engines, "sorted")
     if key not in moment.now.derived:
         moment.now.derived[key] = array("f", sorted(known(by_member(moment, measure, of_engines))))
@@ -46,7 +46,7 @@ def total(moment: Moment, measure: Measure) -> float:
 
 
 def arrivals_per_second(moment: Moment) -> float:
-    """The requests that finished, and the growth of those in flight. It stands in for the status's own figure."""
+    """Estimates the arrival rate from finished and in-flight requests, for when the status gives no figure."""
     now, before = moment.now, moment.half_minute_ago
     if before is None or before.layout is not now.layout:
         return nan
@@ -72,7 +72,7 @@ def known(values: Iterable[float]) -> list[float]:
 
 
 def _parts(moment: Moment, measure: Measure) -> tuple[Sequence[float], Sequence[float]]:
-    """For each row its value, and for a ratio what to divide that by."""
+    """Returns each row's value and, for a ratio, each row's denominator."""
     now, before = moment.now, moment.previous if measure.is_sharp else moment.half_minute_ago
     if measure.kind == "gauge":
         return _column(now, measure, measure.column), _column(now, measure, measure.per) if measure.per else ()
@@ -98,7 +98,7 @@ def _column(frame: Frame, measure: Measure, name: str) -> Sequence[float]:
 
 
 def _increases(now: Frame, before: Frame | None, measure: Measure, name: str) -> list[float]:
-    """Unknown where a counter fell: nobody saw how far it got before it was reset."""
+    """Returns each counter's increase. It is NaN where a counter fell, as its value before the reset is unknown."""
     counts = _column(now, measure, name)
     if before is None:
         return [nan] * len(counts)

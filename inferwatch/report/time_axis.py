@@ -25,7 +25,7 @@ class TimeAxis(NamedTuple):
         return self.end_ms - self.start_ms
 
     def percent(self, time_ms: int) -> float:
-        """Of the way along, and at the nearer end for a time outside."""
+        """Returns how far along the axis a time lies, clamped to the range from 0 to 100."""
         return round(min(100.0, max(0.0, 100 * (time_ms - self.start_ms) / max(1, self.length_ms))), 2)
 
     def holds(self, time_ms: int) -> bool:

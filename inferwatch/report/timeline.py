@@ -1,4 +1,4 @@
-"""The lanes of the timeline: one for each incident while they are few, and else one for each kind."""
+"""The rows of the timeline: a row for each incident if there are few, and otherwise a row for each kind."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _MAX_LANES = 20
 class Lane(NamedTuple):
     title: str
     detail: str
-    # The longest first, so that none hides another.
+    # The longest incident comes first, so that it does not hide the shorter ones.
     incidents: list[ReportedIncident]
 
 

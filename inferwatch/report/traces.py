@@ -24,7 +24,7 @@ LOW, MEDIAN, HIGH, AFFECTED, FIRST_NAMED = range(5)
 
 
 class Focus:
-    """Who is drawn alone, and who are the peers."""
+    """Decides which pods or engines get a line of their own, and which are drawn together as peers."""
 
     def __init__(self, data: Data | None, affected_for: Collection[str] = (), earlier: Sequence[Member] = ()) -> None:
         pod, engine, affected = (data["pod"], data["engine"], data["affected"]) if data else (None, None, [])
@@ -38,7 +38,7 @@ class Focus:
             self.named, self.affected = self.named + sorted(self.affected), set()
         elif self.named and data and data["cause"] not in affected_for:
             self.affected = set()  # They are only the overloaded pod's peers.
-        # The most that were seen, for the legend.
+        # The legend shows the largest number of peers that was seen.
         self.peer_counts: dict[Measure, int] = {}
         self.has_siblings = False
 
@@ -66,14 +66,17 @@ class Focus:
 
 
 class Trace:
-    """When it is full, neighbouring points merge: lines into their mean, and a band into its extremes."""
+    """The points of a set of charts.
+
+    When it is full, neighbouring points merge: lines into their mean, and a band into its extremes.
+    """
 
     def __init__(self, panels: Sequence[Panel], data: Data | None, focus: Focus) -> None:
         self.focus, self._data = focus, data or {}
         self.times_ms: list[int] = []
         # Whether rounds were missing before each point.
         self.breaks: list[bool] = []
-        # From the last round before each break to the first after it.
+        # Each gap runs from the last round before a break to the first round after it.
         self.gaps: list[TimeAxis] = []
         self.lines: dict[Panel, list[array[float]]] = {
             panel: [array("f") for _ in range(len(panel.lines) or FIRST_NAMED + len(focus.named))] for panel in panels
@@ -112,7 +115,7 @@ class Trace:
                     line[-1] = _merge(panel, index, line[-1], value, 1 / self._readings)
 
     def frozen(self) -> "Trace":
-        """A copy of it as it is now."""
+        """Returns a snapshot of this trace."""
         copy = Trace((), None, self.focus)
         copy.times_ms, copy.breaks, copy.step_ms = self.times_ms[:], self.breaks[:], self.step_ms
         copy.last_ms, copy.gaps = self.last_ms, self.gaps[:]
@@ -120,7 +123,7 @@ class Trace:
         return copy
 
     def with_detail_of(self, earlier: "Trace") -> "Trace":
-        """A copy that begins with the points of an earlier copy, which have been thinned less."""
+        """Returns a copy that begins with the points of an earlier snapshot, which have been thinned less."""
         copy, start = earlier.frozen(), bisect_right(self.times_ms, earlier.last_ms)
         copy.times_ms += self.times_ms[start:]
         copy.breaks += self.breaks[start:]
@@ -132,7 +135,7 @@ class Trace:
         return copy
 
     def _thin(self) -> None:
-        """Merges by time, so that a past which is already sparse stays as it is."""
+        """Merges points by time and not by count, so that a part which is already sparse stays as it is."""
         times_ms = self.times_ms
         steps_ms = [0 if self.breaks[n] else times_ms[n] - times_ms[n - 1] for n in range(1, len(times_ms))]
         self.step_ms = max(2 * self.step_ms, 2 * sum(steps_ms) // MAX_POINTS, 1)

@@ -1,4 +1,4 @@
-"""What the replay comes to, in plain words."""
+"""The report's headline, and the sentences that qualify it."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _WORDS = {"critical": ("critical",) * 2, "warning": ("a warning", "warnings"), "
 
 
 class Verdict(NamedTuple):
-    # A severity, "clear" or "unknown".
+    # The tone is a severity, "clear" or "unknown".
     tone: str
     headline: str
     sentences: list[str]
@@ -30,7 +30,7 @@ def verdict_of(index: IncidentIndex, coverage: Coverage, judged: JudgedRules | N
         return verdict
     sentences = [
         *verdict.sentences,
-        f"{judged.share} could judge this data, and not {listed(judged.blind_spots)}.",
+        f"{judged.share} could be evaluated on this data. These could not: {listed(judged.blind_spots)}.",
     ]
     if judged.failures:
         sentences.append(f"This report is incomplete, because {next(iter(judged.failures.values()))}.")
@@ -38,7 +38,7 @@ def verdict_of(index: IncidentIndex, coverage: Coverage, judged: JudgedRules | N
             "unknown" if verdict.tone == "clear" else verdict.tone, f"Incomplete: {verdict.headline}", sentences
         )
     if verdict.tone == "clear":
-        return Verdict("unknown", "No incidents found, but the data is thin", sentences)
+        return Verdict("unknown", "No incidents found, but the data is limited", sentences)
     return verdict._replace(sentences=sentences)
 
 
@@ -80,7 +80,7 @@ def _without_incidents(coverage: Coverage) -> Verdict:
     pods = ("over " if coverage.has_more_groups else "") + counted(sum(group.most_pods for group in groups), "pod")
     sentences = [f"No rule fired in {span(usable_ms)} of data from {pods}."]
     if usable_ms < _BASELINE_MS:
-        sentences.append("Without a warm-up before it, that can be too short for the rules that learn a baseline.")
+        sentences.append("Rules that learn a baseline may need more data than that, or a warm-up before it.")
     if blind_spots := _blind_spots(coverage):
         return Verdict("unknown", "No incidents found, but some data is missing", sentences + blind_spots)
     return Verdict("clear", "No incidents found", sentences)

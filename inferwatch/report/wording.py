@@ -9,7 +9,7 @@ RESOLUTIONS = {
     "recovered": "Recovered",
     "restarted": "Ended with a restart",
     "removed": "Ended when the pod or group was removed",
-    "superseded": "Superseded, which does not mean that it was over",
+    "superseded": "Superseded by another incident, so the fault may have continued",
     "expired": "Expired after a day without data",
 }
 _EVIDENCE = {
@@ -19,24 +19,24 @@ _EVIDENCE = {
     "kv_usage": "KV cache in use",
     "flat_seconds": "Time without progress",
     "stuck_clients": "Clients that appear stuck",
-    "unanswered_probe_seconds": "A probe got no answer in",
+    "unanswered_probe_seconds": "Probe unanswered for",
     "held_clients": "Clients held before the engine",
     "api_server_cpu_share": "API server CPU share",
     "gave_up": "Clients that gave up",
     "growth_per_second": "Queue growth",
-    "max_num_seqs": "Cap on running requests",
+    "max_num_seqs": "Limit on running requests",
     "prompt_token_share": "Prompts' share of tokens",
     "deferred_share": "Share of the queue deferred",
     "queue_seconds": "Mean time in the queue",
     "queue_time_seconds": "Mean time in the queue",
     "queue_p90_seconds": "Time in the queue, p90",
     "service_seconds": "Mean time being served",
-    "signals": "Signals that agree, of 3",
+    "signals": "Signals that agree (out of 3)",
     "peers": "Peers compared",
-    "total_running": "Requests running in all",
+    "total_running": "Total requests running",
     "tokens_per_second": "Tokens generated",
     "requests_per_second": "Requests finished",
-    "token_gap_seconds": "Time between tokens",
+    "token_gap_seconds": "Inter-token latency",
     "first_token_seconds": "Time to first token",
     "first_token_p90_seconds": "Time to first token, p90",
     "router_seconds": "Time to pick an endpoint",
@@ -50,29 +50,29 @@ _EVIDENCE = {
     "rejected": "Requests rejected",
     "evicted": "Requests evicted",
     "queue_size": "Requests queued in the router",
-    "router_waiting": "Waiting, says the router",
+    "router_waiting": "Requests waiting, as seen by the router",
     "first_engine_waiting": "Waiting on the first engine",
     "arrivals_per_second": "Requests arriving",
-    "arrivals_gained_per_minute": "Their rise in a minute",
+    "arrivals_gained_per_minute": "Rise in arrivals per minute",
     "limit_requests_per_second": "Limit",
-    "limit_at_least_per_second": "Limit, at least",
-    "limit_at_most_per_second": "Limit, at most",
+    "limit_at_least_per_second": "Limit (low estimate)",
+    "limit_at_most_per_second": "Limit (high estimate)",
     "engine_limit_per_second": "Limit of one engine",
     "under_seconds": "Limit",
-    "missed_share": "Share that missed",
-    "overdue": "Still waiting, and too long",
-    "changes": "Changes of size",
+    "missed_share": "Share that missed the objective",
+    "overdue": "Requests still waiting past the limit",
+    "changes": "Changes in the number of replicas",
     "reversals": "Changes of direction",
-    "capacity": "Cards installed",
-    "allocatable": "Cards on offer",
-    "cards": "Cards asked for",
-    "most_free_on_a_node": "Most free cards on one node",
+    "capacity": "GPUs installed",
+    "allocatable": "GPUs allocatable",
+    "cards": "GPUs requested",
+    "most_free_on_a_node": "Most free GPUs on one node",
     "accelerator_percent": "Accelerator utilization",
     "xid": "XID code",
     "gpu_clock_mhz": "GPU clock, in MHz",
     "gpu_celsius": "GPU temperature, in °C",
     "gpu_memory_errors": "Uncorrectable memory errors",
-    "replays_per_minute": "PCIe replays in a minute",
+    "replays_per_minute": "PCIe replays per minute",
 }
 _PREFIXES = {"usual_": "usually", "peers_": "peers"}
 _SUFFIXES = {"_high": "busiest", "_low": "least busy"}
@@ -80,7 +80,7 @@ _SHARES = ("_share", "kv_usage", "hit_rate", "saturation", "target")
 
 
 def evidence_row(key: str, value: float) -> tuple[str, str]:
-    """A key that is not listed here still reads well if it carries its unit."""
+    """Returns the label and the text for an item of evidence. An unlisted key gets its unit from its suffix."""
     if key.startswith("errors_"):
         return f"Errors: {key.removeprefix('errors_')}", number(value)
     whose = ""
@@ -118,7 +118,7 @@ def quantity(value: float, unit: Unit) -> str:
 
 
 def span(length_ms: int) -> str:
-    """In its two largest units."""
+    """Formats a duration in its two largest units, such as "2 h 5 min"."""
     seconds = max(0, round(length_ms / 1000))
     for large, small, names in ((86_400, 3600, ("d", "h")), (3600, 60, ("h", "min")), (60, 1, ("min", "s"))):
         if seconds >= large:

@@ -24,7 +24,7 @@ class Durations:
 
 @dataclass(slots=True)
 class Latencies:
-    """Durations with buckets."""
+    """A histogram of durations."""
 
     counts: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
     total_seconds: float = 0.0

@@ -12,21 +12,21 @@ _STEP_SECONDS = 10
 
 
 def shrink_cache(world: World) -> None:
-    """So that it holds about half as many requests as the cap allows."""
+    """Shrinks the KV cache until it holds about half as many requests as max_num_seqs allows."""
     spec, traffic = world.spec, world.traffic
     held = world.random.uniform(0.35, 0.65) * spec.max_num_seqs
     spec.cache_tokens = round(held * (traffic.prompt_tokens + traffic.output_tokens / 2))
 
 
 def lengthen_prompts(world: World) -> None:
-    """So that most of an engine's time goes to them."""
+    """Makes prompts so long that most of an engine's time goes to prefill."""
     traffic, spec = world.traffic, world.spec
     traffic.prompt_tokens, traffic.output_tokens = world.random.uniform(2000, 5000), world.random.uniform(30, 60)
     traffic.shared_prefix_share, spec.token_budget = 0.0, world.random.choice([512, 1024, 2048])
 
 
 def measured_capacity(world: World, requests: int = _MEASURED_REQUESTS) -> float:
-    """In requests a second, from one engine of its kind whose queue never empties."""
+    """Measures the capacity in requests per second, by running one engine whose queue never empties."""
     traffic = replace(world.traffic, requests_per_second=0, trace=None, batch_requests=2 * world.spec.max_num_seqs)
     alone = Deployment(world.shape.model, traffic, world.spec, seed=world.shape.seed).add_pods(1)
     endings, marks = alone.pods[0].engines[0].counters.endings, []
@@ -46,5 +46,5 @@ def follow(world: World, seconds: float, rate_at: Callable[[float], float]) -> N
 
 
 def ramp(start: float, seconds: float, low: float, high: float) -> Callable[[float], float]:
-    """From `low` to `high`, and on at that pace."""
+    """Returns a function of time that rises from `low` to `high`, and then keeps rising at the same pace."""
     return lambda second: low + (high - low) * max(0.0, second - start) / seconds

@@ -11,12 +11,12 @@ from inferwatch.simulator.pod import Pod
 from inferwatch.simulator.traffic import Traffic
 
 LENGTH_SECONDS = 540
-# The endless story begins this long before the present, so that its first faults have been found by now.
+# The endless script begins this long before the present, so that its first faults have been found by now.
 HEAD_START_SECONDS = 330
 
 # The seconds at which the hang, the imbalance and the queue each begin and end. These come one after another.
 _ONCE = (30, 130, 160, 250, 330, 415)
-# In the endless story each lasts until the next has been found, so that some incident is always open.
+# In the endless script each fault lasts until the next has been found, so that some incident is always open.
 _OVERLAPPING = (240, 930, 30, 480, 830, 1160)
 # The incident of a fault that returns within ten minutes stays open between its returns, and would never close.
 _CYCLE_SECONDS = 1200
@@ -24,12 +24,12 @@ _CYCLE_SECONDS = 1200
 
 class Turn(NamedTuple):
     at_seconds: int
-    story: str
+    description: str
     act: Callable[[], None]
 
 
 def create_story(is_endless: bool = False) -> tuple[list[Deployment], Iterator[Turn]]:
-    """The turns come in the order of their times."""
+    """Returns the demo's deployments, and the steps of its script in order of time."""
     chat = Deployment("chat", Traffic(4.5), EngineSpec(max_num_seqs=64)).add_pods(3)
     code = Deployment("code", Traffic(4.0), EngineSpec(max_num_seqs=64), routing="random").add_pods(3)
     search = Deployment("search", Traffic(0.6), EngineSpec(max_num_seqs=8)).add_pods(1)

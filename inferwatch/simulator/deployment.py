@@ -50,7 +50,7 @@ class Deployment:
         return self
 
     def restart(self, pod: Pod, spec: EngineSpec | None = None) -> None:
-        """With `spec`, the pod comes back with other settings than its peers."""
+        """Restarts a pod. With `spec`, it comes back with other settings than its peers."""
         pod.engines, pod.api, pod.started_at, pod.is_up = self._new_engines(spec), ApiServer(), self.now, True
 
     def run_until(self, until: float) -> None:

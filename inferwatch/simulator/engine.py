@@ -38,7 +38,7 @@ class EngineSpec:
         return min(self.max_num_seqs, self.cache_tokens / (prompt_tokens + output_tokens / 2))
 
     def capacity(self, prompt_tokens: float, output_tokens: float) -> float:
-        """About how many such requests a second a saturated engine serves."""
+        """Estimates how many requests of this size a saturated engine serves each second."""
         tokens = prompt_tokens + output_tokens
         steps = max(output_tokens / self.batch_size(prompt_tokens, output_tokens), tokens / self.token_budget)
         return 1 / (steps * self.step_seconds + tokens * self.seconds_per_token)
@@ -96,7 +96,10 @@ class Engine:
         return self.abandon(lambda request: request.gives_up_at <= now) if now >= self._first_deadline else []
 
     def abandon(self, is_given_up: Callable[[Request], bool]) -> list[Request]:
-        """Their clients hang up now. The engine drops them at its next step, so a hung one goes on showing them."""
+        """Marks requests whose clients hung up.
+
+        The engine drops them at its next step, so a hung one still shows them.
+        """
         heaped = (entry[2] for entry in chain(self._deferred, self._decoding))
         gone, self._first_deadline = [], math.inf
         for request in chain(self._arriving, self._waiting, heaped, filter(None, [self._prefilling])):
@@ -169,7 +172,7 @@ class Engine:
         return True
 
     def _preempt(self) -> bool:
-        """The latest requests lose their cache, and go back to the head of the queue."""
+        """Preempts the newest requests, which lose their cache and go back to the head of the queue."""
         before = self.counters.preemptions
         room = self.spec.cache_tokens - self._leaked_tokens
         while self._held_tokens + self._tokens_per_step > room and self.running > 1:
@@ -180,7 +183,7 @@ class Engine:
         return self.counters.preemptions > before
 
     def _prefill(self, free_tokens: float) -> tuple[int, list[Request]]:
-        """The tokens that this step computes, and the requests whose prompts are then done."""
+        """Returns the tokens that this step computes, and the requests whose prefill it completes."""
         spec, waiting, running = self.spec, self._waiting, len(self._decoding)
         left = budget = spec.token_budget - running
         request, ready = self._prefilling, []

@@ -39,7 +39,7 @@ _HISTOGRAMS = {
 
 
 def sample_of(pod: Pod) -> PodSample:
-    """What parsing `render_pod` gives. Long runs skip the text, which would take most of their time."""
+    """Returns the sample that parsing `render_pod` would give. Long runs use this, because parsing is slow."""
     rejected = sum(engine.counters.rejected for engine in pod.engines)
     has_limit = pod.has_engine_metrics and pod.engines[0].spec.sheds_load
     return PodSample(
@@ -173,7 +173,7 @@ def render_router(deployment: Deployment) -> str:
 
 @dataclass
 class Cluster:
-    """Nodes of eight cards, each with a pod that holds six."""
+    """A cluster whose nodes each have eight GPUs, and a pod that holds six of them."""
 
     allocatable: list[int] = field(default_factory=lambda: [8, 8, 8])
     pending_cards: int = 0

@@ -37,7 +37,7 @@ def _spells(
 def _idle_spells(
     world: World, seconds: float, pause_seconds: tuple[int, int], length_seconds: tuple[int, int], least_rate: float = 0
 ) -> Iterator[tuple[float, float]]:
-    """Traffic ebbs away before each. Steady traffic that ends at a stroke is the fault `lost-traffic`."""
+    """Traffic fades before each idle spell. Steady traffic that stops at once is the fault `lost-traffic`."""
     rate, shortest, longest = world.traffic.requests_per_second, *pause_seconds
     for start, end in _spells(world, seconds, (shortest + _EBB_SECONDS[1], longest), length_seconds):
         minutes = round(world.random.uniform(*_EBB_SECONDS) / 60)

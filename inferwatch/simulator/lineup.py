@@ -37,13 +37,13 @@ class Lineup:
         return [target for each in self._all for target in each.world.targets()]
 
     def scrapes(self) -> Iterator[tuple[int, list[SimulatedTarget], list[SimulatedTarget]]]:
-        """For each round: its second, its targets, and those that have departed since the last."""
+        """Yields each round's second, its targets, and the targets that have left since the previous round."""
         for rounds in zip(*(each.scrapes() for each in self._all), strict=True):
             seconds, targets, departed = zip(*rounds, strict=True)
             yield seconds[0], list(chain(*targets)), list(chain(*departed))
 
     def truth(self) -> dict[str, Any]:
-        """Among several models, only the one with the fault may have incidents."""
+        """Returns the truth file. Among several models, only the model with the fault may have incidents."""
         truth, world = self.first.truth(), self.first.world
         if others := [each.world.shape.model for each in self._all[1:]]:
             truth["about"] += f" Beside it, without a fault: {', '.join(others)}."

@@ -23,7 +23,7 @@ class Orchestrator:
         surge_share: float = _SURGE_SHARE,
         on_new_pod: Callable[[Pod], None] = lambda _: None,
     ) -> None:
-        """With `rate_per_pod`, the number of pods follows the traffic."""
+        """Replaces and scales a deployment's pods. With `rate_per_pod`, the number of pods follows the traffic."""
         self._surge_share, self._on_new_pod = surge_share, on_new_pod
         self._deployment, self._deploy_at, self._rate_per_pod = deployment, deploy_at, rate_per_pod
         self._wanted, self._scaled_at = len(deployment.pods), -math.inf

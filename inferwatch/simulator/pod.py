@@ -14,7 +14,7 @@ _CPU_SECONDS_TO_START, _IDLE_CORES, _CPU_SECONDS_PER_TOKEN = 15.0, 0.007, 0.0000
 
 @dataclass(slots=True)
 class ApiServer:
-    """It prepares one request at a time, on one core."""
+    """A pod's API server, which prepares one request at a time on one core."""
 
     seconds_per_request: float = 0.004
     server_error_share: float = 0.0
@@ -101,7 +101,7 @@ class Pod:
         self.now = until
 
     def receive(self, request: Request, chance: random.Random) -> bool:
-        """False if the API server answers with an error at once."""
+        """Takes a request. Returns False if the API server answers with an error at once."""
         if self.api.refuses(request, chance):
             return False
         self.api.prepare(request)

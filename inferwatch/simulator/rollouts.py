@@ -24,7 +24,7 @@ class Rollout:
             _slow(pod, self._card())
 
     def add_canaries(self, start: float, end: float, count: int, weight: float) -> None:
-        """Only random routing heeds the weight."""
+        """Adds canary pods from `start` to `end`. Their weight has an effect only with random routing."""
         deployment = self._world.deployment
 
         def add() -> None:

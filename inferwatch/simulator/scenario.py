@@ -22,7 +22,7 @@ class Scenario:
         seconds: int | None = None,
         habit_name: str | None = None,
     ) -> None:
-        """Without a fault it is healthy, and may have a habit that looks like a fault."""
+        """One simulated run. Without a fault the fleet is healthy, but may have a habit that looks like a fault."""
         self.fault_name, self.interval_seconds = fault_name, interval_seconds
         self.fault = fault = FAULTS[fault_name] if fault_name else None
         if fault is None:
@@ -44,7 +44,7 @@ class Scenario:
         fault.inject(self.world, self.start, self.end)
 
     def scrapes(self) -> Iterator[tuple[int, list[SimulatedTarget], list[SimulatedTarget]]]:
-        """For each round: its second, its targets, and those that have departed since the last."""
+        """Yields each round's second, its targets, and the targets that have left since the previous round."""
         before: list[SimulatedTarget] = []
         for second in range(0, self.seconds, self.interval_seconds):
             self.world.run_until(second)

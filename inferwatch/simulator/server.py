@@ -13,7 +13,7 @@ from streams.errors import InputError, describe_os_error
 async def serve_bodies(
     body_of: Callable[[str], str | None], host: str = "127.0.0.1", port: int = 0
 ) -> AsyncIterator[str]:
-    """Gives the base URL. Each target's metrics are at BASE/NAME/metrics, and one without a body answers 503."""
+    """Yields the base URL. Each target's metrics are at BASE/NAME/metrics, and a target without a body answers 503."""
 
     async def metrics(request: web.Request) -> web.Response:
         body = body_of(request.match_info["name"])

@@ -41,7 +41,7 @@ class Trace:
 
 
 def read_trace(path: Path) -> Trace:
-    """A CSV file with the columns of the Azure LLM inference traces."""
+    """Reads a CSV file that has the columns of the Azure LLM inference traces."""
     rows: list[tuple[datetime, int, int]] = []
     columns: list[int] = []
     delimiter = ","

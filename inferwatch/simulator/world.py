@@ -23,7 +23,7 @@ _STEP_SECONDS = 5
 
 @dataclass(frozen=True)
 class Shape:
-    """What the user chooses. The engines' speed and the requests' lengths are drawn from the seed."""
+    """The user's choices for a fleet. The engines' speed and the requests' lengths are drawn from the seed."""
 
     seed: int = 0
     pods: int = 3
@@ -102,7 +102,7 @@ class World:
         return self.traffic.requests_per_second / burstiness / len(deployment.pods)
 
     def set_load(self, share: float) -> None:
-        """As a share of what the fleet can serve without help from the prefix cache."""
+        """Sets the load, as a share of what the fleet can serve without help from the prefix cache."""
         capacity = self.shape.pods * self.engine_capacity
         if self.shape.prefill_pods:
             capacity = min(capacity, self.shape.prefill_pods * self.spec.capacity(self.traffic.prompt_tokens, 1))

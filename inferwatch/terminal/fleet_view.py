@@ -32,13 +32,13 @@ _QUIET = ("busy", "idle", "answering", "asleep", "terminating")
 _STATE_WIDTH, _PADDING = 20, 2
 _LEAST_NAME_WIDTH, _NAME_WIDTH_IN_TEXT = 12, 22
 _NARROW_WIDTH = 69  # Below this only one figure fits beside a name and a state.
-_WORD = re.compile(r"[-_/:.]?(?:\d\.\d|[^-_/:.])+|.")  # With the mark before it. A version is one word.
-_FIXED_LINES = 6  # A blank one, the title, and a heading and a remainder for each table.
+_WORD = re.compile(r"[-_/:.]?(?:\d\.\d|[^-_/:.])+|.")  # A word includes the separator before it. A version is one word.
+_FIXED_LINES = 6  # These are a blank line, the title, and a heading and a caption for each table.
 
 
 @contextmanager
 def live_view(printer: FindingPrinter, fleet: Fleet) -> Iterator[Callable[[str], None]]:
-    """Gives a function that redraws the view under a title. It does nothing where no person is watching."""
+    """Yields a function that redraws the view under a title. It does nothing unless the output is a terminal."""
     console = printer.console
     if printer.as_json or not console.is_terminal:
         yield lambda _: None
@@ -73,7 +73,7 @@ def render(fleet: Fleet, title: str, width: int, height: int) -> RenderableType:
 
 
 def _headline(statuses: Sequence[Status], fault_ids: Sequence[str]) -> str:
-    """It counts no findings while that would read as health."""
+    """Summarizes the fleet. It avoids "0 open findings" while a group is not judged, as that would read as healthy."""
     if not statuses:
         return "no group is known yet"
     count = len(fault_ids)
@@ -121,7 +121,7 @@ def _table(name: str, figures: Sequence[str], left_out: int) -> Table:
 
 
 def _group_table(statuses: Sequence[Status], rows: int, width: int) -> Table:
-    headings = ("pods well", "requests/s", "of limit")[: _figures_in(width)]
+    headings = ("healthy", "requests/s", "of limit")[: _figures_in(width)]
     table = _table("group", headings, len(statuses) - rows)
     shortened = _shortener(map(name_of, statuses), _name_width(width, headings))
     for status in statuses[:rows]:
@@ -191,7 +191,7 @@ def _pod_state(pod: PodStatus, rules: Mapping[str, Severity] | None) -> Text:
 
 
 def _shortener(names: Iterable[str], width: int) -> Callable[[str], str]:
-    """It keeps the words that the fewest of these names share, wherever they stand, and then those beside them."""
+    """Returns a function that shortens a name. It keeps the words that best tell these names apart."""
     counts = Counter(word for name in names for word in set(_WORD.findall(printable(name))))
     width = max(width, _LEAST_NAME_WIDTH)
 

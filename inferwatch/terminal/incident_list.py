@@ -18,9 +18,9 @@ from inferwatch.terminal.text import printable
 
 _MOST_QUEUES, _MOST_REASONS = 5, 4
 _LIMITS: dict[Bottleneck, str] = {
-    "concurrency_cap": "The bottleneck was the cap on running requests.",
+    "concurrency_cap": "The bottleneck was the limit on running requests.",
     "kv_cache": "The bottleneck was the KV cache.",
-    "capacity": "Both the cap on running requests and the KV cache were used up.",
+    "capacity": "Both the limit on running requests and the KV cache were used up.",
     "prefill": "The bottleneck was the time spent on prompts.",
     "deferred": "The requests were deferred, as for a KV transfer.",
     "unknown": "The data does not show the bottleneck.",
@@ -30,9 +30,9 @@ _LIMITS: dict[Bottleneck, str] = {
 def summary(
     replay: Replay, found: list[Incident], judged: JudgedRules | None = None, further: Sequence[str] = ()
 ) -> list[str]:
-    """The `further` lines come after the outcome, and before any warning that it cannot be relied on."""
+    """Returns the lines that end a replay: the outcome, the `further` lines, and then any caveats."""
     is_doubtful = judged is not None and judged.blind_spots and replay.usable_scrapes and not found
-    caveat = ["Common faults could have gone unseen in this data, so that is no all-clear."] if is_doubtful else []
+    caveat = ["This data cannot show some common faults, so this result is not an all-clear."] if is_doubtful else []
     return [*_outcome_of(replay, found), *further, *caveat, *incompleteness(replay.errors)]
 
 
@@ -51,11 +51,11 @@ def short_queues(queues: Mapping[GroupKey, Queueing]) -> list[str]:
     return ["", *map(printable, lines)] if lines else []
 
 
-def reach(judged: JudgedRules, form: str) -> list[str]:
-    lines = [f"From these {form}, {judged.share} could judge: {', '.join(judged.able) or 'none'}."]
+def rule_coverage(judged: JudgedRules, form: str) -> list[str]:
+    lines = [f"With these {form}, {judged.share} could be evaluated: {', '.join(judged.able) or 'none'}."]
     reasons = [f"  {', '.join(names)}: {reason}" for reason, names in judged.worst_lacks.items()]
     if judged.unable:
-        lines.append("--status or --report says what the others lack" + (". Above all:" if reasons else "."))
+        lines.append("Add --status or --report to see what the others need." + " The main gaps are:" * bool(reasons))
         lines += reasons[:_MOST_REASONS]
     return ["", *map(printable, lines)]
 
@@ -87,7 +87,7 @@ def comparison(changes: list[Change], other: str) -> list[str]:
 
 
 def _cells(incident: Incident, is_further: bool = False) -> list[str]:
-    """A further incident of the fault above it is marked with a plus sign."""
+    """Returns an incident's row. A plus sign marks an incident that belongs to the same fault as the row above."""
     first, subject = incident.events[0], incident.events[0]["subject"]
     if incident.pod and first["data"]["scope"] in ("group", "cluster"):
         subject += f" ({incident.pod})"

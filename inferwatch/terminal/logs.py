@@ -38,7 +38,7 @@ class _Handler(logging.Handler):
             line = json.dumps(fields | ({"traceback": trace} if trace else {}))
         else:
             line = "\n".join(map(printable, [f"{moment} {level}: {message}", *(trace or "").splitlines()]))
-        # Looked up each time, as a live view replaces it while it runs.
+        # sys.stderr is looked up each time, because the live view replaces it.
         print(line, file=sys.stderr, flush=True)
 
 

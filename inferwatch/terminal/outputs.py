@@ -1,4 +1,4 @@
-"""Standard output and error that can be closed, run out of disk or go unread without ending a service."""
+"""Keeps a service running when its standard output or error is closed, is on a full disk, or is not read."""
 
 import errno
 import io
@@ -12,7 +12,7 @@ from streams.errors import describe_os_error
 
 log = logging.getLogger(__name__)
 
-# A reader that is only slow loses nothing, and one that has stopped delays a page once.
+# A slow reader loses nothing within this time, and a reader that has stopped delays a notification only once.
 _PATIENCE_SECONDS = 3
 
 
@@ -53,7 +53,7 @@ def _lossy(stream: TextIO, title: str = "", may_wait: bool = True) -> TextIO:
 
 
 def set_up_outputs() -> None:
-    """No command ends because its log is lost."""
+    """Prepares standard output and error, so that no command fails because its log cannot be written."""
     # A descriptor that is closed from the start would go to the next socket, which would then be printed to.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
@@ -64,10 +64,10 @@ def set_up_outputs() -> None:
 
 
 def outlive_standard_output(may_wait: bool) -> None:
-    """For a command that has more to do than print."""
+    """Drops output that cannot be written, for a command that has more to do than print."""
     sys.stdout = _lossy(sys.stdout, "standard output", may_wait)
 
 
 def outlive_unread_log() -> None:
-    """A container's log goes unread when its node's disk is full."""
+    """Drops log lines that nobody reads, as happens in a container when its node's disk is full."""
     sys.stderr = _lossy(sys.stderr, may_wait=False)

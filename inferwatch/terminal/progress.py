@@ -15,7 +15,7 @@ _SHOW_AFTER_SECONDS = 0.5
 
 @contextmanager
 def progress_bar(printer: FindingPrinter) -> Iterator[Callable[[float], None] | None]:
-    """Gives a function that takes the share done, or None where nobody would see it."""
+    """Yields a function that takes the share of the work that is done, or None if nobody would see the bar."""
     shares_screen = printer.console.is_terminal
     # JSON is written past rich, and would tear a bar on the same screen.
     if not sys.stderr.isatty() or (shares_screen and printer.as_json):

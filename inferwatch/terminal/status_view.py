@@ -1,4 +1,4 @@
-"""Groups' statuses, for a person or as JSON."""
+"""Prints the statuses of groups, as text or as JSON."""
 
 import sys
 from collections import Counter
@@ -17,7 +17,7 @@ from detectors.unjudged import why_unjudged
 from inferwatch.terminal.findings import SEVERITY_STYLES, FindingPrinter
 from inferwatch.terminal.text import printable
 
-# In the order in which they are shown.
+# Rules are listed in this order of their states.
 _STYLES = {
     "firing": "red",
     "pending": "yellow",
@@ -28,11 +28,11 @@ _STYLES = {
     "disabled": "dim",
 }
 _GOALS = {
-    "first_token": "with a first token within {:g} s",
-    "token_gap": "of tokens within {:g} s",
-    "queue": "queued for at most {:g} s",
-    "request": "done within {:g} s",
-    "errors": "without an error",
+    "first_token": "of requests with TTFT under {:g} s",
+    "token_gap": "of tokens with ITL under {:g} s",
+    "queue": "of requests queued for at most {:g} s",
+    "request": "of requests finished within {:g} s",
+    "errors": "of requests without an error",
 }
 
 
@@ -49,7 +49,7 @@ def show_statuses(statuses: Iterable[Status], printer: FindingPrinter) -> None:
             if printer.console.is_terminal:
                 style = _STYLES["warming_up"] if status.starting and rule.state == "ok" else style
                 table.add_row(Text(state, style), Text(printable(name), "bold"), Text(printable(rule.reason)))
-            else:  # Unwrapped, so that grep finds a rule whole.
+            else:  # The line is not wrapped, so that grep finds all of it.
                 print(printable(f"  {state:<10}  {name:<20}  {rule.reason}"))
         if printer.console.is_terminal:
             printer.console.print(table)
@@ -92,8 +92,9 @@ def describe_room(capacity: Capacity) -> str:
     said = "demand unknown" if demand is None else f"{phrases.rate(demand)} requests/s"
     if limit is None:
         return f"{said}{_describe_replicas(capacity)}; limit unknown: {capacity.basis}"
-    said += f" of a limit of {phrases.rate(limit.estimate)} ({phrases.rate(limit.low)} to {phrases.rate(limit.high)})"
-    said += f", bound by {capacity.bound_by}" if capacity.bound_by else ""
+    said += f" of an estimated limit of {phrases.rate(limit.estimate)}"
+    said += f" (range: {phrases.rate(limit.low)} to {phrases.rate(limit.high)})"
+    said += f", limited by {capacity.bound_by}" if capacity.bound_by else ""
     said += _describe_replicas(capacity)
     if (seconds := capacity.seconds_to_saturation) is not None:
         said += f"; saturated in {phrases.duration(seconds)}" if seconds else "; saturated"
@@ -103,7 +104,7 @@ def describe_room(capacity: Capacity) -> str:
 def _describe_replicas(capacity: Capacity) -> str:
     if capacity.replicas_needed is None:
         return ""
-    held = " (held during an incident or on partial data)" if capacity.replicas_held else ""
+    held = " (frozen during an incident or while data is missing)" if capacity.replicas_held else ""
     return f"; {phrases.counted(capacity.replicas_needed, 'replica')} needed{held}"
 
 

@@ -33,6 +33,7 @@ def test_the_console_lists_a_fault_once_and_links_its_other_incidents():
         fleet, group = console("/").text, console(f"/groups/{console.group_id}").text
         related = console(f"/incidents/{incidents[0]['id']}").text
     assert len({each["fault_id"] for each in incidents}) == 1
+    assert [each["state"] for each in incidents].count("open") == 2
     assert "1 open fault (2 incidents): 1 critical" in fleet
     for page in (fleet, group):
         assert re.findall(r'<li class="(critical|warning)', page) == ["critical"]

@@ -61,6 +61,7 @@ def test_the_console_its_api_and_the_terminal_say_why(rounds, in_console, in_ter
         assert (in_console in page, "No open incidents" in page, "badge clear" in page) == (True, False, False)
         answer = console("/api/v1/incidents")
         assert answer.status == 503 or [each["state"] for each in answer.json] == ["open"]
+        assert console.board.groups or rounds is list
         assert all("Not judged" in console(f"/groups/{each}").text for each in console.board.groups)
     screen = live_view(rounds())
     assert (in_terminal in screen, "0 open findings" in screen, " ok " in screen) == (True, False, False)

@@ -1,4 +1,4 @@
-"""`inferwatch alerts`."""
+"""`inferwatch alerts` prints the findings on the alerts topic, or the open incidents."""
 
 import logging
 import sys
@@ -71,7 +71,7 @@ def _show_open(kafka: KafkaSettings, printer: FindingPrinter, bad: BadRecords, w
 
 
 def _check_printable(value: bytes) -> None:
-    """Raises ValueError unless it is a finding, with the fields that are printed but that no notifier needs."""
+    """Raises ValueError unless the value is a finding that also has the fields that only the terminal needs."""
     check_finding(value)
     event = orjson.loads(value)
     data = event["data"]

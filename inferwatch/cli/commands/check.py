@@ -1,4 +1,4 @@
-"""`inferwatch check`: a short watch, and a verdict in the exit status."""
+"""`inferwatch check` watches pods for a short time, and gives its verdict in the exit status."""
 
 import logging
 import sys
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 HEALTHY, FINDINGS, UNSURE = 0, 1, 2
 _MIN_ROUNDS = 3
-# How much longer it may watch when something has begun that is not a finding yet.
+# The check may run this much longer if a rule is pending when its time is up.
 _OVERTIME_MS = 30_000
 
 
@@ -83,7 +83,7 @@ def _verdict(fleet: Fleet, findings: list[Finding], watched: str, is_complete: b
         for pod in pods
         if all(engine.progressed_at_ms is None and not engine.has_answered_probe for engine in pod.engines.values())
     ]
-    note = f" No request was served by {phrases.listed(idle)}, so a hang there would not show." if idle else ""
+    note = f" No request was served by {phrases.listed(idle)}, so a hang there would not be detected." if idle else ""
     return HEALTHY, f"Healthy: no finding on {phrases.counted(len(pods), 'pod')} in {watched}.{note}"
 
 
@@ -110,10 +110,10 @@ def _suspicions(fleet: Fleet) -> Iterator[str]:
         elif pod.is_unready and not pod.problem:
             yield f"{pod.name} is unready"
         elif any(map(yields_nothing, pod.engines.values())):
-            yield f"{pod.name} has work and has yielded nothing lately"
+            yield f"{pod.name} has requests but has generated no tokens recently"
         elif (probed := probes.standing([pod])) and probed.state == "pending":
             yield probed.reason
         elif pod.series and min(pod.series.waiting[-3:]) > max(pod.series.waiting[0], 2):
-            yield f"{pod.name} has a new queue of {pod.series.waiting[-1]:.0f}"
+            yield f"{pod.name} has a new queue of {pod.series.waiting[-1]:.0f} requests"
     for key, group in fleet.groups.items():
         yield from (f"{t.rule} is suspected in {key}" for t in group.incidents.tracks if t.diagnosis is None)

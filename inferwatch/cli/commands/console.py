@@ -1,4 +1,4 @@
-"""`inferwatch console`."""
+"""`inferwatch console` serves the web console, from Kafka or from replayed files."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,7 +39,7 @@ def run(
     if files and (flags["brokers"] or flags["topic_prefix"]):
         raise InputError("give either recordings, or --brokers and --topic-prefix")
     if until_ms is not None and not files:
-        raise InputError("--until goes with a recording")
+        raise InputError("--until can be used only with a recording")
     config, telemetry = load_config(config_path, **flags), Telemetry()
     listener = Listener(address, config.console)
 

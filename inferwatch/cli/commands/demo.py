@@ -1,4 +1,4 @@
-"""`inferwatch demo`: a simulated fleet through the real scraper and detectors, with time run fast.
+"""`inferwatch demo` runs a simulated fleet through the real scraper and detectors, faster than real time.
 
 With a console it runs fast only until it reaches the present, so that its times agree with those of silences.
 """
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from inferwatch.console.local_feed import LocalFeed
 
 _INTERVAL_SECONDS = 5
-_SPEED = 16  # Slow enough for a person to read along.
+_SPEED = 16  # This is slow enough for a person to read along.
 
 
 def run(address: str | None, as_json: bool, config_path: Path | None) -> None:
@@ -66,8 +66,8 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
         else:
             print(text, file=sys.stderr if printer.as_json else sys.stdout, flush=True)
 
-    pace = "from a few minutes ago" if console else "with time run fast"
-    tell(f"A simulated fleet, scraped over HTTP, {pace}. The detectors are not told what happens.")
+    pace = "starts a few minutes in the past" if console else "runs faster than real time"
+    tell(f"This demo scrapes a simulated fleet over HTTP, and {pace}. The detectors see only the metrics.")
     bodies = {pod.name: partial(render_pod, each.model, pod) for each in deployments for pod in each.pods}
     async with serve_bodies(lambda name: bodies[name]()) as base_url:
         pods = [TargetSettings(url=f"{base_url}/{name}/metrics", name=name) for name in bodies]
@@ -91,12 +91,12 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
                         _show_round(console.feed, fleet, rounds, is_past=seconds < HEAD_START_SECONDS)
                     if turn and turn.at_seconds == seconds:
                         turn.act()
-                        tell(f"{rfc3339(time_ms)} (simulation) {turn.story}")
+                        tell(f"{rfc3339(time_ms)} (simulation) {turn.description}")
                         turn = next(turns, None)
                     if console and seconds == HEAD_START_SECONDS:
-                        # Its port has been open from the start, so a browser that came early has waited until now.
+                        # The port has been open from the start, so a browser that connected early has waited until now.
                         serving.enter_context(console.running())
-                        tell(f"Open {console.url} to follow it. Its three faults take turns until Ctrl-C.")
+                        tell(f"Open {console.url} to follow the fleet. Its three faults repeat until you press Ctrl-C.")
                     redraw(
                         f"inferwatch demo, simulated second {seconds}" + ("" if console else f" of {LENGTH_SECONDS}")
                     )
@@ -104,7 +104,7 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
                     await asyncio.sleep(until_next if console else _INTERVAL_SECONDS / _SPEED * is_watched)
     tell(
         f"{statuses['firing']} incidents found, {statuses['resolved']} resolved. "
-        "For your own pods: inferwatch watch http://HOST:8000"
+        "To monitor your own pods, run: inferwatch watch http://HOST:8000"
     )
 
 

@@ -1,4 +1,4 @@
-"""`inferwatch detect`."""
+"""`inferwatch detect` runs a worker that turns the samples topic into findings."""
 
 import asyncio
 import os

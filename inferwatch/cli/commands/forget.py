@@ -1,4 +1,4 @@
-"""`inferwatch forget`."""
+"""`inferwatch forget` tells the workers to close a group's incidents."""
 
 from pathlib import Path
 

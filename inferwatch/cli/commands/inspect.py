@@ -1,4 +1,4 @@
-"""`inferwatch inspect`."""
+"""`inferwatch inspect` shows what the parser reads from one /metrics body."""
 
 import asyncio
 import re
@@ -41,7 +41,7 @@ def run(source: str, as_json: bool, config_path: Path | None) -> None:
     if reading.cards:
         console.print(*_gpus(reading.cards), sep="\n")
     elif not reading.models:
-        console.print(Text(f"no model server, but a target of kind {reading.kind}:", "bold"))
+        console.print(Text(f"This target is not a model server. It is of kind {reading.kind}:", "bold"))
         console.print_json(data=_to_json(reading), ensure_ascii=True)
     for model, sample in reading.models.items():
         facts = filter(None, (sample.dialect, reading.role, phrases.counted(len(sample.engines), "engine")))
@@ -107,7 +107,7 @@ def _gpus(cards: list[Card]) -> list[Text | Table]:
         table.add_row(*(Text(printable(cell)) for cell in cells))
     notes = [f"Turn on {name} in the exporter's list of fields, to see {gain}." for name, gain in further_series(cards)]
     if not any(card.holders for card in cards):
-        notes.append("It names no pod that holds a GPU, so its GPUs are matched to pods by their label `node`.")
+        notes.append("The exporter names no pods, so its GPUs are matched to pods by the label `node`.")
     return [Text(f"a GPU exporter with {phrases.counted(len(cards), 'GPU')}", "bold"), table, *map(Text, notes)]
 
 
@@ -136,13 +136,14 @@ def _blind_spots(sample: PodSample) -> list[Text]:
         return all(getattr(engine, name) is None for engine in engines for name in names)
 
     notes = {
-        "No count of running or of waiting requests: nothing can be judged.": lacks("running") or lacks("waiting"),
-        "No progress counter: stalls cannot be detected.": lacks("steps", "generation_tokens"),
-        "No valid cache use: cache pressure cannot be detected.": lacks("kv_usage"),
-        "No latency histogram: slow answers cannot be detected.": lacks(
+        "The count of running or waiting requests is missing, so no rule can be evaluated.": lacks("running")
+        or lacks("waiting"),
+        "There is no progress counter, so stalls cannot be detected.": lacks("steps", "generation_tokens"),
+        "There is no valid KV cache usage, so cache pressure cannot be detected.": lacks("kv_usage"),
+        "There is no latency histogram, so slow answers cannot be detected.": lacks(
             "queue_seconds", "first_token_seconds", "token_gap_seconds"
         ),
-        "No count of open files: a hang that begins while idle shows only once clients give up.": (
+        "There is no count of open files, so a hang that begins while idle is detected only once clients give up.": (
             sample.dialect == "vllm" and sample.open_files is None
         ),
     }

@@ -1,4 +1,4 @@
-"""`inferwatch mcp`."""
+"""`inferwatch mcp` serves read-only tools to an assistant."""
 
 import secrets
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def run(files: Sequence[Path], url: str | None, config_path: Path | None, **flag
     config = load_config(config_path, **flags)
     with ExitStack() as stack:
         if files:
-            # The tools then take one way to their answers. Only this process knows that console's token.
+            # Files get a private console, so the tools always use the API. Only this process knows its token.
             settings = ConsoleSettings(token=SecretStr(secrets.token_hex(16)))
             board, listener = replayed_board(files, Selection(), config, Telemetry()), Listener("0", settings)
             stack.enter_context(serving(listener, board))

@@ -1,4 +1,4 @@
-"""`inferwatch notify`."""
+"""`inferwatch notify` delivers the alerts topic to the configured receivers."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ def run(listen: str | None, config_path: Path | None, **flags: object) -> None:
     config, telemetry = load_config(config_path, **flags), Telemetry()
     receivers = create_receivers(config.notifiers, config.rules)
     if not receivers:
-        raise InputError("there is nobody to notify: give --config a file with a [notifiers.NAME] table")
+        raise InputError("there is nobody to notify: add a [notifiers.NAME] table to the --config file")
     warn_of_unrouted_labels(config)
     reloader = Reloader(
         config,

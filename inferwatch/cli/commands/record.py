@@ -1,4 +1,4 @@
-"""`inferwatch record`, and the --record of other commands."""
+"""Writes recordings, for `inferwatch record` and for the --record option of other commands."""
 
 import logging
 import sys
@@ -43,11 +43,11 @@ def run(
     is_cut = since_ms is not None or until_ms is not None or flags["brokers"] or flags["topic_prefix"]
     if is_cut and (urls or is_raw or duration_ms or asks_for_prometheus or since_ms is None):
         raise InputError(
-            "cutting from Kafka needs --since, and goes without URLs, --raw, --duration and --prometheus; "
+            "recording from Kafka needs --since, and cannot be combined with URLs, --raw, --duration or --prometheus; "
             "for Prometheus's history use `inferwatch replay --prometheus URL --since TIME --record FILE`"
         )
     if is_raw and asks_for_prometheus:
-        raise InputError("--raw keeps the pods' own bodies, which Prometheus does not have")
+        raise InputError("--raw saves the pods' whole /metrics responses, which Prometheus does not have")
     with closing(RecordingWriter(destination, is_raw)) as writer:
         if since_ms is not None:
             count = _cut(config, writer, since_ms, round(time.time() * 1000) if until_ms is None else until_ms)
@@ -64,7 +64,7 @@ def run(
 
             async def record() -> None:
                 async with source:
-                    log.info("recording to %s; Ctrl-C stops", destination.path)
+                    log.info("recording to %s; press Ctrl-C to stop", destination.path)
                     async for rounds in source.rounds():
                         telemetry.not_ready = None
                         if recorder.add(rounds, is_raw):
@@ -106,7 +106,7 @@ class _Recorder:
         self._writer.end_round(tick.time_ms)
 
     def add(self, rounds: list[Round], is_raw: bool = False) -> bool:
-        """Returns whether the recording is long enough."""
+        """Records the rounds, and returns whether the recording has reached its duration."""
         if self._failure:
             raise self._failure
         if not rounds:
@@ -122,7 +122,7 @@ class _Recorder:
 
 @contextmanager
 def recording_aside(destination: Destination | None) -> Iterator[Callable[[list[Round] | Tick], None]]:
-    """Gives a function that records rounds, or a tick. A full disk ends the recording, not the monitoring."""
+    """Yields a function that records rounds or a tick. A full disk ends the recording, but not the monitoring."""
     writer = RecordingWriter(destination) if destination else None
     recorder = _Recorder(writer) if writer else None
 
@@ -153,7 +153,7 @@ def _cut(config: Config, writer: RecordingWriter, since_ms: int, until_ms: int) 
         if entry.record.time_ms > latest_ms and writer.rotates:
             writer.end_round(latest_ms := entry.record.time_ms)
         count += isinstance(entry.record, Round)
-        if count:  # Ticks alone are no recording.
+        if count:  # A file that held only ticks would be of no use.
             writer.write_entry(entry)
     if not count:
         raise InputError(f"{config.kafka.samples_topic} has no rounds from {rfc3339(since_ms)} to {rfc3339(until_ms)}")

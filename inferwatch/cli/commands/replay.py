@@ -1,4 +1,4 @@
-"""`inferwatch replay`."""
+"""`inferwatch replay` runs files or Prometheus's history through the detectors."""
 
 import logging
 import shutil
@@ -47,7 +47,7 @@ _LONGEST_PAUSE_MS = 60_000
 
 @dataclass(frozen=True)
 class _ReplayInput:
-    """Files, or with none the config's Prometheus."""
+    """The input of a replay: the given files, or the config's Prometheus if there are no files."""
 
     files: Sequence[Path]
     selection: Selection
@@ -72,7 +72,11 @@ class _ReplayInput:
 
 
 def _checking_models(entries: Iterable[Entry], config: Config) -> Iterator[Entry]:
-    """Before the selection, as a model that --model leaves out is no misspelling. `Replay` checks the thresholds."""
+    """Passes the entries on, and warns of configured models that none of them has.
+
+    It must run before the selection, because a model that --model leaves out is not misspelt. `Replay` checks the
+    thresholds.
+    """
     unmatched = Unmatched(replace(config.rules, thresholds=(), detectors=()))
     for entry in entries:
         if isinstance(entry.record, Round):
@@ -104,9 +108,9 @@ def run(
     )
     _check_source(source, config, flags)
     if not publish and (flags["brokers"] or flags["topic_prefix"]):
-        raise InputError("--brokers and --topic-prefix go with --publish; to read Kafka, see `inferwatch record`")
+        raise InputError("--brokers and --topic-prefix need --publish; to read Kafka, see `inferwatch record`")
     if (publish or other_config) and (report or record or shows_status or (publish and other_config)):
-        raise InputError("--publish and --compare go with neither each other, --report, --record nor --status")
+        raise InputError("--publish and --compare cannot be combined with each other, --report, --record or --status")
     _check_outputs(files, report, record, overwrite)
     if publish:
         _publish(_paced(source.read(config), speed, 0), config, load_config(config_path))
@@ -115,7 +119,7 @@ def run(
         errors = _compare(source, config, other_config, as_json)
     else:
         destination = Destination(record, overwrite) if record else None
-        # A paced replay is watched as it goes.
+        # Someone watches a paced replay as it runs, so its warnings are not held back.
         with nullcontext() if speed else warnings_last():
             errors = _replay(source, config, speed, report, destination, FindingPrinter(as_json), shows_status)
     return DETECTOR_ERROR if errors else 0
@@ -135,7 +139,7 @@ def _check_source(source: _ReplayInput, config: Config, flags: dict[str, object]
 def _check_outputs(files: Sequence[Path], report: Path | None, record: Path | None, overwrite: bool) -> None:
     paths = [path.resolve() for path in (report, record) if path]
     if len({*paths}) < len(paths) or {*paths} & {file.resolve() for file in files}:
-        raise InputError("--report and --record each need a file of their own, which is not being replayed")
+        raise InputError("--report and --record each need a file of their own, and cannot write over an input file")
     if record and record.exists() and {*record.resolve().parents} & {file.resolve() for file in files}:
         raise InputError(f"{record} lies in a folder that is being replayed, so --record cannot write over it")
     check_report_path(report, files, overwrite)
@@ -150,13 +154,13 @@ def _replay(
     printer: FindingPrinter,
     shows_status: bool,
 ) -> Mapping[str, str]:
-    """Returns the errors that rules and steps have raised, as `_compare` does."""
+    """Prints the findings and a summary, and returns the errors that rules and other steps raised."""
     judged, queues = JudgedRules(config.rules, source.provenance.blind_rules), ShortQueues()
     events: list[dict[str, Any]] = []
     report = Report(source.title, config.rules, judged, source.provenance.assumptions) if report_path else None
 
     def observe(round_: Round, group: GroupDetector | None) -> None:
-        # A recording can have been made of thin data, so its lack of incidents is qualified too.
+        # A recording may have been made from incomplete data, so "no incidents" needs its caveats there too.
         if group and (report or source.may_be_thin or (not events and judged.may_be_blind_to(round_.group))):
             judged.observe(group)
         if group:
@@ -180,7 +184,7 @@ def _replay(
     else:
         further = incident_list.short_queues(queues.finish())
         if source.may_be_thin:
-            further += incident_list.reach(judged, source.provenance.form or "")
+            further += incident_list.rule_coverage(judged, source.provenance.form or "")
         lines = incident_list.summary(replay, incidents(events), judged, further)
         print(*lines, sep="\n", file=sys.stderr if printer.as_json else None, flush=True)
     if destination:
@@ -191,7 +195,7 @@ def _replay(
 
 
 def _paced(entries: Iterable[Entry], speed: float | None, from_ms: int) -> Iterator[Entry]:
-    """At `speed` times the recorded pace. A long gap in the recording is cut short."""
+    """Yields the entries at `speed` times the recorded pace. A long gap in the recording is cut short."""
     due, latest_ms = 0.0, None
     for entry in entries:
         time_ms = entry.record.time_ms
@@ -207,10 +211,13 @@ def _paced(entries: Iterable[Entry], speed: float | None, from_ms: int) -> Itera
 
 
 def _compare(source: _ReplayInput, config: Config, other_path: Path, as_json: bool) -> Mapping[str, str]:
-    """The source is read twice, as other settings can read other series and form other groups."""
+    """Prints how another config changes the incidents, and returns the errors of both replays.
+
+    The source is read twice, because the other config may read other series and form other groups.
+    """
     other = replace(load_config(other_path), prometheus=config.prometheus, files=config.files)
     if other.groups != config.groups and source.files:
-        log.warning("[groups] differs, which changes nothing in a native recording")
+        log.warning("[groups] differs between the configs, but a native recording keeps its original groups")
 
     replays: list[Replay] = []
 
@@ -220,7 +227,7 @@ def _compare(source: _ReplayInput, config: Config, other_path: Path, as_json: bo
             return incidents(finding.to_event() for finding in replay.findings(source.read(with_config, on_progress)))
 
     with tempfile.TemporaryDirectory() as folder:
-        source = replace(source, files=[_kept(file, Path(folder, str(n))) for n, file in enumerate(source.files)])
+        source = replace(source, files=[_rereadable(file, Path(folder, str(n))) for n, file in enumerate(source.files)])
         changes = compare(found(config), found(other))
     for change in changes if as_json else ():
         before, after = (incident and incident.events for incident in (change.before, change.after))
@@ -231,8 +238,8 @@ def _compare(source: _ReplayInput, config: Config, other_path: Path, as_json: bo
     return errors
 
 
-def _kept(file: Path, folder: Path) -> Path:
-    """A pipe can be read only once."""
+def _rereadable(file: Path, folder: Path) -> Path:
+    """Returns a path that can be read twice. A pipe is copied to the folder, and any other file is left in place."""
     if str(file) != "-" and not file.is_fifo():
         return file
     folder.mkdir()

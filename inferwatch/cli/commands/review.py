@@ -1,4 +1,4 @@
-"""`inferwatch review`."""
+"""`inferwatch review` summarizes the faults and the usage in a range of time."""
 
 import sys
 import time
@@ -67,7 +67,7 @@ def run(
 
 
 @dataclass
-class _Replayed:
+class _ReplayedHistory:
     notices: list[Notice] = field(default_factory=list)
     parts: list[Hour] = field(default_factory=list)
 
@@ -79,7 +79,7 @@ class _Replayed:
 
 
 def _replayed(files: Sequence[Path], scope: Scope, config: Config) -> tuple[Review, Mapping[str, str]]:
-    """Files are judged from their start, as they would have been live. Without files it reads Prometheus."""
+    """Reviews a replay of the files from their start, or a replay of Prometheus if there are no files."""
     from inferwatch.replaying.judged_rules import JudgedRules
     from inferwatch.replaying.session import WARM_UP_MS, Provenance, Replay, Selection, read_files, read_prometheus
     from inferwatch.terminal.findings import FindingPrinter
@@ -88,7 +88,7 @@ def _replayed(files: Sequence[Path], scope: Scope, config: Config) -> tuple[Revi
 
     since_ms, until_ms, models = scope
     selection = Selection(since_ms, until_ms, since_ms if files else since_ms % HOUR_MS + WARM_UP_MS, models)
-    past, provenance = _Replayed(), Provenance()
+    past, provenance = _ReplayedHistory(), Provenance()
     judged = JudgedRules(config.rules, provenance.blind_rules)
 
     def observe(round_: Round, group: GroupDetector | None) -> None:
@@ -107,7 +107,7 @@ def _replayed(files: Sequence[Path], scope: Scope, config: Config) -> tuple[Revi
         scope = Scope(first_ms, max(first_ms, replay.last_ms) if until_ms == MAX_TIME_MS else until_ms, models)
     gaps = [f"This review is incomplete, because {describe_failures(replay.errors)}."] if replay.errors else []
     if judged.blind_spots:
-        gaps.append(f"This data is too thin for {' and '.join(judged.blind_spots)}, so faults may have gone unseen.")
+        gaps.append(f"This data is not enough for {' and '.join(judged.blind_spots)}, so faults may have been missed.")
     return review_of(past, scope, gaps=gaps), replay.errors
 
 
@@ -122,7 +122,7 @@ def _from_state(path: Path, scope: Scope) -> Review:
 def _from_console(
     url: str, since_ms: int | None, until_ms: int | None, models: Sequence[str], config: Config
 ) -> Review:
-    """The console fills in the range, because it may show a recording."""
+    """Gets the review from a console. The console chooses the default range, because it may show a recording."""
     from inferwatch.cli.console_client import ConsoleClient
 
     times = {name: rfc3339(ms) for name, ms in (("since", since_ms), ("until", until_ms)) if ms}

@@ -1,4 +1,4 @@
-"""`inferwatch scrape`."""
+"""`inferwatch scrape` writes the pods' samples to the samples topic."""
 
 from collections.abc import Sequence
 from pathlib import Path

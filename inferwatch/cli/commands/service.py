@@ -20,7 +20,7 @@ def run_until_stopped(
     listen: str | None = None,
     on_hangup: Callable[[], None] | None = None,
 ) -> None:
-    """Ctrl-C and SIGTERM cancel the work, which cleans up, and the command then exits with 0."""
+    """Runs the work until it ends, or until Ctrl-C or SIGTERM cancels it. The command then exits with 0."""
 
     async def supervised() -> None:
         task = asyncio.ensure_future(work())

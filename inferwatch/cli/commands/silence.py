@@ -1,4 +1,4 @@
-"""`inferwatch silence`: on the silences topic, or through a console."""
+"""`inferwatch silence` manages silences, either on the silences topic or through a console."""
 
 import getpass
 import sys
@@ -30,7 +30,7 @@ from streams.notify.silence_preview import Preview, as_of_start, preview_of
 from streams.notify.silence_topic import TopicSilences
 
 
-class _OnKafka:
+class _KafkaBackend:
     def __init__(self, config: Config, silences: TopicSilences) -> None:
         if silences.problem:
             raise InputError(silences.problem)
@@ -57,7 +57,7 @@ class _OnKafka:
         return self._silences.end(silence, _user())
 
 
-class _OnConsole:
+class _ConsoleBackend:
     def __init__(self, config: Config, url: str) -> None:
         self._ask = ConsoleClient(config.console, url).ask
 
@@ -75,15 +75,15 @@ class _OnConsole:
 
 
 @contextmanager
-def _opened(url: str | None, config_path: Path | None, **flags: object) -> Iterator[_OnKafka | _OnConsole]:
+def _opened(url: str | None, config_path: Path | None, **flags: object) -> Iterator[_KafkaBackend | _ConsoleBackend]:
     if url and any(flags.values()):
         raise InputError("give either --console, or --brokers and --topic-prefix")
     config = load_config(config_path, **flags)
     if url:
-        yield _OnConsole(config, url)
+        yield _ConsoleBackend(config, url)
         return
     with closing(TopicSilences(config.kafka, BadRecords(), may_be_first=False)) as silences:
-        yield _OnKafka(config, silences)
+        yield _KafkaBackend(config, silences)
 
 
 def add(
@@ -98,9 +98,9 @@ def add(
 ) -> None:
     names = {key: name for key in NAMES if (name := given.pop(key, None)) is not None}
     if not (names or labels):
-        raise InputError("say what is to match, with --pod, --node, --model, --rule, --label or another such option")
+        raise InputError("say what to match, with --pod, --node, --model, --rule, --label or another such option")
     if not 1 <= duration_ms / 1000 <= LONGEST_SECONDS:
-        raise InputError("--for has to be from a second to 30 days")
+        raise InputError("--for must be between 1 second and 30 days")
     asked = {"match": names | {"labels": labels_in(labels)}, "for_seconds": duration_ms / 1000, "reason": reason}
     asked |= {"kind": "acknowledgement" if is_acknowledgement else "silence", "author": _user()}
     asked["starts_at"] = start_ms and rfc3339(start_ms)
@@ -119,8 +119,8 @@ def add(
             _say_what_matches(silences, request)
 
 
-def _say_what_matches(silences: _OnKafka | _OnConsole, request: SilenceRequest) -> None:
-    """The silence is saved by now, so a failure here is no error. Scripts read only the silence from stdout."""
+def _say_what_matches(silences: _KafkaBackend | _ConsoleBackend, request: SilenceRequest) -> None:
+    """Prints on stderr what a new silence matches. The silence is already saved, so a failure is only reported."""
     try:
         preview = silences.preview(request)
     except (InputError, KafkaError) as error:
@@ -143,7 +143,7 @@ def end(ids: Sequence[str], as_json: bool, **given: Any) -> None:
         by_id = {each.id: each for each in silences.listed()}
         if unknown := next((each for each in ids if each not in by_id), None):
             raise InputError(f"there is no silence {unknown}; `inferwatch silence list` has their ids")
-        for each in ids:  # One by one, so that those which ended are shown even if a later one fails.
+        for each in ids:  # Each is printed as it ends, in case a later one fails.
             _show([silences.end(by_id[each])], as_json)
 
 
@@ -161,7 +161,7 @@ def _show(silences: Sequence[Silence], as_json: bool) -> None:
 
 
 def _state(silence: Silence) -> str:
-    """The words before the time of its end."""
+    """Returns the words that go before the silence's end time, such as "until" or "cancelled"."""
     if silence.is_scheduled(time.time()):
         return f"scheduled from {_spelled(silence.starts_at)} until"
     return "until" if silence.lasts_past(time.time()) else "cancelled" if silence.is_cancelled else "ended"

@@ -1,4 +1,4 @@
-"""`inferwatch simulate`."""
+"""`inferwatch simulate` records or serves a simulated fleet."""
 
 import asyncio
 import sys
@@ -13,6 +13,7 @@ from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.config import load_config
 from inferwatch.replaying.truth import encode_truth, truth_path_of
 from inferwatch.simulator.faults import FAULTS
+from inferwatch.simulator.faults.descriptions import DESCRIPTIONS
 from inferwatch.simulator.lineup import Lineup
 from inferwatch.simulator.scenario import START_SECONDS
 from inferwatch.simulator.server import serve_bodies
@@ -42,16 +43,18 @@ def run(
 ) -> None:
     load_config(config_path)
     if fault == "list":
-        print("\n".join(f"{name:18}{each.rule} {each.cause or ''}".rstrip() for name, each in FAULTS.items()))
+        for name, each in FAULTS.items():
+            cause = f", cause {each.cause}" if each.cause else ""
+            print(f"{name:19}{DESCRIPTIONS[name]} (rule {each.rule}{cause})")
         return
     if fault is not None and fault not in FAULTS:
         raise InputError(f"there is no fault {fault!r}; `--fault list` names them")
     if (output is None) == (address is None):
         raise InputError("give either --output FILE or --serve PORT")
     if fault_after is not None and not (fault and address):
-        raise InputError("--fault-after goes with --fault and --serve")
+        raise InputError("--fault-after needs both --fault and --serve")
     if fault_model is not None and not (fault and fault_model in models):
-        raise InputError("--fault-model goes with --fault, and names one of the models given with --model")
+        raise InputError("--fault-model needs --fault, and must name one of the models given with --model")
     faulty_first = sorted(dict.fromkeys(models or [MODEL]), key=lambda name: name != fault_model)
     lineup = Lineup(
         faulty_first, Shape(trace=read_trace(trace) if trace else None, **shape), fault, interval_seconds, seconds
@@ -74,7 +77,10 @@ def _write(lineup: Lineup, path: Path) -> None:
             lines = [encode_scrape(time_ms, t.name, t.labels, t.render() if t.render else _REFUSED) for t in targets]
             writer.write(lines + [encode_scrape(time_ms, t.name, t.labels, None) for t in departed], time_ms)
     truth_path.write_bytes(encode_truth(lineup.truth()))
-    print(f"Wrote {lineup.first.seconds} simulated seconds to {path}, and the truth to {truth_path}.", file=sys.stderr)
+    print(
+        f"Wrote {lineup.first.seconds} simulated seconds to {path}, and the expected incidents to {truth_path}.",
+        file=sys.stderr,
+    )
 
 
 async def _serve(lineup: Lineup, host: str, port: int, skipped_seconds: float, seconds: int | None) -> None:
@@ -90,7 +96,10 @@ async def _serve(lineup: Lineup, host: str, port: int, skipped_seconds: float, s
         if scenario.fault:
             start, end = scenario.start - skipped_seconds, scenario.end - skipped_seconds
             model = scenario.world.shape.model
-            print(f"{scenario.fault_name} lasts from second {start:.0f} to {end:.0f}, in {model}.", file=sys.stderr)
+            print(
+                f"{scenario.fault_name} lasts from second {start:.0f} to {end:.0f}, in the model {model}.",
+                file=sys.stderr,
+            )
         while (elapsed := time.monotonic() - started) < (seconds or float("inf")):
             targets = {target.name: target for target in lineup.targets_at(skipped_seconds + elapsed)}
             await asyncio.sleep(0.2)

@@ -1,4 +1,4 @@
-"""Where the commands that look at a live fleet get their rounds."""
+"""Creates the source of rounds for the commands that watch a live fleet: a scraper or a Prometheus poller."""
 
 import logging
 import resource
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def create_source(
     config: Config, urls: Sequence[str], telemetry: Telemetry, asks_for_prometheus: bool
 ) -> "FleetScraper | PrometheusPoller":
-    """A config may name a Prometheus for replays beside its targets. Then the targets are scraped."""
+    """Chooses the source. If a config has both targets and a Prometheus, the targets are scraped."""
     if asks_for_prometheus and (urls or not config.prometheus.url):
         raise InputError("give either URLs of pods, or --prometheus URL with or without --match")
     if asks_for_prometheus or (config.prometheus.url and not config.targets(urls) and not config.discovery.is_on):
@@ -86,7 +86,7 @@ def _check_certificates(config: Config, targets: Sequence[Target]) -> None:
 
 
 def _raise_open_files_limit() -> None:
-    """When a whole fleet hangs, each pod holds a connection, and the usual limit is 1,024."""
+    """Raises the limit from the usual 1,024, because each pod holds a connection when a whole fleet hangs."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65_536 if hard < 0 else min(hard, 65_536)), hard))

@@ -1,4 +1,4 @@
-"""`inferwatch status`."""
+"""`inferwatch status` prints each group's status from the status topic."""
 
 import logging
 import time
@@ -25,7 +25,9 @@ def run(models: tuple[str, ...], as_json: bool, config_path: Path | None, **flag
     if not found:
         raise InputError(f"{kafka.status_topic} holds no status; check that `inferwatch detect` runs and gets samples")
     if not (wanted := [status for status in found if not models or status.group["model"] in models]):
-        raise InputError(f"no group is of that model; there are {phrases.listed(sorted(map(name_of, found)), 20)}")
+        raise InputError(
+            f"no group serves that model; the groups are {phrases.listed(sorted(map(name_of, found)), 20)}"
+        )
     show_statuses(wanted, FindingPrinter(as_json))
     old = {status.id for status, sampled_at_ms in dated if time.time() - sampled_at_ms / 1000 > _STALE_SECONDS}
     if stale := [each for each in wanted if each.id in old]:

@@ -1,4 +1,4 @@
-"""`inferwatch test`."""
+"""`inferwatch test` checks recordings against their truth files."""
 
 import tempfile
 import zipfile
@@ -40,7 +40,7 @@ def _recordings_in(folder: Path, pattern: str) -> list[Path]:
 
 
 def _labelled_truths(path: Path, stack: ExitStack) -> list[tuple[Path, Path]]:
-    """Each with the name under which it is shown. A zip, as the console gives, counts as the folder that it holds."""
+    """Returns each truth file with the name to show for it. A zip from the console is treated as a folder."""
     if path.suffix.lower() != ".zip" or path.is_dir():
         return [(truth, truth) for truth in _truths_in(path)]
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -84,7 +84,7 @@ def _check(truth_path: Path, shown_as: Path, config: Config) -> int:
     if replay.errors:
         result.failures.insert(0, describe_failures(replay.errors))
     if not (replay.usable_scrapes or truth.expect):
-        result.failures.append("it has no engine metrics, so its silence proves nothing")
+        result.failures.append("the recording has no engine metrics, so its lack of incidents proves nothing")
     if (seconds := replay.last_ms / 1000 - truth.start) < truth.duration_s:
         result.failures.append(f"the recording ends at {seconds:.0f} s, not at {truth.duration_s:g} s")
     label = shown_as.with_name(name)
@@ -98,7 +98,7 @@ def _check(truth_path: Path, shown_as: Path, config: Config) -> int:
 def _draft(paths: Sequence[Path], config: Config) -> int:
     recordings = [each for path in paths for each in (_recordings_in(path, "**/*") if path.is_dir() else [path])]
     if not (wanting := [recording for recording in recordings if not truth_path_of(recording).exists()]):
-        raise InputError("there is no recording without a truth file; to draft one anew, remove it")
+        raise InputError("every recording already has a truth file; to draft a truth file again, remove it first")
     for recording in wanting:
         (found, replay), path = _replayed([recording], config), truth_path_of(recording)
         if replay.errors:

@@ -1,4 +1,4 @@
-"""`inferwatch watch`: the scraper and the detectors in one process."""
+"""`inferwatch watch` runs the scraper, the detectors and the notifiers in one process."""
 
 import asyncio
 import logging
@@ -57,7 +57,7 @@ def run(
     silences, console = FolderSilences(folder) if folder else Silences(), None
     history = History(state_path) if folder or address else None
     if address:
-        from inferwatch.cli.watch_console import WatchConsole  # Its charts cost a second and 40 MB.
+        from inferwatch.cli.watch_console import WatchConsole  # Importing the console takes a second and 40 MB.
 
         console = WatchConsole(address, config, silences, telemetry, history=history)
     rules = console.linked(config.rules) if console else config.rules
@@ -71,14 +71,14 @@ def run(
 
     def take_up(new: Config) -> None:
         nonlocal rules
-        create_receivers(new.notifiers, new.rules)  # A file that a restart would refuse is a bad one.
+        create_receivers(new.notifiers, new.rules)  # This refuses a config with which a restart would fail.
         import_detectors(new.rules)
         update_source(source, new, urls)
         rules = new.rules if isinstance(source, FleetScraper) else with_own_rules(new.rules, rules)
         rules = console.linked(rules) if console else rules
 
     def follow_rules() -> None:
-        """A round that was under way at the SIGHUP has the old thresholds' values, and is judged by the old rules."""
+        """Switches to reloaded rules. A round that began before the SIGHUP is still judged by the old rules."""
         if rules is not fleet.settings and (not isinstance(source, FleetScraper) or source.thresholds == rules.watched):
             change_rules(fleet, rules)
             unmatched.expect(rules)
@@ -87,7 +87,7 @@ def run(
         async with source, notifying(receivers, telemetry, silences, folder, kept.known_events) as notify:
 
             def tell(encoded: bytes) -> None:
-                if console:  # First, as a page leads there.
+                if console:  # The console gets the event first, because the notification links to it.
                     console.feed.take_event(encoded)
                 elif history:
                     history.add_event(Notice(encoded, time.time()))
@@ -95,7 +95,7 @@ def run(
                 printer.show(encoded)
 
             def publish(results: Sequence[Judged]) -> None:
-                if history:  # Before the state is saved, which no longer holds these.
+                if history:  # The hours are stored first, because the state that is saved next no longer holds them.
                     history.add_hours(hour for each in results for hour in each.hours)
                 kept.publish([finding for each in results for finding in each.findings], tell)
                 if history:
@@ -106,7 +106,7 @@ def run(
                     console.feed.take_fleet(fleet)
 
             def tick(redraw: Callable[[str], None]) -> None:
-                """Without rounds only the clock can show how long nothing has been watched."""
+                """Advances time while no rounds arrive, so that the detectors can report the gap."""
                 now = Tick(1, round(time.time() * 1000))
                 record(now)
                 publish([judge_record(fleet, now, telemetry)])
@@ -134,7 +134,7 @@ def run(
                         telemetry.not_ready = None
                         redraw(f"inferwatch {rfc3339(rounds[0].time_ms) if rounds else ''}")
                 except asyncio.CancelledError:
-                    kept.save()  # Not after an error, which may have left a round half judged.
+                    kept.save()  # Only a clean stop saves. An error may have left a round half judged.
                     if history:
                         history.add_hours(fleet.open_hours())
                     raise

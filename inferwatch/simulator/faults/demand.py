@@ -6,7 +6,7 @@ from inferwatch.simulator.world import World
 
 
 def _rising_demand(world: World, start: float, end: float) -> None:
-    """It reaches the limit as the fault ends, and then falls back."""
+    """Demand reaches the limit as the fault ends, and then falls back."""
     shrink_cache(world)
     capacity = measured_capacity(world)
     usual = world.shape.load * capacity

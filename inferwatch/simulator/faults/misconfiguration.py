@@ -12,7 +12,7 @@ _EVEN_LOAD = {"routing": "round_robin", "prefill_pods": 0}
 
 
 def _restarted_with(wrong_spec: Callable[[World], EngineSpec]) -> Inject:
-    """A second restart ends the fault."""
+    """Restarts the first pod with the wrong settings. A second restart ends the fault."""
 
     def inject(world: World, start: float, end: float) -> None:
         deployment, spec = world.deployment, wrong_spec(world)

@@ -55,7 +55,7 @@ def _long_prompts(world: World, request_tokens: float) -> None:
 
 
 def _slow_transfers(world: World, start: float, end: float) -> None:
-    """Not all of them, or the engine would run nothing, which is a stall."""
+    """Slows some KV transfers. If all were slow, the engine would run nothing, which is a stall."""
     pod = world.deployment.pods[0]
     pod.slow_transfer_seconds = world.random.uniform(100, 200)
     world.change(start, end, pod, "slow_transfer_share", world.random.uniform(0.4, 0.7))

@@ -10,7 +10,7 @@ def _slow_canary(world: World, start: float, end: float) -> None:
 
 
 def _slow_rollout(world: World, start: float, end: float) -> None:
-    """It is never rolled back."""
+    """A slower revision replaces every pod, and is never rolled back."""
     Rollout(world, world.random.uniform(1.25, 1.6)).replace_all(start, world.random.choice([0.25, 1]))
 
 

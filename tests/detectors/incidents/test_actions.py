@@ -141,10 +141,13 @@ def test_one_hung_rank_restarts_its_pod():
 @pytest.mark.slow
 @every_fault
 def test_only_a_restart_of_one_pod_is_ever_safe(fault):
-    for finding in judge(rounds_for(fault, 15, FAULTS[fault].parts())):
-        if finding.action and finding.action.safe:
-            assert (finding.action.kind, finding.diagnosis.severity) == ("restart_pod", "critical")
-            assert 2 * finding.peers.serving >= finding.peers.total > finding.peers.serving
+    findings = judge(rounds_for(fault, 15, FAULTS[fault].parts()))
+    safe = [each for each in findings if each.action and each.action.safe]
+    assert findings
+    assert safe or fault != ("engine_stall", "no_progress")
+    for finding in safe:
+        assert (finding.action.kind, finding.diagnosis.severity) == ("restart_pod", "critical")
+        assert 2 * finding.peers.serving >= finding.peers.total > finding.peers.serving
 
 
 @pytest.mark.parametrize("odd", ["cut_off", "empty"])
@@ -164,6 +167,7 @@ def test_a_change_of_safety_has_the_figures_of_its_own_time():
 def test_figures_that_cannot_be_renewed_say_how_old_they_are():
     findings = play(hung(problem=then(None, REFUSED, 300)), pod(), pod(), seconds=900)
     stalls = [each for each in findings if each.rule == "engine_stall"]
+    assert any("evidence_age_seconds" in each.diagnosis.evidence for each in stalls)
     for each in stalls:
         numbers = each.diagnosis.evidence
         assert abs(second_of(each) - 95 - numbers["flat_seconds"] - numbers.get("evidence_age_seconds", 0)) < 20

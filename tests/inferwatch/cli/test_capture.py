@@ -97,7 +97,7 @@ BODIES = {
     ("paths", "status", "verdict"),
     [
         (["/fine"], 0, "Healthy: no finding on 1 pod"),
-        (["/idle"], 0, "a hang there would not show"),
+        (["/idle"], 0, "a hang there would not be detected"),
         (["/fine", "/hung"], 1, "Not healthy: 1 incident"),
         (["/fine", "/mute"], 2, "no vLLM, SGLang, TGI or llama.cpp engine series"),
     ],

@@ -6,12 +6,17 @@ import signal
 import subprocess
 import sys
 
+import click
 import pytest
+from click.testing import CliRunner
 from rich.console import Console
 
 from detectors.fleet import Fleet
 from detectors.samples import GroupKey
 from detectors.settings import Settings
+from inferwatch.cli import cli
+from inferwatch.simulator.faults import FAULTS
+from inferwatch.simulator.faults.descriptions import DESCRIPTIONS
 from inferwatch.terminal.fleet_view import render
 from streams.telemetry import Telemetry
 from tests.broker import free_port
@@ -184,3 +189,25 @@ def test_the_live_view_shows_nothing_stale_as_well():
 def test_help_loads_no_heavy_library():
     code = "import sys, inferwatch.cli; print({'faust', 'river', 'kafka', 'aiohttp', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_help_lists_every_command_once_and_cuts_nothing_off():
+    for group, path in ((cli, []), (cli.commands["silence"], ["silence"])):
+        shown = CliRunner().invoke(cli, [*path, "--help"], terminal_width=78).output
+        rows = re.findall(r"^  ([a-z]+)  +(.*(?:\n   .*)*)", shown.partition("Options:")[2], re.M)
+        assert sorted(name for name, _ in rows) == sorted(group.commands)
+        assert all(text.endswith(".") and not text.endswith("...") for _, text in rows), shown
+
+
+def test_every_option_has_help():
+    silence = cli.commands["silence"]
+    commands = [*cli.commands.values(), *silence.commands.values()]
+    helps = {(each.name, o.name): o.help for each in commands for o in each.params if isinstance(o, click.Option)}
+    assert helps
+    assert [key for key, text in helps.items() if not text] == []
+
+
+def test_the_list_of_faults_describes_each_one():
+    assert DESCRIPTIONS.keys() == FAULTS.keys()
+    listed = run("simulate", "--fault", "list").stdout.splitlines()
+    assert [line.split()[0] for line in listed] == list(FAULTS)

@@ -84,7 +84,9 @@ def test_the_console_is_not_green(monkeypatch):
 @pytest.mark.parametrize("every", [1, 7, 40])
 def test_a_counter_that_is_at_times_nan_blinds_no_rule(every, tmp_path):
     entries = entries_of("recordings/healthy-a")
-    for entry in (each for number, each in enumerate(entries) if number // 15 % every == 0 and each.get("body")):
+    spoiled = [each for number, each in enumerate(entries) if number // 15 % every == 0 and each.get("body")]
+    assert spoiled
+    for entry in spoiled:
         lines = entry["body"].splitlines()
         is_hit = [line.startswith("vllm:prefix_cache_queries_total") for line in lines]
         assert any(is_hit)

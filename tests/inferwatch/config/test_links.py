@@ -71,7 +71,7 @@ def test_an_imbalance_names_the_pod_that_a_drain_has_emptied_with_its_node():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('[links]\na = "https://g.example/{pdo}"', "{pdo} is not something that can be filled in"),
+        ('[links]\na = "https://g.example/{pdo}"', "{pdo} is not a known placeholder"),
         ('[links]\na = "javascript:alert(1)"', "not a URL"),
         ('[links]\na = "https://u:hush@g.example/"', "leave out its user and password"),
         ('[links]\n"a b" = "https://g.example/"', "small letters"),

@@ -25,14 +25,14 @@ def queueing(depth_at, answers=8):
 def test_findings_come_first_and_the_rest_takes_a_few_lines():
     result = run("replay", DATA / "logs" / "hang")
     assert " WARNING engine_stall " in result.stdout.splitlines()[0]
-    assert len(result.stdout.partition("From these logs")[2].splitlines()) <= 6
+    assert len(result.stdout.partition("With these logs")[2].splitlines()) <= 6
     assert [line.partition(" ")[0] for line in result.stderr.splitlines()] == ["warning:"] * 3
 
 
 def test_a_queue_that_is_gone_by_the_end_is_explained(tmp_path):
     printed = output_of(tmp_path, queueing(lambda second: 8 * (100 <= second < 500))).stdout
     assert printed.startswith("No incidents")
-    assert "up to 8 requests waited, about 10 s each. The bottleneck was the cap on running requests.\n" in printed
+    assert "up to 8 requests waited, about 10 s each. The bottleneck was the limit on running requests.\n" in printed
     assert f"  do: {RELIEF['concurrency_cap'].format_map(VLLM.words)}\n" in printed
 
 

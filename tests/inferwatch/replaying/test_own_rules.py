@@ -90,7 +90,7 @@ def test_a_model_has_settings_of_its_own(tables, severities, tmp_path):
     [
         ("[models.chat.rules.own]\nbelow = 3", "models.chat.rules.own.below: thresholds.own has above"),
         ("quantile = 95", "thresholds.own.quantile should be less than 1"),
-        ("quantile = 0.5\nrate = true", "a quantile takes neither per nor rate"),
+        ("quantile = 0.5\nrate = true", "quantile cannot be combined"),
         ('[objectives.a]\nsignal = "queue"\ntarget = 0.9', "objectives.a: an objective on queue needs under_seconds"),
         ('[objectives.a]\nsignal = "errors"\ntarget = 99', "objectives.a.target: a target is a share"),
         ('[objectives.a]\nsignal = "errors"\ntarget = 0.9\nunder_seconds = 1', "takes no under_seconds"),

@@ -58,10 +58,10 @@ def test_the_summary_lists_what_is_still_open():
     [
         (["--since", "3h", "--until", "4h"], "--since must be before --until"),
         (["--since", "2020-01-01 10:00"], "with a zone"),
-        (["--until", "2020-01-01T10:00Z"], "the data is of chat, from 2026-"),
-        (["--model", "code"], "the data is of chat"),
+        (["--until", "2020-01-01T10:00Z"], "the data covers chat, from 2026-"),
+        (["--model", "code"], "the data covers chat"),
         (["--warmup", "soon"], "not a duration"),
-        (["--report", STALL], "not being replayed"),
+        (["--report", STALL], "an input file"),
         (["--record", "no/such/file"], "no such folder"),
     ],
 )

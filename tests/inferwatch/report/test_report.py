@@ -168,7 +168,7 @@ def test_a_rule_of_the_user_s_own_is_drawn_with_its_limit(is_rate):
     ("key", "value", "row"),
     [
         ("kv_usage_high", 0.962, ("KV cache in use (busiest)", "96.2%")),
-        ("usual_token_gap_seconds", 0.054, ("Time between tokens (usually)", "54 ms")),
+        ("usual_token_gap_seconds", 0.054, ("Inter-token latency (usually)", "54 ms")),
         ("api_server_cpu_share", 0.962, ("API server CPU share", "96.2%")),
         ("peers_queueing", 2, ("Peers queueing", "2")),
         ("tokens_per_second", 1234.5, ("Tokens generated", "1,234/s")),
@@ -318,7 +318,7 @@ def test_without_an_incident_it_gives_objectives_headroom_and_the_rollout():
     settings = Settings(objectives=((Objective("fast-start", "first_token", 0.95, 1.0), None),))
     page = report_of(rounds_of(parts, 900, 15), settings).render()
     assert (headline(page).startswith("No incidents"), "<v2>" in page) == (True, False)
-    assert re.search(r"chat: fast-start ?with a first token within 1 s 95% 98% ", words(page))
-    assert re.search(r"Headroom at its least .*16\.0 2\d\.\d .*concurrency cap ?2 \(had 2\)", words(page))
+    assert re.search(r"chat: fast-start ?.* TTFT under 1 s 95% 98% ", words(page))
+    assert re.search(r"Lowest headroom .*16\.0 2\d\.\d .*concurrency cap ?2 \(had 2\)", words(page))
     assert "Rollout on chat: <v2> serves as well as v1" in words(page)
     assert "Requests a second against the limit" in page

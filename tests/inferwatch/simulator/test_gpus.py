@@ -17,7 +17,9 @@ def cards_of(targets):
 
 
 def test_a_fleet_has_no_exporters_unless_it_asks_for_them():
-    assert all(target.pod and "node" not in target.labels for target in World(Shape()).targets())
+    targets = list(World(Shape()).targets())
+    assert targets
+    assert all(target.pod and "node" not in target.labels for target in targets)
 
 
 def test_the_old_and_the_new_names_give_the_same_figures():

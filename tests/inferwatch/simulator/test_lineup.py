@@ -36,7 +36,7 @@ def test_names_that_cannot_be_served_are_refused(models, words):
 
 def test_the_model_with_the_fault_has_to_be_one_of_those_given():
     result = run("simulate", "--model", "chat", "--fault", "hang", "--fault-model", "code", "--serve", 0)
-    assert (result.returncode, "names one of the models" in result.stderr) == (2, True)
+    assert (result.returncode, "one of the models" in result.stderr) == (2, True)
 
 
 def test_a_recording_meets_a_truth_that_names_the_model(tmp_path):

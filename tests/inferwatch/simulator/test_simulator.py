@@ -83,7 +83,9 @@ def test_the_seed_decides_everything():
 def test_the_shortcut_past_the_text_gives_what_parsing_does():
     world = Scenario(Shape(engines=2, prefill_pods=1), None, 5).world
     world.run_until(60)
-    for target in world.targets():
+    targets = list(world.targets())
+    assert targets
+    for target in targets:
         parsed = read_body(render_pod(MODEL, target.pod)).models[MODEL]
         assert parsed == sample_of(target.pod)
         assert read_cache_config(render_pod(MODEL, target.pod)) == cache_config_of(target.pod)

@@ -303,12 +303,12 @@ def test_thin_data_says_at_the_end_and_in_the_report_which_rules_could_judge(tmp
     result = run("replay", folder, "--report", tmp_path / "report.html")
     outcome, _, able, *unable = result.stdout.splitlines()
     assert outcome.startswith("No incidents")
-    assert re.fullmatch(r"From these /metrics bodies, \d+ of \d+ rules could judge: .*queue_growth.*", able)
+    assert re.fullmatch(r"With these /metrics bodies, \d+ of \d+ rules could be evaluated: .*queue_growth.*", able)
     assert "engine_stall" not in able
     assert any(re.match(r"  .*engine_stall.*: no pod has given the series", line) for line in unable)
-    assert unable[-1].endswith("so that is no all-clear.")
+    assert unable[-1].endswith("not an all-clear.")
     report = (tmp_path / "report.html").read_text()
-    for words in ("No incidents found, but the data is thin", "What could be judged", "give 3 pods"):
+    for words in ("No incidents found, but the data is limited", "Which rules could be evaluated", "give 3 pods"):
         assert words in report
 
 
@@ -316,7 +316,7 @@ def test_logs_do_not_claim_to_show_that_a_pod_is_down():
     findings, _, reach = run("replay", DATA / "logs" / "hang").stdout.rpartition("\n\n")
     able, _, *rest = reach.splitlines()
     assert ("engine_stall" in able, "target_down" in able, "queue_delay" in able) == (True, False, False)
-    for part in ("engine_stall of an engine that reads idle", "kv_pressure unless the cache stays full or leaks"):
+    for part in ("engine_stall of an engine that looks idle", "kv_pressure unless the cache stays full or leaks"):
         assert any(line.startswith(f"  {part}: ") for line in rest)
     assert rest[0].startswith("  target_down: a log does not say")
     assert "critical  engine_stall (no_progress)  unknown model/chat-0/0" in findings
@@ -324,10 +324,10 @@ def test_logs_do_not_claim_to_show_that_a_pod_is_down():
 
 def test_a_few_lines_judge_nothing_but_the_incident_that_they_show(tmp_path):
     (path := tmp_path / "a.log").write_text("\n".join([*figures_of("chat-0")[2:5], ""]))
-    assert "From these logs, 0 of " in run("replay", path).stdout
+    assert "With these logs, 0 of " in run("replay", path).stdout
     *_, stuck, resumed = figures_of("chat-0")[:12]
     path.write_text(f"{stuck}\n{resumed.replace('16:57:21', '16:55:41')}\n")
-    assert "could judge: engine_stall.\n" in run("replay", path).stdout
+    assert "could be evaluated: engine_stall.\n" in run("replay", path).stdout
 
 
 def panel(path, *headings):
@@ -342,8 +342,8 @@ def test_one_exported_series_does_not_claim_to_show_queues_or_dead_pods(tmp_path
     _, _, able, *rest = run("replay", path, "--record", tmp_path / "a.iwr").stdout.splitlines()
     assert not blind & set(re.findall(r"\w+", able))
     assert "  queue_growth, queue_delay: no series counts waiting requests" in rest
-    assert rest[-1].endswith("so that is no all-clear.")
-    assert run("replay", tmp_path / "a.iwr").stdout.endswith("so that is no all-clear.\n")
+    assert rest[-1].endswith("not an all-clear.")
+    assert run("replay", tmp_path / "a.iwr").stdout.endswith("not an all-clear.\n")
     (status,) = inferwatch.status(path)
     assert {status["rules"][name]["state"] for name in blind} == {"no_data"}
     assert status == json.loads(run("replay", path, "--status", "--json").stdout)

@@ -25,7 +25,7 @@ def test_it_is_what_a_replay_gives_and_goes_with_its_group(kafka, processes):
     assert (result.returncode, result.stdout.startswith(f"{rounds[0].group} at ")) == (0, True)
     assert "left out 2 record(s)" in result.stderr
     assert ("is over 3 min old" in result.stderr) == (rounds[-1].time_ms / 1000 < time.time() - 180)
-    assert "no group is of that model; there are chat" in run("status", *place, "--model", "code").stderr
+    assert "the groups are chat" in run("status", *place, "--model", "code").stderr
 
     assert run("forget", rounds[0].group, *place).returncode == 0
     eventually(lambda: "holds no status" in run("status", *place).stderr)
