@@ -4,7 +4,7 @@ import pytest
 
 from detectors.samples import GroupKey, PodState
 from tests.detectors.cases import table, then
-from tests.detectors.faults import FAULTS
+from tests.detectors.faults import FAULTS, with_objectives_of
 from tests.detectors.test_laws import every_fault, rounds_for
 from tests.scenes import REFUSED, Engine, Pod, during, judge, play, pod, ramp, rounds_of, second_of
 
@@ -141,7 +141,8 @@ def test_one_hung_rank_restarts_its_pod():
 @pytest.mark.slow
 @every_fault
 def test_only_a_restart_of_one_pod_is_ever_safe(fault):
-    findings = judge(rounds_for(fault, 15, FAULTS[fault].parts()))
+    with with_objectives_of(fault):
+        findings = judge(rounds_for(fault, 15, FAULTS[fault].parts()))
     safe = [each for each in findings if each.action and each.action.safe]
     assert findings
     assert safe or fault != ("engine_stall", "no_progress")
@@ -165,8 +166,9 @@ def test_a_change_of_safety_has_the_figures_of_its_own_time():
 
 
 def test_figures_that_cannot_be_renewed_say_how_old_they_are():
-    findings = play(hung(problem=then(None, REFUSED, 300)), pod(), pod(), seconds=900)
-    stalls = [each for each in findings if each.rule == "engine_stall"]
+    # The peers hang long after the first pod was last measured, which sends its old figures in a new event.
+    findings = play(hung(problem=then(None, REFUSED, 300)), hung(500), hung(500), seconds=900)
+    stalls = [each for each in findings if each.rule == "engine_stall" and each.status != "resolved"]
     assert any("evidence_age_seconds" in each.diagnosis.evidence for each in stalls)
     for each in stalls:
         numbers = each.diagnosis.evidence

@@ -74,7 +74,7 @@ def test_an_imbalance_names_the_pod_that_a_drain_has_emptied_with_its_node():
         ('[links]\na = "https://g.example/{pdo}"', "{pdo} is not a known placeholder"),
         ('[links]\na = "javascript:alert(1)"', "not a URL"),
         ('[links]\na = "https://u:hush@g.example/"', "leave out its user and password"),
-        ('[links]\n"a b" = "https://g.example/"', "small letters"),
+        ('[links]\n"a b" = "https://g.example/"', "lower-case letters"),
         ('[links]\nconsole = "https://g.example/"', "console.url"),
         ('[console]\nurl = "c.example"', "not a URL"),
         ('[console]\nurl = "https://c.example/?token=hush"', "without a query"),

@@ -88,7 +88,7 @@ def test_a_model_has_settings_of_its_own(tables, severities, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[models.chat.rules.own]\nbelow = 3", "models.chat.rules.own.below: thresholds.own has above"),
+        ("[models.chat.rules.own]\nbelow = 3", "models.chat.rules.own.below: thresholds.own uses above"),
         ("quantile = 95", "thresholds.own.quantile should be less than 1"),
         ("quantile = 0.5\nrate = true", "quantile cannot be combined"),
         ('[objectives.a]\nsignal = "queue"\ntarget = 0.9', "objectives.a: an objective on queue needs under_seconds"),
