@@ -57,7 +57,7 @@ class Fault(Struct, kw_only=True):
     node: str | None
     since: datetime
     resolved: datetime | None
-    seconds_to_detect: int
+    seconds_to_detect: Annotated[int | None, Meta(description="It is null if only a repeat was reported.")]
     seconds_to_resolve: Annotated[int | None, Meta(description="From `since` until its last incident ended.")]
     requests_harmed: Annotated[int | None, Meta(description="A lower bound. It is null if none was seen.")]
     interventions: list[Intervention]

@@ -19,7 +19,7 @@ from streams.notify.notice import Notice
 from streams.notify.silence import Match, SilenceRequest
 from tests.inferwatch.console.site import console_of, stall
 from tests.processes import run
-from tests.scenes import CHAT, START_MS, during, pod, rounds_of
+from tests.scenes import CHAT, REFUSED, START_MS, during, pod, ramp, rounds_of
 from tests.truth import recording_of
 
 HOUR_START_MS = START_MS - START_MS % HOUR_MS
@@ -61,6 +61,45 @@ def test_a_range_takes_the_faults_that_overlap_it_as_they_stood_at_its_end():
     assert (during_it.resolved, during_it.seconds_to_resolve) == (None, None)
     assert during_it.seconds_to_detect == whole.seconds_to_detect
     assert 300 <= whole.seconds_to_resolve <= 360
+
+
+def test_a_pod_that_hangs_again_has_a_new_fault_that_does_not_reach_back_into_the_first():
+    hanging = pod(pace=during(600, 900, 0, during(1600, 1900, 0, 1)))
+    found = review_for(rounds_of([pod(), hanging, pod()], 2000, 15))
+    second, first = found.fault_list
+    assert second.since > first.resolved
+    assert second.seconds_to_detect is None
+    assert found.median_seconds_to_detect == first.seconds_to_detect <= 60
+
+
+def test_a_restart_loop_does_not_date_a_crash_back_to_the_first_restart():
+    crashes = (600, 1800, 3000)
+    crashing = pod(
+        problem=lambda second: REFUSED if any(0 <= second - each < 120 for each in crashes) else None,
+        restarts_at=[each + 120 for each in crashes],
+    )
+    found = review_for(rounds_of([pod(), crashing, pod()], 3300, 15))
+    assert len(found.fault_list[0].incident_ids) == 2
+    assert [each.since.timestamp() - START_MS / 1000 for each in reversed(found.fault_list)] == list(crashes)
+    assert all(each.seconds_to_detect <= 60 for each in found.fault_list)
+
+
+@pytest.mark.parametrize(
+    ("pods", "faults", "offenders"),
+    [
+        (lambda queue: [pod(waiting=queue)], 1, ["chat-0"]),
+        (lambda queue: [pod(waiting=queue), pod(problem=during(570, 900, REFUSED, None))], 2, ["chat-1"]),
+        (lambda queue: [pod(waiting=queue), pod(waiting=queue)], 1, []),
+    ],
+)
+def test_a_queue_counts_against_a_pod_only_if_it_is_its_own(pods, faults, offenders):
+    found = review_for(rounds_of(pods(ramp(600, 900, 1)), 800))
+    assert (found.faults, [each.pod for each in found.offenders]) == (faults, offenders)
+
+
+def test_the_backlog_of_a_hang_does_not_make_its_pod_a_repeat_offender():
+    found = json.loads(run("review", recording_of("field/hang-then-backlog"), "--json").stdout)
+    assert (found["faults"], [(each["pod"], each["faults"]) for each in found["offenders"]]) == (2, [("chat-0", 1)])
 
 
 def test_requests_that_fail_during_a_fault_are_harmed_and_the_others_are_not():
