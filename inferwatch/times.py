@@ -13,12 +13,16 @@ def duration_ms_of(text: str) -> int | None:
     return round(sum(float(number) * _UNIT_MS[unit] for number, unit in re.findall(_TERM, text)))
 
 
-def time_ms_of(text: str, is_ahead: bool = False) -> int:
-    """A duration means that long ago, or with `is_ahead` that long from now. Raises ValueError."""
+def time_ms_of(text: str, is_ahead: bool = False, now_ms: int | None = None) -> int:
+    """A duration means that long ago, or with `is_ahead` that long from now. Raises ValueError.
+
+    `now_ms` stands in for the clock, as the present of a recording is its end.
+    """
     from streams.recordings.raw import parse_time_ms  # --help has no need of it.
 
     if (away_ms := 0 if text == "now" else duration_ms_of(text)) is not None:
-        return max(1, round(time.time() * 1000) + (away_ms if is_ahead else -away_ms))
+        now_ms = round(time.time() * 1000) if now_ms is None else now_ms
+        return max(1, now_ms + (away_ms if is_ahead else -away_ms))
     try:
         return max(1, round(parse_time_ms(text)))
     except ValueError:

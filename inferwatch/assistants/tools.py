@@ -69,6 +69,8 @@ class Tools:
         """Lists incidents: the open ones first, then the newest. Those with the same fault_id are one fault."""
         query = _query(state=state, model=model, pod=pod, node=node, since=since, until=until, limit=_LISTED_INCIDENTS)
         found: list[Incident] = self._get(f"/incidents?{query}", list[Incident])
+        if model and not found and all(each.group["model"] != model for each in self._get("/groups", list[Group])):
+            raise InputError("no group of that model is being watched, and no incident of it is known; see list_groups")
         note = f"There may be more than these {len(found)}." if len(found) == _LISTED_INCIDENTS else None
         return answer_of({"incidents": [_incident_row(each) for each in found], "note": note})
 

@@ -78,9 +78,11 @@ class IncidentQuery(msgspec.Struct, forbid_unknown_fields=True):
     node: Annotated[str | None, Meta(description="It also matches the nodes that an incident affects.")] = None
     limit: Annotated[int, Meta(ge=1, le=5_000)] = 500
 
-    def to_filter(self) -> IncidentFilter:
+    def to_filter(self, now_ms: int) -> IncidentFilter:
         try:
-            since_ms, until_ms = (None if text is None else time_ms_of(text) for text in (self.since, self.until))
+            since_ms, until_ms = (
+                None if text is None else time_ms_of(text, now_ms=now_ms) for text in (self.since, self.until)
+            )
         except ValueError as error:
             raise InputError(str(error)) from None
         models, pods, nodes = ([name] if name else [] for name in (self.model, self.pod, self.node))
@@ -121,7 +123,7 @@ async def get_group(request: web.Request) -> web.Response:
 async def list_incidents(request: web.Request) -> web.Response:
     """The open incidents and then the closed ones, each with the newest first. `since` also finds old ones."""
     context, query, now_seconds = request.app[CONTEXT], _query(request, IncidentQuery), time.time()
-    board, wanted, known = context.board, query.to_filter(), dict[str, Story]()
+    board, wanted, known = context.board, query.to_filter(context.board.now_ms), dict[str, Story]()
     if query.since is not None and query.state != "open":
         known |= await context.searches.run((query.since, query.until), lambda: _archived(board, wanted))
     known |= {each.id: each for each in board.stories.listed()}

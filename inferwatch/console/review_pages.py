@@ -11,7 +11,7 @@ from inferwatch.console.rendering import page_response, root_of
 from inferwatch.review import page
 from inferwatch.review.making import DEFAULT_RANGE_MS, Scope, review_of
 from inferwatch.review.model import Review
-from inferwatch.times import duration_ms_of, time_ms_of
+from inferwatch.times import time_ms_of
 from streams.errors import InputError
 
 _RANGES = {"1d": "1 day", "7d": "7 days", "14d": "14 days", "35d": "5 weeks"}
@@ -58,10 +58,7 @@ async def report(request: web.Request) -> web.Response:
 
 
 def _time_ms(text: str, now_ms: int) -> int:
-    """The present of a recording is its end."""
-    if (ago_ms := 0 if text == "now" else duration_ms_of(text)) is not None:
-        return max(0, now_ms - ago_ms)
     try:
-        return time_ms_of(text)
+        return time_ms_of(text, now_ms=now_ms)
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -46,6 +46,8 @@ async def use_every_tool(client):
     assert "No incident of this id" in await call("get_incident", fails=True, incident_id="../silences")
     assert "is not a time" in await call("list_incidents", fails=True, since="yesterday")
     assert "nothing is known" in await call("list_groups", fails=True, model="mistyped")
+    assert "no group of that model" in await call("list_incidents", fails=True, model="mistyped")
+    assert listed["id"] in await call("list_incidents", since="1h")
     assert called == {each.name for each in tools}
     assert all(each.annotations.read_only_hint and each.description for each in tools)
     return incident
