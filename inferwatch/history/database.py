@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 VERSION = 1
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _LOG_BYTES, _WARN_EVERY_SECONDS = 8 * 2**20, 3600
+# An event is written before its page is sent, so another program's lock must not be waited out.
+_WAIT_MS = 10
 # The rest leaves room for the write-ahead log and for the write that is under way.
 _USED_SHARE = 0.9
 
@@ -94,7 +96,8 @@ class Database:
             # With a write-ahead log a commit survives a kill without waiting for the disk, and readers hold up nothing.
             connection.executescript(
                 f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = {_LOG_BYTES};"
-                f"PRAGMA temp_store = MEMORY; {self._layout.tables}; PRAGMA user_version = {VERSION}"
+                f"PRAGMA temp_store = MEMORY; {self._layout.tables}; PRAGMA user_version = {VERSION};"
+                f"PRAGMA busy_timeout = {_WAIT_MS}"
             )
         except sqlite3.Error:
             connection.close()
@@ -122,6 +125,10 @@ class Database:
 
 def _open_to_read(path: Path) -> sqlite3.Connection:
     if not path.is_file():
+        if (path.parent / "lock").is_file():
+            raise InputError(
+                f"{path.parent} holds no history yet; run `inferwatch watch --state` of this release on it"
+            )
         raise InputError(f"{path.parent} holds no history; give the folder of `inferwatch watch --state`")
     try:
         connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False)

@@ -1,6 +1,7 @@
 """Incidents, the rounds around them and each group's hours, kept for weeks within a bounded size."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ from streams.state.folder import StateFolder
 log = logging.getLogger(__name__)
 
 _MIB = 2**20
+# While the database cannot be written, this many events wait for it, and as many hours. The oldest are given up.
+_MOST_UNSAVED = 2_000
 SUMMARIES = Layout(
     "history.sqlite",
     """
@@ -78,6 +81,8 @@ class History:
         # By group and incident, the spans whose rounds are still to come.
         self._spans_ms: dict[GroupKey, dict[str, range]] = {}
         self._latest_ms = self._hours_saved_at_ms = self._pruned_at_ms = 0
+        self._unsaved_events: deque[Notice] = deque(maxlen=_MOST_UNSAVED)
+        self._unsaved_hours: deque[Hour] = deque(maxlen=_MOST_UNSAVED)
         # Is called before each round is decoded, and may wait.
         self.give_way: Callable[[], None] = lambda: None
 
@@ -98,7 +103,8 @@ class History:
             self.add_event(notice)
 
     def add_event(self, notice: Notice) -> None:
-        self._store([notice])
+        if not self._store([notice]):
+            self._unsaved_events.append(notice)
         group, (since_ms, detected_ms) = group_from(notice.data.group.model_dump()), _times_ms(notice)
         resolved_ms = detected_ms if notice.data.is_resolved else None
         with suppress(InputError, ValueError):  # The write has failed, and has been logged.
@@ -120,14 +126,18 @@ class History:
             self._prune()
 
     def add_hours(self, added: Iterable[Hour]) -> None:
-        if rows := [(hours.key_of(hour), hour.start_ms, hours.encode(hour)) for hour in added]:
-            self._summaries.write(("INSERT OR REPLACE INTO hours VALUES (?, ?, ?)", rows))
+        if (finished := list(added)) and not self._store_hours(finished):
+            self._unsaved_hours += finished
 
     def follow(self, fleet: Fleet) -> None:
-        """Saves the hours that are under way, once a minute."""
+        """Saves the hours that are under way, and whatever could not be saved before, once a minute."""
         if abs(self._latest_ms - self._hours_saved_at_ms) >= MINUTE_MS:
             self._hours_saved_at_ms = self._latest_ms
-            self.add_hours(fleet.open_hours())
+            if self._unsaved_events and self._store(list(self._unsaved_events)):
+                self._unsaved_events.clear()
+            # An hour without its events would read as one without faults.
+            if not self._unsaved_events and self._store_hours([*self._unsaved_hours, *fleet.open_hours()]):
+                self._unsaved_hours.clear()
 
     def rounds(
         self, group: GroupKey, since_ms: int, until_ms: int, is_wanted: Callable[[int], bool]
@@ -173,6 +183,10 @@ class History:
         return self._summaries.write(
             (_NOTE_INCIDENT, incidents), ("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)", events)
         )
+
+    def _store_hours(self, stored: Sequence[Hour]) -> bool:
+        rows = [(hours.key_of(hour), hour.start_ms, hours.encode(hour)) for hour in stored]
+        return self._summaries.write(("INSERT OR REPLACE INTO hours VALUES (?, ?, ?)", rows))
 
     def _keep(self, group: GroupKey, rounds: Iterable[PackedRound]) -> None:
         name = group_id(group)

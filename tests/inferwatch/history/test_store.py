@@ -13,6 +13,7 @@ from detectors.scales import DAY_MS, HOUR_MS
 from detectors.settings import Settings
 from inferwatch.history import recent_rounds, store
 from inferwatch.history.store import History
+from streams.errors import InputError
 from streams.history import KEPT_DAYS
 from streams.judging import encode_finding
 from streams.notify.notice import Notice
@@ -104,6 +105,24 @@ def test_a_full_disk_is_logged_once_and_stops_nothing(tmp_path, caplog):
         watch(history, stall())
         assert history.events(*EVER)
     assert [each.levelno for each in caplog.records if "cannot save" in each.message] == [logging.WARNING]
+
+
+def test_events_that_met_a_locked_database_are_saved_once_it_is_free(tmp_path):
+    rounds, fleet = stall(end=200, seconds=600), Fleet(Settings())
+    with closing(History(tmp_path)) as history, closing(sqlite3.connect(tmp_path / "history.sqlite")) as other:
+        assert history._summaries.read("PRAGMA busy_timeout")[0][0] <= 10
+        other.execute("BEGIN IMMEDIATE")
+        watch(history, rounds[:80], fleet)
+        assert not history.events(*EVER)
+        other.rollback()
+        watch(history, rounds[80:], fleet)
+        assert [each.data.status for each in history.events(*EVER)] == ["firing", "updated", "resolved"]
+
+
+def test_a_state_folder_from_before_the_history_is_not_called_the_wrong_folder(tmp_path):
+    StateFolder(tmp_path).close()
+    with pytest.raises(InputError, match="of this release"):
+        History(tmp_path, is_read_only=True)
 
 
 def churning(hours):
