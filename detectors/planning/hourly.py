@@ -66,13 +66,14 @@ def _count_idleness(window: Window, hour: Hour, periods: dict[str, Period]) -> N
         if (before_ms := idle_ms.get(name, 0)) is None:
             continue
         length_ms = round(period.seconds * 1000)
-        if not (period.requests or any(period[each] for each in _TOKENS)):
-            idle_ms[name] = before_ms + length_ms
-            hour.idle_pod_ms += length_ms
-        # The work of a period that spans the turn of the hour may have been done in the other hour.
-        elif hour.start_ms <= window.wall_ms - length_ms and window.wall_ms <= hour.start_ms + HOUR_MS:
+        has_worked = period.requests or any(period[each] for each in _TOKENS)
+        # Work that is seen at the turn of the hour may belong to the other hour, so it proves nothing.
+        if has_worked and hour.start_ms + length_ms <= window.wall_ms < hour.start_ms + HOUR_MS:
             idle_ms[name] = None
             hour.idle_pod_ms -= before_ms
+        elif before_ms or not has_worked:
+            idle_ms[name] = before_ms + length_ms
+            hour.idle_pod_ms += length_ms
 
 
 def _count_objectives(window: Window, hour: Hour) -> float:

@@ -49,12 +49,13 @@ def review_of(past: Past, scope: Scope, silences: Sequence[Silence] = (), gaps: 
         if scope.has(fault.group):
             found[fault.group].append(fault)
     parts: dict[GroupKey, list[Hour]] = defaultdict(list)
+    no_hours = None
     try:
         for hour in past.hours(since_ms, until_ms):
             if scope.has(hour.group) and hour.start_ms in starts_ms:
                 parts[hour.group].append(hour)
     except InputError as error:  # The faults are still worth having.
-        gaps = [*gaps, f"The hourly figures are left out, because {error}."]
+        no_hours = f"The hourly figures are left out, because {error}."
     keys = {*parts, *found}
     if len(keys) * len(starts_ms) > MAX_GROUP_HOURS:
         raise InputError(
@@ -74,7 +75,7 @@ def review_of(past: Past, scope: Scope, silences: Sequence[Silence] = (), gaps: 
         nodes=_nodes(faults),
         groups=groups,
         fault_list=faults,
-        gaps=[*gaps, *_unwatched(groups, scope)],
+        gaps=[*gaps, *([no_hours] if no_hours else _unwatched(groups, scope))],
     )
 
 

@@ -126,13 +126,13 @@ def test_objectives_are_kept_by_the_hour(tmp_path):
     assert group.objectives == group.hours[0].objectives == {"fast": pytest.approx(0.9)}
 
 
-@pytest.mark.parametrize(("interval", "offset"), [(5, 0), (15, 7), (60, 20), (60, 45)])
+@pytest.mark.parametrize(("interval", "offset"), [(5, 0), (60, 0), (15, 7), (60, 20), (60, 45)])
 def test_idle_hours_do_not_depend_on_when_the_rounds_fall(interval, offset):
-    idle = pod(running=during(3600 - offset + 1, 3 * 3600 - offset + 1, 0, 8))
+    idle = pod(running=during(3600 - offset + 1, 3 * 3600 - offset, 0, 8))
     shift_ms = HOUR_START_MS - START_MS + offset * 1000
     rounds = [replace(each, time_ms=each.time_ms + shift_ms) for each in rounds_of([idle], 3 * 3600 + 600, interval)]
     (group,) = review_for(rounds).groups
-    assert [hour.idle_pod_hours for hour in group.hours] == pytest.approx([0, 1, 1, 0], abs=0.03)
+    assert [hour.idle_pod_hours for hour in group.hours] == pytest.approx([0, 1, 1, 0], abs=0.005)
 
 
 def test_the_parts_of_an_hour_add_up_unless_they_were_counted_twice():
