@@ -19,7 +19,7 @@ from streams.notify.notice import Notice
 from streams.notify.silence import Match, SilenceRequest
 from tests.inferwatch.console.site import console_of, stall
 from tests.processes import run
-from tests.scenes import CHAT, START_MS, during, pod, rounds_of
+from tests.scenes import CHAT, REFUSED, START_MS, during, pod, ramp, rounds_of
 from tests.truth import recording_of
 
 HOUR_START_MS = START_MS - START_MS % HOUR_MS
@@ -63,6 +63,45 @@ def test_a_range_takes_the_faults_that_overlap_it_as_they_stood_at_its_end():
     assert 300 <= whole.seconds_to_resolve <= 360
 
 
+def test_a_pod_that_hangs_again_has_a_new_fault_that_does_not_reach_back_into_the_first():
+    hanging = pod(pace=during(600, 900, 0, during(1600, 1900, 0, 1)))
+    found = review_for(rounds_of([pod(), hanging, pod()], 2000, 15))
+    second, first = found.fault_list
+    assert second.since > first.resolved
+    assert second.seconds_to_detect is None
+    assert found.median_seconds_to_detect == first.seconds_to_detect <= 60
+
+
+def test_a_restart_loop_does_not_date_a_crash_back_to_the_first_restart():
+    crashes = (600, 1800, 3000)
+    crashing = pod(
+        problem=lambda second: REFUSED if any(0 <= second - each < 120 for each in crashes) else None,
+        restarts_at=[each + 120 for each in crashes],
+    )
+    found = review_for(rounds_of([pod(), crashing, pod()], 3300, 15))
+    assert len(found.fault_list[0].incident_ids) == 2
+    assert [each.since.timestamp() - START_MS / 1000 for each in reversed(found.fault_list)] == list(crashes)
+    assert all(each.seconds_to_detect <= 60 for each in found.fault_list)
+
+
+@pytest.mark.parametrize(
+    ("pods", "faults", "offenders"),
+    [
+        (lambda queue: [pod(waiting=queue)], 1, ["chat-0"]),
+        (lambda queue: [pod(waiting=queue), pod(problem=during(570, 900, REFUSED, None))], 2, ["chat-1"]),
+        (lambda queue: [pod(waiting=queue), pod(waiting=queue)], 1, []),
+    ],
+)
+def test_a_queue_counts_against_a_pod_only_if_it_is_its_own(pods, faults, offenders):
+    found = review_for(rounds_of(pods(ramp(600, 900, 1)), 800))
+    assert (found.faults, [each.pod for each in found.offenders]) == (faults, offenders)
+
+
+def test_the_backlog_of_a_hang_does_not_make_its_pod_a_repeat_offender():
+    found = json.loads(run("review", recording_of("field/hang-then-backlog"), "--json").stdout)
+    assert (found["faults"], [(each["pod"], each["faults"]) for each in found["offenders"]]) == (2, [("chat-0", 1)])
+
+
 def test_requests_that_fail_during_a_fault_are_harmed_and_the_others_are_not():
     failing = pod(server_errors_per_second=lambda second: 2 if 600 <= second < 900 else 0.01)
     (fault,) = review_for(rounds_of([pod(), failing, pod()], 3000)).fault_list
@@ -87,13 +126,13 @@ def test_objectives_are_kept_by_the_hour(tmp_path):
     assert group.objectives == group.hours[0].objectives == {"fast": pytest.approx(0.9)}
 
 
-@pytest.mark.parametrize(("interval", "offset"), [(5, 0), (15, 7), (60, 20), (60, 45)])
+@pytest.mark.parametrize(("interval", "offset"), [(5, 0), (60, 0), (15, 7), (60, 20), (60, 45)])
 def test_idle_hours_do_not_depend_on_when_the_rounds_fall(interval, offset):
-    idle = pod(running=during(3600 - offset + 1, 3 * 3600 - offset + 1, 0, 8))
+    idle = pod(running=during(3600 - offset + 1, 3 * 3600 - offset, 0, 8))
     shift_ms = HOUR_START_MS - START_MS + offset * 1000
     rounds = [replace(each, time_ms=each.time_ms + shift_ms) for each in rounds_of([idle], 3 * 3600 + 600, interval)]
     (group,) = review_for(rounds).groups
-    assert [hour.idle_pod_hours for hour in group.hours] == pytest.approx([0, 1, 1, 0], abs=0.03)
+    assert [hour.idle_pod_hours for hour in group.hours] == pytest.approx([0, 1, 1, 0], abs=0.005)
 
 
 def test_the_parts_of_an_hour_add_up_unless_they_were_counted_twice():
