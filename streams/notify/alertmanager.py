@@ -1,4 +1,4 @@
-"""Alertmanager's API v2. An alert's labels are its identity, and one that is not sent again ends."""
+"""Posts to Alertmanager's API v2. An alert's labels are its identity, and an alert ends unless it is sent again."""
 
 import re
 import time
@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from detectors.evidence_labels import key_figures
 from detectors.incidents.findings import rfc3339
 from streams.notify.fitting import fitted_list, fitted_text
 from streams.notify.ledger import Shown
@@ -14,7 +15,7 @@ from streams.notify.notice import Data
 from streams.notify.receiver import Receiver, Showing
 from streams.notify.transport import Post
 
-# An end that is still ahead by Alertmanager's clock would lose to the later one that it has.
+# Alertmanager ignores an end time that is still in its future, in favour of the later end time that it already has.
 _CLOCK_SKEW_SECONDS = 10
 _ALERTS_PER_POST = 64
 # Alertmanager has no limit of its own, but it passes annotations on to receivers that do. Each link fits.
@@ -29,9 +30,9 @@ class Alertmanager(Receiver):
     def post(self, showing: Showing) -> Post:
         notice, before, after, lifetime_seconds, fault_goes_on = showing
         if notice.data.is_resolved:
-            sequel = "The fault is not over. It goes on in another incident." if fault_goes_on else None
+            sequel = "The fault is not over. It continues in another incident." if fault_goes_on else None
             return self._post([_alert(notice.data, after, None, sequel)])
-        sequel = f"The incident is not over. It goes on in a new {after.severity} alert."
+        sequel = f"The incident is not over. It continues in a new {after.severity} alert."
         ended = [_alert(notice.data, before, None, sequel)] if before and before != after else []
         return self._post([_alert(notice.to_show(), after, lifetime_seconds), *ended])
 
@@ -48,7 +49,10 @@ class Alertmanager(Receiver):
 
 
 def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, sequel: str | None = None) -> dict[str, Any]:
-    """Without a lifetime it is over. Ends by the wall clock, as a recording's own times can be far from now."""
+    """Builds an alert, which is resolved if it has no lifetime.
+
+    The end time comes from the wall clock, because a recording's own times can be far from the present.
+    """
     now_seconds = time.time()
     starts_seconds = max(0, min(data.since.timestamp(), now_seconds - 2 * _CLOCK_SKEW_SECONDS))
     ends_seconds = now_seconds + (lifetime_seconds or -_CLOCK_SKEW_SECONDS)
@@ -58,7 +62,7 @@ def _alert(data: Data, shown: Shown, lifetime_seconds: float | None, sequel: str
         "cause": data.cause,
         "bottleneck": data.bottleneck,
         "confidence": data.confidence,
-        "evidence": data.evidence_text,
+        "evidence": "; ".join(key_figures(data.evidence)),
         "pod": data.pod,
         "engine": data.engine,
         "node": data.node,
@@ -84,14 +88,14 @@ def _labels(data: Data, shown: Shown) -> dict[str, str]:
         "severity": shown.severity,
         "source": "inferwatch",
         "fingerprint": data.fingerprint,
-        # So that the end of one incident, sent twice, cannot end the next on the same subject.
+        # With this label, a resolution that is sent twice cannot end the next incident on the same subject.
         "incident_id": data.incident_id,
         "fault_id": shown.fault_id,
         "cluster": group.cluster,
         "namespace": group.namespace,
         "model": group.model,
         "role": group.role,
-        # Only the subject: the pod or engine that a wider incident blames can change.
+        # Only the incident's subject is a label, because the pod or engine that a wider incident blames can change.
         "pod": data.pod if data.scope in ("pod", "engine") else shown.starved_pod,
         "engine": data.engine if data.scope == "engine" else None,
         "node": data.node if data.scope == "node" else shown.node,

@@ -131,10 +131,6 @@ class Data(BaseModel):
     def is_superseded(self) -> bool:
         return self.resolution == "superseded"
 
-    @property
-    def evidence_text(self) -> str:
-        return ", ".join(f"{name} {value}" for name, value in self.evidence.items())
-
 
 class _Event(BaseModel):
     type: str = Field(pattern=r"^inferwatch\.finding\.")

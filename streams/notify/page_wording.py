@@ -1,4 +1,4 @@
-"""A page, as an event that each receiver can show like any other."""
+"""Describes a page of several incidents as one event, which each receiver can show like any other."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,21 +28,24 @@ _OF_NODE: dict[str, object] = {
     "scope": "node",
     "cause": "node",
     "confidence": "medium",
-    "likely_causes": ["The node has a fault that its pods share: a card, the driver, its memory or its network."],
-    "recommendations": ["Read the node's conditions, kernel log and device errors. If it is at fault, drain it."],
+    "likely_causes": ["The node has a fault that affects all its pods, in a GPU, the driver, memory or the network."],
+    "recommendations": ["Check the node's conditions, kernel log and GPU errors. If the node is at fault, drain it."],
 }
 _OF_DIGEST: dict[str, object] = {
     "rule": "digest",
     "cause": "too_many_pages",
     "confidence": "high",
     "likely_causes": [],
-    "recommendations": ["Look for what these share: the traffic, a router, a rollout. Each is on the alerts topic."],
+    "recommendations": [
+        "Look for a cause that these incidents share, such as a surge in traffic, a router or a rollout.",
+        "The console and `inferwatch alerts` list each incident.",
+    ],
 }
 
 
 def describe_page(page: Page, max_pages: int, written_at_seconds: float) -> Notice:
     listed, still_open, is_one_fault = page.listed, page.open_members, page.is_one_fault
-    # Of several faults, what has outlasted the common cause speaks for the page, or else the first that is open.
+    # A page of several faults leads with an incident that has outlasted the common cause, or else the first open one.
     lead = page.lead if is_one_fault else min(still_open or listed, key=lambda each: each.data.common_cause == page.key)
     if is_one_fault and [*page.members] == [page.id]:
         return lead
@@ -73,14 +76,16 @@ def _as_one(page: Page, lead: Data, max_pages: int, is_over: bool) -> dict[str, 
         "more_groups": len(lines[_MAX_LINES:]),
         "resolution": None,
     }
-    # One pod's faults say nothing of its node, nor one that lasts of the cause that it had shared.
+    # The faults of a single pod do not implicate its node, and a fault that outlasts a common cause is not due to it.
     if page.reason == "node" and len({(str(each.group), each.pod) for each in members}) == 1:
         return changes
     if page.reason == "common_cause" and lead.common_cause != page.key and not is_over:
-        return changes | {"summary": f"{lead.summary}. This is a fault of its own, and keeps the page open"}
+        return changes | {"summary": f"{lead.summary}. This is a separate fault, so the page stays open"}
+    why = ""
     if page.reason == "rate":
         rules, span = phrases.listed(sorted({each.rule for each in members})), phrases.duration(LIMIT_SECONDS)
-        title = f"Digest of {incidents} ({rules}) beyond the limit of {max_pages} pages in {span}"
+        title = f"Digest of {incidents} ({rules})"
+        why = f" They share one page because the limit of {max_pages} pages in {span} was reached."
         # The first incident's own links would mislead.
         own = _OF_DIGEST | {
             "links": {"console": url.rpartition("incidents/")[0]} if (url := lead.links.get("console")) else {}
@@ -88,13 +93,13 @@ def _as_one(page: Page, lead: Data, max_pages: int, is_over: bool) -> dict[str, 
     elif page.reason == "node":
         title, own = f"Node {page.key} {'had' if is_over else 'has'} {incidents}", _OF_NODE | {"node": page.key}
     else:
-        title, own = f"{incidents} with one cause", {}
+        title, own = f"{incidents} with a common cause", {}
     if is_over:
-        summary = f"{title}, in {groups}: the last has ended"
+        summary = f"{title}, in {groups}. All of them have ended"
     elif page.reason == "common_cause":  # A pager shows only the first words.
         summary = f"{lead.summary}. {title}, in {groups}"
     else:
-        summary = f"{title}, in {groups}. The first: {lead.summary}"
+        summary = f"{title}, in {groups}.{why} The first incident: {lead.summary}"
     return changes | _OF_MANY | own | {"summary": summary, "evidence": {"incidents": count, "groups": len(by_group)}}
 
 

@@ -1,9 +1,10 @@
-"""PagerDuty's Events API v2."""
+"""Posts to PagerDuty's Events API v2."""
 
 from typing import Any
 
 import orjson
 
+from detectors.evidence_labels import key_figures
 from detectors.phrases import clipped
 from streams.notify.fitting import fitted_list, fitted_text, size_of
 from streams.notify.notice import Data
@@ -26,7 +27,8 @@ class PagerDuty(Receiver):
 
     def post(self, showing: Showing) -> Post:
         data = showing.notice.to_show()
-        # Not the fingerprint: a new incident must page even if the last one was acknowledged and left open.
+        # The key is not the fingerprint, because a new incident must page even if the last was acknowledged and left
+        # open.
         event: dict[str, Any] = {"routing_key": self.secret(), "dedup_key": data.incident_id}
         if data.is_resolved:
             event |= {"event_action": "resolve"}
@@ -66,6 +68,8 @@ def _payload(data: Data) -> dict[str, Any]:
 
 def _details(data: Data) -> dict[str, Any]:
     details = data.model_dump(mode="json", exclude_none=True, exclude=_NOT_DETAILS)
+    if figures := key_figures(data.evidence):
+        details = {"key_figures": figures} | details
     fitted = {name: _fitted(value) for name, value in details.items()}
     if data.folded:
         fitted["folded"] = fitted_list(data.folded, _MAX_GROUPS_BYTES, "group", data.more_groups)

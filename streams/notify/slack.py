@@ -1,4 +1,4 @@
-"""A Slack incoming webhook, with Block Kit's plain text for all but the links."""
+"""Posts to a Slack incoming webhook. Everything but the links is Block Kit's plain text."""
 
 import html
 import re
@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from detectors.evidence_labels import key_figures
 from streams.notify.fitting import fitted_list, fitted_text, size_of
 from streams.notify.notice import Data
 from streams.notify.receiver import Receiver, Showing
@@ -17,9 +18,9 @@ _MAX_MESSAGE_BYTES = 10_000
 # Slack's own limits are this many characters.
 _MAX_HEADER_BYTES, _MAX_SECTION_BYTES = 150, 3_000
 # With the links and the list of groups at their longest, these leave about 1,000 bytes for the advice.
-_MAX_PREVIEW_BYTES, _MAX_SUMMARY_BYTES, _MAX_FACTS_BYTES = 500, 1_200, 800
+_MAX_PREVIEW_BYTES, _MAX_SUMMARY_BYTES, _MAX_FIGURES_BYTES, _MAX_FACTS_BYTES = 500, 1_200, 350, 450
 _MAX_LINE_BYTES = 600
-# What a section takes without its text, with room for a heading and "and N more".
+# The size of a section without its text, with room for a heading and for "and N more".
 _SECTION_BYTES = 130
 _MARKS = {"info": "🔵", "warning": "🟠", "critical": "🔴"}
 
@@ -44,7 +45,10 @@ class Slack(Receiver):
             "unfurl_links": False,
             "unfurl_media": False,
         }
+        # A resolved event holds the last figures of the fault, which a reader would take for the present ones.
         if not (data.is_resolved or data.acknowledged):
+            if figures := key_figures(data.evidence):
+                blocks.append(_section(_lines(figures, _MAX_FIGURES_BYTES)))
             blocks += _advice(data, _MAX_MESSAGE_BYTES - size_of(message | {"blocks": blocks + footer}))
         return Post(self.url(), orjson.dumps(message | {"blocks": blocks + footer}), {})
 
@@ -66,12 +70,11 @@ def _title(data: Data, is_shown: bool) -> str:
 
 def _facts(data: Data) -> str:
     facts = (
-        f"{data.cause}, {data.confidence} confidence",
-        f"since {data.since.isoformat(' ', 'seconds')}",
-        f"incident {data.incident_id}",
-        data.node and f"node {data.node}",
+        f"Began: {data.since:%Y-%m-%d %H:%M:%S %Z}",
+        f"Cause: {data.cause} ({data.confidence} confidence)",
+        f"Incident: {data.incident_id}",
+        data.node and f"Node: {data.node}",
         *map("=".join, data.labels.items()),
-        data.evidence_text,
     )
     return _escaped(" · ".join(filter(None, facts)), _MAX_FACTS_BYTES)
 
@@ -87,7 +90,8 @@ def _advice(data: Data, room_bytes: int) -> list[dict[str, Any]]:
 
 
 def _links(links: Mapping[str, str]) -> list[dict[str, Any]]:
-    """A checked link has no character that would end it early. A cut one is useless, so the longest are left out."""
+    """Returns the blocks that hold the links. A cut link is useless, so the longest are left out if they do not fit."""
+    # `Data` has percent-encoded every character that would end a link early.
     spelled = [f"<{html.escape(url, quote=False)}|{name}>" for name, url in links.items()]
     # The console's link is the first, and leads to all the others.
     by_need = [*spelled[:1], *sorted(spelled[1:], key=len)]
@@ -110,5 +114,5 @@ def _plain(escaped: str) -> dict[str, Any]:
 
 
 def _escaped(text: str, max_bytes: int) -> str:
-    """Cuts after escaping, and never within an entity."""
+    """Escapes the text and then cuts it to size, never within an HTML entity."""
     return re.sub(r"&\w*…$", "…", fitted_text(html.escape(text, quote=False), max_bytes))

@@ -230,7 +230,7 @@ def test_a_page_that_has_outlasted_its_cause_does_not_swallow_its_return(scene):
     scene.send("b", 1, model="b", summary="b-0 has exited")
     scene.wait(3600)
     assert scene.told[-1].data.folded == ["b: engine_stall on chat-0", "a: engine_stall on chat-0 (ended)"]
-    assert scene.told[-1].data.summary == "b-0 has exited. This is a fault of its own, and keeps the page open"
+    assert scene.told[-1].data.summary == "b-0 has exited. This is a separate fault, so the page stays open"
     scene.send("again", model="a", common_cause="blind")
     scene.wait(2)
     assert scene.story == ["firing a", "updated a", "firing again"]
@@ -282,7 +282,7 @@ def test_each_receiver_gets_a_fleets_trouble_in_its_own_way(pagerduty, slack, we
         direct.send(*(finding(f"d{n}", 1, "resolved", model=f"m{n}") for n in range(20)))
         webhook.wait_for(40)
     [[page, end]] = pagerduty.pages
-    assert (page["summary"].startswith("s1 reaches nothing. 20 incidents with one cause"), end) == (True, None)
+    assert (page["summary"].startswith("s1 reaches nothing. 20 incidents with a common cause"), end) == (True, None)
     assert [b"m19: engine_stall" in body for body in slack.taken] == [True, True]
     assert webhook.taken[:20] == lost
 

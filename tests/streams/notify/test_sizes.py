@@ -58,3 +58,15 @@ def test_alertmanagers_annotations_are_cut(alertmanager):
         (alert,) = eventually(alertmanager.alerts)
     assert max(map(len, alert["annotations"].values())) <= 3_000
     assert alert["annotations"]["affected"].endswith(", and 186 more")
+
+
+def test_a_person_sees_a_few_labelled_figures_and_a_program_gets_them_all(slack, pagerduty):
+    evidence = {"down_seconds": 30} | {f"count_{n}": n + 1 for n in range(14)}
+    with Direct(chat=slack.table(), pd=pagerduty.table()) as direct:
+        direct.send(finding("a", evidence=evidence))
+        eventually(lambda: slack.taken and pagerduty.taken)
+    figures = json.loads(slack.taken[0])["blocks"][2]["text"]["text"].splitlines()
+    details = json.loads(pagerduty.taken[0])["payload"]["custom_details"]
+    assert (len(figures), figures[0][-4:]) == (4, "30 s")
+    assert b"down_seconds" not in slack.taken[0]
+    assert (details["key_figures"], details["evidence"]) == (figures, evidence)
