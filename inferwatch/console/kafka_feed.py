@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from typing import Any
 
 import orjson
 
@@ -13,9 +12,8 @@ from inferwatch.config import Config
 from inferwatch.console.board import Board
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.following import Follower, follow
-from streams.kafka.freshness import freshness_in
 from streams.kafka.history import SEARCHED_EVENTS, read_events, read_hours
-from streams.kafka.log_reader import DECODING_ERRORS
+from streams.kafka.log_reader import DECODING_ERRORS, Stored
 from streams.kafka.open_incidents import EXPIRY_MS, split_expiry
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.statuses import dated, decode_status
@@ -44,7 +42,7 @@ class TopicArchive:
             for records, is_current in batches:
                 for record in (each for each in records if incident_id.encode() in (each.value or b"")):
                     with suppress(ValueError):
-                        if (notice := Notice(record.value, record.timestamp / 1000)).id == incident_id:
+                        if (notice := Notice(record.value or b"", record.time_ms / 1000)).id == incident_id:
                             found[_MAX_EVENTS_OF_ONE:] = [notice]
                 if is_current:
                     break
@@ -79,35 +77,35 @@ class KafkaFeed:
         for each in self._followers:
             each.close()
 
-    def _take_statuses(self, records: list[Any]) -> None:
+    def _take_statuses(self, records: list[Stored]) -> None:
         statuses: dict[str, Status | None] = {}
         sampled_at_ms: dict[str, int] = {}
         for record in records:
             try:
                 status = decode_status(record.value) if record.value else None
-                statuses[status.id if status else record.key.decode()] = status
+                statuses[status.id if status else record.key_text] = status
                 if status:
-                    _, sampled_at_ms[status.id] = dated(status, record.timestamp, freshness_in(record.headers))
+                    _, sampled_at_ms[status.id] = dated(status, record.time_ms, record.freshness)
             except DECODING_ERRORS:
                 self._bad.note(record.topic, record.partition, record.offset, "not a status")
         self.board.take_statuses(statuses, sampled_at_ms)
 
-    def _take_events(self, records: list[Any]) -> None:
+    def _take_events(self, records: list[Stored]) -> None:
         for record in records:
             try:
-                notice = Notice(record.value or b"", record.timestamp / 1000)
+                notice = Notice(record.value or b"", record.time_ms / 1000)
             except ValueError:
                 self._bad.note(record.topic, record.partition, record.offset)
             else:
                 self.board.stories.take(notice, notice.written_at_seconds + EXPIRY_MS / 1000)
 
-    def _take_open(self, records: list[Any]) -> None:
+    def _take_open(self, records: list[Stored]) -> None:
         for record in records:
             try:
                 if not record.value:
-                    self.board.stories.doubt(record.key.decode())
+                    self.board.stories.doubt(record.key_text)
                     continue
                 encoded, expiry_seconds = split_expiry(orjson.loads(record.value))
-                self.board.stories.take(Notice(encoded, record.timestamp / 1000), expiry_seconds)
+                self.board.stories.take(Notice(encoded, record.time_ms / 1000), expiry_seconds)
             except DECODING_ERRORS:
                 self._bad.note(record.topic, record.partition, record.offset)

@@ -12,7 +12,6 @@ from aiokafka import ConsumerRecord
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP, AppT, Message
 
-from streams.kafka.freshness import freshness_in
 from streams.kafka.log_reader import Stored
 
 # About one record of 50 pods. Faust's buffer counts events, so larger batches would take more memory behind a backlog.
@@ -44,7 +43,7 @@ def _batches(records: Sequence[ConsumerRecord]) -> Iterator[ConsumerRecord]:
     batch: Batch = []
     size_bytes = 0
     for record in records:
-        batch.append(Stored(record.offset, record.key, record.value, record.timestamp, freshness_in(record.headers)))
+        batch.append(Stored.of(record))
         size_bytes += len(record.value or b"")
         if size_bytes >= BATCH_BYTES or record is records[-1]:
             yield replace(record, value=batch)

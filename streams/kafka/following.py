@@ -6,26 +6,24 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple
-
-from kafka import TopicPartition
+from typing import NamedTuple
 
 from streams.backoff import Backoff
-from streams.kafka.clients import BrokerError, connect_reader, explaining_read_errors
+from streams.kafka.clients import BrokerError, explaining_read_errors
+from streams.kafka.log_reader import POLL_MS, LogReader, Stored
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics
 
 log = logging.getLogger(__name__)
 
-_POLL_MS = 500
 _SPREAD_TRIES, _SPREAD_PAUSE_SECONDS = 5, 0.2
 _CHECK_EVERY_SECONDS = 10
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS, _LOG_EVERY_SECONDS = 1, 15, 3600
 
 
 class Batch(NamedTuple):
-    # kafka-python's records. There may be none.
-    records: list[Any]
+    # A poll may bring no records.
+    records: list[Stored]
     # Whether all that the topic held at the start has been read.
     is_current: bool
 
@@ -60,15 +58,12 @@ def _until_recreated(
 
 
 def _read(settings: KafkaSettings, topic: str, layout: TopicLayout, last_records: int | None) -> Generator[Batch]:
-    with closing(connect_reader(settings)) as consumer, explaining_read_errors(topic):
-        places = [TopicPartition(topic, number) for number in range(layout.partitions)]
-        consumer.assign(places)
-        ends, is_current = consumer.end_offsets(places), False
-        for place, first in consumer.beginning_offsets(places).items():
-            consumer.seek(place, max(first, ends[place] - last_records) if last_records else first)
+    with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
+        held, is_current = reader.offsets_of(range(layout.partitions)), False
+        reader.seek({n: max(at.start, at.stop - last_records) if last_records else at.start for n, at in held.items()})
         while True:
-            records = [record for batch in consumer.poll(_POLL_MS).values() for record in batch]
-            is_current = is_current or all((consumer.position(each, _POLL_MS) or 0) >= ends[each] for each in places)
+            records = reader.poll(POLL_MS)
+            is_current = is_current or all((reader.position(n, POLL_MS) or 0) >= at.stop for n, at in held.items())
             yield Batch(records, is_current)
 
 
@@ -89,7 +84,7 @@ class Follower:
         self,
         settings: KafkaSettings,
         topic: str,
-        on_records: Callable[[list[Any]], None],
+        on_records: Callable[[list[Stored]], None],
         last_records: int | None = None,
     ) -> None:
         self._topic, self._on_records, self._is_closed = topic, on_records, threading.Event()

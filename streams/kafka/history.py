@@ -5,7 +5,7 @@ write again and again. Only its newest records are read, so a reader's cost does
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from detectors.scales import HOUR_MS, MINUTE_MS
@@ -14,8 +14,10 @@ from streams.history import hours
 from streams.history.filtering import IncidentFilter, Sieve
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError, explaining_read_errors
+from streams.kafka.following import follow
 from streams.kafka.log_reader import DECODING_ERRORS, LogReader, MissingTopicError, Stored
 from streams.kafka.settings import HISTORY_PARTITIONS, KafkaSettings
+from streams.kafka.topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +89,32 @@ def read_events(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[S
             for stored in reader.read(number, offsets[-SEARCHED_EVENTS:]):
                 sieve.add(stored.value or b"", stored)
     return sieve.take()
+
+
+def read_alerts(
+    settings: KafkaSettings, follows: bool, bad: BadRecords, check: Callable[[bytes], object], wanted: IncidentFilter
+) -> Iterator[list[bytes]]:
+    """Reads the alerts topic from its start, and yields the findings that each poll brings, which may be none.
+
+    `check` raises ValueError for a record that is not a finding.
+    """
+    ensure_topics(settings, [settings.alerts_topic])
+    sieve = Sieve[bytes](wanted)
+    for records, is_current in follow(settings, settings.alerts_topic):
+        findings = []
+        for record in records:
+            try:
+                check(value := record.value or b"")
+                findings.append(value)
+            except ValueError:
+                bad.note(settings.alerts_topic, record.partition, record.offset)
+        if not wanted.is_empty:
+            for finding in findings:
+                sieve.add(finding, finding)
+            findings = sieve.take() if is_current else []
+        yield findings
+        if is_current and not follows:
+            return
 
 
 def _start_ms(stored: Stored) -> int:

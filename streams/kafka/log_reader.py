@@ -1,9 +1,9 @@
-"""Reads stretches of a topic by offset, outside any consumer group."""
+"""Reads a topic by offset, outside any consumer group. Every reader but Faust is built on `LogReader`."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from kafka import TopicPartition
 
@@ -14,7 +14,8 @@ from streams.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
 
-# Anyone may write to a topic.
+POLL_MS = 500
+# Anyone may write to a topic, so decoding a record can raise any of these.
 DECODING_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
@@ -28,9 +29,26 @@ class Stored(NamedTuple):
     value: bytes | None
     time_ms: int = 0
     freshness: Freshness | None = None
+    partition: int = 0
+    topic: str = ""
+
+    @property
+    def key_text(self) -> str:
+        """The key as text. Raises ValueError if the record has no key, or one that is not UTF-8."""
+        if self.key is None:
+            raise ValueError("the record has no key")
+        return self.key.decode()
+
+    @classmethod
+    def of(cls, record: Any) -> Self:
+        """Converts a record of kafka-python or of aiokafka."""
+        freshness = freshness_in(record.headers)
+        return cls(record.offset, record.key, record.value, record.timestamp, freshness, record.partition, record.topic)
 
 
 class LogReader:
+    """A connection that reads one topic. Use `read` for a range of offsets, or `seek` and `poll` to follow it."""
+
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
         self._consumer, self.topic = connect_reader(settings), topic
 
@@ -43,40 +61,55 @@ class LogReader:
         return sorted(self._consumer.partitions_for_topic(self.topic))
 
     def first_sent_since(self, partition: int, time_ms: int) -> int:
+        """Returns the offset of the first record written at or after that time, or else the partition's end."""
         place = TopicPartition(self.topic, partition)
         found = self._consumer.offsets_for_times({place: time_ms})[place]
         return int(found.offset) if found and found.offset >= 0 else self.offsets(partition).stop
 
     def offsets(self, partition: int) -> range:
-        """The offsets that the partition holds now."""
-        place = TopicPartition(self.topic, partition)
-        return range(self._consumer.beginning_offsets([place])[place], self._consumer.end_offsets([place])[place])
+        """Returns the offsets that the partition holds now."""
+        return self.offsets_of([partition])[partition]
+
+    def offsets_of(self, partitions: Iterable[int]) -> dict[int, range]:
+        """Returns the offsets that each of the partitions holds now."""
+        places = [TopicPartition(self.topic, number) for number in partitions]
+        starts, ends = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
+        return {place.partition: range(starts[place], ends[place]) for place in places}
+
+    def seek(self, offsets: Mapping[int, int]) -> None:
+        """Makes `poll` read only these partitions, each from its offset, or from its start if it lacks that offset."""
+        self._consumer.assign([TopicPartition(self.topic, number) for number in offsets])
+        for number, offset in offsets.items():
+            self._consumer.seek(TopicPartition(self.topic, number), offset)
+
+    def poll(self, timeout_ms: int, max_records: int | None = None) -> list[Stored]:
+        """Returns the next records. It returns none, and raises nothing, while Kafka is unreachable."""
+        return [Stored.of(each) for batch in self._consumer.poll(timeout_ms, max_records).values() for each in batch]
+
+    def position(self, partition: int, timeout_ms: int) -> int | None:
+        """Returns the offset that `poll` reads next, or None if that is not known in time."""
+        position: int | None = self._consumer.position(TopicPartition(self.topic, partition), timeout_ms)
+        return position
 
     def read(self, partition: int, wanted: range) -> Iterator[Stored]:
-        """Whichever of the wanted records still exist."""
+        """Yields those of the wanted records that still exist."""
         if not wanted:
             return
-        place = TopicPartition(self.topic, partition)
-        self._consumer.assign([place])
-        self._consumer.seek(place, wanted.start)
+        self.seek({partition: wanted.start})
         progressed_at = time.monotonic()
-        while (
-            position := self._consumer.position(place, timeout_ms=REQUEST_TIMEOUT_MS)
-        ) is None or position < wanted.stop:
+        while (position := self.position(partition, REQUEST_TIMEOUT_MS)) is None or position < wanted.stop:
             if time.monotonic() - progressed_at > REQUEST_TIMEOUT_MS / 1000:
                 raise BrokerError(f"Kafka stopped answering while {self.topic} was being read")
-            for record in self._consumer.poll(timeout_ms=500).get(place, []):
+            for record in self.poll(POLL_MS):
                 if record.offset in wanted:
-                    yield Stored(
-                        record.offset, record.key, record.value, record.timestamp, freshness_in(record.headers)
-                    )
+                    yield record
                 progressed_at = time.monotonic()
 
 
 def read_latest(
     settings: KafkaSettings, topic: str, decode: Callable[[bytes, Stored], T], bad: BadRecords, why_bad: str
 ) -> list[T]:
-    """Of each key of a compacted topic. A record that cannot be decoded hides no earlier one."""
+    """Returns the latest value of each key of a compacted topic. A record that cannot be decoded is skipped."""
     latest: dict[bytes | None, T] = {}
     with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
         for number in reader.partitions():

@@ -1,15 +1,11 @@
 """Reads the alerts topic for one receiver, and tells a backlog from a rehearsal and from a slow clock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from itertools import islice
-from typing import Any, NamedTuple
-
-from kafka import TopicPartition
+from typing import NamedTuple
 
 from streams.kafka.bad_records import BadRecords
-from streams.kafka.clients import BrokerError, connect_reader
-from streams.kafka.freshness import freshness_in
+from streams.kafka.clients import BrokerError
 from streams.kafka.log_reader import LogReader, Stored
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless
@@ -20,7 +16,6 @@ from streams.notify.notice import Notice
 _LATE_SECONDS = 300
 # Of each partition, for a receiver that has no ledger. The open topic has what is older and still open.
 _RECALLED_RECORDS = 5_000
-_BATCH_RECORDS = 250
 _POLL_MS = 200
 
 
@@ -32,13 +27,13 @@ class Arrival(NamedTuple):
 
 class Feed:
     def __init__(self, settings: KafkaSettings, bad: BadRecords) -> None:
-        self._settings, self._bad, self._consumer = settings, bad, connect_reader(settings)
+        self._settings, self._bad, self._reader = settings, bad, LogReader(settings, settings.alerts_topic)
         self._topic, self._topic_id = settings.alerts_topic, ""
         # The next offset to read in each partition.
         self.positions: dict[int, int] = {}
 
     def close(self) -> None:
-        self._consumer.close()
+        self._reader.close()
 
     def first_written_since(self, time_seconds: float, layout: TopicLayout) -> dict[int, int]:
         if problem := describe_leaderless({self._topic: layout}):
@@ -52,16 +47,12 @@ class Feed:
                 held = reader.offsets(number)
                 # A position past the end is of a topic that was deleted, and the new one is read from its start.
                 stop = offsets.get(number, 0) if offsets.get(number, 0) <= held.stop else 0
-                records = reader.read(number, range(max(held.start, stop - _RECALLED_RECORDS), stop))
-                while batch := list(islice(records, _BATCH_RECORDS)):
-                    yield from self._arrivals([(number, each) for each in batch])
+                yield from self._arrivals(reader.read(number, range(max(held.start, stop - _RECALLED_RECORDS), stop)))
 
     def seek(self, offsets: Mapping[int, int], layout: TopicLayout) -> None:
         """From an offset that the topic does not hold, the consumer goes to its start."""
         self.positions, self._topic_id = {n: offsets.get(n, 0) for n in range(layout.partitions)}, layout.topic_id
-        self._consumer.assign([TopicPartition(self._topic, number) for number in self.positions])
-        for number, offset in self.positions.items():
-            self._consumer.seek(TopicPartition(self._topic, number), offset)
+        self._reader.seek(self.positions)
 
     def has_reached(self, ends: Mapping[int, int]) -> bool:
         return all(self.positions.get(number, 0) >= end for number, end in ends.items())
@@ -71,33 +62,27 @@ class Feed:
             self.seek({}, layout)
         elif layout.partitions != len(self.positions):
             self.seek(self.positions, layout)
-        polled = self._consumer.poll(_POLL_MS if may_wait else 1, max_records)
-        records = [each for batch in polled.values() for each in batch]
+        records = self._reader.poll(_POLL_MS if may_wait else 1, max_records)
         self.positions |= {each.partition: each.offset + 1 for each in records}
         if may_wait and not records:  # Retention and transaction markers leave offsets that no record has.
             for number in layout.led:
-                position = self._consumer.position(TopicPartition(self._topic, number), _POLL_MS)
+                position = self._reader.position(number, _POLL_MS)
                 self.positions[number] = self.positions[number] if position is None else position
-        return self._arrivals([(each.partition, _stored(each)) for each in records])
+        return list(self._arrivals(records))
 
-    def _arrivals(self, records: list[tuple[int, Stored]]) -> list[Arrival]:
-        found = []
-        for partition, record in records:
+    def _arrivals(self, records: Iterable[Stored]) -> Iterator[Arrival]:
+        for record in records:
             try:
-                found.append(_arrival(partition, record))
+                yield _arrival(record)
             except ValueError:
-                self._bad.note(self._topic, partition, record.offset)
-        return found
+                self._bad.note(self._topic, record.partition, record.offset)
 
 
-def _stored(record: Any) -> Stored:
-    return Stored(record.offset, record.key, record.value, record.timestamp, freshness_in(record.headers))
-
-
-def _arrival(partition: int, record: Stored) -> Arrival:
+def _arrival(record: Stored) -> Arrival:
     """If the record's headers state no age, the finding's own time is believed."""
     notice, freshness = Notice(record.value or b"", record.time_ms / 1000), record.freshness
     if freshness:
         notice = notice.with_age(freshness.age_ms / 1000)
     is_old = notice.written_at_seconds - notice.happened_at_seconds > _LATE_SECONDS
-    return Arrival(notice, is_old and not (freshness and freshness.is_rehearsal), Place(partition, record.offset))
+    is_rehearsal = freshness and freshness.is_rehearsal
+    return Arrival(notice, is_old and not is_rehearsal, Place(record.partition, record.offset))

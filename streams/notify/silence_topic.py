@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import Any
 
 import msgspec
 from kafka.errors import KafkaError
@@ -13,7 +12,7 @@ from kafka.errors import KafkaError
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import DELIVERY_TIMEOUT_MS, BrokerError, connect_producer
 from streams.kafka.following import Follower
-from streams.kafka.log_reader import read_latest
+from streams.kafka.log_reader import Stored, read_latest
 from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_topics, ensure_topics
@@ -76,7 +75,7 @@ class TopicSilences(Silences):
         for each in lost:
             log.warning("the %s %s on %s was lost with its topic: %s", each.kind, each.id, each.match, cause)
 
-    def _take_records(self, records: list[Any]) -> None:
+    def _take_records(self, records: list[Stored]) -> None:
         latest: dict[str, Silence | None] = {}
         for record in records:
             try:

@@ -15,9 +15,9 @@ from inferwatch.terminal.findings import FindingPrinter
 from streams.health_server import serve_health
 from streams.history.filtering import IncidentFilter
 from streams.kafka.bad_records import BadRecords
+from streams.kafka.history import read_alerts
 from streams.kafka.open_incidents import EXPIRY_MS, read_open
 from streams.kafka.settings import KafkaSettings
-from streams.notify.alerts import read_alerts
 from streams.notify.notice import check_finding
 from streams.telemetry import Telemetry
 
