@@ -19,7 +19,7 @@ from inferwatch.terminal.findings import FindingPrinter
 from streams import wire
 from streams.detect import checkpoints
 from streams.detect.partition import Context, Partition
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.telemetry import Telemetry
 from tests.topics import rounds_in
@@ -33,7 +33,7 @@ FINDINGS = (DATA / "formats" / "findings-v1.jsonl").read_bytes().splitlines()
 
 def findings_from(partition):
     for offset in range(partition.position.next_offset, len(SAMPLES)):
-        partition.apply(Stored(offset, None, SAMPLES[offset]))
+        partition.apply(TopicRecord(offset, None, SAMPLES[offset]))
     assert {outgoing.topic for outgoing in partition.outbox} == {CONTEXT.kafka.alerts_topic}
     return [json.loads(outgoing.value) for outgoing in partition.outbox]
 

@@ -13,9 +13,9 @@ from inferwatch.config import load_config
 from streams.assembler import Assembler
 from streams.detect import checkpoints
 from streams.detect.partition import Context, Partition
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 from streams.kafka.settings import KafkaSettings
-from streams.notify.silences import FolderSilences
+from streams.notify.silence_store import FolderSilences
 from streams.state import watch
 from streams.state.checkpoint import Checkpoint, Position
 from streams.state.folder import StateFolder
@@ -44,7 +44,7 @@ def partition_for(folder, saved):
 
 def events_of(partition, records):
     for offset in range(partition.position.next_offset, len(records)):
-        partition.apply(Stored(offset, None, records[offset]))
+        partition.apply(TopicRecord(offset, None, records[offset]))
     sent, partition.outbox = partition.outbox, []
     return [json.loads(outgoing.value) for outgoing in sent]
 

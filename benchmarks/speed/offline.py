@@ -18,7 +18,7 @@ from detectors.settings import Settings
 from streams import wire
 from streams.detect import checkpoints
 from streams.detect.partition import Context, Partition
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.parsing.reading import Reading, read_body
 from streams.scraping.grouping import GroupLabels, RoundBuilder, Scrape
@@ -76,7 +76,7 @@ def churn(_: Path) -> Iterator[str]:
         builder.remove_all_but({builder.pod_id(scrape.pod, {}) for scrape in scrapes})
         for round_ in builder.build(1_790_000_000_000 + second * 1000, sequence, scrapes):
             for value in wire.encode_round(round_):
-                partition.apply(Stored(partition.position.next_offset, None, value))
+                partition.apply(TopicRecord(partition.position.next_offset, None, value))
         partition.outbox.clear()
         partition.open.take_due(second * 1000)
         if second in (2 * 3600, 6 * 3600, 12 * 3600, 24 * 3600):

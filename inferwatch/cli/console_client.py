@@ -13,7 +13,7 @@ from inferwatch.terminal.text import printable
 from streams.credentials import read_secret
 from streams.errors import InputError
 from streams.http_client import REQUEST_ERRORS, create_session, describe_error
-from streams.notify.silences import WARNING_HEADER
+from streams.notify.silence_store import WARNING_HEADER
 from streams.urls import http_url
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from inferwatch.config import Config
 from inferwatch.console.local_feed import LocalFeed
 from inferwatch.console.server import Listener, serving
 from inferwatch.history.store import History
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)

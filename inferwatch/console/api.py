@@ -28,7 +28,7 @@ from streams.notify.interventions import Intervention
 from streams.notify.notice import Notice
 from streams.notify.silence import Silence, SilenceRequest, WrongRequest
 from streams.notify.silence_preview import Preview
-from streams.notify.silences import NOT_KEPT, WARNING_HEADER
+from streams.notify.silence_store import NOT_KEPT, WARNING_HEADER
 
 PREFIX = "/api/v1"
 # Flagger takes 200 to 202 for yes, and anything else for no.

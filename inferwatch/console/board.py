@@ -18,7 +18,7 @@ from streams.notify.interventions import Intervention, interventions_over
 from streams.notify.notice import Notice
 from streams.notify.silence import Match, Silence
 from streams.notify.silence_preview import Preview, preview_of
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 
 _STALE_ROUNDS = 3
 _USUAL_INTERVAL_SECONDS = 5

@@ -17,7 +17,7 @@ from streams.errors import InputError
 from streams.notify.interventions import Intervention, intervention_of
 from streams.notify.silence import Match, Silence, SilenceRequest, WrongRequest, check_rule
 from streams.notify.silence_preview import Preview, as_of_start
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from inferwatch.console.board import Board
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.following import Follower, follow
 from streams.kafka.history import SEARCHED_EVENTS, read_events, read_hours
-from streams.kafka.log_reader import DECODING_ERRORS, Stored
+from streams.kafka.log_reader import DECODING_ERRORS, TopicRecord
 from streams.kafka.open_incidents import EXPIRY_MS, split_expiry
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.statuses import dated, decode_status
@@ -77,7 +77,7 @@ class KafkaFeed:
         for each in self._followers:
             each.close()
 
-    def _take_statuses(self, records: list[Stored]) -> None:
+    def _take_statuses(self, records: list[TopicRecord]) -> None:
         statuses: dict[str, Status | None] = {}
         sampled_at_ms: dict[str, int] = {}
         for record in records:
@@ -90,7 +90,7 @@ class KafkaFeed:
                 self._bad.note(record.topic, record.partition, record.offset, "not a status")
         self.board.take_statuses(statuses, sampled_at_ms)
 
-    def _take_events(self, records: list[Stored]) -> None:
+    def _take_events(self, records: list[TopicRecord]) -> None:
         for record in records:
             try:
                 notice = Notice(record.value or b"", record.time_ms / 1000)
@@ -99,7 +99,7 @@ class KafkaFeed:
             else:
                 self.board.stories.take(notice, notice.written_at_seconds + EXPIRY_MS / 1000)
 
-    def _take_open(self, records: list[Stored]) -> None:
+    def _take_open(self, records: list[TopicRecord]) -> None:
         for record in records:
             try:
                 if not record.value:

@@ -18,7 +18,7 @@ from streams.detect.status_records import StatusRecords
 from streams.errors import InputError
 from streams.kafka.statuses import REFRESH_SECONDS, decode_status
 from streams.notify.notice import Notice
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)

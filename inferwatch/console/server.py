@@ -25,7 +25,7 @@ from inferwatch.report import scripts
 from streams.errors import InputError, describe_os_error
 from streams.kafka.clients import BrokerError
 from streams.listening import listen_on, parse_listen
-from streams.notify.silences import NotSavedError
+from streams.notify.silence_store import NotSavedError
 from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from inferwatch.report.traces import MAX_NAMED
 from streams.errors import InputError
 from streams.notify.silence import Match, WrongRequest
 from streams.notify.silence_preview import Preview
-from streams.notify.silences import NotSavedError
+from streams.notify.silence_store import NotSavedError
 
 _MAX_ENDED = 20
 

@@ -27,7 +27,7 @@ from streams.detect.batching import Batch, BatchSchema
 from streams.detect.dispatch import Dispatch, Record
 from streams.detect.partition import Context, Partition
 from streams.kafka import statuses
-from streams.kafka.log_reader import LogReader, Stored
+from streams.kafka.log_reader import LogReader, TopicRecord
 from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def _now_ms() -> int:
 
 
 @dataclass(slots=True)
-class _Owned:
+class _OwnedPartition:
     partition: Partition
     dispatch: Dispatch
     generation: int
@@ -67,7 +67,7 @@ class _Owned:
 class DetectAgent:
     def __init__(self, app: faust.App, context: Context, partitions: int) -> None:
         self._app, self._context = app, context
-        self._owned: dict[int, _Owned] = {}
+        self._owned: dict[int, _OwnedPartition] = {}
         # By topic. A write to one of these would wait, and hold up the other partitions.
         self.leaderless: dict[str, frozenset[int]] = {}
         # Those whose last write has failed.
@@ -101,7 +101,7 @@ class DetectAgent:
         """Writes a checkpoint of every partition, each once its findings have been acknowledged."""
         await asyncio.gather(*map(self._save_when_delivered, self._owned.values()))
 
-    async def _save_when_delivered(self, owned: _Owned) -> None:
+    async def _save_when_delivered(self, owned: _OwnedPartition) -> None:
         while owned.is_saving or owned.partition.outbox:  # noqa: ASYNC110 - rare, and not worth an event.
             await asyncio.sleep(_RETRY_SECONDS)
         await self._save(owned)
@@ -120,7 +120,7 @@ class DetectAgent:
                     await self._process(owned, stored, ends_batch=stored is batch[-1])
             self._is_waiting = True
 
-    async def _process(self, owned: _Owned, stored: Stored, ends_batch: bool) -> None:
+    async def _process(self, owned: _OwnedPartition, stored: TopicRecord, ends_batch: bool) -> None:
         """Findings are delivered at once. What is due only by time waits for the end of the batch."""
         is_at_end = ends_batch and stored.offset + 1 == self._end_of(owned.partition.number)
         owned.dispatch.apply(stored, is_at_end, _now_ms())
@@ -135,7 +135,7 @@ class DetectAgent:
             return self._app.consumer.highwater(TP(self._context.kafka.samples_topic, number)) or 0
         return 0
 
-    async def _deliver_and_save(self, owned: _Owned) -> None:
+    async def _deliver_and_save(self, owned: _OwnedPartition) -> None:
         partition = owned.partition
         if partition.outbox:
             await self._deliver(owned.dispatch.outbox_records)
@@ -149,7 +149,7 @@ class DetectAgent:
         if can_save and checkpoints.is_due(time.monotonic() - owned.saved_at, owned.has_unsaved_findings, save_seconds):
             self._save(owned)
 
-    def _resume(self, number: int) -> _Owned:
+    def _resume(self, number: int) -> _OwnedPartition:
         """After a rebalance, go on from the newer of memory and table: another worker may have been here."""
         owned, generation = self._owned.get(number), self._app.consumer_generation_id
         if owned is None or owned.generation != generation:
@@ -158,12 +158,12 @@ class DetectAgent:
             saved = checkpoints.load_newest(number, self._table.data, after, bad.inc)
             if owned is None or saved:
                 partition = Partition(number, self._context, saved)
-                owned = self._owned[number] = _Owned(partition, Dispatch(partition, self._context), generation)
+                owned = self._owned[number] = _OwnedPartition(partition, Dispatch(partition, self._context), generation)
                 log.debug("partition %d: going on from offset %d", number, owned.partition.position.next_offset)
             owned.generation, owned.sought_at = generation, -float("inf")
         return owned
 
-    async def _seek_forward(self, owned: _Owned) -> None:
+    async def _seek_forward(self, owned: _OwnedPartition) -> None:
         """With no committed offsets, Faust starts a partition from its beginning."""
         if time.monotonic() - owned.sought_at < 2 * _RETRY_SECONDS:
             return
@@ -178,11 +178,11 @@ class DetectAgent:
             await self._app.consumer.seek_wait({place: offset})
         owned.sought_at = time.monotonic()
 
-    async def _fill_gap(self, owned: _Owned, until_offset: int) -> None:
+    async def _fill_gap(self, owned: _OwnedPartition, until_offset: int) -> None:
         """Faust drops records around a rebalance, and ignores those fetched again after a seek back."""
         partition = owned.partition
 
-        def refetch(reader: LogReader) -> list[Stored]:
+        def refetch(reader: LogReader) -> list[TopicRecord]:
             start = max(partition.position.next_offset, reader.offsets(partition.number).start)
             return list(islice(reader.read(partition.number, range(start, until_offset)), _REFETCH_RECORDS))
 
@@ -233,7 +233,7 @@ class DetectAgent:
             if isinstance(result, BaseException):
                 raise ConnectionError(f"Kafka did not take a record: {result!r}")
 
-    def _save(self, owned: _Owned) -> asyncio.Future[None]:
+    def _save(self, owned: _OwnedPartition) -> asyncio.Future[None]:
         """Takes the state now. The next records need not wait for the three round trips that write it."""
         partition = owned.partition
         started = time.thread_time()  # Not the wall clock, which a freeze would stretch.
@@ -243,7 +243,7 @@ class DetectAgent:
         older = checkpoints.outdated_keys(partition.number, self._table.data, partition.position)
         return self._app.add_future(self._write(owned, entries, older))
 
-    async def _write(self, owned: _Owned, entries: dict[bytes, bytes], older: list[bytes]) -> None:
+    async def _write(self, owned: _OwnedPartition, entries: dict[bytes, bytes], older: list[bytes]) -> None:
         """To the changelog itself: `table[key] = value` would not say whether the broker took it."""
         partition, table, topic = owned.partition, self._table.data, self._context.kafka.checkpoints_topic
         *chunks, manifest = (Record(topic, key, value) for key, value in entries.items())

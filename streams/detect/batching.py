@@ -12,12 +12,12 @@ from aiokafka import ConsumerRecord
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP, AppT, Message
 
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 
 # About one record of 50 pods. Faust's buffer counts events, so larger batches would take more memory behind a backlog.
 BATCH_BYTES = 100_000
 
-Batch = list[Stored]
+Batch = list[TopicRecord]
 
 
 class BatchSchema(faust.Schema[Any, Any]):
@@ -43,7 +43,7 @@ def _batches(records: Sequence[ConsumerRecord]) -> Iterator[ConsumerRecord]:
     batch: Batch = []
     size_bytes = 0
     for record in records:
-        batch.append(Stored.of(record))
+        batch.append(TopicRecord.of(record))
         size_bytes += len(record.value or b"")
         if size_bytes >= BATCH_BYTES or record is records[-1]:
             yield replace(record, value=batch)

@@ -4,11 +4,11 @@ from functools import partial
 from typing import NamedTuple
 
 from detectors.samples import GroupKey
-from streams.detect.open_records import Currency
+from streams.detect.open_records import GroupLag
 from streams.detect.partition import Context, Partition
 from streams.detect.timeliness import Timeliness
 from streams.kafka.freshness import Freshness
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 
 # Findings wait for no longer than they are late already, within these bounds: a worker may never catch up.
 _SHORTEST_HOLD_MS, _LONGEST_HOLD_MS = 30_000, 300_000
@@ -29,7 +29,7 @@ class Dispatch:
         self._held_since_ms: int | None = None
         self._undelivered: dict[bytes, bytes | None] = {}
 
-    def apply(self, stored: Stored, is_at_end: bool, now_ms: int) -> None:
+    def apply(self, stored: TopicRecord, is_at_end: bool, now_ms: int) -> None:
         was_catching_up = self._timeliness.is_catching_up
         self._timeliness.note(self._partition.apply(stored), stored.freshness, is_at_end, now_ms)
         if was_catching_up and not self._timeliness.is_catching_up:
@@ -61,7 +61,7 @@ class Dispatch:
         """The records that are due. They stay due until `note_delivery`."""
         records = self._partition.open
         records.put_back(self._undelivered)
-        self._undelivered = records.take_due(now_ms, partial(self._currency_of, now_ms=now_ms))
+        self._undelivered = records.take_due(now_ms, partial(self._lag_of, now_ms=now_ms))
         return [
             Record(self._kafka.open_topic, key, value, self._freshness_of(records.group_of(key), now_ms))
             for key, value in self._undelivered.items()
@@ -81,10 +81,10 @@ class Dispatch:
         group = self._partition.fleet.groups.get(key) if key is not None else None
         return self._timeliness.freshness_of(group, now_ms) if group else None
 
-    def _currency_of(self, key: GroupKey, now_ms: int) -> Currency:
+    def _lag_of(self, key: GroupKey, now_ms: int) -> GroupLag:
         timeliness = self._timeliness
         if (group := self._partition.fleet.groups.get(key)) is None:
-            return Currency(is_current=False)
+            return GroupLag(is_current=False)
         # A rehearsal has no present but its last round.
         has_played = timeliness.freshness_of(group, now_ms).is_rehearsal and not timeliness.is_catching_up
-        return Currency(has_played or timeliness.is_current(group, now_ms), timeliness.backlog_ms(group, now_ms))
+        return GroupLag(has_played or timeliness.is_current(group, now_ms), timeliness.backlog_ms(group, now_ms))

@@ -37,7 +37,7 @@ class Block(NamedTuple):
     from_offset: int
 
 
-class _Mark(NamedTuple):
+class _TimeOffset(NamedTuple):
     time_ms: int
     offset: int
 
@@ -47,7 +47,7 @@ class HistoryRecords:
         self.unwritten, self._fleet = unwritten, fleet
         self._hours_due_at = self._spans_due_at = -math.inf
         # A rehearsal's records cannot be found by their time, as they were all written at once.
-        self._marks: dict[GroupKey, list[_Mark]] = {}
+        self._marks: dict[GroupKey, list[_TimeOffset]] = {}
         # Each group's latest unbroken stretch of evidence, which its next incident need not copy again.
         self._copied: dict[GroupKey, range] = {}
         self._lost_hours = 0
@@ -64,7 +64,7 @@ class HistoryRecords:
             marks.clear()
             self._copied.pop(round_.group, None)
         if not marks or round_.time_ms - marks[-1].time_ms >= BLOCK_MS:
-            marks.append(_Mark(round_.time_ms, offset))
+            marks.append(_TimeOffset(round_.time_ms, offset))
             pending_ms = (span.next_ms for span in self._spans_of(round_.group))
             needed_ms = min([round_.time_ms - _MARKED_MS, *pending_ms])
             while len(marks) > MOST_SPANS or (len(marks) > 1 and marks[1].time_ms < needed_ms):

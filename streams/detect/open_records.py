@@ -12,7 +12,7 @@ from streams.kafka.open_incidents import EXPIRY_MS, REFRESH_MS, group_of
 _OUTDATED = "the pod's newest samples are too old to act on"
 
 
-class Currency(NamedTuple):
+class GroupLag(NamedTuple):
     """How well the worker knows a group's present."""
 
     # Whether its newest round is recent enough to act on.
@@ -59,18 +59,18 @@ class OpenRecords:
         self._refreshed_at_ms = 0
 
     def take_due(
-        self, now_ms: int, currency_of: Callable[[GroupKey], Currency] = lambda _: Currency()
+        self, now_ms: int, lag_of: Callable[[GroupKey], GroupLag] = lambda _: GroupLag()
     ) -> dict[bytes, bytes | None]:
         """The records to write now. None deletes."""
         due, self._changed = self._changed, set()
         if not 0 <= now_ms - self._refreshed_at_ms < REFRESH_MS:
             due, self._refreshed_at_ms = due | self.events.keys(), now_ms
         for key, was_safe in self._safe.items():
-            self._safe[key] = currency_of(self._groups[key]).is_current
+            self._safe[key] = lag_of(self._groups[key]).is_current
             if self._safe[key] != was_safe:
                 due.add(key)
         return {
-            key.encode(): self._value(key, now_ms, currency_of(self._groups[key])) if key in self.events else None
+            key.encode(): self._value(key, now_ms, lag_of(self._groups[key])) if key in self.events else None
             for key in sorted(due)
         }
 
@@ -80,8 +80,8 @@ class OpenRecords:
         if (event["data"].get("action") or {}).get("safe"):
             self._safe[key] = False
 
-    def _value(self, key: str, now_ms: int, currency: Currency) -> bytes:
+    def _value(self, key: str, now_ms: int, lag: GroupLag) -> bytes:
         event = orjson.loads(self.events[key])
-        if key in self._safe and not currency.is_current:
+        if key in self._safe and not lag.is_current:
             event["data"]["action"] |= {"safe": False, "reason": _OUTDATED}
-        return orjson.dumps(event | {"expirytime": rfc3339(now_ms - currency.backlog_ms + EXPIRY_MS)})
+        return orjson.dumps(event | {"expirytime": rfc3339(now_ms - lag.backlog_ms + EXPIRY_MS)})

@@ -21,7 +21,7 @@ from streams.detect.open_records import OpenRecords
 from streams.detect.status_records import StatusRecords
 from streams.detect.timeliness import Arrival, Stamp
 from streams.judging import encode_finding, judge_record
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.state.checkpoint import Checkpoint, Position, Unwritten
 from streams.telemetry import Telemetry
@@ -91,7 +91,7 @@ class Partition:
             )
         self.position = self.position._replace(next_offset=offset)
 
-    def apply(self, stored: Stored) -> list[Arrival]:
+    def apply(self, stored: TopicRecord) -> list[Arrival]:
         """Returns the rounds that the record has completed."""
         if stored.offset != self.position.next_offset:
             self.skip_to(stored.offset)
@@ -142,7 +142,7 @@ class Partition:
         self.open.note(finding, encoded)
         self.history.note_finding(finding)
 
-    def _reject(self, stored: Stored, reason: str) -> None:
+    def _reject(self, stored: TopicRecord, reason: str) -> None:
         kafka = self._context.kafka
         self._context.telemetry.dead_letters.inc()
         self._context.telemetry.bad_records.labels(kafka.samples_topic).inc()

@@ -16,7 +16,7 @@ from detectors.settings import Settings
 from streams.detect.agent import DetectAgent
 from streams.detect.clocks import ScraperClocks
 from streams.detect.faust_app import create_app
-from streams.detect.historian import Historian
+from streams.detect.history_writer import HistoryWriter
 from streams.detect.partition import Context
 from streams.errors import InputError
 from streams.kafka.clients import cannot_join
@@ -66,12 +66,12 @@ class Worker:
         self._trouble: str | None = None
         # As they were last seen.
         self._topics: Layout = {}
-        self._clocks, self._historian = ScraperClocks(), Historian(kafka)
+        self._clocks, self._history_writer = ScraperClocks(), HistoryWriter(kafka)
 
     async def run(self) -> None:
         """Runs until it is cancelled. Only at the start is an unusable broker an error."""
         self._topics = await in_daemon_thread(lambda: ensure_topics(self._kafka, self._kafka.topics))
-        history = asyncio.create_task(self._historian.run())
+        history = asyncio.create_task(self._history_writer.run())
         try:
             await self._run_apps()
         finally:
@@ -107,7 +107,7 @@ class Worker:
         app = create_app(self._kafka, samples.partitions, data_folder)
         context = Context(self._kafka, self._settings, self._telemetry, samples.topic_id, self._clocks)
         agent = DetectAgent(app, context, samples.partitions)
-        self._historian.partitions = agent.owned_partitions
+        self._history_writer.partitions = agent.owned_partitions
         app.finalize()
         watchers = [
             asyncio.create_task(self._until_failure(app)),
@@ -122,10 +122,10 @@ class Worker:
             self._telemetry.not_ready = "restarting"
             for watcher in watchers:
                 watcher.cancel()
-            # The historian starts first, so it takes the hours while the partitions are still assigned.
-            endings = [asyncio.create_task(self._historian.finish()), asyncio.create_task(app.stop())]
+            # The history writer starts first, so it takes the hours while the partitions are still assigned.
+            endings = [asyncio.create_task(self._history_writer.finish()), asyncio.create_task(app.stop())]
             await asyncio.wait(endings, timeout=_STOP_SECONDS)
-            self._historian.partitions = list
+            self._history_writer.partitions = list
 
     async def _until_failure(self, app: faust.App) -> str:
         try:

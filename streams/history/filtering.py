@@ -72,14 +72,14 @@ class IncidentFilter:
         """Whether the incident that has these events matches."""
         if self.is_empty:
             return True
-        sieve = Sieve[bytes](self)
+        buffer = FilterBuffer[bytes](self)
         for event in events:
-            sieve.add(event, event)
-        return bool(sieve.take())
+            buffer.add(event, event)
+        return bool(buffer.take())
 
 
 @dataclass(slots=True)
-class _Seen:
+class _IncidentSummary:
     began_ms: float = math.inf
     ended_ms: float = math.inf
     # Whether any of its events names a wanted model, pod and node.
@@ -87,11 +87,11 @@ class _Seen:
 
 
 @dataclass
-class Sieve(Generic[T]):
+class FilterBuffer(Generic[T]):
     """Takes events in a topic's order, and holds each back until its incident is known to match."""
 
     wanted: IncidentFilter
-    _seen: dict[str, _Seen] = field(default_factory=dict)
+    _seen: dict[str, _IncidentSummary] = field(default_factory=dict)
     _held: dict[str, list[tuple[int, T]]] = field(default_factory=dict)
     _numbers: "count[int]" = field(default_factory=count)
 
@@ -103,7 +103,7 @@ class Sieve(Generic[T]):
         except (ValueError, RecursionError, OverflowError):
             return
         data = event.data
-        seen = self._seen.setdefault(data.incident_id, _Seen())
+        seen = self._seen.setdefault(data.incident_id, _IncidentSummary())
         seen.began_ms = min(seen.began_ms, began_ms, time_ms)
         seen.ended_ms = time_ms if data.status == "resolved" else seen.ended_ms
         seen.is_named = seen.is_named or self._is_named(data)
@@ -118,7 +118,7 @@ class Sieve(Generic[T]):
         numbered = [each for key in matching for each in self._held.pop(key)]
         return [item for _, item in sorted(numbered, key=itemgetter(0))]
 
-    def _is_match(self, seen: _Seen) -> bool:
+    def _is_match(self, seen: _IncidentSummary) -> bool:
         since_ms, until_ms = self.wanted.since_ms or 0, self.wanted.until_ms or MAX_TIME_MS
         return seen.is_named and seen.began_ms <= until_ms and seen.ended_ms >= since_ms
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streams.backoff import Backoff
 from streams.kafka.clients import BrokerError, explaining_read_errors
-from streams.kafka.log_reader import POLL_MS, LogReader, Stored
+from streams.kafka.log_reader import POLL_MS, LogReader, TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless, describe_topics
 
@@ -23,7 +23,7 @@ _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS, _LOG_EVERY_SECONDS = 1, 15, 3600
 
 class Batch(NamedTuple):
     # A poll may bring no records.
-    records: list[Stored]
+    records: list[TopicRecord]
     # Whether all that the topic held at the start has been read.
     is_current: bool
 
@@ -84,7 +84,7 @@ class Follower:
         self,
         settings: KafkaSettings,
         topic: str,
-        on_records: Callable[[list[Stored]], None],
+        on_records: Callable[[list[TopicRecord]], None],
         last_records: int | None = None,
     ) -> None:
         self._topic, self._on_records, self._is_closed = topic, on_records, threading.Event()

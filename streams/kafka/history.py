@@ -11,11 +11,11 @@ from contextlib import closing, contextmanager
 from detectors.scales import HOUR_MS, MINUTE_MS
 from detectors.window.hours import Hour
 from streams.history import hours
-from streams.history.filtering import IncidentFilter, Sieve
+from streams.history.filtering import FilterBuffer, IncidentFilter
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError, explaining_read_errors
 from streams.kafka.following import follow
-from streams.kafka.log_reader import DECODING_ERRORS, LogReader, MissingTopicError, Stored
+from streams.kafka.log_reader import DECODING_ERRORS, LogReader, MissingTopicError, TopicRecord
 from streams.kafka.settings import HISTORY_PARTITIONS, KafkaSettings
 from streams.kafka.topics import ensure_topics
 
@@ -75,20 +75,23 @@ def read_hours(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[Ho
     return sorted(found.values(), key=lambda hour: hour.first_ms)
 
 
-def read_events(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[Stored]:
+def read_events(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[TopicRecord]:
     """The alerts topic's records of every incident that overlaps the range, in order and with any repeats.
 
     An incident can be open for weeks without an event, so the search cannot start at `since_ms`.
     """
-    topic, sieve = settings.alerts_topic, Sieve[Stored](IncidentFilter(since_ms, max(until_ms, since_ms + 1)))
+    topic, buffer = (
+        settings.alerts_topic,
+        FilterBuffer[TopicRecord](IncidentFilter(since_ms, max(until_ms, since_ms + 1))),
+    )
     with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
         for number in reader.partitions():
             offsets = reader.offsets(number)
             if len(offsets) > SEARCHED_EVENTS:
                 log.warning("searching only the last %d of the %d events on %s", SEARCHED_EVENTS, len(offsets), topic)
             for stored in reader.read(number, offsets[-SEARCHED_EVENTS:]):
-                sieve.add(stored.value or b"", stored)
-    return sieve.take()
+                buffer.add(stored.value or b"", stored)
+    return buffer.take()
 
 
 def read_alerts(
@@ -99,7 +102,7 @@ def read_alerts(
     `check` raises ValueError for a record that is not a finding.
     """
     ensure_topics(settings, [settings.alerts_topic])
-    sieve = Sieve[bytes](wanted)
+    buffer = FilterBuffer[bytes](wanted)
     for records, is_current in follow(settings, settings.alerts_topic):
         findings = []
         for record in records:
@@ -110,13 +113,13 @@ def read_alerts(
                 bad.note(settings.alerts_topic, record.partition, record.offset)
         if not wanted.is_empty:
             for finding in findings:
-                sieve.add(finding, finding)
-            findings = sieve.take() if is_current else []
+                buffer.add(finding, finding)
+            findings = buffer.take() if is_current else []
         yield findings
         if is_current and not follows:
             return
 
 
-def _start_ms(stored: Stored) -> int:
+def _start_ms(stored: TopicRecord) -> int:
     """The key ends in a time within the hour, so an hour outside the range need not be decoded."""
     return int((stored.key or b"").rpartition(b"/")[2]) // HOUR_MS * HOUR_MS

@@ -23,7 +23,7 @@ class MissingTopicError(BrokerError):
     pass
 
 
-class Stored(NamedTuple):
+class TopicRecord(NamedTuple):
     offset: int
     key: bytes | None
     value: bytes | None
@@ -82,16 +82,18 @@ class LogReader:
         for number, offset in offsets.items():
             self._consumer.seek(TopicPartition(self.topic, number), offset)
 
-    def poll(self, timeout_ms: int, max_records: int | None = None) -> list[Stored]:
+    def poll(self, timeout_ms: int, max_records: int | None = None) -> list[TopicRecord]:
         """Returns the next records. It returns none, and raises nothing, while Kafka is unreachable."""
-        return [Stored.of(each) for batch in self._consumer.poll(timeout_ms, max_records).values() for each in batch]
+        return [
+            TopicRecord.of(each) for batch in self._consumer.poll(timeout_ms, max_records).values() for each in batch
+        ]
 
     def position(self, partition: int, timeout_ms: int) -> int | None:
         """Returns the offset that `poll` reads next, or None if that is not known in time."""
         position: int | None = self._consumer.position(TopicPartition(self.topic, partition), timeout_ms)
         return position
 
-    def read(self, partition: int, wanted: range) -> Iterator[Stored]:
+    def read(self, partition: int, wanted: range) -> Iterator[TopicRecord]:
         """Yields those of the wanted records that still exist."""
         if not wanted:
             return
@@ -107,7 +109,7 @@ class LogReader:
 
 
 def read_latest(
-    settings: KafkaSettings, topic: str, decode: Callable[[bytes, Stored], T], bad: BadRecords, why_bad: str
+    settings: KafkaSettings, topic: str, decode: Callable[[bytes, TopicRecord], T], bad: BadRecords, why_bad: str
 ) -> list[T]:
     """Returns the latest value of each key of a compacted topic. A record that cannot be decoded is skipped."""
     latest: dict[bytes | None, T] = {}

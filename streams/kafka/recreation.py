@@ -14,7 +14,7 @@ from kafka.errors import KafkaError
 from streams.errors import InputError
 from streams.kafka.clients import connect_admin
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topic_settings import offers_for, spelled
+from streams.kafka.topic_settings import configs_to_try, format_configs
 from streams.kafka.topics import TopicLayout, describe_with, ensure_topics
 from streams.threads import in_daemon_thread
 
@@ -36,7 +36,7 @@ def keep_topics(settings: KafkaSettings, known: Mapping[str, TopicLayout]) -> di
             except KafkaError:
                 is_set_up = False
         if not is_set_up:
-            wanted = spelled(next(offers_for(settings, name)).configs)
+            wanted = format_configs(next(configs_to_try(settings, name)).configs)
             log.warning(
                 "cannot check or change the settings of the recreated topic %s; it should have %s", name, wanted
             )
@@ -74,9 +74,11 @@ def _has_own_settings(admin: KafkaAdminClient, name: str) -> bool:
 
 
 def _apply_settings(admin: KafkaAdminClient, settings: KafkaSettings, name: str) -> bool:
-    for offer in offers_for(settings, name):
-        resource = ConfigResource(ConfigResourceType.TOPIC, name, offer.configs)
+    for attempt in configs_to_try(settings, name):
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, attempt.configs)
         if admin.alter_configs([resource], raise_on_unknown=False)["topic"][name] == "OK":
-            log.info("the topic %s was recreated with the broker's defaults; set %s", name, spelled(offer.configs))
+            log.info(
+                "the topic %s was recreated with the broker's defaults; set %s", name, format_configs(attempt.configs)
+            )
             return True
     return False

@@ -9,7 +9,7 @@ from detectors.incidents.findings import group_from
 from detectors.status import SCHEMA_VERSION, Status
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.freshness import Freshness
-from streams.kafka.log_reader import Stored, read_latest
+from streams.kafka.log_reader import TopicRecord, read_latest
 from streams.kafka.settings import KafkaSettings
 
 REFRESH_SECONDS = 15.0
@@ -26,7 +26,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def read_statuses(settings: KafkaSettings, bad: BadRecords) -> list[DatedStatus]:
-    def decode(value: bytes, stored: Stored) -> DatedStatus:
+    def decode(value: bytes, stored: TopicRecord) -> DatedStatus:
         return dated(decode_status(value), stored.time_ms, stored.freshness)
 
     return read_latest(settings, settings.status_topic, decode, bad, "not a status")

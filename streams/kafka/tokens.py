@@ -45,7 +45,7 @@ class FileTokens:
         """The next login reads the file again in any case."""
 
 
-class _Moment:
+class _Timestamp:
     """By two clocks: the monotonic one stands still in a suspended machine, and the other can be set back."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class _Moment:
 class RenewedTokens:
     def __init__(self, request: Callable[[], Grant]) -> None:
         self._request, self._lock = request, threading.Lock()
-        self._held = Grant("", 0), _Moment()
+        self._held = Grant("", 0), _Timestamp()
         self._renew_after_seconds = 0.0
         self._renewal: threading.Thread | None = None
         self._problem: str | None = None
@@ -89,7 +89,7 @@ class RenewedTokens:
         return grant.token if asked_at.age_seconds < grant.lifetime_seconds else None
 
     def _renew(self) -> None:
-        asked_at = _Moment()
+        asked_at = _Timestamp()
         try:
             grant = self._request()
         except InputError as error:

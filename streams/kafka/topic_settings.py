@@ -26,17 +26,17 @@ class _Setting(NamedTuple):
     consequence: str = ""
 
 
-class Offer(NamedTuple):
+class TopicConfig(NamedTuple):
     configs: Configs
     # A sentence for each setting that is not as wanted.
-    concessions: list[str]
+    compromises: list[str]
 
 
-def offers_for(settings: KafkaSettings, name: str) -> Iterator[Offer]:
+def configs_to_try(settings: KafkaSettings, name: str) -> Iterator[TopicConfig]:
     """The best first, so the first that a broker takes gives up only what it must."""
     wanted = _settings_of(settings, name)
     for chosen in product(*(setting.choices for setting in wanted)):
-        yield Offer(
+        yield TopicConfig(
             {key: value for choice in chosen for key, value in choice.items()},
             [
                 f"{_difference(setting.choices[0], choice)}, so {setting.consequence}"
@@ -46,12 +46,16 @@ def offers_for(settings: KafkaSettings, name: str) -> Iterator[Offer]:
         )
 
 
-def spelled(configs: Configs) -> str:
+def format_configs(configs: Configs) -> str:
     return " and ".join(f"{key}={value}" for key, value in configs.items())
 
 
 def _difference(wanted: Configs, chosen: Configs) -> str:
-    return f"{spelled(chosen)} in place of {spelled(wanted)}" if chosen else f"{spelled(wanted)} is left out"
+    return (
+        f"{format_configs(chosen)} in place of {format_configs(wanted)}"
+        if chosen
+        else f"{format_configs(wanted)} is left out"
+    )
 
 
 def _settings_of(settings: KafkaSettings, name: str) -> list[_Setting]:

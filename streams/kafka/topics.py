@@ -13,7 +13,7 @@ from kafka.partitioner import murmur2
 from detectors import phrases
 from streams.kafka.clients import BrokerError, connect_admin
 from streams.kafka.settings import HISTORY_PARTITIONS, KafkaSettings
-from streams.kafka.topic_settings import Configs, offers_for, spelled
+from streams.kafka.topic_settings import Configs, configs_to_try, format_configs
 
 log = logging.getLogger(__name__)
 
@@ -135,16 +135,16 @@ def _describe(admin: KafkaAdminClient, names: set[str], required: Sequence[str])
 def _create(admin: KafkaAdminClient, settings: KafkaSettings, name: str, partitions: int, replicas: int) -> None:
     """Makes offers until one is taken. A refusal need not name the setting, so its words are only passed on."""
     refusals: list[str] = []
-    for offer in offers_for(settings, name):
+    for attempt in configs_to_try(settings, name):
         try:
-            refusal = _ask_to_create(admin, name, partitions, replicas, offer.configs)
+            refusal = _ask_to_create(admin, name, partitions, replicas, attempt.configs)
         except errors.TopicAlreadyExistsError:
             return
         if refusal is None:
             log.info("created the topic %s with %d partition(s)", name, partitions)
             if refusals:
-                concessions = "; ".join(offer.concessions)
-                log.warning("Kafka refused settings of the topic %s (%s). Going on: %s", name, refusals[0], concessions)
+                compromises = "; ".join(attempt.compromises)
+                log.warning("Kafka refused settings of the topic %s (%s). Going on: %s", name, refusals[0], compromises)
             return
         refusals.append(refusal)
     keys = (
@@ -154,7 +154,8 @@ def _create(admin: KafkaAdminClient, settings: KafkaSettings, name: str, partiti
     )
     raise NotAllowedError(
         f"Kafka refuses to create the topic {name} with {partitions} partition(s), {replicas} replica(s) and only "
-        f"{spelled(offer.configs)}, which it cannot do without ({refusals[-1]}); check {keys}, or have it created"
+        f"{format_configs(attempt.configs)}, which it cannot do without ({refusals[-1]}); "
+        f"check {keys}, or have it created"
     )
 
 

@@ -12,7 +12,7 @@ from detectors.incidents.findings import rfc3339
 from streams.notify.fitting import fitted_list, fitted_text
 from streams.notify.ledger import Shown
 from streams.notify.notice import Data
-from streams.notify.receiver import Receiver, Showing
+from streams.notify.receiver import Notification, Receiver
 from streams.notify.transport import Post
 
 # Alertmanager ignores an end time that is still in its future, in favour of the later end time that it already has.
@@ -27,8 +27,8 @@ class Alertmanager(Receiver):
     is_pager = True
     needs_resending = True
 
-    def post(self, showing: Showing) -> Post:
-        notice, before, after, lifetime_seconds, fault_goes_on = showing
+    def post(self, notification: Notification) -> Post:
+        notice, before, after, lifetime_seconds, fault_goes_on = notification
         if notice.data.is_resolved:
             sequel = "The fault is not over. It continues in another incident." if fault_goes_on else None
             return self._post([_alert(notice.data, after, None, sequel)])
@@ -36,8 +36,8 @@ class Alertmanager(Receiver):
         ended = [_alert(notice.data, before, None, sequel)] if before and before != after else []
         return self._post([_alert(notice.to_show(), after, lifetime_seconds), *ended])
 
-    def reposts(self, showings: Sequence[Showing]) -> list[Post]:
-        alerts = [_alert(each.notice.to_show(), each.after, each.lifetime_seconds) for each in showings]
+    def reposts(self, notifications: Sequence[Notification]) -> list[Post]:
+        alerts = [_alert(each.notice.to_show(), each.after, each.lifetime_seconds) for each in notifications]
         return [self._post(alerts[n : n + _ALERTS_PER_POST]) for n in range(0, len(alerts), _ALERTS_PER_POST)]
 
     def _post(self, alerts: list[dict[str, Any]]) -> Post:

@@ -10,14 +10,14 @@ from collections.abc import Callable, Collection, Iterable
 import aiohttp
 
 from streams.notify.escalation import Escalator
-from streams.notify.folding import Folder
+from streams.notify.folding import PageGrouper
 from streams.notify.ledger import Ledger, Place, Queued
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.notice import Notice
 from streams.notify.outbox import Outbox
 from streams.notify.receiver import Receiver
 from streams.notify.sender import Sender
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.notify.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Delivery:
         self.receiver, self.ledger = receiver, ledger
         self.tracker, self.outbox = Tracker(receiver.settings, ledger, silences), Outbox(ledger)
         self.sender = Sender(receiver, ledger, self.outbox, metrics, lifetime_seconds)
-        self._folder = Folder(
+        self._grouper = PageGrouper(
             ledger,
             receiver.settings.max_pages,
             receiver.update_seconds,
@@ -50,8 +50,8 @@ class Delivery:
 
     def offer(self, notice: Notice, is_late: bool = False, place: Place | None = None) -> None:
         self._has_changed |= self.tracker.concerns(notice)
-        if news := self.tracker.admit(notice, is_late):
-            self._fold(notice, notice.happened_at_seconds if news.is_first else None, place)
+        if admitted := self.tracker.admit(notice, is_late):
+            self._fold(notice, notice.happened_at_seconds if admitted.is_first else None, place)
 
     def recall(self, notice: Notice, is_late: bool) -> None:
         if self.tracker.recall(notice, is_late):
@@ -87,7 +87,7 @@ class Delivery:
                 self._fold(notice)
             if self.receiver.shows_acknowledgements:
                 self._pass_on_acknowledgements()
-        self._queue(self._folder.take_due(float("inf") if is_stopping else time.monotonic()))
+        self._queue(self._grouper.take_due(float("inf") if is_stopping else time.monotonic()))
         self.sender.show_pending()
 
     async def send(self, session: aiohttp.ClientSession, may_send: Callable[[], bool] = lambda: True) -> None:
@@ -98,7 +98,7 @@ class Delivery:
         """Once a page has arrived. Any incident speaks for its page, but a digest has many causes, and needs all."""
         incidents, now_seconds = self.ledger.incidents, time.time()
         acknowledged = dict.fromkeys(self.tracker.acknowledged(now_seconds))
-        pages = {page[0]: page for page in map(self._folder.page_of, acknowledged)}
+        pages = {page[0]: page for page in map(self._grouper.page_of, acknowledged)}
         for page_id, members, is_one_cause in pages.values():
             shown = self.ledger.shown.get(self._escalator.id_of(page_id) if self._escalator else page_id)
             if not (shown and (is_one_cause or acknowledged.keys() >= {*members})):
@@ -120,9 +120,9 @@ class Delivery:
         self._has_changed = True
         folds = self.receiver.settings.folds and self.sender.is_remembered
         if begins_at_seconds is None or notice.data.is_resolved or not folds:
-            self._queue(self._folder.follow(notice, time.monotonic()), place)
+            self._queue(self._grouper.follow(notice, time.monotonic()), place)
         else:
-            self._queue(self._folder.begin(notice, begins_at_seconds, time.monotonic()), place)
+            self._queue(self._grouper.begin(notice, begins_at_seconds, time.monotonic()), place)
 
     def _queue(self, notices: Iterable[Notice], place: Place | None = None) -> None:
         if self._escalator:

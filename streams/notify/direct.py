@@ -13,7 +13,7 @@ from streams.notify.ledger import Ledger, decode_ledger, encode_ledger
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.notice import Notice
 from streams.notify.receiver import Receiver
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.state.folder import StateFolder
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread

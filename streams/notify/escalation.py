@@ -6,10 +6,9 @@ A pager only logs an event on an alert that is open, and a person may have ackno
 from collections.abc import Sequence
 
 from streams.notify.folding import TOGETHER_SECONDS
-from streams.notify.ledger import Alarm, Ledger, escalated_id
+from streams.notify.ledger import Alarm, Ledger, escalated_id, hash_of
 from streams.notify.notice import Data, Notice
 from streams.notify.reach import Extent, Peak, Reach, reach_of
-from streams.notify.shown_hashes import hash_of
 
 # A fault that creeps from pod to pod pages once each time that it grows by this factor, and not for each pod.
 _GROWTH_FACTOR = 2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
-from streams.kafka.log_reader import LogReader, Stored
+from streams.kafka.log_reader import LogReader, TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_leaderless
 from streams.notify.ledger import Place
@@ -70,7 +70,7 @@ class Feed:
                 self.positions[number] = self.positions[number] if position is None else position
         return list(self._arrivals(records))
 
-    def _arrivals(self, records: Iterable[Stored]) -> Iterator[Arrival]:
+    def _arrivals(self, records: Iterable[TopicRecord]) -> Iterator[Arrival]:
         for record in records:
             try:
                 yield _arrival(record)
@@ -78,7 +78,7 @@ class Feed:
                 self._bad.note(self._topic, record.partition, record.offset)
 
 
-def _arrival(record: Stored) -> Arrival:
+def _arrival(record: TopicRecord) -> Arrival:
     """If the record's headers state no age, the finding's own time is believed."""
     notice, freshness = Notice(record.value or b"", record.time_ms / 1000), record.freshness
     if freshness:

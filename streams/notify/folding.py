@@ -24,7 +24,7 @@ _MAX_ENDED_MEMBERS = 500
 _MAX_CAUSES = 1_000
 
 
-class Folder:
+class PageGrouper:
     """Events in, events out. `clock_seconds` is monotonic, and `at_seconds` is when a person would be paged."""
 
     def __init__(

@@ -18,8 +18,15 @@ from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import BrokerError
 from streams.kafka.log_reader import LogReader
 from streams.kafka.settings import KafkaSettings
-from streams.notify.ledger import Ledger, decode_ledger, encode_ledger, escalated_id
-from streams.notify.shown_hashes import decode_hashes, encode_hashes, hash_of
+from streams.notify.ledger import (
+    Ledger,
+    decode_hashes,
+    decode_ledger,
+    encode_hashes,
+    encode_ledger,
+    escalated_id,
+    hash_of,
+)
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from detectors.evidence_labels import key_figures
 from detectors.phrases import clipped
 from streams.notify.fitting import fitted_list, fitted_text, size_of
 from streams.notify.notice import Data
-from streams.notify.receiver import Receiver, Showing
+from streams.notify.receiver import Notification, Receiver
 from streams.notify.transport import Post
 
 _KEY_LENGTH = 32
@@ -25,8 +25,8 @@ class PagerDuty(Receiver):
     shows_acknowledgements = True
     update_seconds = 5.0
 
-    def post(self, showing: Showing) -> Post:
-        data = showing.notice.to_show()
+    def post(self, notification: Notification) -> Post:
+        data = notification.notice.to_show()
         # The key is not the fingerprint, because a new incident must page even if the last was acknowledged and left
         # open.
         event: dict[str, Any] = {"routing_key": self.secret(), "dedup_key": data.incident_id}

@@ -15,7 +15,7 @@ from streams.notify.transport import Post
 from streams.urls import http_url
 
 
-class Showing(NamedTuple):
+class Notification(NamedTuple):
     """An event, and how the receiver shows its incident before and after it."""
 
     notice: Notice
@@ -48,9 +48,9 @@ class Receiver(ABC):
         self.secret()
 
     @abstractmethod
-    def post(self, showing: Showing) -> Post: ...
+    def post(self, notification: Notification) -> Post: ...
 
-    def reposts(self, showings: Sequence[Showing]) -> list[Post]:
+    def reposts(self, notifications: Sequence[Notification]) -> list[Post]:
         """What keeps these open incidents from being forgotten."""
         return []
 

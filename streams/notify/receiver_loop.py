@@ -20,8 +20,8 @@ from streams.notify.lease import Lease, Position
 from streams.notify.ledger_topic import LedgerTopic
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.receiver import Receiver
-from streams.notify.silences import Silences
-from streams.notify.survey import Surveyor, describe_problem
+from streams.notify.silence_store import Silences
+from streams.notify.topic_monitor import TopicMonitor, describe_problem
 from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,13 @@ _ALERT_LIFETIME_SECONDS = 3600
 
 
 @dataclass
-class _Term:
+class _LeaseState:
     """A time during which no other process has delivered to the receiver."""
 
     delivery: Delivery
     committed: Position | None
-    # Of the last survey that was taken in. One from before the term says nothing of where the present is.
-    surveyed_at: float
+    # Of the last snapshot that was taken in. One from before the state says nothing of where the present is.
+    snapshot_at: float
     # What is being committed, and may have been even if the commit fails.
     intended: Position | None = None
     note: str | None = None
@@ -53,17 +53,17 @@ class ReceiverLoop:
         settings: KafkaSettings,
         receiver: Receiver,
         ledgers: LedgerTopic,
-        surveyor: Surveyor,
+        monitor: TopicMonitor,
         silences: Silences,
         metrics: NotifierMetrics,
         bad: BadRecords,
     ) -> None:
         self._settings, self._receiver, self._ledgers = settings, receiver, ledgers
-        self._surveyor, self._silences, self._metrics, self._bad = surveyor, silences, metrics, bad
+        self._monitor, self._silences, self._metrics, self._bad = monitor, silences, metrics, bad
         self.not_ready: str | None = "starting"
         self.is_stopping = False
         self._started_at_seconds = time.time()
-        self._term: _Term | None = None
+        self._state: _LeaseState | None = None
         self._generation = 0
 
     async def run(self) -> None:
@@ -81,21 +81,21 @@ class ReceiverLoop:
 
     async def _turn(self, session: aiohttp.ClientSession) -> None:
         topic = self._settings.deliveries_topic
-        self._ledgers.follow_topic(self._surveyor.id_of(topic), self._surveyor.has_leader(topic))
-        if self._term:
-            self._term.delivery.sender.show_pending()
+        self._ledgers.follow_topic(self._monitor.id_of(topic), self._monitor.has_leader(topic))
+        if self._state:
+            self._state.delivery.sender.show_pending()
         if not await in_daemon_thread(self._lease.join):
             raise BrokerError(cannot_join(self._lease.group))
         if (generation := self._lease.generation) != self._generation:
             await self._follow_lease()
             self._generation = generation
-        if term := self._term:
-            await self._read(term)
-            await self._commit(term)
-            if term.delivery.sender.has_work:
-                await term.delivery.send(session, lambda: self._lease.holds)
+        if state := self._state:
+            await self._read(state)
+            await self._commit(state)
+            if state.delivery.sender.has_work:
+                await state.delivery.send(session, lambda: self._lease.holds)
                 # Now, as the next join may pass the lease on.
-                await self._commit(term)
+                await self._commit(state)
         else:
             await asyncio.sleep(_PAUSE_SECONDS)
         if self._generation:
@@ -106,22 +106,22 @@ class ReceiverLoop:
     async def _follow_lease(self) -> None:
         name = self._receiver.name
         if not self._lease.is_assigned:
-            self._term = None
+            self._state = None
             self._metrics.show_pending(name, 0)
             log.info("%s: standing by, as another process delivers", name)
             return
-        stored = await in_daemon_thread(lambda: self._lease.read(self._surveyor.alerts.partitions))
+        stored = await in_daemon_thread(lambda: self._lease.read(self._monitor.alerts.partitions))
         # Another process would have committed before it sent anything.
-        if self._term and stored in (None, self._term.committed, self._term.intended):
-            self._term.committed = stored
+        if self._state and stored in (None, self._state.committed, self._state.intended):
+            self._state.committed = stored
             return
-        self._term = None
-        self._term = _Term(await in_daemon_thread(partial(self._load, stored)), stored, time.monotonic())
-        self._surveyor.hurry()
+        self._state = None
+        self._state = _LeaseState(await in_daemon_thread(partial(self._load, stored)), stored, time.monotonic())
+        self._monitor.hurry()
         log.info("%s: delivering from %s", name, self._settings.alerts_topic)
 
     def _load(self, stored: Position | None) -> Delivery:
-        ledger, layout = self._ledgers.load(stored.note if stored else None), self._surveyor.alerts
+        ledger, layout = self._ledgers.load(stored.note if stored else None), self._monitor.alerts
         delivery = Delivery(self._receiver, ledger, self._silences, self._metrics, _ALERT_LIFETIME_SECONDS)
         offsets = stored.offsets if stored else self._feed.first_written_since(self._started_at_seconds, layout)
         if not ledger.offsets:
@@ -130,11 +130,11 @@ class ReceiverLoop:
         self._feed.seek({n: max(offset, ledger.offsets.get(n, 0)) for n, offset in offsets.items()}, layout)
         return delivery
 
-    async def _read(self, term: _Term) -> None:
-        delivery, feed = term.delivery, self._feed
+    async def _read(self, state: _LeaseState) -> None:
+        delivery, feed = state.delivery, self._feed
         delivery.sender.is_remembered = self._ledgers.is_kept
         # The first commit shows whether the ledger can be kept, and so whether to fold.
-        if term.intended is None:
+        if state.intended is None:
             return
         # As far ahead as there is room, so that a pager is spared what has long been over.
         for _ in range(_MAX_POLLS):
@@ -142,34 +142,34 @@ class ReceiverLoop:
                 await asyncio.sleep(0 if delivery.sender.has_work else _PAUSE_SECONDS)
                 break
             may_wait = not (delivery.sender.has_work and delivery.sender.is_current)
-            arrivals = await in_daemon_thread(partial(feed.poll, room, self._surveyor.alerts, may_wait))
+            arrivals = await in_daemon_thread(partial(feed.poll, room, self._monitor.alerts, may_wait))
             for arrival in arrivals:
                 delivery.offer(*arrival)
             if not arrivals or arrivals[-1].notice.written_at_seconds > time.time() - _PRESENT_SECONDS:
                 break
-        survey = self._surveyor.latest
-        if survey and survey.begun_at > term.surveyed_at and feed.has_reached(survey.ends):
-            if survey.open_notices is not None:
-                delivery.confirm(survey.open_notices)
-            term.surveyed_at, delivery.sender.is_current = survey.begun_at, True
+        snapshot = self._monitor.latest
+        if snapshot and snapshot.begun_at > state.snapshot_at and feed.has_reached(snapshot.ends):
+            if snapshot.open_notices is not None:
+                delivery.confirm(snapshot.open_notices)
+            state.snapshot_at, delivery.sender.is_current = snapshot.begun_at, True
         delivery.plan()
 
-    async def _commit(self, term: _Term) -> None:
+    async def _commit(self, state: _LeaseState) -> None:
         """Nothing is sent that a successor would not know of, nor without the lease."""
-        delivery = term.delivery
+        delivery = state.delivery
         if delivery.take_change() or self._ledgers.is_due:
-            term.note = None
-        if term.note is None:
+            state.note = None
+        if state.note is None:
             delivery.ledger.offsets = dict(self._feed.positions)
-            term.note = await in_daemon_thread(partial(self._ledgers.store, delivery.ledger))
-        term.intended = Position(self._feed.positions | delivery.outbox.first_offsets(), term.note)
-        if term.intended != term.committed or (delivery.sender.has_work and not self._lease.holds):
+            state.note = await in_daemon_thread(partial(self._ledgers.store, delivery.ledger))
+        state.intended = Position(self._feed.positions | delivery.outbox.first_offsets(), state.note)
+        if state.intended != state.committed or (delivery.sender.has_work and not self._lease.holds):
             try:
-                await in_daemon_thread(partial(self._lease.commit, term.intended))
+                await in_daemon_thread(partial(self._lease.commit, state.intended))
             except OffsetMetadataTooLargeError:
-                term.note = term.note.rpartition(" ")[0]
+                state.note = state.note.rpartition(" ")[0]
                 raise
-            term.committed = term.intended
+            state.committed = state.intended
 
     def _note_problem(self, error: Exception) -> None:
         if isinstance(error, AuthorizationError) and self.not_ready == "starting":

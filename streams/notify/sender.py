@@ -15,7 +15,7 @@ from streams.notify.ledger import Ledger, Queued, Shown
 from streams.notify.metrics import NotifierMetrics
 from streams.notify.notice import Data, Notice
 from streams.notify.outbox import Outbox
-from streams.notify.receiver import Receiver, Showing
+from streams.notify.receiver import Notification, Receiver
 from streams.notify.transport import Answer, Post, send
 
 log = logging.getLogger(__name__)
@@ -91,14 +91,14 @@ class Sender:
             log.info("%s: not paging for %s, which has long been over", name, notice.event_id)
             self._outbox.remove(queued)
             return
-        showing = self._showing(notice)
-        answer = await _post_all(post, self._receiver, lambda: [self._receiver.post(showing)])
+        notification = self._notification(notice)
+        answer = await _post_all(post, self._receiver, lambda: [self._receiver.post(notification)])
         if queued not in self._outbox.queue:  # A full queue has shed it meanwhile.
             return
         if answer.kind == "accepted":
             for overtaken in self._outbox.overtaken_by(queued):
                 self._drop(overtaken, "it was refused, and a later one of its incident has been taken")
-            self._ledger.shown[notice.id] = showing.after
+            self._ledger.shown[notice.id] = notification.after
             self._outbox.remove(queued)
             self._count("delivered")
             self._note_success()
@@ -110,13 +110,13 @@ class Sender:
 
     async def _resend(self, post: _Send) -> None:
         incidents = self._ledger.incidents
-        showings = [
-            Showing(incidents[name].latest, shown, shown, self._lifetime_seconds)
+        notifications = [
+            Notification(incidents[name].latest, shown, shown, self._lifetime_seconds)
             for name, shown in self._ledger.shown.items()
             if name in incidents
         ]
-        if showings:
-            answer = await _post_all(post, self._receiver, lambda: self._receiver.reposts(showings))
+        if notifications:
+            answer = await _post_all(post, self._receiver, lambda: self._receiver.reposts(notifications))
             if answer.kind == "withheld":
                 return
             if answer.kind != "accepted":
@@ -125,7 +125,7 @@ class Sender:
             self._note_success()
         self._resend_at = time.monotonic() + RESEND_SECONDS
 
-    def _showing(self, notice: Notice) -> Showing:
+    def _notification(self, notice: Notice) -> Notification:
         """An alert keeps its labels for as long as its severity, if it can: with others it pages again."""
         data, before = notice.data, self._ledger.shown.get(notice.id)
         escalation = data.escalation if self.is_remembered else before and before.escalation
@@ -137,7 +137,7 @@ class Sender:
             after = Shown(data.severity, fault_id=data.fault_id)
         incidents = self._ledger.incidents.values() if data.is_resolved and self._receiver.needs_resending else ()
         fault_goes_on = any(each.latest.data.fault == data.fault for each in incidents)
-        return Showing(notice, before, after, self._lifetime_seconds, fault_goes_on)
+        return Notification(notice, before, after, self._lifetime_seconds, fault_goes_on)
 
     def _node_since_seconds(self, notice: Notice) -> int | None:
         """Tells a node's new fault from an old one that is still open, so that they do not share a notification."""

@@ -15,7 +15,7 @@ from streams.notify.metrics import NotifierMetrics
 from streams.notify.receiver import Receiver
 from streams.notify.receiver_loop import ReceiverLoop
 from streams.notify.silence_topic import TopicSilences
-from streams.notify.survey import Surveyor
+from streams.notify.topic_monitor import TopicMonitor
 from streams.telemetry import Telemetry
 from streams.threads import in_daemon_thread
 
@@ -30,28 +30,31 @@ async def notify_from_kafka(settings: KafkaSettings, receivers: Sequence[Receive
     topics = [settings.alerts_topic, settings.open_topic, settings.deliveries_topic]
     layouts = await in_daemon_thread(lambda: ensure_topics(settings, topics))
     producer = await in_daemon_thread(lambda: connect_producer(settings))
-    surveyor, silences = Surveyor(settings, layouts, bad), await in_daemon_thread(lambda: TopicSilences(settings, bad))
+    monitor, silences = (
+        TopicMonitor(settings, layouts, bad),
+        await in_daemon_thread(lambda: TopicSilences(settings, bad)),
+    )
     loops = [
         ReceiverLoop(
-            settings, receiver, LedgerTopic(settings, receiver.name, producer, bad), surveyor, silences, metrics, bad
+            settings, receiver, LedgerTopic(settings, receiver.name, producer, bad), monitor, silences, metrics, bad
         )
         for receiver in receivers
     ]
-    surveying, delivering = asyncio.create_task(surveyor.run()), [asyncio.create_task(loop.run()) for loop in loops]
+    monitoring, delivering = asyncio.create_task(monitor.run()), [asyncio.create_task(loop.run()) for loop in loops]
     try:
         while True:
-            for task in (await asyncio.wait([surveying, *delivering], timeout=_BEAT_SECONDS))[0]:
+            for task in (await asyncio.wait([monitoring, *delivering], timeout=_BEAT_SECONDS))[0]:
                 task.result()
             telemetry.beat()
             # A dead receiver is not this process's fault, and shows in the metrics.
-            telemetry.not_ready = surveyor.problem or next((loop.not_ready for loop in loops if loop.not_ready), None)
+            telemetry.not_ready = monitor.problem or next((loop.not_ready for loop in loops if loop.not_ready), None)
     finally:
-        surveying.cancel()
+        monitoring.cancel()
         silences.close()
         for loop in loops:
             loop.is_stopping = True
         for task in (await asyncio.wait(delivering, timeout=_STOP_SECONDS))[1]:
             task.cancel()
-        await asyncio.gather(surveying, *delivering, return_exceptions=True)
+        await asyncio.gather(monitoring, *delivering, return_exceptions=True)
         with suppress(KafkaTimeoutError):  # Kafka is away, and no commit points to the ledger that is unsent.
             producer.close(timeout=0)

@@ -30,7 +30,7 @@ Kind = Literal["silence", "acknowledgement"]
 # A mark that an incident was wrong is stored with the silences, but is never in force and never listed with them.
 RecordKind = Literal["silence", "acknowledgement", "wrong"]
 Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
-Moment = Annotated[datetime, Meta(tz=True)]
+_AwareTime = Annotated[datetime, Meta(tz=True)]
 # A pod and its node, either of which may be unknown.
 _Place = tuple[str | None, str | None]
 
@@ -102,12 +102,14 @@ class Silence(msgspec.Struct, frozen=True):
     kind: Annotated[RecordKind, Meta(description="Only the topic has `wrong`, which silences nothing.")]
     match: Match
     reason: Text
-    starts_at: Moment
-    ends_at: Moment
+    starts_at: _AwareTime
+    ends_at: _AwareTime
     author: Text | None = None
     ended_early: bool = False
     ended_by: Text | None = None
-    scheduled_at: Annotated[Moment | None, Meta(description="When it was made, if it was made to start later.")] = None
+    scheduled_at: Annotated[_AwareTime | None, Meta(description="When it was made, if it was made to start later.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         if self.kind == "wrong" and not self.match.incident_id:
@@ -139,7 +141,7 @@ class Silence(msgspec.Struct, frozen=True):
     def ended(self, now_seconds: float, by: str | None = None) -> "Silence":
         if not self.lasts_past(now_seconds):
             return self
-        return msgspec.structs.replace(self, ends_at=_moment(now_seconds), ended_early=True, ended_by=by)
+        return msgspec.structs.replace(self, ends_at=_datetime_of(now_seconds), ended_early=True, ended_by=by)
 
 
 class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -149,7 +151,7 @@ class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
     kind: Kind = "silence"
     author: Text | None = None
     starts_at: Annotated[
-        Moment | None, Meta(description="Up to 30 days ahead, and by default now. `for_seconds` counts from it.")
+        _AwareTime | None, Meta(description="Up to 30 days ahead, and by default now. `for_seconds` counts from it.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -171,7 +173,7 @@ class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
         return self.starts_at.astimezone(UTC) if ahead_seconds > 0 else None
 
     def granted(self, now_seconds: float) -> Silence:
-        now, later = _moment(now_seconds), self.later_start(now_seconds)
+        now, later = _datetime_of(now_seconds), self.later_start(now_seconds)
         span = later or now, (later or now) + timedelta(seconds=self.for_seconds)
         silence_id, scheduled_at = secrets.token_hex(6), now if later else None
         return Silence(1, silence_id, self.kind, self.match, self.reason, *span, self.author, scheduled_at=scheduled_at)
@@ -211,7 +213,7 @@ class InForce:
 
 def wrong_mark(incident_id: str, reason: str, author: str | None, now_seconds: float) -> Silence:
     """A mark ends as it starts, so a bot that does not look at a record's kind never takes it to be in force."""
-    at = _moment(now_seconds)
+    at = _datetime_of(now_seconds)
     return Silence(1, secrets.token_hex(6), "wrong", Match(incident_id=incident_id), reason, at, at, author)
 
 
@@ -285,5 +287,5 @@ def _places(data: Data) -> Iterator[list[_Place]]:
         yield [(each.pod, each.node) for each in data.starved]
 
 
-def _moment(time_seconds: float) -> datetime:
+def _datetime_of(time_seconds: float) -> datetime:
     return datetime.fromtimestamp(time_seconds, UTC)

@@ -12,12 +12,12 @@ from kafka.errors import KafkaError
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.clients import DELIVERY_TIMEOUT_MS, BrokerError, connect_producer
 from streams.kafka.following import Follower
-from streams.kafka.log_reader import Stored, read_latest
+from streams.kafka.log_reader import TopicRecord, read_latest
 from streams.kafka.recreation import keep_topics, recreated
 from streams.kafka.settings import KafkaSettings
 from streams.kafka.topics import TopicLayout, describe_topics, ensure_topics
 from streams.notify.silence import Silence, decode_silence
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class TopicSilences(Silences):
         for each in lost:
             log.warning("the %s %s on %s was lost with its topic: %s", each.kind, each.id, each.match, cause)
 
-    def _take_records(self, records: list[Stored]) -> None:
+    def _take_records(self, records: list[TopicRecord]) -> None:
         latest: dict[str, Silence | None] = {}
         for record in records:
             try:

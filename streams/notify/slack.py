@@ -10,7 +10,7 @@ import orjson
 from detectors.evidence_labels import key_figures
 from streams.notify.fitting import fitted_list, fitted_text, size_of
 from streams.notify.notice import Data
-from streams.notify.receiver import Receiver, Showing
+from streams.notify.receiver import Notification, Receiver
 from streams.notify.transport import Post
 
 # Slack documents no limit for a whole message, but is reported to refuse some of 11,000 to 13,000 characters.
@@ -29,9 +29,9 @@ class Slack(Receiver):
     shows_acknowledgements = True
     update_seconds = 30.0
 
-    def post(self, showing: Showing) -> Post:
-        data = showing.notice.to_show()
-        title, summary = _title(data, is_shown=showing.before is not None), data.acknowledged or data.summary
+    def post(self, notification: Notification) -> Post:
+        data = notification.notice.to_show()
+        title, summary = _title(data, is_shown=notification.before is not None), data.acknowledged or data.summary
         blocks: list[dict[str, Any]] = [
             {"type": "header", "text": _plain(_escaped(title, _MAX_HEADER_BYTES))},
             _section(_escaped(summary, _MAX_SUMMARY_BYTES)),

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from detectors.patterns import matches
 from detectors.verdicts import SEVERITIES
-from streams.notify.ledger import Incident, Ledger, Shown
+from streams.notify.ledger import Incident, Ledger, Shown, hash_of
 from streams.notify.notice import Notice
 from streams.notify.reach import Peak, reach_of
 from streams.notify.settings import NotifierSettings
-from streams.notify.shown_hashes import hash_of
 from streams.notify.silence import InForce, Silence
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 
 # A worker has caught up once it has made no late finding for a while.
 CAUGHT_UP_SECONDS = 60
@@ -24,7 +23,7 @@ MAX_OPEN = 20_000
 MAX_ENDED = 5_000
 
 
-class News(NamedTuple):
+class AdmittedEvent(NamedTuple):
     notice: Notice
     is_first: bool
 
@@ -56,19 +55,19 @@ class Tracker:
             ledger.shown[notice.id] = Shown(notice.data.severity, fault_id=notice.data.fault_id)
         return notice.data.is_resolved and notice.id in ledger.shown
 
-    def admit(self, notice: Notice, is_late: bool = False) -> News | None:
+    def admit(self, notice: Notice, is_late: bool = False) -> AdmittedEvent | None:
         was_withheld = notice.id in self._ledger.incidents
         if (incident := self._note(notice, is_late)) is None:
             return None
         if incident.is_announced:
             incident.has_held_update = _holds_update(incident, self._silences.in_force(notice.written_at_seconds))
-            return None if incident.has_held_update else News(notice, is_first=False)
+            return None if incident.has_held_update else AdmittedEvent(notice, is_first=False)
         if is_late or not self._routes(notice) or (was_withheld and notice.data.is_resolved):
             return None
         if self._was_silenced(notice):
             return None
         incident.is_announced = True
-        return News(notice, is_first=True)
+        return AdmittedEvent(notice, is_first=True)
 
     def confirm(self, open_notices: Iterable[Notice]) -> bool:
         """Whether it has learned of incidents that the alerts topic no longer holds, or that a new routing matches."""

@@ -4,7 +4,7 @@ import base64
 import hmac
 import time
 
-from streams.notify.receiver import Receiver, Showing
+from streams.notify.receiver import Notification, Receiver
 from streams.notify.transport import Post
 
 _MIN_KEY_BYTES = 24
@@ -13,8 +13,8 @@ _MIN_KEY_BYTES = 24
 class Webhook(Receiver):
     is_verbatim = True
 
-    def post(self, showing: Showing) -> Post:
-        notice, event_id, now_seconds = showing.notice, showing.notice.event_id, int(time.time())
+    def post(self, notification: Notification) -> Post:
+        notice, event_id, now_seconds = notification.notice, notification.notice.event_id, int(time.time())
         signature = hmac.digest(_key(self.secret()), f"{event_id}.{now_seconds}.".encode() + notice.encoded, "sha256")
         headers = {
             "Content-Type": "application/cloudevents+json",

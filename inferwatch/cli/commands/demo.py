@@ -28,7 +28,7 @@ from inferwatch.simulator.server import serve_bodies
 from inferwatch.terminal.findings import FindingPrinter
 from inferwatch.terminal.fleet_view import live_view
 from streams.judging import encode_finding, judge_record
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.scraping.scraper import FleetScraper
 from streams.scraping.targets import ScrapeSettings, TargetAuth, TargetSettings, build_targets
 from streams.telemetry import Telemetry

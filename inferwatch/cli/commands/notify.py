@@ -7,7 +7,7 @@ from inferwatch.cli.reloading import Reloader
 from inferwatch.cli.unmatched import warn_of_unrouted_labels
 from inferwatch.config import load_config
 from streams.errors import InputError
-from streams.notify.receivers import create_receivers
+from streams.notify.registry import create_receivers
 from streams.notify.service import notify_from_kafka
 from streams.telemetry import Telemetry
 

@@ -113,7 +113,7 @@ def _replayed(files: Sequence[Path], scope: Scope, config: Config) -> tuple[Revi
 
 def _from_state(path: Path, scope: Scope) -> Review:
     from inferwatch.history.store import History
-    from streams.notify.silences import stored_records
+    from streams.notify.silence_store import stored_records
 
     with closing(History(path, is_read_only=True)) as history:
         return review_of(history, scope, stored_records(path))

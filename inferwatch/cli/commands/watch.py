@@ -24,8 +24,8 @@ from inferwatch.terminal.outputs import outlive_standard_output
 from streams.judging import Judged, judge_record
 from streams.notify.direct import notifying
 from streams.notify.notice import Notice
-from streams.notify.receivers import create_receivers
-from streams.notify.silences import FolderSilences, Silences
+from streams.notify.registry import create_receivers
+from streams.notify.silence_store import FolderSilences, Silences
 from streams.recordings.writer import Destination
 from streams.scraping.scraper import FleetScraper
 from streams.state.folder import StateFolder

@@ -13,7 +13,7 @@ from inferwatch.config.links import ConsoleSettings
 from inferwatch.console.local_feed import LocalFeed
 from inferwatch.console.server import Listener, serving
 from streams.judging import encode_finding
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.telemetry import Telemetry
 from tests.scenes import during, pod, rounds_of
 

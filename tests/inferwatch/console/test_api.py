@@ -100,7 +100,7 @@ def test_a_bad_silence_is_refused_with_its_cause(console, change, cause):
 
 
 def test_what_is_missing_or_too_much_is_named(console, monkeypatch):
-    monkeypatch.setattr("streams.notify.silences.MAX_ACTIVE", 1)
+    monkeypatch.setattr("streams.notify.silence_store.MAX_ACTIVE", 1)
     assert [console("/api/v1/silences", "POST", DRAIN).status for _ in range(2)] == [201, 400]
     assert console("/api/v1/silences", "POST", " " * 70_000).status == 413
     for path in ("groups/x", "incidents/x", "incidents/x/case", "nothing"):

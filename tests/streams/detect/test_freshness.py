@@ -17,7 +17,7 @@ from streams.detect.dispatch import Dispatch
 from streams.detect.partition import Context, Partition
 from streams.judging import encode_finding
 from streams.kafka.freshness import Freshness, freshness_in
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.telemetry import Telemetry
 from tests.scenes import SCRAPER, during, judge, pod, rounds_of
@@ -40,7 +40,7 @@ class Worker:
 
     def read(self, value, now_ms, is_at_end=True, sent=None):
         dispatch = self.dispatch
-        dispatch.apply(Stored(self.partition.position.next_offset, None, value, freshness=sent), is_at_end, now_ms)
+        dispatch.apply(TopicRecord(self.partition.position.next_offset, None, value, freshness=sent), is_at_end, now_ms)
         if not dispatch.should_hold(now_ms):
             self.writes.append((now_ms, dispatch.outbox_records(now_ms) + dispatch.open_records(now_ms)))
             self.partition.outbox.clear()

@@ -7,7 +7,7 @@ from streams import wire
 from streams.detect import checkpoints, history_records
 from streams.detect.partition import Context, Partition
 from streams.history.evidence import span_ms
-from streams.kafka.log_reader import Stored
+from streams.kafka.log_reader import TopicRecord
 from streams.kafka.settings import KafkaSettings
 from streams.telemetry import Telemetry
 from tests.scenes import CHAT, START_MS, during, judge, pod, rounds_of
@@ -19,7 +19,7 @@ TWO_HANGS = rounds_of([pod(pace=during(1500, 1700, 0, 1)), pod(pace=during(2100,
 
 def apply(partition, *values):
     for value in values:
-        partition.apply(Stored(partition.position.next_offset, None, value))
+        partition.apply(TopicRecord(partition.position.next_offset, None, value))
 
 
 def play(rounds, partition=None):

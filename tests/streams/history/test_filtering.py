@@ -5,7 +5,7 @@ import pytest
 
 from detectors.incidents.findings import rfc3339
 from streams.errors import InputError
-from streams.history.filtering import IncidentFilter, Sieve
+from streams.history.filtering import FilterBuffer, IncidentFilter
 
 
 def event(incident_id, status, second, **data):
@@ -41,10 +41,10 @@ SPREADING = [
     ids=str,
 )
 def test_an_incident_matches_as_a_whole(keys, expected):
-    wanted, sieve = IncidentFilter(**keys), Sieve(IncidentFilter(**keys))
+    wanted, buffer = IncidentFilter(**keys), FilterBuffer(IncidentFilter(**keys))
     for each in SPREADING:
-        sieve.add(each, each)
-    assert (wanted.matches(SPREADING), sieve.take()) == (expected, SPREADING * expected)
+        buffer.add(each, each)
+    assert (wanted.matches(SPREADING), buffer.take()) == (expected, SPREADING * expected)
 
 
 def test_an_open_incident_overlaps_every_later_range():
@@ -52,15 +52,15 @@ def test_an_open_incident_overlaps_every_later_range():
 
 
 def test_events_wait_until_their_incident_matches_and_keep_their_order():
-    sieve = Sieve(IncidentFilter(pods=["chat-1"]))
-    sieve.add(SPREADING[0], "fired")
-    sieve.add(b"noise", "noise")
-    assert sieve.take() == []
-    sieve.add(event("b", "firing", 25, starved=[{"pod": "chat-1"}]), "starved")
-    sieve.add(SPREADING[1], "spread")
-    assert (sieve.take(), sieve.take()) == (["fired", "starved", "spread"], [])
-    sieve.add(SPREADING[2], "resolved")
-    assert sieve.take() == ["resolved"]
+    buffer = FilterBuffer(IncidentFilter(pods=["chat-1"]))
+    buffer.add(SPREADING[0], "fired")
+    buffer.add(b"noise", "noise")
+    assert buffer.take() == []
+    buffer.add(event("b", "firing", 25, starved=[{"pod": "chat-1"}]), "starved")
+    buffer.add(SPREADING[1], "spread")
+    assert (buffer.take(), buffer.take()) == (["fired", "starved", "spread"], [])
+    buffer.add(SPREADING[2], "resolved")
+    assert buffer.take() == ["resolved"]
 
 
 def test_an_event_that_is_repeated_after_the_end_opens_nothing_again():

@@ -11,7 +11,7 @@ from kafka.errors import KafkaError
 
 from streams.kafka.recreation import keep_topics
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topic_settings import offers_for
+from streams.kafka.topic_settings import configs_to_try
 from streams.kafka.topics import describe_topics, ensure_topics
 from tests.broker import free_port
 from tests.conftest import create_broker
@@ -62,7 +62,7 @@ def test_the_services_make_their_topics_again_and_go_on(kafka: KafkaSettings, pr
         delete(kafka, topics)
         for topic, layout in describe_topics(kafka, topics).items():
             assert (topic, layout.partitions) == (topic, layouts[topic].partitions)
-            assert own_settings(kafka, topic) == next(offers_for(kafka, topic)).configs
+            assert own_settings(kafka, topic) == next(configs_to_try(kafka, topic)).configs
         worker.wait_for_log("starting again from the checkpoints")
         eventually(lambda: incident.encode() in {record.key for record in read_topic(kafka, kafka.open_topic)})
         eventually(lambda: read_topic(kafka, kafka.status_topic))
@@ -104,5 +104,7 @@ def test_a_topic_that_another_client_had_the_broker_create_gets_its_settings(kaf
     with suppress(KafkaError):
         write_records(kafka, kafka.status_topic, [b"{}"])
     keep_topics(kafka, known)
-    eventually(lambda: own_settings(kafka, kafka.status_topic) == next(offers_for(kafka, kafka.status_topic)).configs)
+    eventually(
+        lambda: own_settings(kafka, kafka.status_topic) == next(configs_to_try(kafka, kafka.status_topic)).configs
+    )
     assert own_settings(kafka, kafka.open_topic) == chosen

@@ -8,7 +8,7 @@ from kafka.admin import ConfigResource
 
 from streams.kafka.clients import BrokerError
 from streams.kafka.settings import KafkaSettings
-from streams.kafka.topic_settings import offers_for
+from streams.kafka.topic_settings import configs_to_try
 from streams.kafka.topics import NotAllowedError, describe_topics, ensure_topics
 
 DAY_MS = 86_400_000
@@ -60,7 +60,7 @@ def test_a_topic_goes_without_only_what_is_refused(secured, caplog, prefix, suff
 
 @pytest.mark.parametrize("suffix", ["checkpoints", "open", "status", "deliveries", "silences", "history"])
 def test_no_offer_gives_up_compaction_or_leaves_its_deletion_to_the_broker(suffix):
-    for configs, _ in offers_for(KafkaSettings(), f"inferwatch.{suffix}"):
+    for configs, _ in configs_to_try(KafkaSettings(), f"inferwatch.{suffix}"):
         assert configs["cleanup.policy"] == ("compact,delete" if "retention.ms" in configs else "compact")
 
 

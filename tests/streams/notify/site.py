@@ -17,9 +17,9 @@ from tests.streams.notify.stand_ins import write_config
 # The command itself, with its longest waits cut short.
 HURRIED = """
 from inferwatch.cli import main
-from streams.notify import sender, silence_topic, survey, tracker
+from streams.notify import sender, silence_topic, topic_monitor, tracker
 sender.RESEND_SECONDS, sender._MAX_BACKOFF_SECONDS = 0.5, 0.5
-tracker.CAUGHT_UP_SECONDS, survey.SURVEY_EVERY_SECONDS = 3, 1
+tracker.CAUGHT_UP_SECONDS, topic_monitor.SNAPSHOT_EVERY_SECONDS = 3, 1
 silence_topic.CHECK_EVERY_SECONDS = 1
 main()
 """

@@ -13,9 +13,9 @@ from pathlib import Path
 from detectors.incidents.findings import rfc3339
 from detectors.settings import Settings
 from streams.notify.direct import notifying
-from streams.notify.receivers import create_receivers
+from streams.notify.registry import create_receivers
 from streams.notify.settings import NotifierSettings
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.telemetry import Telemetry
 from tests.processes import eventually
 from tests.servers import Handler, Server

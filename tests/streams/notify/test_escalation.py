@@ -18,7 +18,7 @@ from streams.notify.metrics import NotifierMetrics
 from streams.notify.notice import Notice
 from streams.notify.pagerduty import PagerDuty
 from streams.notify.settings import NotifierSettings
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.telemetry import Telemetry
 from tests.processes import eventually
 from tests.scenes import during, pod, rounds_of

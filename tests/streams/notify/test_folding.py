@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streams.notify.folding import SUCCESSOR_SECONDS, Folder
+from streams.notify.folding import SUCCESSOR_SECONDS, PageGrouper
 from streams.notify.ledger import Ledger, decode_ledger, encode_ledger
 from streams.notify.notice import Notice
 from tests.processes import eventually
@@ -18,25 +18,27 @@ class Scene:
 
     def __init__(self, restarts):
         self._restarts, self._ledger = restarts, Ledger()
-        self._folder, self.seconds, self.told = self._new_folder(), 0, []
+        self._grouper, self.seconds, self.told = self._new_folder(), 0, []
         self.silenced_rules = set()
 
     def _new_folder(self):
-        return Folder(self._ledger, 10, update_seconds=5, is_silenced=lambda data: data.rule in self.silenced_rules)
+        return PageGrouper(
+            self._ledger, 10, update_seconds=5, is_silenced=lambda data: data.rule in self.silenced_rules
+        )
 
     def send(self, *arguments, **data):
         if self._restarts:
             self._ledger = decode_ledger(encode_ledger(self._ledger))
-            self._folder = self._new_folder()
+            self._grouper = self._new_folder()
         notice = Notice(finding(*arguments, age_seconds=-self.seconds, **data), self.seconds)
         if notice.data.sequence:
-            self.told += self._folder.follow(notice, self.seconds)
+            self.told += self._grouper.follow(notice, self.seconds)
         else:
-            self.told += self._folder.begin(notice, self.seconds, self.seconds)
+            self.told += self._grouper.begin(notice, self.seconds, self.seconds)
 
     def wait(self, seconds):
         self.seconds += seconds
-        self.told += self._folder.take_due(self.seconds)
+        self.told += self._grouper.take_due(self.seconds)
 
     @property
     def story(self):

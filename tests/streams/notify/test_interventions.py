@@ -11,7 +11,7 @@ from streams.notify.ledger import Ledger
 from streams.notify.notice import Notice
 from streams.notify.silence import Match, covering, decode_silence, wrong_mark
 from streams.notify.silence_preview import preview_of
-from streams.notify.silences import MAX_ACTIVE, MAX_KEPT, FolderSilences, stored_records
+from streams.notify.silence_store import MAX_ACTIVE, MAX_KEPT, FolderSilences, stored_records
 from streams.notify.tracker import Tracker
 from streams.state.folder import StateFolder
 from tests.inferwatch.console.site import console_of, stall

@@ -13,8 +13,8 @@ from streams.errors import InputError
 from streams.kafka.bad_records import BadRecords
 from streams.notify.interventions import interventions_on
 from streams.notify.ledger import Ledger
+from streams.notify.silence_store import FolderSilences, Silences
 from streams.notify.silence_topic import TopicSilences
-from streams.notify.silences import FolderSilences, Silences
 from streams.notify.tracker import Tracker
 from streams.state.folder import StateFolder
 from tests.inferwatch.console.site import console_of, stall
@@ -60,7 +60,7 @@ def test_a_history_has_it_only_if_it_started_while_the_incident_was_open(match):
 
 
 def test_it_counts_against_the_limit_until_it_is_cancelled(monkeypatch):
-    monkeypatch.setattr("streams.notify.silences.MAX_ACTIVE", 1)
+    monkeypatch.setattr("streams.notify.silence_store.MAX_ACTIVE", 1)
     silences = Silences()
     planned = silences.add(starting(time.time() + DAY))
     with pytest.raises(InputError, match="in force or scheduled"):
@@ -70,7 +70,7 @@ def test_it_counts_against_the_limit_until_it_is_cancelled(monkeypatch):
 
 
 def test_it_is_kept_in_the_folder_however_many_have_ended(tmp_path, monkeypatch):
-    monkeypatch.setattr("streams.notify.silences.MAX_KEPT", 2)
+    monkeypatch.setattr("streams.notify.silence_store.MAX_KEPT", 2)
     with closing(StateFolder(tmp_path)) as folder:
         silences = FolderSilences(folder)
         planned = silences.add(starting(time.time() + DAY))

@@ -2,7 +2,7 @@ import pytest
 
 from inferwatch.config import load_config
 from streams.errors import InputError
-from streams.notify.receivers import create_receivers
+from streams.notify.registry import create_receivers
 from tests.broker import free_port
 from tests.processes import run
 from tests.streams.notify.stand_ins import write_config

@@ -10,7 +10,7 @@ from streams.notify.ledger import Ledger
 from streams.notify.notice import Notice
 from streams.notify.settings import NotifierSettings
 from streams.notify.silence import SilenceRequest, covering, decode_silence
-from streams.notify.silences import FolderSilences, Silences
+from streams.notify.silence_store import FolderSilences, Silences
 from streams.notify.tracker import Tracker
 from streams.state.folder import StateFolder
 from tests.broker import free_port

@@ -1,10 +1,9 @@
 """Who hears of what, at times that a test cannot wait for."""
 
-from streams.notify.ledger import Ledger
+from streams.notify.ledger import MAX_HASHES, Ledger, decode_hashes, encode_hashes, hash_of
 from streams.notify.notice import Notice
 from streams.notify.settings import NotifierSettings
-from streams.notify.shown_hashes import MAX_HASHES, decode_hashes, encode_hashes, hash_of
-from streams.notify.silences import Silences
+from streams.notify.silence_store import Silences
 from streams.notify.tracker import Tracker
 from tests.streams.notify.stand_ins import finding
 

@@ -9,8 +9,8 @@ from kafka import KafkaAdminClient
 
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.topics import ensure_topics
+from streams.notify.silence_store import FolderSilences
 from streams.notify.silence_topic import TopicSilences
-from streams.notify.silences import FolderSilences
 from streams.state.folder import StateFolder
 from tests.inferwatch.console.site import console_of, stall
 from tests.processes import run

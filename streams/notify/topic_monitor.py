@@ -24,11 +24,11 @@ from streams.threads import in_daemon_thread
 
 log = logging.getLogger(__name__)
 
-SURVEY_EVERY_SECONDS = 60.0
+SNAPSHOT_EVERY_SECONDS = 60.0
 _CHECK_EVERY_SECONDS = 5
 
 
-class Survey(NamedTuple):
+class TopicSnapshot(NamedTuple):
     begun_at: float
     # Each counts as written when a worker last refreshed it. None while the open topic has no leader.
     open_notices: list[Notice] | None
@@ -36,11 +36,11 @@ class Survey(NamedTuple):
     ends: dict[int, int]
 
 
-class Surveyor:
+class TopicMonitor:
     def __init__(self, settings: KafkaSettings, layouts: Mapping[str, TopicLayout], bad: BadRecords) -> None:
         self._settings, self._layouts, self._bad = settings, layouts, bad
         self._is_wanted = asyncio.Event()
-        self.latest: Survey | None = None
+        self.latest: TopicSnapshot | None = None
         self.problem = describe_leaderless(layouts)
 
     @property
@@ -59,23 +59,23 @@ class Surveyor:
     async def run(self) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(_CHECK_EVERY_SECONDS, SURVEY_EVERY_SECONDS)):
+                async with asyncio.timeout(min(_CHECK_EVERY_SECONDS, SNAPSHOT_EVERY_SECONDS)):
                     await self._is_wanted.wait()
             if self._is_wanted.is_set():
                 self._is_wanted.clear()
                 self.latest = None
             try:
-                problem = await in_daemon_thread(self._look)
+                problem = await in_daemon_thread(self._check)
             except (BrokerError, KafkaError) as error:
                 problem = describe_problem(error)
             if problem and not self.problem:
                 log.warning("%s", problem)
             self.problem = problem
 
-    def _look(self) -> str | None:
+    def _check(self) -> str | None:
         """A poll does not say that Kafka is away, nor that a topic has changed."""
         found = describe_topics(self._settings, list(self._layouts))
-        problem = self._make_again(found)
+        problem = self._recreate_deleted(found)
         # A topic that is gone for good has no leader, so nothing waits for it.
         gone = {
             name: each._replace(leaderless=frozenset(range(each.partitions))) for name, each in self._layouts.items()
@@ -83,11 +83,11 @@ class Surveyor:
         self._layouts = gone | found
         if self._settings.alerts_topic not in found:
             return problem
-        if self.latest is None or time.monotonic() - self.latest.begun_at > SURVEY_EVERY_SECONDS:
-            self.latest = self._survey()
+        if self.latest is None or time.monotonic() - self.latest.begun_at > SNAPSHOT_EVERY_SECONDS:
+            self.latest = self._take_snapshot()
         return problem or describe_leaderless(found)
 
-    def _make_again(self, found: dict[str, TopicLayout]) -> str | None:
+    def _recreate_deleted(self, found: dict[str, TopicLayout]) -> str | None:
         """Adds the deleted topics to `found`, and gives the reason if any cannot be created."""
         problem = None
         for name in (*(self._layouts.keys() - found), *recreated(self._layouts, found)):
@@ -97,11 +97,11 @@ class Surveyor:
                 problem = str(error)
         return problem
 
-    def _survey(self) -> Survey:
+    def _take_snapshot(self) -> TopicSnapshot:
         begun_at = time.monotonic()
         notices = self._read_open() if self.has_leader(self._settings.open_topic) else None
         with closing(LogReader(self._settings, self._settings.alerts_topic)) as reader:
-            return Survey(begun_at, notices, {number: reader.offsets(number).stop for number in self.alerts.led})
+            return TopicSnapshot(begun_at, notices, {number: reader.offsets(number).stop for number in self.alerts.led})
 
     def _read_open(self) -> list[Notice]:
         found, notices = read_open(self._settings, self._bad, check_finding), []

@@ -45,7 +45,7 @@ class _HourRecord(NamedTuple):
     partition: int
 
 
-class _Outlet:
+class _OutputTopic:
     """One of the two topics, which may be out of use for a while."""
 
     def __init__(self, name: str, consequence: str) -> None:
@@ -78,13 +78,15 @@ class _Outlet:
         self._backoff.reset()
 
 
-class Historian:
+class HistoryWriter:
     """The partitions are only touched on the event loop. Its threads get records and ranges that never change."""
 
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka = kafka
-        self._history = _Outlet(kafka.history_topic, "the review will have no hourly summaries")
-        self._evidence = _Outlet(kafka.evidence_topic, "an incident's charts will last only as long as its samples")
+        self._history = _OutputTopic(kafka.history_topic, "the review will have no hourly summaries")
+        self._evidence = _OutputTopic(
+            kafka.evidence_topic, "an incident's charts will last only as long as its samples"
+        )
         # Gives the partitions that this worker owns now.
         self.partitions: Callable[[], list[Partition]] = list
 
@@ -105,25 +107,25 @@ class Historian:
                 self._history.note_failure(error)
 
     async def _keep_topics(self) -> None:
-        outlets = (self._history, self._evidence)
+        outputs = (self._history, self._evidence)
         while True:
-            for outlet in outlets:
-                await self._keep(outlet)
-            if all(outlet.exists for outlet in outlets):
-                known = {outlet.name: outlet.layout for outlet in outlets if outlet.layout}
+            for output in outputs:
+                await self._keep(output)
+            if all(output.exists for output in outputs):
+                known = {output.name: output.layout for output in outputs if output.layout}
                 await until_topics_may_differ(self._kafka, known, _CHECK_TOPICS_EVERY_SECONDS)
             else:
                 await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
 
-    async def _keep(self, outlet: _Outlet) -> None:
-        kafka, name, known = self._kafka, outlet.name, outlet.layout
+    async def _keep(self, output: _OutputTopic) -> None:
+        kafka, name, known = self._kafka, output.name, output.layout
         try:
             check = partial(keep_topics, kafka, {name: known}) if known else partial(ensure_topics, kafka, [name])
-            outlet.layout, outlet.exists = (await in_daemon_thread(check))[name], True
+            output.layout, output.exists = (await in_daemon_thread(check))[name], True
         except Exception as error:  # Nothing here may end the worker.
-            outlet.exists = False
-            outlet.note_failure(error)
-        if known and outlet.layout and outlet.layout.topic_id != known.topic_id:
+            output.exists = False
+            output.note_failure(error)
+        if known and output.layout and output.layout.topic_id != known.topic_id:
             log.warning("%s was recreated, and what it held is lost", name)
             self._refresh_all()
 
@@ -131,14 +133,14 @@ class Historian:
         for partition in self.partitions():
             partition.history.refresh_all()
 
-    async def _repeat(self, outlet: _Outlet, write: Callable[[], Awaitable[bool]]) -> None:
+    async def _repeat(self, output: _OutputTopic, write: Callable[[], Awaitable[bool]]) -> None:
         """`write` returns whether it had anything to write."""
         while True:
             try:
-                while outlet.is_usable and await write():
-                    outlet.note_success()
+                while output.is_usable and await write():
+                    output.note_success()
             except Exception as error:  # Nothing here may end the worker.
-                outlet.note_failure(error)
+                output.note_failure(error)
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _write_hours(self) -> bool:
