@@ -182,7 +182,7 @@ def test_the_console_goes_by_the_age_of_the_samples(skew_minutes, silent_minutes
     now_ms = STALL[4].time_ms - skew_ms + silent_minutes * MINUTE_MS
     ((_, key, value, freshness),) = worker.dispatch.take_status_records(now_ms)
     board = replace(Board(load_config(None), "", None, None), own_time_ms=now_ms)
-    record = SimpleNamespace(key=key, value=value, timestamp=now_ms, headers=freshness.to_headers())
+    record = TopicRecord(0, key, value, now_ms, freshness)
     KafkaFeed._take_statuses(SimpleNamespace(board=board), [record])
     assert [board.is_stale(group) for group in board.groups.values()] == [bool(silent_minutes)]
 
