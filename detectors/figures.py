@@ -126,5 +126,9 @@ def _attainment(group: GroupDetector, objective: Objective) -> Attainment:
     if recent.total and not group.is_stale:
         found.burn_rate = rounded(recent.share / allowed_share(objective), 2)
     if hour.requests < MIN_REQUESTS_FOR_OBJECTIVE:
-        found.note = "too few requests to prove anything" if budget.tallies else "no pod has given its series"
+        found.note = (
+            "too few requests to judge"
+            if budget.tallies
+            else "no pod has exported the series that this objective needs"
+        )
     return found

@@ -7,7 +7,10 @@ from detectors.verdicts import Advice, Bad
 from detectors.window.pod import PodHistory
 
 _CHECKS = {
-    "xid": "Read the node's dmesg for the XID, then reset the GPU or reboot the node. If the code returns, replace it.",
+    "xid": (
+        "Read the node's dmesg for the XID, then reset the GPU or reboot the node. If the XID comes back, replace "
+        "the GPU."
+    ),
     "memory": "Reset the GPU, so that it retires the bad rows. If it could not remap them, have it replaced.",
     "unhealthy": "Read the exporter's log and the node's dmesg, then reset the GPU or have it replaced.",
     "throttled": "Check the GPU's cooling, its power supply and its power limit.",

@@ -96,13 +96,13 @@ QUEUE_TIME = panel_of("queue_seconds")
 GAP = panel_of("token_gap_seconds").against("usual_token_gap_seconds")
 FIRST_TOKEN = panel_of("first_token_seconds").against("usual_first_token_seconds")
 HITS = share_of("Prefix cache hit rate", "prefix_hits", "prefix_queries")
-ANSWERS = Panel("Answers with usable metrics", "yes_no", Measure("usable"))
+ANSWERS = Panel("Scrapes with usable metrics", "yes_no", Measure("usable"))
 SIZE = Panel(
     "Pods in the group", lines=(Line("answering", Measure("usable")), Line("expected", Measure("pods"), "size"))
 )
 ROUTED = of_router("Requests per second", "count", "at the router", Measure("router_requests", "rate"))
 DEMAND = Panel(
-    "Requests a second against the limit",
+    "Requests per second, and the group's limit",
     lines=(Line("arriving", Measure("demand"), "status"), Line("limit", Measure("limit"), "status")),
     level=("limit_requests_per_second", "limit in the finding"),
     is_optional=True,

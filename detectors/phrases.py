@@ -9,7 +9,7 @@ VERDICTS = {
     "worse": "is worse than",
     "same": "serves as well as",
     "better": "is better than",
-    "too_early": "cannot yet be told from",
+    "too_early": "cannot yet be compared with",
 }
 
 

@@ -92,7 +92,7 @@ def highest(facts: Facts, measure: Callable[[Period], float | None]) -> tuple[st
 
 
 def answers(facts: Facts) -> RuleState | None:
-    return None if facts.window.answering else RuleState("no_data", "no model server of this group gives its metrics")
+    return None if facts.window.answering else RuleState("no_data", "no model server of this group returns metrics")
 
 
 def engines(facts: Facts) -> RuleState | None:
@@ -104,7 +104,7 @@ def engines(facts: Facts) -> RuleState | None:
 def peers(facts: Facts) -> RuleState | None:
     if len(working_pods(facts)) > 1:
         return None
-    return engines(facts) or RuleState("no_data", "it compares pods, and 1 pod is at work")
+    return engines(facts) or RuleState("no_data", "this rule compares pods, and only 1 pod is working")
 
 
 def periods(count: int) -> Need:
@@ -113,7 +113,7 @@ def periods(count: int) -> Need:
     def need(facts: Facts) -> RuleState | None:
         if (have := _calm_periods(facts)) >= count:
             return None
-        return engines(facts) or _warming(facts, have, count, "of undisturbed readings")
+        return engines(facts) or _warming(facts, have, count, "of undisturbed metrics")
 
     return need
 
@@ -124,7 +124,7 @@ def series(*signals: str) -> Need:
 
     def need(facts: Facts) -> RuleState | None:
         if not lately(facts):
-            return engines(facts) or _warming(facts, 0, 1, "of readings")
+            return engines(facts) or _warming(facts, 0, 1, "of metrics")
         return None if whole(facts).given & wanted else _not_given(working_pods(facts)[0], signals)
 
     return need
@@ -147,21 +147,23 @@ def learned(baseline: Baseline[Any], least_periods: int | None = None) -> Need:
             usual = (baselines.of_pod(pod.name) if baseline.source == "pod" else baselines.group)[baseline]
             if (have := max(have, usual.samples)) >= wanted:
                 return None
-        return engines(facts) or _warming(facts, have, wanted, "of traffic to learn from")
+        return engines(facts) or _warming(facts, have, wanted, "of traffic")
 
     return need
 
 
 def router(facts: Facts) -> RuleState | None:
     return (
-        None if facts.window.router.latest else RuleState("no_data", "no router of this group is scraped, or answers")
+        None
+        if facts.window.router.latest
+        else RuleState("no_data", "no router of this group is scraped, or none answers")
     )
 
 
 def cluster(facts: Facts) -> RuleState | None:
     if facts.window.cluster.latest:
         return None
-    return RuleState("no_data", "this group has no kube-state-metrics that answers")
+    return RuleState("no_data", "kube-state-metrics is not scraped for this group, or does not answer")
 
 
 def either(first: Need, second: Need) -> Need:
@@ -174,13 +176,13 @@ def waiting_out(facts: Facts, since_ms: Mapping[str, int], limit_seconds: float,
         return None
     name = min(since_ms, key=since_ms.__getitem__)
     lasted, limit = phrases.duration((facts.window.now_ms - since_ms[name]) / 1000), phrases.duration(limit_seconds)
-    return RuleState("pending", f"{name} has {what} for {lasted}, of the {limit} that it must last")
+    return RuleState("pending", f"{name} has {what} for {lasted} (threshold: {limit})")
 
 
 def _not_given(pod: PodHistory, signals: Sequence[str]) -> RuleState:
     metrics = (pod.speaks.metrics.get(name) or PROCESS_METRICS.get(name) for name in signals)
     if names := list(dict.fromkeys(each[0].name for each in metrics if each)):
-        return RuleState("no_data", f"no pod has given the series {' or '.join(names)}")
+        return RuleState("no_data", f"no pod has exported the series {' or '.join(names)}")
     return RuleState("no_data", f"{pod.speaks.name} has no series for this: {SIGNALS[signals[0]].title}")
 
 
@@ -191,5 +193,5 @@ def _calm_periods(facts: Facts) -> int:
 
 
 def _warming(facts: Facts, have: int, wanted: int, of_what: str) -> RuleState:
-    seen, needed, left = (phrases.duration(n * facts.window.period_ms / 1000) for n in (have, wanted, wanted - have))
-    return RuleState("warming_up", f"it has {seen} of the {needed} {of_what} that it needs, so at least {left} to go")
+    seen, needed, left = (of_periods(facts, count) for count in (have, wanted, wanted - have))
+    return RuleState("warming_up", f"learning: {seen} {of_what} seen, {needed} needed (at least {left} to go)")

@@ -14,25 +14,33 @@ from detectors.window.pod import PodHistory
 
 _CAUSES: dict[Bottleneck, str] = {
     "concurrency_cap": "The engine runs as many requests as its cap allows, while its cache has room for more.",
-    "kv_cache": "The KV cache is too small for these requests, so they wait for blocks below the concurrency cap.",
+    "kv_cache": (
+        "The KV cache is too small for these requests, so they wait for free blocks although the concurrency cap is "
+        "not reached."
+    ),
     "prefill": "Long prompts use up each step's token budget, so few requests can start.",
-    "capacity": "The engine is at its concurrency cap and its cache is full: it gets more than it can serve.",
+    "capacity": (
+        "The engine is at its concurrency cap and its cache is full, so it gets more requests than it can serve."
+    ),
     "deferred": "Requests wait for something other than capacity: a KV transfer or offload, a grammar or a LoRA slot.",
     "unknown": "There is no sign of the concurrency cap, a full cache, long prompts or deferred requests.",
 }
 # The change that lifts each limit. The places in braces take a server's own names for its options.
 RELIEF: dict[Bottleneck, str] = {
-    "concurrency_cap": "Raise {cap}, and watch cache use and the time between tokens as you do.",
+    "concurrency_cap": "Raise {cap}, and watch cache use and inter-token latency as you do.",
     "kv_cache": (
-        "Give the cache room with a shorter {context_limit}, a quantized cache ({quantized_cache}) or more shards. "
+        "Make room in the cache with a shorter {context_limit}, a quantized cache ({quantized_cache}) or more shards. "
         "Do not raise {cap}: that only adds preemptions."
     ),
-    "prefill": "Raise the step's token budget ({token_budget}), or reuse prefixes with prefix-aware routing.",
+    "prefill": "Raise the token budget per step ({token_budget}), or reuse prefixes with prefix-aware routing.",
     "capacity": "Set a queue limit or a timeout, so that an overload turns requests away instead of delaying them all.",
     "deferred": (
         "Check the KV transfer path: the prefill pods or the offload store, the connector's log and the network."
     ),
-    "unknown": "Check whether steps have slowed: a throttled card, a starved CPU, or a slow rank that others wait for.",
+    "unknown": (
+        "Check whether engine steps have slowed, because of a throttled GPU, a starved CPU, or a slow rank that "
+        "others wait for."
+    ),
 }
 FIND_LONG_PROMPTS = "Find the client that sends the long prompts, and limit it or route it to pods of its own."
 _OTHER_DEFERRALS = "Look for slow grammar compilation, and compare {adapter_limit} with the adapters in use."
@@ -44,7 +52,10 @@ def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
     if bottleneck == "deferred":
         return Advice((_CAUSES[bottleneck],), (RELIEF[bottleneck], _OTHER_DEFERRALS)).worded(pod.speaks.words)
     if len(facts.window.answering) > 1 and queueing_pods(facts) == [pod]:
-        now = f"Route new requests away from {pod.name}, and compare its traffic and flags with its idler peers'."
+        now = (
+            f"Route new requests away from {pod.name}, and compare its traffic and flags with those of its less busy "
+            "peers."
+        )
     else:
         now = scale_out(facts)
     cause, relief = _CAUSES[bottleneck], RELIEF[bottleneck].format_map(pod.speaks.words)
@@ -61,7 +72,7 @@ def scale_out(facts: Facts) -> str:
     if workload_of(facts) and totals.waiting[-1]:
         # Such clients send as much as is served, so their rate says nothing of what they need.
         each = fmean(pod.server.running[-1] for pod in facts.window.answering)
-        runs = f"a replica runs {each:.0f} of their {totals.running[-1]:.0f}"
+        runs = f"each replica runs {each:.0f} of the {totals.running[-1]:.0f} running requests"
         return f"Add replicas, or have the clients send fewer requests at once: {runs}."
     more = sizing.needed - len(serving_pods(facts)) if sizing.estimate else 0
     return f"Add {phrases.counted(more, 'replica') if more > 0 else 'replicas'}, or shed load."
@@ -72,20 +83,20 @@ def because(bottleneck: Bottleneck, found: Admission) -> str:
     if bottleneck != found.bottleneck and not (bottleneck == "deferred" and found.deferred_share):
         return ""
     cache = "cache use unknown" if found.kv_usage is None else f"the cache {found.kv_usage:.0%} full"
-    running = f"about {found.running:.0f} running"
+    running = f"about {phrases.counted(found.running, 'request')} running"
     match bottleneck:
         case "concurrency_cap":
-            return f": it is at its cap of {found.cap:.0f} running, with {cache}"
+            return f": the engine is at its cap of {found.cap:.0f} running requests, with {cache}"
         case "capacity":
-            return f": it is at its cap of {found.cap:.0f} running and has {cache}"
+            return f": the engine is at its cap of {found.cap:.0f} running requests and has {cache}"
         case "kv_cache" if found.cache_needed:
             return f": its KV cache is filling up, and these requests need {found.cache_needed:.1f} times its size"
         case "kv_cache":
-            preempted = f" and {phrases.counted(found.preemptions, 'preemption')}" if found.preemptions else ""
-            return f": the KV cache is the limit, with {cache}, {running}{preempted}"
+            preempted = [phrases.counted(found.preemptions, "preemption")] if found.preemptions else []
+            return f": the KV cache is the limit, with {phrases.listed([cache, running, *preempted])}"
         case "prefill":
             return f": prompts take {found.prompt_share or 1:.0%} of its tokens, with {running} and {cache}"
         case "deferred":
-            return f": {found.deferred_share:.0%} of them are deferred"
+            return f": {found.deferred_share:.0%} of the waiting requests are deferred"
         case "unknown":
-            return f": {running} and {cache} point to no cap, cache limit, long prompts or deferral"
+            return f": nothing points to a cap, a cache limit, long prompts or deferral ({running}, {cache})"

@@ -232,11 +232,11 @@ def _rule_status(rule: Rule[Any], group: GroupDetector, settings: Settings, is_s
         # A periodic rule's figures stand until the next period closes.
         now_ms = group.window.period_closed_at_ms or 0 if rule.is_periodic else group.window.now_ms
         summary = phrases.clipped(track.as_of(now_ms + group.silent_ms).summary, _MAX_REASON_LENGTH)
-        reason = summary + _fading(rule, track) + (f"; and {more} more" if more else "")
+        reason = summary + _fading(rule, track) + (f"; and {phrases.counted(more, 'more incident')}" if more else "")
         reason += f"; {failure}" if failure and not rule.assess_errors else ""
         return RuleStatus("firing", reason, worst.severity, ids)
     if not own.enabled:
-        standing = RuleState("disabled", "the config turns it off")
+        standing = RuleState("disabled", "the config turns this rule off")
     elif is_stale:
         standing = RuleState("no_data", f"no samples have arrived for {phrases.duration(group.silent_ms / 1000)}")
     elif failure:
@@ -267,13 +267,13 @@ def _read(rule: Rule[Any], facts: Facts, settings: Any) -> RuleState:
 
 def _fading(rule: Rule[Any], track: Track) -> str:
     if track.unknown_ms:
-        return f"; nothing has been known of it for {phrases.duration(track.unknown_ms / 1000)}"
+        return f"; there has been no data on this incident for {phrases.duration(track.unknown_ms / 1000)}"
     if not track.is_ending:
         return ""
     gone, needed = (
         phrases.duration(ms / 1000) for ms in (track.held_ms or 0, rule.resolve_after_ms + track.lingers_ms)
     )
-    return f"; it has been gone for {gone} of the {needed} that end it"
+    return f"; the fault has been gone for {gone} of the {needed} needed to resolve"
 
 
 def _pending(rule: Rule[Any], tracks: Sequence[Track], group: GroupDetector) -> RuleState:
@@ -281,6 +281,6 @@ def _pending(rule: Rule[Any], tracks: Sequence[Track], group: GroupDetector) -> 
     places = phrases.listed(sorted({track.subject.pod or track.subject.node or group_name for track in tracks}))
     seen = f"seen on {places} for {phrases.duration(held_ms / 1000)}"
     if held_ms < rule.fire_after_ms:
-        return RuleState("pending", f"{seen} of the {phrases.duration(rule.fire_after_ms / 1000)} that it must last")
+        return RuleState("pending", f"{seen} of the {phrases.duration(rule.fire_after_ms / 1000)} needed to fire")
     waits = phrases.duration(rule.merging.gather_ms / 1000)
-    return RuleState("pending", f"{seen}; it waits up to {waits} for other pods, to make one incident of them")
+    return RuleState("pending", f"{seen}; waiting up to {waits} for other pods, to report them as one incident")

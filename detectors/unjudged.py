@@ -24,9 +24,9 @@ def why_unjudged(status: Status) -> Unjudged | None:
     """None if the group's rules would have found a common fault."""
     if not status.pods:
         is_blank = all(rule.state == "no_data" for rule in status.rules.values())
-        return Unjudged("no data", status.capacity.basis if is_blank else "it has no pods")
+        return Unjudged("no data", status.capacity.basis if is_blank else "the group has no pods")
     if not any(pod.running is not None or pod.state == "answering" for pod in status.pods):
-        return Unjudged("no data", "none of its pods gives current metrics")
+        return Unjudged("no data", "none of its pods returns current metrics")
     if status.starting:
         return Unjudged("starting", "watching has just started, and most faults take a minute to show")
     has_engines = status.group["role"] != INFRASTRUCTURE

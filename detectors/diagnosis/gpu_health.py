@@ -32,7 +32,7 @@ _XIDS = {
         (Gravity.FATAL, "its NVLink has failed", [74, *range(144, 151), 155]),
         (Gravity.FATAL, "it needs a reset", [46, 62, 109, 110, 119, 120, 136, 143, 151, 156, 158]),
         (Gravity.LEAD, "an error of the application, which a restart should clear", [8, 11, 13, 25, 31, 32, 94]),
-        (Gravity.LEAD, "this code follows another, which the node's dmesg shows", [45, 154]),
+        (Gravity.LEAD, "this code follows an earlier XID, which the node's dmesg shows", [45, 154]),
     )
     for code in codes
 }
@@ -103,8 +103,8 @@ def _slowness(history: GpuHistory) -> Iterator[GpuFault]:
     if (gpu := history.slow) and history.slow_since_ms is not None:
         figures = [f"{value:,.0f} {unit}" for value, unit in ((gpu.clock_mhz, "MHz"), (gpu.celsius, "°C")) if value]
         states = ["is throttled"] * gpu.is_throttled + [f"runs at {' and '.join(figures)}"] * bool(figures)
-        words, whose = f"{name} {' and '.join(states)}", "at most" if gpu.slowdown_celsius else "on its peers"
-        words += f", against {gpu.peers_clock_mhz:,.0f} MHz {whose}" if gpu.has_slow_clock else ""
+        words, whose = f"{name} {' and '.join(states)}", "at full speed" if gpu.slowdown_celsius else "on its peers"
+        words += f", compared with {gpu.peers_clock_mhz:,.0f} MHz {whose}" if gpu.has_slow_clock else ""
         numbers = evidence(
             gpu_clock_mhz=gpu.clock_mhz, peers_gpu_clock_mhz=gpu.peers_clock_mhz, gpu_celsius=gpu.celsius
         )

@@ -57,7 +57,7 @@ def _standing_of(engine: EngineHistory, who: str, now_ms: int) -> RuleState | No
     if (probing := engine.probing) is None:
         return None
     if engine.has_ignored_probe:
-        return RuleState("pending", f"{who} gave a probe no answer in {phrases.duration(probing.waited_seconds)}")
+        return RuleState("pending", f"{who} did not answer a probe within {phrases.duration(probing.waited_seconds)}")
     if engine.has_answered_probe:
         ago = phrases.duration((now_ms - probing.proved_at_ms) / 1000)
         so = ", so its gauges are taken to be stale" if engine.series.running[-1] else ""
@@ -65,5 +65,7 @@ def _standing_of(engine: EngineHistory, who: str, now_ms: int) -> RuleState | No
     if probing.is_waiting:
         return RuleState("pending", f"{who} has yet to answer a probe")
     if probing.result and probing.result.outcome == "inconclusive":
-        return RuleState("ok", f"the last probe of {who} proved nothing: {probing.result.detail or 'no reason given'}")
+        return RuleState(
+            "ok", f"the last probe of {who} was inconclusive: {probing.result.detail or 'no reason given'}"
+        )
     return None

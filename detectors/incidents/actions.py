@@ -19,7 +19,7 @@ from detectors.window.pod import PodHistory
 _UNATTENDED = {
     "drain_node": "a drain moves every pod off the node, and there may be no other GPUs for them",
     "add_replicas": "more replicas cost money, and there may be no GPUs for them",
-    "roll_back": "the loss may be the price of a change that is wanted",
+    "roll_back": "the regression may be an accepted cost of the change",
 }
 
 
@@ -68,7 +68,7 @@ def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Acti
     case = track, said, group, group.window.pods[pod], peers
     if doubt := _may_not_help(*case) or _needs_a_person(*case):
         return Action(kind, pod, False, doubt)
-    return Action(kind, pod, True, f"the fault lasts and is this pod's own, and {_serving(peers)}")
+    return Action(kind, pod, True, f"the fault has lasted and affects only this pod, and {_serving(peers)}")
 
 
 def restart_advice(track: Track, said: Bad, action: Action | None, group: GroupState, peers: Peers) -> str | None:
@@ -111,7 +111,7 @@ def _may_not_help(track: Track, said: Bad, group: GroupState, pod: PodHistory, p
         "the pod is already being removed": pod.terminating,
         "the fault seems to be over": track.is_ending,
         "its requests wait for another pod's cache or for the network": may_wait,
-        "the fault has a cause beyond this group": said.common_cause is not None,
+        "the fault has a cause outside this group": said.common_cause is not None,
         "the pod has restarted since the fault began": max(restarts_ms) > track.began_at_ms,
         "the pod no longer answers, and may be restarting": pod.failed_scrapes >= HARMLESS_LOST_SCRAPES,
         f"the diagnosis has {said.confidence} confidence": said.confidence != "high",
@@ -130,7 +130,8 @@ def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory,
     return _first_that_holds(
         {
             "inferwatch itself has an error, and may not see a fault of the other pods": is_blind,
-            "it may yet pass, or nobody is harmed so far": said.severity != "critical" or is_young,
+            "the fault may still pass by itself, or has harmed no client so far": said.severity != "critical"
+            or is_young,
             f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
             "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, _of_restarts(group)),
             "a target of another group is down on its node": pod.has_down_neighbour,
@@ -169,4 +170,4 @@ def _has_faulty_neighbour(window: Window, pod: PodHistory, faults: Collection[Tr
 
 
 def _serving(peers: Peers) -> str:
-    return f"{peers.serving} of {phrases.counted(peers.total, 'pod')} {'serves' if peers.serving == 1 else 'serve'}"
+    return f"{peers.serving} of {phrases.counted(peers.total, 'pod')} {'is' if peers.serving == 1 else 'are'} serving"

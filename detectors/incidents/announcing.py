@@ -27,7 +27,7 @@ _ENDINGS: dict[Resolution, str] = {
     "superseded": "was closed after {lasted} because another incident or setting replaces it",
     "expired": "was closed because there has been no data on it for a day",
 }
-_NEW_NORMAL = "has not recovered, and after {lasted} is taken for the new normal"
+_NEW_NORMAL = "has not recovered, and after {lasted} is accepted as the new normal"
 
 
 class Ending(NamedTuple):

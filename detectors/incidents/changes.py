@@ -16,14 +16,14 @@ def recent_change(window: Window, began_at_ms: int, names_revision: bool) -> str
         if names_revision:
             return ""
         if (after_ms := began_at_ms - revision.since_ms) > START_MS:
-            return f"; it began during or just after the rollout of revision {revision.name}"
-        return f"; it began {_after(after_ms)} the rollout of revision {revision.name} started"
+            return f"; this began during or just after the rollout of revision {revision.name}"
+        return f"; this began {_after(after_ms)} the rollout of revision {revision.name} started"
     size = window.sizes.size or 0
     # Of a group that keeps changing its size, only the last two changes are leads.
     for settled_at_ms, pods in reversed(window.sizes.changes[-2:]):
         if -PERIOD_MS <= (after_ms := began_at_ms - settled_at_ms + SIZE_SETTLES_MS) <= REACTION_MS:
             change = f"from {size - pods} to {phrases.counted(size, 'pod')}"
-            return f"; it began {_after(after_ms)} the group was scaled {change}"
+            return f"; this began {_after(after_ms)} the group was scaled {change}"
         size -= pods
     return ""
 

@@ -50,6 +50,6 @@ def _ending(said: Within, open_as: Bad | None) -> Verdict | None:
         return (value - before) / (at_fault - before)
 
     if share_of_the_way(now) >= _SIGNAL_SHARE and share_of_the_way(usual_now) >= _BASELINE_SHARE:
-        words = f"{said.name} was {said.worded(before)} before it and is {said.worded(now)} now"
+        words = f"{said.name} was {said.worded(before)} before the incident and is {said.worded(now)} now"
         return NewNormal(words, evidence(**{said.key: now}))
     return None if said.latest is not None and share_of_the_way(said.latest) >= SHARE_TO_STAY else FINE

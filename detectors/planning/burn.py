@@ -12,7 +12,7 @@ MIN_REQUESTS_FOR_OBJECTIVE = 20
 RECENT_MS = 300_000
 _EVENTS = {
     "first_token": "of requests waited over {limit} for their first token",
-    "token_gap": "of tokens came over {limit} after the one before",
+    "token_gap": "of tokens had an inter-token latency over {limit}",
     "queue": "of requests queued for over {limit}",
     "request": "of requests took over {limit}",
     "errors": "of requests failed",
@@ -64,5 +64,11 @@ def bucket_note(budget: Budget) -> str | None:
         return None
     (lower, upper), limit = budget.between_seconds, f"the limit of {budget.objective.under_seconds:g} s"
     if upper is None:
-        return f"{limit} lies above the last bucket bound, {lower:g} s, so only what is still waiting counts as missed"
-    return f"{limit} lies between the bucket bounds {lower:g} and {upper:g} s, so only what surely took longer counts"
+        return (
+            f"{limit} is above the histogram's last bucket bound, {lower:g} s, so only requests that are still "
+            "waiting count as missed"
+        )
+    return (
+        f"{limit} lies between the bucket bounds {lower:g} and {upper:g} s, so only times over {upper:g} s count as "
+        "missed"
+    )

@@ -118,13 +118,15 @@ def _limit_of_one_engine(facts: Facts, cap: float | None, peak_running: float) -
     if recent and not recent.counts_requests:
         return Unknown("the server does not count its requests")
     if recent is None or recent.requests < _MIN_REQUESTS:
-        return Unknown(f"{recent.requests if recent else 0:.0f} of {_MIN_REQUESTS} like requests have been seen", True)
+        return Unknown(
+            f"{recent.requests if recent else 0:.0f} of {_MIN_REQUESTS} similar requests have been seen so far", True
+        )
     seen = _as_seen(service.saturation, recent, baselines.step_time.cost, cap) if service.saturation else None
     found = seen or _as_modelled(baselines, recent, cap, peak_running)
     return (
         found
         if isinstance(found, Unknown) or found.low >= _LEAST_RATE
-        else Unknown("its metrics give no plausible cost")
+        else Unknown("the metrics give no plausible cost per request")
     )
 
 
@@ -156,7 +158,7 @@ def _as_seen(saturation: Saturation, recent: Period, cost: StepCost, cap: float 
     if served_in(recent) / recent.engine_seconds > _REFUTED * rate:
         return None
     doubt = _doubt(min(full.requests, recent.requests))
-    return Limit(rate / doubt, rate, rate * doubt, bound, "what its engines served while requests waited")
+    return Limit(rate / doubt, rate, rate * doubt, bound, "the throughput of its engines while requests were queued")
 
 
 def _slope(cost: StepCost, recent: Period) -> tuple[float, float]:
@@ -177,14 +179,18 @@ def _cache_per_token(shape: Shape) -> float:
 def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_running: float) -> Limit | Unknown:
     cost, shape = baselines.step_time.cost, shape_of(recent)
     if not recent.tokens_per_step:
-        return Unknown("it gives no time between tokens, so only a queue can show its limit")
+        return Unknown(
+            "the server exports no inter-token latency, so the limit is known only once requests have queued"
+        )
     levels = [baselines.group[each] for each in BASELINES]
     if cost.samples < _MIN_STEP_SAMPLES or not all(level.samples for level in levels):
-        return Unknown("the cost of a step has yet to be learned, from a few minutes without an incident", True)
+        return Unknown("learning the cost of an engine step, which takes a few minutes without an incident", True)
     for what, tokens, level in zip(("prompts", "answers"), shape, levels, strict=False):
         if abs(level.reference.rise(_log_tokens(tokens), OTHER_SHAPE, CLEAR)) > 1:
             usual = max(0.0, math.exp(level.mean) - _FEW_TOKENS)
-            return Unknown(f"its {what} now have {tokens:.0f} tokens, and it has learned from {usual:.0f}")
+            return Unknown(
+                f"{what} now average {tokens:.0f} tokens, but the limit was learned on {what} of {usual:.0f} tokens"
+            )
     (slope, doubt), batch = _slope(cost, recent), batch_of(shape, cap)
     line, steep, flat = (line_through(recent, each) for each in (slope, slope + doubt, slope - doubt))
     least_batch = batch if cap else min(batch, max(peak_running, 1.0))
@@ -192,7 +198,7 @@ def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_r
     is_chunked = (chunked_seconds := seconds_in_chunks(recent, shape, line, 1 / unchunked)) > 1 / unchunked
     rate = 1 / chunked_seconds if is_chunked else unchunked
     if rate > _MOST_BEYOND_PEAK * _rate(shape, line, least_batch):
-        return Unknown("its cap on running requests has not been reached: state it as max_num_seqs")
+        return Unknown("the cap on running requests is unknown until it is reached, so set max_num_seqs in the config")
     # Which line is the worse depends on whether the steps will grow.
     rates = [rate, *(_rate(shape, each, size) for each in (steep, flat) for size in (least_batch, batch))]
     unseen_share = max(0.0, 1 - served_in(recent) / recent.engine_seconds / rate)
@@ -200,7 +206,13 @@ def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_r
     factor = _doubt(recent.requests)
     low = min(rates) / factor * (1 - _BEND * unseen_share * load_share)
     high = min(max(rates), _MOST_BEYOND_PEAK * rate) * factor
-    return Limit(low, rate, high, "prefill" if is_chunked else bound_of(shape, line, cap), "the cost of its steps")
+    return Limit(
+        low,
+        rate,
+        high,
+        "prefill" if is_chunked else bound_of(shape, line, cap),
+        "the measured cost of its engine steps",
+    )
 
 
 def _rate(shape: Shape, line: StepLine, batch: float) -> float:

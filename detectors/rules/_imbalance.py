@@ -24,15 +24,15 @@ class BalanceSettings(RuleSettings):
 
 _CONFIDENCE: dict[int, Confidence] = {1: "low", 2: "medium", 3: "high"}
 _BECAUSE = {
-    "uneven_routing": "it is being sent more of the traffic",
-    "long_answers": "it is sent no more requests, but its answers are longer",
-    "long_contexts": "its requests hold longer contexts",
-    "slow_replica": "it yields no more tokens for it, so it is slow",
+    "uneven_routing": "{busiest} is being sent more of the traffic",
+    "long_answers": "{busiest} gets no more requests than the rest, but its answers are longer",
+    "long_contexts": "the requests on {busiest} have longer contexts",
+    "slow_replica": "{busiest} is slow, since it generates no more tokens despite the extra load",
     "unknown": "the cause is not clear",
 }
 _UNREADY_ADVICE = Advice(
-    ("The empty pod answers but fails its readiness probe, so it is sent nothing and the others carry its share.",),
-    ("Read the probe's failures in `kubectl describe pod` for {starved}, for its sidecars too.",),
+    ("The empty pod is up but fails its readiness probe, so it gets no requests and the other pods carry its share.",),
+    ("Read the probe's failures in `kubectl describe pod` for {starved}. Check the sidecar containers too.",),
 )
 CHARTS = panels.Charts(
     panels.OVERVIEW,
@@ -46,10 +46,12 @@ def describe_spread(running: Mapping[str, float], settings: BalanceSettings) -> 
     least_total = settings.min_total_running
     return against_threshold(
         f"running requests range from {running[fewest]:.0f} on {fewest} to {running[most]:.0f} on {most}",
-        f"a factor of {settings.imbalance_factor:g}, or a gap in cache or queue",
+        f"a factor of {settings.imbalance_factor:g}, or a large difference in cache use or queue length",
         running[most] > 0 and running[most] >= settings.imbalance_factor * running[fewest],
-        Requirement(f"at least {least_total:g} requests must be running in all", sum(running.values()) >= least_total),
-        Requirement("the difference has not lasted, or is within noise"),
+        Requirement(
+            f"at least {least_total:g} requests must be running in total", sum(running.values()) >= least_total
+        ),
+        Requirement("the difference has not lasted long enough, or is within noise"),
     )
 
 
@@ -106,19 +108,19 @@ def _unready(imbalance: Imbalance) -> list[Subject]:
 
 def _summary(imbalance: Imbalance, name_of: Callable[[Subject], str]) -> str:
     def figures(load: Load) -> str:
-        parts = [f"{load.running:.0f} running"]
+        parts = [f"{phrases.counted(load.running, 'request')} running"]
         if "waiting_skew" in imbalance.signals:
             parts.append(f"{load.waiting:.0f} waiting")
         if "cache_gap" in imbalance.signals and load.kv_usage is not None:
-            parts.append(f"{load.kv_usage:.0%} cache")
-        return ", ".join(parts)
+            parts.append(f"{load.kv_usage:.0%} cache use")
+        return phrases.listed(parts)
 
     starved = [name_of(load.peer.subject) for load in imbalance.starved]
     busiest, emptiest = name_of(imbalance.busiest.peer.subject), figures(imbalance.starved[0])
     emptiest = f"as few as {emptiest}" if len(starved) > 1 else emptiest
     if imbalance.cause != "starved_replica":
-        against = f"{emptiest} on {phrases.listed(starved)}"
-        return f"{busiest} has {figures(imbalance.busiest)} against {against}; {_BECAUSE[imbalance.cause]}"
+        against, why = f"{emptiest} on {phrases.listed(starved)}", _BECAUSE[imbalance.cause].format(busiest=busiest)
+        return f"{busiest} has {figures(imbalance.busiest)}, compared with {against}; {why}"
     summary = (
         f"{phrases.listed(starved)} {'is' if len(starved) == 1 else 'are'} starved of traffic, with {emptiest}, "
         f"while {busiest} has {figures(imbalance.busiest)}"

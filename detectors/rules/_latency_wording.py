@@ -17,26 +17,35 @@ from detectors.verdicts import (
 LONG_PROMPTS = "long_prompts"
 ADVICE = {
     "decode": Advice(
-        ("Every step has slowed: a new release or flag, throttled cards, or speculative decoding that misses more.",),
-        ("Compare the start with the last rollout, and check the cards' clocks and power limits.",),
+        (
+            "Every engine step has slowed. Usual causes are a new release or flag, throttled GPUs, or speculative "
+            "decoding that accepts fewer tokens.",
+        ),
+        ("Check whether the slowdown began with the last rollout, and check the GPUs' clocks and power limits.",),
     ),
     "prefill": Advice(
         ("Prefix cache hits have fallen, or prefill itself or tokenizing has slowed.",),
-        ("Check the prefix hit rate, then the step's token budget and the API server's CPU.",),
+        ("Check the prefix hit rate, then the token budget per step and the API server's CPU.",),
     ),
     "queue": Advice(
-        ("The engines are as fast as before, but requests wait to start: more load, or less capacity.",),
+        (
+            "The engines are as fast as before, but requests wait to start, because load has risen or capacity has "
+            "fallen.",
+        ),
         ("Add replicas, and check whether the cap or the cache was made smaller.",),
     ),
     "api_server": Advice(
-        ("The API server cannot keep up before the engine: with tokenizing, images or audio, or under a CPU limit.",),
+        (
+            "The API server in front of the engine cannot keep up. It is busy with tokenizing, images or audio, or "
+            "is at its CPU limit.",
+        ),
         (
             "Give the pod more CPU or more API server processes, or prepare images and audio elsewhere.",
             "The engine has room, so a higher cap or more cache will not help.",
         ),
     ),
     "router": Advice(
-        ("The router is slow to pick an endpoint: a slow scoring plugin, or too little CPU.",),
+        ("The router is slow to pick an endpoint, because a scoring plugin is slow or the router has too little CPU.",),
         ("Find the plugin in llm_d_epp_plugin_duration_seconds, and check the router's CPU limit.",),
     ),
 }
@@ -44,10 +53,10 @@ ADVICE = {
 
 def signs(cpu: float, held: float) -> str:
     """Completes "the API server ..."."""
-    seen = [f"uses {cpu:.0%} of a core"] if cpu >= api_server.FULL_CPU else []
+    seen = [f"uses {cpu:.0%} of a CPU core"] if cpu >= api_server.FULL_CPU else []
     if held >= api_server.MIN_HELD_CLIENTS:
-        seen.append(f"holds about {held:.0f} clients that the engine has yet to see")
-    return " and ".join(seen) or "is behind"
+        seen.append(f"holds about {held:.0f} clients whose requests have not reached the engine")
+    return " and ".join(seen) or "is falling behind"
 
 
 def describe(facts: Facts, span: GroupSpan, cause: str) -> Bad:
@@ -55,13 +64,13 @@ def describe(facts: Facts, span: GroupSpan, cause: str) -> Bad:
     shown = span.periods[-1] if cause == "api_server" else span.whole
     gaps, firsts = comparison(usual, shown, "decode"), comparison(usual, shown, "prefill")
     cpu, held = api_server.cpu_share(shown), api_server.held_clients(shown, usual[SPARE_FILES])
-    gap = f"{phrases.latency(gaps.value)} between tokens (usually {phrases.latency(gaps.reference)})"
-    first = f"{phrases.latency(firsts.value)} to the first token (usually {phrases.latency(firsts.reference)})"
+    gap = f"inter-token latency is {phrases.latency(gaps.value)} (usually {phrases.latency(gaps.reference)})"
+    first = f"time to first token is {phrases.latency(firsts.value)} (usually {phrases.latency(firsts.reference)})"
     state = {
-        "decode": f"{gap}, and its load does not explain that",
-        "api_server": f"{first}, and loses time before the engine: the API server {signs(cpu, held)}",
-        "queue": f"{first}, as requests wait {phrases.latency(shown.queue_seconds)} in its queues",
-        "prefill": f"{first}, with {gap}",
+        "decode": f"{gap}, and load does not explain the rise",
+        "api_server": f"{first}, and the time is lost before the engine: the API server {signs(cpu, held)}",
+        "queue": f"{first}, because requests wait {phrases.latency(shown.queue_seconds)} in the queue",
+        "prefill": f"{first}, and {gap}",
     }[cause]
     numbers = evidence(
         token_gap_seconds=shown.token_gap,
@@ -74,7 +83,7 @@ def describe(facts: Facts, span: GroupSpan, cause: str) -> Bad:
         prompt_tokens_per_request=shown["prompt_tokens"] / shown.requests if shown.requests else None,
     )
     since_ms, compared = window.now_ms - round(span.pods[0].seconds * 1000), gaps if cause == "decode" else firsts
-    return Bad(cause, f"{window.group} takes {state}", numbers, ADVICE[cause], since_ms, comparison=compared)
+    return Bad(cause, f"{window.group}: {state}", numbers, ADVICE[cause], since_ms, comparison=compared)
 
 
 def describe_long_prompts(facts: Facts, span: GroupSpan) -> Bad:
@@ -84,7 +93,7 @@ def describe_long_prompts(facts: Facts, span: GroupSpan) -> Bad:
         said,
         cause="prefill",
         variant=LONG_PROMPTS,
-        summary=f"{said.summary} behind long prompts, of {grown.value:,.0f} tokens on average "
+        summary=f"{said.summary} behind long prompts, which average {grown.value:,.0f} tokens "
         f"(usually {grown.reference:,.0f})",
         evidence=said.evidence | evidence(usual_prompt_tokens_per_request=grown.reference),
         advice=Advice(

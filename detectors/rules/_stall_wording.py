@@ -10,12 +10,17 @@ from detectors.dialects import SGLANG, VLLM
 from detectors.verdicts import Advice, Bad, Bottleneck, Confidence, evidence
 from detectors.window.pod import PodHistory
 
-_RESTART = "If it does not resume, take the pod out of rotation and restart it; /health stays 200 during a hang."
-_HUNG = "The engine process is hung: a deadlocked collective, an accelerator fault or a stuck worker."
+_RESTART = (
+    "If the engine does not resume, take the pod out of rotation and restart it; /health stays 200 during a hang."
+)
+_HUNG = (
+    "The engine process is hung. Usual causes are a deadlocked collective operation, an accelerator fault or a stuck "
+    "worker."
+)
 _SAVE_EVIDENCE = "Before the restart, save {stack_dump} of the engine process and the node's device errors."
 _ADVICE = {
     "no_progress": Advice(
-        (_HUNG, "Kernel compilation or a deliberate pause, if it resumes within about a minute."),
+        (_HUNG, "If the engine resumes within about a minute, it was compiling kernels or was paused on purpose."),
         (_RESTART, _SAVE_EVIDENCE),
     ),
     "hung": Advice(
@@ -24,7 +29,8 @@ _ADVICE = {
     ),
     "stale_gauges": Advice(
         (
-            "Every request was aborted and this release left its gauges frozen, so routers avoid the pod.",
+            "Every request was aborted and this release of the server left its gauges frozen, so routers avoid the "
+            "pod.",
             "The engine is hung and its clients have given up.",
         ),
         ("Send the pod one request. If it answers, the gauges were stale; if not, restart it.",),
@@ -45,37 +51,42 @@ _ADVICE = {
     ),
     "intermittent": Advice(
         (
-            "Something keeps stopping the engine: CPU throttling, swapping, garbage collection or a faulty link.",
-            "Kernel compilation for new shapes, if the pod is young and the freezes grow rare.",
+            "Something keeps stopping the engine, such as CPU throttling, swapping, garbage collection or a faulty "
+            "link.",
+            "If the pod started recently and the freezes are getting rarer, it is compiling kernels for new shapes.",
         ),
         (
             "Take the pod out of rotation, since each freeze holds up all of its requests.",
-            "Check its CPU throttling, its host's memory and its card's errors, and catch a freeze with {stack_dump}.",
+            "Check the pod's CPU throttling, the host's memory and the GPU's errors. During a freeze, capture "
+            "{stack_dump}.",
         ),
     ),
     "idle_with_clients": Advice(
         (
             "The engine hung while idle: the API server accepts requests that never reach the scheduler.",
-            "A gateway's pool of idle connections is growing, if no client gives up.",
+            "If no client gives up, this may only be a gateway that is growing its pool of idle connections.",
         ),
-        ("Send the pod one request to confirm. Routers see it as empty and will favour it.", _RESTART),
+        ("Send the pod one request to confirm. Routers see the pod as empty and will send it more requests.", _RESTART),
     ),
     "idle_hang": Advice(
         ("The engine hung while idle: the API server accepts requests that never reach the scheduler.",),
         (
-            f"{_RESTART} Routers see it as empty and will favour it.",
+            f"{_RESTART} Routers see the pod as empty and will send it more requests.",
             _SAVE_EVIDENCE,
         ),
     ),
     "growing_pool": Advice(
         (
             "A gateway's pool of idle connections is growing: they open at an even pace, and no client gives up.",
-            "Less likely, the engine has stopped while idle, and its clients are patient.",
+            "Less likely, the engine has stopped while idle, and its clients have long timeouts.",
         ),
         ("Send the pod one request. If it answers, nothing is wrong.",),
     ),
     "api_server_busy": Advice(
-        ("The API server is out of CPU, as from tokenizing, templates or media, so requests do not reach the engine.",),
+        (
+            "The API server is out of CPU, so requests do not reach the engine. Usual causes are tokenizing, "
+            "templates and media.",
+        ),
         (
             "Give the API server more CPU or more processes, or shed load. Routers see the pod as empty and favour it.",
             "Look for clients that send very large prompts, images or schemas.",
@@ -96,12 +107,12 @@ def describe_stall(pod: PodHistory, name: str, stall: Stall, is_page: bool) -> B
     else:
         cause, advice = "not_admitting", "deferred" if deferred else "not_admitting"
         bottleneck = "deferred" if deferred else "unknown"
-        summary = f"{who} has admitted nothing for {lasted} with {phrases.counted(waiting, 'request')} waiting"
+        summary = f"{who} has not admitted any request for {lasted} with {phrases.counted(waiting, 'request')} waiting"
         summary += f", {'all' if deferred >= waiting else f'{deferred:.0f}'} deferred" if deferred else ""
     if stall.may_be_stale_gauges:
         summary, advice = f"{summary}, but its clients have gone, so the gauges may be stale", "stale_gauges"
     elif extra is not None and extra > 1:  # One may be the scraper.
-        summary += f"; about {extra:.0f} more clients are waiting on it"
+        summary += f"; about {extra:.0f} more clients are waiting for an answer"
     numbers = evidence(
         running=running,
         waiting=waiting,
@@ -123,7 +134,7 @@ def describe_freezes(pod: PodHistory, name: str, pattern: Sequence[Freeze], is_d
     summary = (
         f"{phrases.engine_name(pod, name)} has frozen {phrases.counted(len(pattern), 'time')} in "
         f"{phrases.duration((pod.seen_at_ms - pattern[0][0]) / 1000)}, "
-        f"the longest for at least {phrases.duration(max(lengths))}"
+        f"and the longest freeze lasted at least {phrases.duration(max(lengths))}"
     )
     return Bad(
         "intermittent",
@@ -137,11 +148,11 @@ def describe_freezes(pod: PodHistory, name: str, pattern: Sequence[Freeze], is_d
 
 def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Bad:
     pile, seconds, is_confirmed = hang.clients, (pod.seen_at_ms - hang.since_ms) / 1000, hang.is_confirmed
-    summary = f"{pod.name} reads idle but has served nothing for {phrases.duration(seconds)}"
+    summary = f"{pod.name} looks idle but has served nothing for {phrases.duration(seconds)}"
     if (clients := pile.connected + pile.gave_up) or not is_confirmed:
-        summary += f" while about {phrases.counted(clients, 'client')} connected"
+        summary += f", while about {phrases.counted(clients, 'client')} connected"
     summary += f", of which {pile.gave_up:.0f} gave up" if pile.gave_up else ""
-    summary += f"; its API server uses {hang.cpu_share:.0%} of a core" if hang.cpu_share else ""
+    summary += f"; its API server uses {hang.cpu_share:.0%} of a CPU core" if hang.cpu_share else ""
     numbers = evidence(
         running=0,
         waiting=0,
@@ -164,7 +175,7 @@ def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Bad:
 
 
 def _confirmation(seconds: float | None) -> str:
-    return "" if seconds is None else f"; a probe confirmed it, with no answer in {phrases.duration(seconds)}"
+    return "" if seconds is None else f"; a probe confirmed this: it got no answer in {phrases.duration(seconds)}"
 
 
 def _advice(kind: str, pod: PodHistory) -> Advice:

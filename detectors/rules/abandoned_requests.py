@@ -32,11 +32,11 @@ _KEPT_SHARE = 0.95  # Of the usual counts, in each period. They remember about t
 _ADVICE = Advice(
     (
         "Requests wait longer than their clients' timeout, so the engine starts work that nobody collects.",
-        "Clients that retry at once keep up the overload after the demand that began it has passed.",
+        "Clients that retry at once keep the overload going after the original burst has passed.",
     ),
     (
-        "Shed load with a queue limit, at the gateway or the server, so that what is admitted completes.",
-        "Have clients back off between retries. More replicas help only if they outgrow the retries too.",
+        "Shed load with a queue limit, at the gateway or the server, so that admitted requests complete.",
+        "Have clients back off between retries. More replicas help only if there are enough to serve the retries too.",
     ),
 )
 
@@ -124,8 +124,8 @@ def _describe(window: Window, pod: PodHistory, whole: Period, usual: float | Non
     waiting, wait_seconds = whole["waiting"] / whole.seconds, whole["waiting"] / closed
     return Bad(
         "gave_up_waiting",
-        f"Clients gave up on {share:.0%} of the last {closed:.0f} requests to {pod.name}, "
-        f"where about {waiting:.0f} wait for {phrases.latency(wait_seconds)} each",
+        f"Clients gave up on {share:.0%} of the last {closed:.0f} requests to {pod.name}, which has about "
+        f"{phrases.counted(waiting, 'request')} waiting and a mean wait of {phrases.latency(wait_seconds)}",
         evidence(
             abandoned_share=share,
             usual_abandoned_share=usual,
@@ -156,9 +156,10 @@ def _figures(facts: Facts, settings: Settings) -> RuleState:
         f"{settings.warning_share:.0%}",
         share >= settings.warning_share,
         Requirement(f"at least {settings.min_requests} requests are needed", closed >= settings.min_requests),
-        Requirement("no pod has a queue that they wait in", any(map(_is_waiting, readouts.lately(facts).values()))),
+        Requirement("no pod has a queue that would explain it", any(map(_is_waiting, readouts.lately(facts).values()))),
         Requirement(
-            f"no such pod has been that far above its usual share for {readouts.of_periods(facts, SHORT_PERIODS)}"
+            "no pod with a queue has been that far above its usual share for "
+            f"{readouts.of_periods(facts, SHORT_PERIODS)}"
         ),
     )
 

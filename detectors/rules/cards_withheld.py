@@ -1,4 +1,4 @@
-"""A node offers fewer cards than it has."""
+"""A node offers Kubernetes fewer GPUs than it has."""
 
 from dataclasses import dataclass
 
@@ -16,8 +16,8 @@ class Settings(RuleSettings):
 
 
 _ADVICE = Advice(
-    ("The device plugin has marked cards unhealthy, or has lost its connection to the kubelet.",),
-    ("Read the device plugin's log and the node's device errors. Reset the cards, or drain the node for repair.",),
+    ("The device plugin has marked GPUs unhealthy, or has lost its connection to the kubelet.",),
+    ("Read the device plugin's log and the node's device errors. Reset the GPUs, or drain the node for repair.",),
 )
 
 
@@ -42,23 +42,23 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     return verdicts
 
 
-_WITHHELD = Panel("Cards withheld", lines=(Line("this node", Measure("withheld"), "cluster"),))
+_WITHHELD = Panel("GPUs withheld", lines=(Line("this node", Measure("withheld"), "cluster"),))
 
 
 def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     cluster = facts.window.cluster
     if cluster.latest is None or cluster.latest.withheld is None:
-        return RuleState("no_data", "kube-state-metrics does not say which cards the nodes offer")
+        return RuleState("no_data", "kube-state-metrics does not say which GPUs the nodes offer")
     return (
-        readouts.waiting_out(facts, cluster.withheld_since_ms, settings.withheld_seconds, "withheld cards")
-        or "every node offers all its cards"
+        readouts.waiting_out(facts, cluster.withheld_since_ms, settings.withheld_seconds, "withheld GPUs")
+        or "every node offers all of its GPUs"
     )
 
 
 RULE = Rule(
     "cards_withheld",
-    title="Cards withheld",
-    noun="withholding of cards",
+    title="GPUs withheld",
+    noun="shortage of allocatable GPUs",
     may_be_its_node=True,
     defaults=Settings(),
     assess=assess,

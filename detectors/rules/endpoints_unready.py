@@ -27,7 +27,7 @@ from detectors.window.use import INVISIBLE_MS
 _ADVICE = Advice(
     (
         "Pods fail their readiness probe or the router's health check, or their circuit breakers are open.",
-        "Pods are not among the router's own: its selector, port or list of workers leaves them out.",
+        "The router does not know the pods, because its selector, port or list of workers leaves them out.",
     ),
     ("Read the pods' readiness and the router's log, then compare the router's selector or workers with the pods.",),
 )
@@ -61,7 +61,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
     return {
         GROUP: Bad(
             "none_ready" if is_outage else "some_unready",
-            summary + (f"; it does not list {phrases.listed(unlisted)}" if unlisted else ""),
+            summary + (f"; the router does not list {phrases.listed(unlisted)}" if unlisted else ""),
             evidence(ready_endpoints=ready, pods=expected),
             _ADVICE,
             window.now_ms,
@@ -81,7 +81,8 @@ def _by_readiness(window: Window) -> Verdicts:
     if not names:
         return {}
     summary = (
-        f"No pod of {window.group} is ready, so it is sent nothing; unready but answering: {phrases.listed(names)}"
+        f"No pod of {window.group} is ready, so the model gets no requests; these pods are up but unready: "
+        f"{phrases.listed(names)}"
     )
     affected = tuple(Subject(name) for name in names)
     numbers = evidence(ready_endpoints=0, pods=len(pods))
@@ -113,7 +114,7 @@ def _is_worth_asking(facts: Facts) -> bool:
 _READY = Panel(
     "Endpoints",
     lines=(
-        Line("ready, says the router", Measure("router_ready"), "router"),
+        Line("ready at the router", Measure("router_ready"), "router"),
         Line("pods answering", Measure("pool"), "size"),
     ),
 )
@@ -122,11 +123,13 @@ _READY = Panel(
 def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
     if (ready := ready_endpoints(facts.window.router.latest)) is not None:
         return (
-            f"the router has {phrases.counted(ready, 'ready endpoint')}, and {len(facts.window.answering)} pods answer"
+            f"the router has {phrases.counted(ready, 'ready endpoint')}, and "
+            f"{phrases.counted(len(facts.window.answering), 'pod')} answered the last scrape"
         )
     if known := [pod for pod in facts.window.expected if pod.life]:
         return (
-            f"Kubernetes calls {sum(not pod.is_unready for pod in known)} of {phrases.counted(len(known), 'pod')} ready"
+            f"Kubernetes reports {sum(not pod.is_unready for pod in known)} of {phrases.counted(len(known), 'pod')} "
+            "as ready"
         )
     return RuleState("no_data", "neither a router nor Kubernetes discovery says which pods are ready")
 

@@ -15,24 +15,24 @@ from detectors.window.pod import PodHistory
 
 _ADVICE = {
     "uneven_routing": Advice(
-        ("Requests are pinned to a rank, or are routed by load figures that are stale or from one engine.",),
+        ("Requests are pinned to a rank, or are routed by load figures that are stale or cover only one engine.",),
         ("Check what picks the data-parallel rank: a header from the router, or the server's own balancer.",),
     ),
     "starved_replica": Advice(
         ("The empty engine is not registered with the balancer, or it hung while idle.",),
-        ("Send a request to {starved}. Check its log, and that the router knows every rank of the pod.",),
+        ("Send a request to {starved}. Check its log, and check that the router knows every rank of the pod.",),
     ),
     "long_contexts": Advice(
-        ("The balancer counts requests, and one engine has been given the long ones.",),
+        ("The balancer counts requests, and one engine has been given the requests with long contexts.",),
         ("Route by each engine's cache use, or send long contexts to a pool of their own.",),
     ),
     "long_answers": Advice(
-        ("That engine's answers do not end when they should.",),
-        ("Read a few answers from that rank, and restart the pod if they are junk.",),
+        ("The busy engine's answers do not end when they should.",),
+        ("Read a few answers from the busy rank, and restart the pod if they are garbage.",),
     ),
     "slow_replica": Advice(
-        ("That engine's card is throttled or faulty, or its process is short of CPU.",),
-        ("Compare the card's clocks, temperature and errors with the others' in the pod.",),
+        ("The busy engine's GPU is throttled or faulty, or its process is short of CPU.",),
+        ("Compare that GPU's clocks, temperature and errors with those of the pod's other GPUs.",),
     ),
     "unknown": Advice(
         ("The engines differ in load, and their throughput does not say why.",),
@@ -86,7 +86,7 @@ def _figures(facts: Facts, settings: BalanceSettings) -> str | RuleState:
     pods = [(pod.name, facts.window.working_engines(pod)) for pod in _pods_with_several_engines(facts)]
     loads = [{f"{pod}/{name}": each.series.running[-1] for name, each in engines.items()} for pod, engines in pods]
     if not (compared := [running for running in loads if len(running) > 1]):
-        return RuleState("no_data", "it compares a pod's engines, and no pod has two at work")
+        return RuleState("no_data", "this rule compares the engines of one pod, and no pod has two working engines")
     return describe_spread(max(compared, key=lambda running: max(running.values()) - min(running.values())), settings)
 
 

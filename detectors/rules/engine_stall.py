@@ -155,11 +155,11 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     limit = phrases.duration(settings.warning_seconds)
     if not flat:
         return probes.standing(facts.window.answering) or (
-            f"every engine that has work makes progress; {limit} without any is a stall"
+            f"every engine that has work is making progress (threshold: {limit} without progress)"
         )
     since_ms, name = min(flat)
     lasted = phrases.duration((facts.window.now_ms - since_ms) / 1000)
-    reason = f"{name} has made no progress for {lasted}; {limit} is a stall, unless it is a long prefill"
+    reason = f"{name} has made no progress for {lasted} (threshold: {limit}, or longer during a long prefill)"
     probed = probes.standing([facts.window.pods[name]])
     return RuleState("pending", f"{reason}; {probed.reason}" if probed else reason)
 

@@ -53,15 +53,24 @@ _MAX_CODE_LENGTH = 60
 
 _ADVICE = {
     "router_errors": Advice(
-        ("The leading codes say where: a model server's failure, no endpoint, load shedding or bad requests.",),
+        (
+            "The most frequent error codes show the cause: a failing model server, no endpoint, load shedding or bad "
+            "requests.",
+        ),
         ("Read the router's log for those codes, and see the related findings on its pods.",),
     ),
     "engine_errors": Advice(
-        ("The engines end requests with an error: a failed KV transfer, a grammar or a bad input.",),
-        ("Read the log of the pods named for the first such error.",),
+        (
+            "The engines end requests with an error. Usual causes are a failed KV transfer, a bad grammar or a bad "
+            "input.",
+        ),
+        ("Find the first such error in the logs of the pods that this finding names.",),
     ),
     "http_errors": Advice(
-        ("The API server fails on them, in a template, a parser or a broken engine, or sheds load with 503.",),
+        (
+            "The API server fails these requests because of a template, a parser or a broken engine, or it sheds "
+            "load with 503.",
+        ),
         (
             "Read the pod's log for the first 5xx. Its readiness probe may still pass.",
             "If only this pod fails, take it out of rotation: it looks idle, so routers favour it.",
@@ -69,11 +78,12 @@ _ADVICE = {
     ),
     "rejected": Advice(
         (
-            "It runs with another model name, API key or context limit than its clients expect.",
-            "A client sends requests that no pod would take.",
+            "The pod runs with a different model name, API key or context limit than its clients expect.",
+            "A client sends requests that no pod would accept.",
         ),
         (
-            "Read the pod's log for the status and its reason. Compare its flags with its peers', and with before.",
+            "Read the pod's log for the status and its reason. Compare its flags with those of its peers and of its "
+            "previous version.",
             "If only this pod fails, take it out of rotation: it looks idle, so routers favour it.",
         ),
     ),
@@ -217,8 +227,8 @@ def _with_harm(said: Bad, found: _TooMany, critical_share: float, may_page: bool
 def _describe_pod(pod: PodHistory, found: _TooMany, status: str, draws: float | None, peers: float | None) -> Bad:
     counts, is_rejection = found.counts, status == "4xx"
     summary = f"{pod.name} answered {counts.share:.0%} of its last {counts.requests:.0f} requests with {status}"
-    summary += "" if peers is None else f", against {peers:.0%} on its peers"
-    summary += f"; it is sent {draws:.0%} of the group's requests" if draws else ""
+    summary += "" if peers is None else f", compared with {peers:.0%} on its peers"
+    summary += f"; this pod gets {draws:.0%} of the group's requests" if draws else ""
     count = {"client_errors" if is_rejection else "server_errors": counts.failed}
     return Bad(
         "http_errors",
@@ -256,7 +266,7 @@ _STATUSES = tuple(panels.panel_of(name, is_optional=True) for name in ("http_ser
 def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     if routed := [each for each in facts.window.router.periods[-JUDGED_PERIODS:] if each.requests is not None]:
         failed, total = sum(sum(each.errors.values()) for each in routed), sum(each.requests or 0 for each in routed)
-        seen = f"{failed:.0f} of {phrases.counted(total, 'request')} have lately failed at the router"
+        seen = f"{failed:.0f} of {phrases.counted(total, 'request')} failed recently at the router"
     elif readouts.lately(facts):
         work = readouts.whole(facts)
         failed, total = max(work["http_server_errors"], work["failed"]), max(failures.answered(work), work["finished"])
@@ -269,7 +279,7 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         f"{settings.warning_share:.0%}",
         failed > 0 and failed >= settings.warning_share * total,
         Requirement(f"at least {settings.min_requests} requests are needed", total >= settings.min_requests),
-        Requirement(f"the share has not stayed above it for {lasts} by more than noise", is_a_matter_of_time=True),
+        Requirement(f"the error rate has not been clearly above it for {lasts}", is_a_matter_of_time=True),
     )
 
 

@@ -51,7 +51,7 @@ def _describe(facts: Facts, pod: PodHistory, fault: GpuFault, settings: Settings
         # A code stays on show after a reset, so an old one that nobody holds any more is no news.
         may_open = pod.kind == "model" or age_ms <= HOUR_MS or fault.gpu.has_bad_memory or fault.gpu.is_unhealthy
     is_held = pod.kind == "model"
-    holder = f"{pod.name} has a faulty GPU" if is_held else "A GPU is faulty, and no watched pod is known to hold it"
+    holder = f"{pod.name} has a faulty GPU" if is_held else "A GPU is faulty, and no watched pod is known to use it"
     return Bad(
         fault.cause,
         f"{holder}: {fault.words}",
@@ -70,8 +70,10 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         return RuleState("no_data", "no accelerator exporter shows the GPUs of this group's pods")
     faults = [fault for pod in _suspects(facts) for fault in gpu_faults(pod) if fault.gpu.is_own is not False]
     if faults:
-        return f"{max(faults, key=lambda fault: fault.gravity).words}; that is no incident so far"
-    return f"the GPUs of {len(seen)} of {phrases.counted(len(window.expected), 'target')} are seen, and show no fault"
+        return f"{max(faults, key=lambda fault: fault.gravity).words}; this is not an incident so far"
+    return (
+        f"the GPUs of {len(seen)} of {phrases.counted(len(window.expected), 'target')} are monitored, and show no fault"
+    )
 
 
 RULE = Rule(

@@ -44,17 +44,20 @@ _LEAKED = 0.12  # Of the cache, with nothing to hold it.
 _REMEMBERED = ("floors", "ratios", "floors_since_ms")
 
 _LEAK = Advice(
-    ("Blocks are not freed: as a rule those of aborted requests, or of KV transfers that no decode pod fetched.",),
     (
-        "Drain and restart the pod before its cache is full, when it will admit nothing.",
+        "Cache blocks are not being freed. They usually belong to aborted requests, or to KV transfers that no "
+        "decode pod fetched.",
+    ),
+    (
+        "Drain and restart the pod before its cache is full. With a full cache it cannot start any request.",
         "Read the connector's log for transfers that never completed, and check how long it keeps their blocks.",
     ),
 )
 _CAUSES = {
     "preemptions": ("The running requests outgrow the cache, so the engine evicts some and computes them again.",),
     "sustained_full": (
-        "The load just fits the cache, so any more will queue or be preempted.",
-        "Cache blocks are leaking, if few requests are running.",
+        "The load just fits the cache, so any more requests will queue or be preempted.",
+        "If few requests are running, cache blocks are leaking.",
     ),
 }
 
@@ -114,7 +117,7 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
     seconds = (window.now_ms - since[0]) / 1000
     return Bad(
         "leak",
-        f"{pod.name} has {floors[-1]:.0%} of its KV cache in use with no request to hold it, "
+        f"{pod.name} has {floors[-1]:.0%} of its KV cache in use that belongs to no request, "
         f"up from {floors[0]:.0%} in {phrases.duration(seconds)}",
         _numbers(pod.series, pod.series.at("kv_usage", -1), leaked_share=floors[-1], window_seconds=seconds),
         _LEAK,
@@ -186,7 +189,7 @@ def _figures(facts: Facts, settings: Settings) -> RuleState:
         phrases.counted(readouts.whole(facts)["preemptions"], "preemption") if is_counted else "no count of preemptions"
     )
     return readouts.against_threshold(
-        f"the fullest cache is {usage:.0%} on {name}, with {preemptions} {readouts.span(facts)}",
+        f"the highest cache use is {usage:.0%} on {name}, with {preemptions} {readouts.span(facts)}",
         f"{ABOUT_FULL:.0%}, or a leak",
         usage >= ABOUT_FULL,
         *(_requirements(facts, facts.window.pods[name], settings) if name else ()),
@@ -200,11 +203,15 @@ def _requirements(facts: Facts, pod: PodHistory, settings: Settings) -> list[Req
     ]
     full_ms = [now_ms - since for each in engines if (since := each.cache_nearly_full_since_ms) is not None]
     if preempting_ms:
-        lasts = readouts.lasting("it has preempted", max(preempting_ms) / 1000, settings.preempting_seconds)
+        lasts = readouts.lasting(
+            "the pod has preempted requests", max(preempting_ms) / 1000, settings.preempting_seconds
+        )
     elif full_ms:
-        lasts = readouts.lasting(f"it has been above {NEARLY_ALL:.0%}", max(full_ms) / 1000, settings.full_seconds)
+        lasts = readouts.lasting(
+            f"cache use has been above {NEARLY_ALL:.0%}", max(full_ms) / 1000, settings.full_seconds
+        )
     else:
-        lasts = Requirement(f"it is neither preempting nor above {NEARLY_ALL:.0%} now")
+        lasts = Requirement(f"the pod is not preempting requests, and its cache use is not above {NEARLY_ALL:.0%} now")
     return [
         lasts,
         Requirement("the pod is working off a queue", not (pod.backlog or is_draining(pod.series, HORIZON_MS))),

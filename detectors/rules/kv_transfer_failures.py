@@ -13,7 +13,7 @@ from detectors.window.pod import PodHistory
 _ADVICE = {
     "transfers": Advice(
         ("A prefill pod has gone or freed its blocks too soon, or the link between the pods is failing.",),
-        ("Read the pod's log for the remote end, then check that pod and the RDMA links of both nodes.",),
+        ("Find the remote pod in this pod's log, then check the remote pod and the RDMA links of both nodes.",),
     ),
     "notifications": Advice(
         ("The prefill pod is not told that its blocks were read, so it holds them until they expire.",),
@@ -72,11 +72,11 @@ _TRANSFERS, _NOTIFICATIONS = panels.panel_of("kv_transfers_failed"), panels.pane
 def _figures(facts: Facts, settings: RuleSettings) -> RuleState:
     failed = [each["kv_transfers_failed"] + each["kv_notifications_failed"] for each in readouts.lately(facts).values()]
     return readouts.against_threshold(
-        f"{phrases.counted(sum(failed), 'failure')} {readouts.span(facts)}",
+        f"{phrases.counted(sum(failed), 'KV transfer failure')} {readouts.span(facts)}",
         f"{SEVERAL}",
         sum(failed) >= SEVERAL,
         Requirement("no single pod has that many", max(failed) >= SEVERAL),
-        Requirement("they have not kept coming, and one burst is usual when a prefill pod is replaced"),
+        Requirement("the failures have not continued, and one burst is normal when a prefill pod is replaced"),
     )
 
 

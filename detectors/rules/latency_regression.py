@@ -178,14 +178,14 @@ def _within(facts: Facts, span: GroupSpan, cause: str) -> Within:
         is_unspoiled = facts.window.now_ms - baselines.group.paused_at_ms <= KEPT_PERIODS * facts.window.period_ms
         is_explained = is_unspoiled and median_low(map(baselines.step_time.score, periods)) < SHARE_TO_STAY**2
         latest = None if is_explained else median_low(each.token_gap or 0.0 for each in periods)
-        return Within(compared, "the time between tokens", "token_gap_seconds", phrases.latency, latest)
+        return Within(compared, "inter-token latency", "token_gap_seconds", phrases.latency, latest)
     # The queue's baseline widens long before that of the first token moves.
     if cause == "queue" and baselines.group[QUEUE].mean > api_server.MIN_WAIT_SECONDS / 2:
         compared = compared._replace(reference=compared.value)
     seen = ([period.first_token for period in own.periods if period.first_token] for own in span.by_pod.values())
     times = [each[-1] for each in seen if each]
     latest = median_low(times) if times else None
-    return Within(compared, "the time to the first token", "first_token_seconds", phrases.latency, latest)
+    return Within(compared, "time to first token", "first_token_seconds", phrases.latency, latest)
 
 
 def _assess_router(facts: Facts, settings: LearnedSettings) -> Verdict | None:
@@ -200,8 +200,8 @@ def _assess_router(facts: Facts, settings: LearnedSettings) -> Verdict | None:
         return Within(compared, "the time to pick an endpoint", "router_seconds", phrases.latency, times[-1])
     return Bad(
         "router",
-        f"The router takes {phrases.latency(compared.value)} to pick an endpoint for {window.group}, "
-        f"against its usual {phrases.latency(usual.mean)}",
+        f"The router takes {phrases.latency(compared.value)} to pick an endpoint for {window.group} "
+        f"(usually {phrases.latency(usual.mean)})",
         evidence(router_seconds=compared.value, usual_router_seconds=usual.mean),
         ADVICE["router"],
         window.now_ms - JUDGED_PERIODS * window.period_ms,
@@ -224,10 +224,14 @@ def _assess_api_server(facts: Facts, pod: PodHistory, settings: LearnedSettings)
         return None if (is_late if kept[-1].first_token else api_server.full_cpu_share(pod)) else FINE
     whole = combined(kept[-count:])
     cpu, held = api_server.cpu_share(whole), api_server.surely_held_clients(pod, whole, usual[SPARE_FILES])
-    state = f"takes {phrases.latency(whole.first_token)} to the" if whole.first_token else "gives no"
+    state = (
+        f"has a time to first token of {phrases.latency(whole.first_token)}"
+        if whole.first_token
+        else "returns no first token"
+    )
     return Bad(
         "api_server",
-        f"{pod.name} {state} first token, as its API server is short of CPU: it {signs(cpu, held)}",
+        f"{pod.name} {state}, because its API server is short of CPU: it {signs(cpu, held)}",
         evidence(
             first_token_seconds=whole.first_token,
             api_server_cpu_share=cpu,
@@ -240,7 +244,7 @@ def _assess_api_server(facts: Facts, pod: PodHistory, settings: LearnedSettings)
     )
 
 
-_CPU = panels.Panel("API server's use of a core", "share", Measure("cpu_seconds", "rate"), is_optional=True)
+_CPU = panels.Panel("API server's use of one CPU core", "share", Measure("cpu_seconds", "rate"), is_optional=True)
 _PICK_TIME = panels.of_router(
     "Mean time to pick an endpoint", "seconds", "router", Measure("router_pick_seconds", "ratio", "router_picks")
 )
@@ -248,17 +252,17 @@ _PICK_TIME = panels.of_router(
 
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     phases = (
-        ("between tokens", readouts.whole(facts).token_gap, LOG_GAP),
-        ("to the first", readouts.whole(facts).first_token, LOG_FIRST_TOKEN),
+        ("inter-token latency", readouts.whole(facts).token_gap, LOG_GAP),
+        ("time to first token", readouts.whole(facts).first_token, LOG_FIRST_TOKEN),
     )
     seen = [
-        f"{phrases.latency(now)} {words} (usually {phrases.latency(math.exp(facts.baselines.group[usual].median))})"
+        f"{words} is {phrases.latency(now)} (usually {phrases.latency(math.exp(facts.baselines.group[usual].median))})"
         for words, now, usual in phases
         if now and facts.baselines.group[usual].samples
     ]
     if not seen:
-        return RuleState("no_data", f"no tokens were timed {readouts.span(facts)}")
-    return f"{' and '.join(seen)} {readouts.span(facts)}, which is within what its load and its usual spread explain"
+        return RuleState("no_data", f"no latency was measured {readouts.span(facts)}")
+    return f"{' and '.join(seen)} {readouts.span(facts)}, which is normal for this load"
 
 
 RULE = Rule(
@@ -286,7 +290,7 @@ RULE = Rule(
     is_periodic=True,
     baselines=(LOG_GAP, LOG_FIRST_TOKEN, LOG_PREFILL, QUEUE, ROUTER, SPARE_FILES, prompts.LOG_PROMPT_LENGTH),
     pauses_learning=True,
-    merging=Merging("hold clients before the engine"),
+    merging=Merging("delay requests in their API server"),
     shows=(Condition.SERVES_LESS, Condition.DELAYS),
     yields=(
         Yield((Condition.UNLIKE_PEERS, Condition.WRONG_ANSWERS), "leave_out"),

@@ -66,8 +66,10 @@ _AFTERMATH_MS = 600_000
 
 _ADVICE = {
     "first_token": "Look for a queue first, then for longer prompts or a lower prefix cache hit rate.",
-    "token_gap": "Look for fuller steps, as from more load or long prompts, and for one pod that is slower.",
-    "queue": "Requests wait for a slot or for cache: see the group's headroom in `inferwatch status`.",
+    "token_gap": (
+        "Look for larger batches, from more load or long prompts, and for one pod that is slower than the rest."
+    ),
+    "queue": "Requests wait for a batch slot or for cache space. See the group's headroom in `inferwatch status`.",
     "request": "Look for a queue, slower steps or longer answers.",
     "errors": "Read the logs of the pods that answer with errors, and the router's.",
 }
@@ -169,11 +171,11 @@ def _describe(
     objective, spent = budget.objective, spent_in(budget, window.now_ms, tier.long_ms)
     allowed = allowed_share(objective)
     summary = (
-        f"{window.group} is missing its objective {objective.name}: {in_words(objective, spent)}, where "
-        f"{phrases.percent(allowed)} may"
+        f"{window.group} is missing its objective {objective.name}: {in_words(objective, spent)} "
+        f"(budget: {phrases.percent(allowed)})"
     )
-    summary += f", counting {spent.overdue:.0f} that are still waiting" if spent.overdue >= 1 else ""
-    summary += f"; an incident of {explanation.rule} explains it" if explanation else ""
+    summary += f", including {spent.overdue:.0f} still waiting" if spent.overdue >= 1 else ""
+    summary += f"; an incident of {explanation.rule} explains this" if explanation else ""
     summary += f"; {note}" if (note := bucket_note(budget)) else ""
     numbers = evidence(
         missed_share=spent.share,
@@ -185,10 +187,10 @@ def _describe(
         under_seconds=objective.under_seconds,
     )
     if explanation:
-        cause = explanation.summary or f"It follows an incident of {explanation.rule}, which has ended."
+        cause = explanation.summary or f"This follows an incident of {explanation.rule}, which has ended."
         advice = Advice((cause,), (f"See that incident of {explanation.rule} first.", _ADVICE[objective.signal]))
     else:
-        cause = "No other incident explains it: the objective may ask more than the group gives at this load."
+        cause = "No other incident explains this. The objective may be stricter than the group can meet at this load."
         advice = Advice((cause,), (_ADVICE[objective.signal],))
     first_ms = next(each.at_ms for each in spent.periods if _missed_share(each) > allowed or each is spent.periods[-1])
     return Bad(
@@ -209,17 +211,23 @@ def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
     spent = {each.objective: spent_in(each, now_ms, RECENT_MS) for each in budgets}
     for budget in (each for each in budgets if not spent_in(each, now_ms, 2 * facts.window.period_ms + 1).periods):
         if now_ms - budget.since_ms < facts.window.period_ms:
-            return RuleState("warming_up", "its first period has yet to end")
+            return RuleState("warming_up", "the first measurement is not complete yet")
         if not budget.tallies or now_ms - budget.tallies[-1].at_ms > 2 * facts.window.period_ms:
-            return RuleState("no_data", f"no pod has lately given the series that {budget.objective.name} needs")
+            return RuleState("no_data", f"no pod has recently exported the series that {budget.objective.name} needs")
     objective = max(spent, key=lambda each: spent[each].share / allowed_share(each))
     worst, allowed = spent[objective], allowed_share(objective)
     if worst.requests < MIN_REQUESTS_FOR_OBJECTIVE:
         seen = phrases.counted(worst.requests, "request")
-        return RuleState("no_data", f"{seen} in {phrases.duration(worst.seconds)} prove nothing of {objective.name}")
-    seen = f"for {objective.name}, {in_words(objective, worst)}, where {phrases.percent(allowed)} may"
+        return RuleState(
+            "no_data", f"too few requests to judge {objective.name}: {seen} in {phrases.duration(worst.seconds)}"
+        )
+    seen = f"for {objective.name}, {in_words(objective, worst)} (budget: {phrases.percent(allowed)})"
     seen += f"; {note}" if (note := bucket_note(facts.window.budgets[objective.name])) else ""
-    return RuleState("pending", f"{seen}; it must go on for longer") if worst.share >= _SLOW * allowed else seen
+    return (
+        RuleState("pending", f"{seen}; this has not lasted long enough to fire")
+        if worst.share >= _SLOW * allowed
+        else seen
+    )
 
 
 _OF_LATENCY = ("first_token", "token_gap", "queue", "request")
@@ -229,7 +237,7 @@ _FAILED = tuple(panels.panel_of(name, is_optional=True) for name in ("http_serve
 RULE = Rule(
     "objective_burn",
     title="Objective missed",
-    noun="burn of the objective",
+    noun="budget burn of the objective",
     defaults=RuleSettings(),
     assess=assess,
     is_worth_asking=lambda facts: facts.window.budgets,

@@ -36,14 +36,25 @@ _FEWER_ORDINARY = 0.75  # A benchmark comes on top of the ordinary answers, and 
 # With no peer to tell it from a change of clients, many answers must be affected, and their mean be of another length.
 _MANY, _LENGTH_FACTOR = 0.45, 1.5
 
-_RESTART = "Read a few of its answers. If they are junk, take it out of rotation and restart it: /health stays 200."
-_BROKEN = "Its weights, cache or card are corrupted, or it runs with another chat template, tokenizer or adapter."
+_RESTART = (
+    "Read a few of the pod's answers. If they are garbage, take the pod out of rotation and restart it; /health "
+    "stays 200."
+)
+_BROKEN = (
+    "The pod's weights, cache or GPU are corrupted, or it runs with a different chat template, tokenizer or adapter."
+)
 _ADVICE = {
-    "runaway_length": Advice((_BROKEN, "A client of this pod asks for answers without end."), (_RESTART,)),
+    "runaway_length": Advice((_BROKEN, "A client of this pod asks for very long answers."), (_RESTART,)),
     "empty_answers": Advice((_BROKEN, "A client of this pod stops at the first token."), (_RESTART,)),
     "corrupted": Advice(
-        ("The model computes NaNs: a faulty card, a corrupted cache transfer, or a kernel that overflows.",),
-        ("Take the pod out of rotation and restart it. Check its card's errors, and compare its flags.",),
+        (
+            "The model computes NaNs. Usual causes are a faulty GPU, a corrupted cache transfer, or a kernel that "
+            "overflows.",
+        ),
+        (
+            "Take the pod out of rotation and restart it. Check its GPU's errors, and compare its flags with those "
+            "of its peers.",
+        ),
     ),
 }
 
@@ -78,9 +89,9 @@ _LENGTH = _learned("pod_answer_tokens", lambda period: period.ratio("generation_
 _ANSWERS = _learned("pod_answers_per_second", lambda period: period["finished"] / period.engine_seconds)
 _SYMPTOMS = (
     _Symptom(
-        "runaway_length", "cut_off_share", "run to their limit", _cut_off, _learned("pod_cut_off_share", _cut_off)
+        "runaway_length", "cut_off_share", "run to their token limit", _cut_off, _learned("pod_cut_off_share", _cut_off)
     ),
-    _Symptom("empty_answers", "empty_share", "end at once", _empty, _learned("pod_empty_share", _empty)),
+    _Symptom("empty_answers", "empty_share", "are empty or nearly empty", _empty, _learned("pod_empty_share", _empty)),
 )
 
 
@@ -205,18 +216,17 @@ def _is_not_the_clients(
     return share >= _MANY and is_other_length and ordinary <= _FEWER_ORDINARY * usual_ordinary
 
 
-_ANSWER_LENGTH = panels.Panel(
-    "Tokens for each answer", measure=panels.Measure("generation_tokens", "ratio", "finished")
-)
-_CUT_OFF = panels.share_of("Share of answers that run to their limit", "cut_off", "finished")
-_EMPTY = panels.share_of("Share of answers that end at once", "empty_answers", "finished")
+_ANSWER_LENGTH = panels.Panel("Tokens per answer", measure=panels.Measure("generation_tokens", "ratio", "finished"))
+_CUT_OFF = panels.share_of("Share of answers that run to their token limit", "cut_off", "finished")
+_EMPTY = panels.share_of("Share of answers that are empty or nearly empty", "empty_answers", "finished")
 
 
 def _figures(facts: Facts, settings: LearnedSettings) -> str:
     work = readouts.whole(facts)
     return (
         f"of {phrases.counted(work['finished'], 'answer')} {readouts.span(facts)}, {work['cut_off']:.0f} ran to their "
-        f"limit and {work['empty_answers']:.0f} ended at once; no pod is far from its own usual share"
+        f"token limit and {work['empty_answers']:.0f} were empty or nearly empty; no pod is far from its own usual "
+        "share"
     )
 
 
@@ -244,5 +254,8 @@ RULE = Rule(
     may_be_its_gpu=True,
     shows=(Condition.WRONG_ANSWERS, Condition.SERVES_LESS),
     actions=dict.fromkeys(("runaway_length", "empty_answers", "corrupted"), "restart_pod"),
-    never_safe={each.cause: "only the answers' lengths are odd, which a client can cause" for each in _SYMPTOMS},
+    never_safe={
+        each.cause: "the only evidence is the length of the answers, which a client can also change"
+        for each in _SYMPTOMS
+    },
 )

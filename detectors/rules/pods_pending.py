@@ -1,4 +1,4 @@
-"""Pods that ask for cards cannot be placed."""
+"""Pods that ask for GPUs cannot be placed."""
 
 from dataclasses import dataclass
 
@@ -17,12 +17,15 @@ class Settings(RuleSettings):
 
 _ADVICE = {
     "fragmentation": Advice(
-        ("Enough cards are free, but no node that the pod may use has enough of them.",),
-        ("Move small pods together to empty a node, and pack by default. Check taints and selectors too.",),
+        ("Enough GPUs are free in the cluster, but no node that the pod may use has enough of them.",),
+        (
+            "Move small pods together to empty a node, and have the scheduler bin-pack pods. Check taints and "
+            "selectors too.",
+        ),
     ),
     "no_free_cards": Advice(
-        ("The cluster has fewer free cards than the pod asks for.",),
-        ("Add nodes, scale another model down, or recover cards that nodes withhold.",),
+        ("The cluster has fewer free GPUs than the pod asks for.",),
+        ("Add nodes, scale another model down, or recover GPUs that nodes withhold.",),
     ),
     "not_starting": Advice(
         ("The pod has a node, but its image, volume or init container does not complete.",),
@@ -56,7 +59,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     return {
         GROUP: Bad(
             cause,
-            summary + (f"; {phrases.counted(len(overdue) - 1, 'more pod')} too" if len(overdue) > 1 else ""),
+            summary + (f"; also Pending: {phrases.counted(len(overdue) - 1, 'more pod')}" if len(overdue) > 1 else ""),
             evidence(
                 pending_seconds=seconds,
                 pods=len(overdue),
@@ -72,9 +75,9 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     }
 
 
-_PENDING = Panel("Pods Pending for cards", lines=(Line("cluster", Measure("pending"), "cluster"),))
+_PENDING = Panel("Pods Pending for GPUs", lines=(Line("cluster", Measure("pending"), "cluster"),))
 _FREE_CARDS = Panel(
-    "Free cards, while the pod is Pending",
+    "Free GPUs, while the pod is Pending",
     lines=(
         Line("most on one node", Measure("most_free_on_a_node"), "cluster"),
         Line("in the cluster", Measure("free_cards"), "cluster"),
@@ -88,14 +91,14 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         return RuleState("no_data", "kube-state-metrics does not say which pods are Pending")
     return (
         readouts.waiting_out(facts, cluster.pending_since_ms, settings.pending_seconds, "been Pending")
-        or "no pod is Pending for cards"
+        or "no pod is Pending for GPUs"
     )
 
 
 RULE = Rule(
     "pods_pending",
-    title="Pods waiting for cards",
-    noun="wait for cards",
+    title="Pods waiting for GPUs",
+    noun="wait for GPUs",
     defaults=Settings(),
     assess=assess,
     is_worth_asking=lambda facts: facts.window.cluster.latest,

@@ -40,21 +40,24 @@ _KV_USAGE = Baseline("kv_usage", FadingNormal, lambda period: period.kv_usage)
 _ADVICE = {
     "preemptions": Advice(
         ("The cache is so full that running requests are preempted, which leaves no room to keep prefixes.",),
-        ("Give the cache room, or add replicas.",),
+        ("Give the cache more memory, or add replicas.",),
     ),
     "evictions": Advice(
         ("Running requests hold more of the cache than before, so prefixes are evicted before they are used again.",),
-        ("Give the cache room, offload it to host memory, or add replicas.",),
+        ("Give the cache more memory, offload it to host memory, or add replicas.",),
     ),
     "fewer_shared_prefixes": Advice(
-        ("Prompts no longer begin alike, as when a template gains a timestamp.", "Prefix-aware routing has stopped."),
-        ("Compare the start with the last change to the clients' prompts and to the router.",),
+        (
+            "Prompts no longer share a prefix, as when a template gains a timestamp.",
+            "Prefix-aware routing has stopped.",
+        ),
+        ("Check whether the drop began with the last change to the clients' prompts or to the router.",),
     ),
 }
 _BECAUSE = {
-    "preemptions": "preemptions explain it",
-    "evictions": "a fuller cache, and so evictions, explain it",
-    "fewer_shared_prefixes": "neither evictions nor preemptions explain it",
+    "preemptions": "preemptions explain the drop",
+    "evictions": "the cache is fuller, so evictions explain the drop",
+    "fewer_shared_prefixes": "neither evictions nor preemptions explain the drop",
 }
 
 
@@ -122,8 +125,10 @@ def _cause(usual_usage: FadingNormal, whole: Period) -> str:
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     whole, usual = readouts.whole(facts), facts.baselines.group[_HIT_RATE].mean
     if whole.hit_rate is None or whole.requests < MIN_REQUESTS:
-        return RuleState("no_data", f"it takes {MIN_REQUESTS} requests that look up the cache {readouts.span(facts)}")
-    return f"the hit rate {readouts.span(facts)} is {whole.hit_rate:.0%}, against a usual {usual:.0%}"
+        return RuleState(
+            "no_data", f"fewer than {MIN_REQUESTS} requests looked up the prefix cache {readouts.span(facts)}"
+        )
+    return f"the hit rate {readouts.span(facts)} is {whole.hit_rate:.0%} (usually {usual:.0%})"
 
 
 RULE = Rule(

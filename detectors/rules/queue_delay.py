@@ -43,11 +43,14 @@ _BATCHES_QUEUED = 3  # A batch job needs no more to keep an engine full.
 
 _BY_DESIGN = Advice(
     ("A batch job keeps more requests in flight than the engine runs at once, so that the engine never idles.",),
-    ("Nothing, if only the job uses this pod. If others wait behind it, lower its concurrency or move it.",),
+    (
+        "If only the job uses this pod, do nothing. If other clients wait behind the job, lower its concurrency or "
+        "move it.",
+    ),
 )
 _BACKLOG = Advice(
-    ("The pod serves again, and is working off the requests that gathered while it did not.",),
-    ("It needs no more capacity. To shorten the wait, route new requests to its peers until the queue is gone.",),
+    ("The pod is serving again, and is working off the requests that piled up while it was not.",),
+    ("The pod needs no more capacity. To shorten the wait, route new requests to its peers until the queue is gone.",),
 )
 
 
@@ -102,7 +105,7 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
         summary += because(bottleneck, queue.admission)
     if bottleneck and not is_harmless:
         advice = advice_for(facts, pod, bottleneck)
-    summary += "; its clients keep a fixed number in flight, as a batch job does" if is_job else ""
+    summary += "; its clients keep a fixed number of requests in flight, as a batch job does" if is_job else ""
     return Bad(
         cause,
         summary,
@@ -184,13 +187,13 @@ def _cause(pod: PodHistory, queue: Queue | None, whole: Period, is_observed: boo
 def _summary(pod: PodHistory, cause: str, p90: float | None, implied: float | None) -> str:
     p90 = p90 if p90 and p90 >= 1 else None  # Those that have ended may not have waited, while others still do.
     if cause == "slow_queue" and p90:
-        return f"A tenth of {pod.name}'s requests wait {phrases.duration(p90 or 0)} or more"
+        return f"10% of {pod.name}'s requests wait {phrases.duration(p90 or 0)} or more"
     if not (implied or p90):
-        return f"{pod.name} has a standing queue, and too few requests have finished to tell the wait"
+        return f"{pod.name} has a standing queue, and too few requests have finished to estimate the wait"
     wait = phrases.duration(implied or p90 or 0)
     if cause == "backlog":
-        return f"{pod.name} is working off the backlog from its stall or outage, which means a wait of {wait}"
-    return f"{pod.name}'s standing queue means a wait of {wait}"
+        return f"{pod.name} is working off the backlog from its stall or outage, so requests wait about {wait}"
+    return f"{pod.name} has a standing queue in which requests wait about {wait}"
 
 
 def _figures(facts: Facts, settings: Settings) -> str | RuleState:
@@ -205,8 +208,8 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         f"the longest mean wait {readouts.span(facts)} is {phrases.latency(longest[1])} on {pod.name}",
         phrases.duration(settings.wait_seconds),
         longest[1] >= settings.wait_seconds,
-        Requirement("its queue has emptied since", bool(stood)),
-        readouts.lasting("the queue has stood without emptying", stood * period_seconds, needed * period_seconds),
+        Requirement("that queue has since emptied", bool(stood)),
+        readouts.lasting("the queue has lasted", stood * period_seconds, needed * period_seconds),
         Requirement(
             f"the wait must be that long over the last {readouts.of_periods(facts, needed)} too, "
             "on a pod that has not just started or recovered"

@@ -61,7 +61,7 @@ _SLOW_POD_SECONDS = 120  # Long enough for a comparison with its peers to name a
 _NOT_ADMITTING = ("unknown", "deferred")
 _FULL_ENGINE = ("concurrency_cap", "kv_cache", "capacity", "unknown")
 
-_ALL_QUEUE = "Most of its pods queue, so the group is short of capacity: add replicas, or shed load."
+_ALL_QUEUE = "Most pods have a queue, so the group is short of capacity: add replicas, or shed load."
 
 
 def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
@@ -158,10 +158,10 @@ def _describe(
 ) -> Bad:
     found, growth, peers = queue.admission, queue.growth_per_second, len(facts.window.answering) - 1
     others = [each for each in queueing_pods(facts) if each is not pod]
-    trend = f"{'growing' if growth >= 0 else 'shrinking'} by {abs(growth) * 60:.0f} a minute"
+    trend = f"{'growing' if growth >= 0 else 'shrinking'} by {abs(growth) * 60:.0f} per minute"
     trend = trend if round(growth * 60) else "about as many as a minute ago"
     summary = f"{phrases.engine_name(pod, queue.engine)} has {phrases.counted(queue.depth, 'request')} waiting, {trend}"
-    summary += f", a wait of about {phrases.duration(wait_seconds)}" if wait_seconds else ""
+    summary += f" (the wait is about {phrases.duration(wait_seconds)})" if wait_seconds else ""
     summary += because(cause, found)
     latest = combined(pod.periods.kept[-SHORT_PERIODS:]) if pod.periods.kept else period_of({})
     queued, whole = (latest.ratio(f"{name}_sum", f"{name}_count") for name in ("queue_seconds", "request_seconds"))
@@ -204,13 +204,13 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         return "no request is waiting"
     start = series.start_of_last(round(settings.rising_seconds * 1000) + 1, at_least=1)
     seen = (
-        f"the longest queue is {series.waiting[-1]:.0f} on {pod.name}, "
-        f"and {phrases.duration(series.seconds_since(start))} ago it was {series.waiting[start]:.0f}"
+        f"{pod.name} has the longest queue, with {series.waiting[-1]:.0f} waiting now "
+        f"and {series.waiting[start]:.0f} waiting {phrases.duration(series.seconds_since(start))} ago"
     )
     if pod.backlog:
-        return RuleState("inhibited", f"{seen}; it is a backlog from a stall or an outage")
+        return RuleState("inhibited", f"{seen}; this is a backlog from a stall or an outage")
     if runs_batch_job(facts):
-        return f"{seen}; its clients keep a fixed number in flight, as a batch job does"
+        return f"{seen}; its clients keep a fixed number of requests in flight, as a batch job does"
     depth = settings.min_waiting * dispersion(facts)
     return readouts.against_threshold(
         seen,

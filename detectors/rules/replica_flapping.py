@@ -23,7 +23,10 @@ class Settings(RuleSettings):
 
 _ADVICE = Advice(
     ("The autoscaler follows a signal that swings faster than a pod can load its model.",),
-    ("Lengthen its stabilization window, or raise its floor: inferwatch_group_queued_minutes shows how far.",),
+    (
+        "Lengthen the autoscaler's stabilization window, or raise its minimum replicas. The metric "
+        "inferwatch_group_queued_minutes shows whether the minimum is high enough.",
+    ),
 )
 
 
@@ -36,8 +39,8 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
         return {GROUP: FINE} if window.answering else {}
     seconds = (window.now_ms - changes[0][0]) / 1000
     summary = (
-        f"{window.group} has changed its size {len(changes)} times in {phrases.duration(seconds)}, "
-        f"turning {reversals} times"
+        f"{window.group} has been scaled {len(changes)} times in {phrases.duration(seconds)}, "
+        f"changing direction {reversals} times"
     )
     numbers = evidence(changes=len(changes), reversals=reversals, pods=window.sizes.size, window_seconds=seconds)
     return {GROUP: Bad("size_changes", summary, numbers, _ADVICE, changes[0][0], "info")}
@@ -50,10 +53,10 @@ def _reversals(window: Window) -> int:
 def _figures(facts: Facts, settings: Settings) -> RuleState:
     changes, turns = len(facts.window.sizes.changes), phrases.counted(_reversals(facts.window), "time")
     return readouts.against_threshold(
-        f"{phrases.counted(changes, 'change')} of size in two hours",
+        f"the group was scaled {phrases.counted(changes, 'time')} in the last 2 h",
         f"over {settings.max_changes}",
         changes > settings.max_changes,
-        Requirement(f"the size has changed direction {turns}, and {ceil(settings.max_changes / 2)} are needed"),
+        Requirement(f"scaling has changed direction {turns} ({ceil(settings.max_changes / 2)} needed)"),
     )
 
 

@@ -29,22 +29,26 @@ _ADVICE = {
         (
             "Look at {starved}, not at the busy pod: check its readiness probe, "
             "and that it is among the router's or the Service's endpoints.",
-            "If it is, make clients reconnect: long-lived connections stay with the older pods.",
+            "If it is listed there, make clients reconnect: long-lived connections stay with the older pods.",
         ),
     ),
     "long_contexts": Advice(
-        ("Routing counts requests, and one pod has been given the long ones.",),
+        ("Routing counts requests, and one pod has been given the requests with long contexts.",),
         ("Route by cache use as well as by request count, or send long contexts to a pool of their own.",),
     ),
     "long_answers": Advice(
-        ("Its answers do not end when they should, or the clients that it serves ask for longer ones.",),
-        ("Read a few of its answers, and restart it if they are junk.",),
+        ("The busy pod's answers do not end when they should, or the clients that it serves ask for longer ones.",),
+        ("Read a few of the busy pod's answers, and restart it if they are garbage.",),
     ),
     "slow_replica": Advice(
-        ("The pod takes longer over the same traffic: a throttled or faulty card, a busy node, other flags.",),
         (
-            "Compare its clocks, temperature, node and flags with its peers', and move it if they differ.",
-            "Route by load, so that a slow pod is sent less.",
+            "The pod takes longer to serve the same traffic. Usual causes are a throttled or faulty GPU, a busy node "
+            "or different flags.",
+        ),
+        (
+            "Compare the pod's GPU clocks, temperature, node and flags with those of its peers, and move it if they "
+            "differ.",
+            "Route by load, so that a slow pod gets fewer requests.",
         ),
     ),
     "unknown": Advice(

@@ -45,18 +45,19 @@ _MIN_QUEUE_SECONDS, _QUEUE_FACTOR = 5.0, 10  # Near its limit, any pod queues fo
 _MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE = 0.2, 0.5  # Affinity routing gives each pod tenants of its own.
 
 _HARDWARE = (
-    "Compare its card's clocks, temperature and errors, its node and its flags with its peers'; move it if they differ."
+    "Compare the pod's GPU clocks, temperature and errors, its node and its flags with those of its peers. Move the "
+    "pod if they differ."
 )
 _ADVICE = {
     "token_gap": Advice(
-        ("Its card is throttled or faulty, its node is busy, or it runs with other flags.",), (_HARDWARE,)
+        ("The pod's GPU is throttled or faulty, its node is busy, or it runs with different flags.",), (_HARDWARE,)
     ),
     "first_token": Advice(
-        ("Its prefill is slow: a throttled card, or an API server that is short of CPU.",), (_HARDWARE,)
+        ("The pod's prefill is slow, because its GPU is throttled or its API server is short of CPU.",), (_HARDWARE,)
     ),
     "queue_time": Advice(
-        ("It admits less than its peers: a lower cap or a smaller cache.",),
-        ("Compare its --max-num-seqs and its number of cache blocks with its peers'.",),
+        ("The pod runs fewer requests at once than its peers, because it has a lower cap or a smaller cache.",),
+        ("Compare the pod's --max-num-seqs and its number of cache blocks with those of its peers.",),
     ),
     "prefix_hit_rate": Advice(
         ("Affinity routing fails for this pod, or its prefix cache is off or too small.",),
@@ -64,8 +65,8 @@ _ADVICE = {
     ),
 }
 _CONFIG_ADVICE = Advice(
-    ("It was started with other settings than its peers.",),
-    ("Restart it with its peers' settings, unless the difference is meant and worth this cost.",),
+    ("The pod was started with different settings from its peers.",),
+    ("Restart the pod with its peers' settings, unless the difference is intended and worth this cost.",),
 )
 # By symptom, the settings that explain it if they are lower than the peers', or turned off.
 _CACHE_SIZES = ("kv_cache_size_tokens", "num_gpu_blocks")
@@ -75,7 +76,7 @@ _EXPLAINED_BY_LESS = {
     "token_gap": ("tensor_parallel_size",),
     "first_token": ("enable_prefix_caching", "max_num_batched_tokens", "tensor_parallel_size"),
 }
-_UNEXPLAINED = ", and its load does not explain that"
+_UNEXPLAINED = ", and load does not explain the difference"
 
 
 class _Peers:
@@ -149,7 +150,7 @@ def _blame_settings(pods: Collection[PodHistory], verdicts: dict[Subject, ByCaus
             found = differences_of(pod, [peer for peer in pods if peer not in bad]) if pod.settings else []
             if causes := [each for each in found if _explains(each, symptom)]:
                 words = in_words(pod, [*causes, *(each for each in found if each not in causes)])
-                summary = f"{said.summary.removesuffix(_UNEXPLAINED)}, and a setting explains that: {words}"
+                summary = f"{said.summary.removesuffix(_UNEXPLAINED)}, and a setting explains the difference: {words}"
                 verdicts[pod.subject][symptom] = replace(said, summary=summary, advice=_CONFIG_ADVICE, variant=CONFIG)
 
 
@@ -170,7 +171,7 @@ def _slow_steps(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensit
         return math.log(gap / expected, _GAP_FACTOR) if gap and expected > 0 else 0.0
 
     excess = min(excess, departure(span, beyond_its_load, sensitivity))
-    words = f"takes {phrases.latency(own)} between tokens against {phrases.latency(usual)}"
+    words = f"has an inter-token latency of {phrases.latency(own)}, compared with {phrases.latency(usual)}"
     has_enough = span.whole["token_gap_seconds_count"] >= _MIN_GAPS
     return _describe(pod, span, "token_gap", words, Comparison(own, usual), peers, excess if has_enough else 0)
 
@@ -185,7 +186,7 @@ def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sen
     least = max(_MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE * usual.value)
     margin = margin_of_fall(usual.value, least, share_error(usual.value, span.whole.requests / 2))
     excess = departure(span, lambda p: 0 if p.hit_rate is None else usual.fall(p.hit_rate, margin), sensitivity)
-    words = f"hits its prefix cache for {own:.0%} of prompt tokens against {usual.value:.0%}"
+    words = f"hits its prefix cache for {own:.0%} of prompt tokens, compared with {usual.value:.0%}"
     # A pod that reports the setting has it named with its other differences.
     if not span.whole["prefix_queries"] and "enable_prefix_caching" not in (pod.settings or ()):
         words = f"has prefix caching off, and so {words}"
@@ -219,7 +220,7 @@ def _slow_prefill(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sens
     own, excess = span.whole.prefill_seconds or 0.0, departure(span, beyond_its_prompts, sensitivity)
     if excess >= SHARE_TO_STAY and api_server.is_behind(pod):
         return SUPERSEDED  # The time is lost before the engine, for a reason that is known.
-    words = f"takes {phrases.latency(own)} to the first token against {phrases.latency(usual)}"
+    words = f"has a time to first token of {phrases.latency(own)}, compared with {phrases.latency(usual)}"
     return _describe(pod, span, "first_token", words, Comparison(own, usual), peers, excess)
 
 
@@ -234,7 +235,7 @@ def _long_queue(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensit
         return FINE
     usual = peers.of(_queue_seconds)
     excess = sensitivity * min(map(_queue_seconds, longer.periods)) / max(_MIN_QUEUE_SECONDS, _QUEUE_FACTOR * usual)
-    words = f"queues requests for {phrases.latency(own)} against {phrases.latency(usual)}"
+    words = f"queues requests for {phrases.latency(own)}, compared with {phrases.latency(usual)}"
     said = _describe(pod, span, "queue_time", words, Comparison(own, usual), peers, excess)
     is_sent_more = _requests(longer.whole) > (1 + SLIGHT) * peers.of(_requests, is_high_good=True)
     return replace(said, may_open=not is_sent_more) if isinstance(said, Bad) else said
@@ -279,11 +280,13 @@ def _describe(
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     gaps = {name: period.token_gap for name, period in readouts.lately(facts).items() if period.token_gap}
     if len(gaps) < 2:
-        return RuleState("no_data", f"it compares pods, and fewer than two have yielded tokens {readouts.span(facts)}")
+        return RuleState(
+            "no_data", f"this rule compares pods, and fewer than two have generated tokens {readouts.span(facts)}"
+        )
     slowest = max(gaps, key=gaps.__getitem__)
     return (
-        f"the token gap ranges from {phrases.latency(min(gaps.values()))} to {phrases.latency(gaps[slowest])} "
-        f"on {slowest}; no pod is further from its peers than its load explains"
+        f"inter-token latency ranges from {phrases.latency(min(gaps.values()))} to {phrases.latency(gaps[slowest])} "
+        f"on {slowest}; no pod differs from its peers by more than load explains"
     )
 
 

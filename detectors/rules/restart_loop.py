@@ -26,7 +26,7 @@ class Settings(RuleSettings):
 _ADVICE = Advice(
     (
         "The engine runs out of device or host memory under load, or one kind of request crashes it.",
-        "A liveness probe is too strict, or the card is faulty.",
+        "A liveness probe is too strict, or the GPU is faulty.",
     ),
     ("Compare the last exits' reasons and logs. If only this pod restarts, move it to another node.",),
 )
@@ -90,14 +90,12 @@ def _signs_of_restarts(facts: Facts) -> RuleState | None:
         or any(pod.life or pod.started_at_seconds or pod.restarts_ms for pod in pods)
     ):
         return None
-    return RuleState("no_data", "no pod has given a counter or its start time, by which a restart shows")
+    return RuleState("no_data", "no pod exports a counter or its start time, so restarts cannot be seen")
 
 
 def _figures(facts: Facts, settings: Settings) -> str:
     most = max((len(_recent_restarts(facts.window, pod)) for pod in _restarted_pods(facts)), default=0)
-    return (
-        f"the most restarts of a pod seen within an hour are {most}, and {settings.max_restarts_per_hour} are allowed"
-    )
+    return f"the most restarts of one pod in the last hour is {most} (threshold: over {settings.max_restarts_per_hour})"
 
 
 RULE = Rule(

@@ -28,23 +28,30 @@ from detectors.window.group import Window
 
 _MOST_CHANGES_NAMED = 4
 _WORDS = {
-    "failed_share": "fails {own} of its requests",
-    "refused_share": "answers {own} of its requests with 4xx",
-    "corrupted_share": "has NaNs in {own} of its answers",
-    "empty_share": "ends {own} of its answers at once",
-    "cut_off_share": "runs {own} of its answers to their limit",
-    "accepted_draft_share": "accepts {own} of its draft tokens",
-    "token_gap_seconds": "takes {own} between tokens",
-    "first_token_seconds": "takes {own} to the first token",
-    "engine_limit_per_second": "can serve {own} requests a second on each engine",
+    "failed_share": "the error rate",
+    "refused_share": "the share of requests answered with 4xx",
+    "corrupted_share": "the share of answers with NaNs",
+    "empty_share": "the share of empty or nearly empty answers",
+    "cut_off_share": "the share of answers that run to their token limit",
+    "accepted_draft_share": "the share of draft tokens accepted",
+    "token_gap_seconds": "inter-token latency",
+    "first_token_seconds": "time to first token",
+    "engine_limit_per_second": "the capacity of each engine",
 }
 _CAUSES = {
     "errors": "The new release or its flags fail requests that the old one served, as a lower context limit does.",
-    "output": "Its weights, quantization, chat template or sampling defaults have changed.",
-    "draft_acceptance": "Its draft model no longer matches its target model.",
-    "token_gap": "The new release or its flags make each step slower: other kernels, graphs or quantization.",
-    "first_token": "Its prefill is slower: a smaller token budget, no prefix cache, or slower tokenizing.",
-    "capacity": "Fewer requests fit into its engines: it has a smaller cache, or a lower cap on running requests.",
+    "output": "The revision's weights, quantization, chat template or sampling defaults have changed.",
+    "draft_acceptance": "The revision's draft model no longer matches its target model.",
+    "token_gap": (
+        "The new release or its flags make each step slower, through different kernels, graphs or quantization."
+    ),
+    "first_token": (
+        "The revision's prefill is slower, because of a smaller token budget, no prefix cache or slower tokenizing."
+    ),
+    "capacity": (
+        "Fewer requests fit into the revision's engines, because it has a smaller cache, or a lower cap on running "
+        "requests."
+    ),
 }
 
 
@@ -92,16 +99,16 @@ def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_m
     pods = sorted(pod.name for pod in window.present if pod.revision == candidate.name)
     own, other, size, least, extent = _in_words(first)
     summary = (
-        f"Revision {candidate.name} of {window.group} {_WORDS[first.measure].format(own=own)} against {other} on "
-        f"{baseline.name} {'beside' if pair.is_beside else 'before'} it{extent}"
+        f"{window.group}: {_WORDS[first.measure]} is {own} on revision {candidate.name} and "
+        f"{'' if pair.is_beside else 'was '}{other} on revision {baseline.name}{extent}"
     )
     if changes:
-        summary += f"; it differs in {phrases.listed(changes, _MOST_CHANGES_NAMED)}"
+        summary += f"; the revisions differ in {phrases.listed(changes, _MOST_CHANGES_NAMED)}"
     compared = len({name for each in candidate.served for name in each.pods})
-    doubts = ["Only one pod of it has been measured, so the fault may be that pod's own."] * (compared == 1)
+    doubts = ["Only one pod of the revision has been measured, so the fault may be that pod's own."] * (compared == 1)
     doubts += ["The requests may have changed since the old revision served."] * (not pair.is_beside)
-    steps = [f"Pause the rollout, and roll back to {baseline.name} unless this is the price of a change you want."]
-    steps += ["Start a second pod of the revision: if that one serves well, replace the first."] * (compared == 1)
+    steps = [f"Pause the rollout, and roll back to {baseline.name} unless you accept this as the cost of the change."]
+    steps += ["Start a second pod of the revision. If the second pod serves well, replace the first."] * (compared == 1)
     numbers = {each.measure: each.own for each in worse} | {f"baseline_{each.measure}": each.other for each in worse}
     return Bad(
         cause,
@@ -121,17 +128,18 @@ def _in_words(found: Difference) -> tuple[str, str, float, float, str]:
     figures, sizes = (found.own, found.other), (found.size, found.size - found.doubt)
     if found.measure.endswith("_seconds"):
         (own, other), (size, least) = map(phrases.latency, figures), map(math.expm1, sizes)
-        return own, other, size, least, f" at like load: {size:.0%} longer, and at least {least:.0%}"
+        return own, other, size, least, f", at equal load ({size:.0%} longer; at least {least:.0%} allowing for noise)"
     if found.measure.endswith("_per_second"):
         (own, other), (size, least) = map(phrases.rate, figures), (-math.expm1(-each) for each in sizes)
-        return own, other, size, least, f": {size:.0%} fewer, and at least {least:.0%}"
+        extent = f" ({size:.0%} lower; at least {least:.0%} allowing for noise)"
+        return f"{own} requests/s", f"{other} requests/s", size, least, extent
     size, least = sizes
     return (
         f"{found.own:.1%}",
         f"{found.other:.1%}",
         size,
         least,
-        f": {100 * size:.1f} points worse, and at least {100 * least:.1f}",
+        f" ({100 * size:.1f} percentage points worse; at least {100 * least:.1f} allowing for noise)",
     )
 
 
@@ -141,10 +149,12 @@ def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     if (pair := pair_in(facts.window)) is None:
         names = sorted(name for name, each in facts.window.revisions.known.items() if each.pods)
         if len(names) > 1:
-            return RuleState("no_data", f"its pods run {phrases.listed(names)}, and none of these is known to be new")
+            return RuleState(
+                "no_data", f"the pods run the revisions {phrases.listed(names)}, and none of these is known to be new"
+            )
         unlabelled = sum(pod.revision is None for pod in facts.window.answering)
         return (
-            RuleState("no_data", f"{unlabelled} of its pods name no revision")
+            RuleState("no_data", f"the revision label is missing on {phrases.counted(unlabelled, 'pod')}")
             if unlabelled
             else "no rollout is under way"
         )
@@ -162,8 +172,8 @@ _ERRORS = tuple(
 _OUTPUT = tuple(
     panels.share_of(title, column, "finished")._replace(is_optional=True)
     for column, title in {
-        "cut_off": "Share of answers that ran to their limit",
-        "empty_answers": "Share of answers that ended at once",
+        "cut_off": "Share of answers that ran to their token limit",
+        "empty_answers": "Share of answers that were empty or nearly empty",
         "corrupted": "Share of answers with NaNs",
     }.items()
 )

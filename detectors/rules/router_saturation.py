@@ -20,7 +20,7 @@ _ADVICE = {
         (_SCALE_OUT, "Check the priority bands' limits."),
     ),
     "evicting": Advice(("Requests wait in the router for longer than their time to live.",), (_SCALE_OUT,)),
-    "queueing": Advice(("More requests come than the router will dispatch to the pool.",), (_SCALE_OUT,)),
+    "queueing": Advice(("More requests arrive than the router will dispatch to the pool.",), (_SCALE_OUT,)),
     "saturated": Advice(
         ("The pool is at the router's limit.", "The router cannot read the pods' metrics, and so counts them as full."),
         (_SCALE_OUT, "If the pods are idle, check llm_d_epp_flow_control_stale_endpoints."),
@@ -56,7 +56,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
         ),
         "saturated": (
             [median(period.saturations or [0]) >= NEARLY_ALL for period in periods],
-            f"finds the pool {fmean(saturations or [0]):.0%} saturated",
+            f"reports that the pool is {fmean(saturations or [0]):.0%} saturated",
         ),
     }
     numbers = evidence(
@@ -88,11 +88,14 @@ def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
     periods = facts.window.router.periods[-SHORT_PERIODS:]
     if len(periods) < SHORT_PERIODS:
         span = phrases.duration(SHORT_PERIODS * facts.window.period_ms / 1000)
-        return RuleState("warming_up", f"it needs {span} of the router's readings")
+        return RuleState("warming_up", f"this rule needs {span} of the router's metrics")
     if not all(period.queue_sizes or period.saturations or period.outcomes for period in periods):
-        return RuleState("no_data", "the router gives no series of its flow control")
+        return RuleState("no_data", "the router exports no flow control metrics")
     queue, saturation = (max(values, default=0) for values in (periods[-1].queue_sizes, periods[-1].saturations))
-    return f"the router has lately queued at most {queue:.0f} and found the pool at most {saturation:.0%} saturated"
+    return (
+        f"the router recently had at most {phrases.counted(queue, 'request')} queued, and the pool was at most "
+        f"{saturation:.0%} saturated"
+    )
 
 
 RULE = Rule(

@@ -37,9 +37,10 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
             continue
         cause = "engine_zero_only" if len(queues) > 1 and _agree(seen, queues[0]) else "stale_view"
         summary = (
-            f"The router sees {phrases.counted(seen, 'request')} waiting on {pod.name}, which has {max(queues):.0f}"
+            f"The router sees {phrases.counted(seen, 'request')} waiting on {pod.name}, but the pod reports "
+            f"{max(queues):.0f}"
         )
-        summary += "; it tracks the first engine alone" if cause == "engine_zero_only" else ""
+        summary += "; the router tracks only the first engine" if cause == "engine_zero_only" else ""
         numbers = evidence(router_waiting=seen, waiting=max(queues), first_engine_waiting=queues[0])
         verdicts[pod.subject] = Bad(cause, summary, numbers, _ADVICE[cause], window.now_ms)
     return verdicts
@@ -52,22 +53,22 @@ def _agree(seen: float, own: float) -> bool:
 _VIEWS = Panel(
     panels.WAITING.title,
     lines=(
-        Line("says the router", Measure("router_waiting"), "subject"),
-        Line("says the pod", Measure("waiting"), "subject"),
+        Line("as the router sees it", Measure("router_waiting"), "subject"),
+        Line("as the pod reports it", Measure("waiting"), "subject"),
     ),
 )
 
 
 def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
     if not (seen := [pod for pod in working_pods(facts) if pod.router_waiting is not None]):
-        return RuleState("no_data", "the router does not say what it sees waiting on each pod")
-    return f"the router's idea of the queue agrees with that of {phrases.counted(len(seen), 'pod')}"
+        return RuleState("no_data", "the router does not export the queue length that it sees for each pod")
+    return f"the router sees the right queue length for {phrases.counted(len(seen), 'pod')}"
 
 
 RULE = Rule(
     "router_view_mismatch",
     title="Router misreads a queue",
-    noun="router's wrong view",
+    noun="router's misreading of the queue",
     defaults=RuleSettings(),
     assess=assess,
     is_worth_asking=lambda facts: [pod for pod in facts.window.answering if pod.router_waiting is not None],

@@ -92,18 +92,21 @@ def _describe(facts: Facts, settings: Settings, room: Headroom, limit: Limit, ri
     if GROUP not in context.open_now:
         context.remember(window, "replicas", [room.pods + more])
     binds, relief = _BINDS.get(limit.bound_by), limit.bound_by and RELIEF[limit.bound_by]
-    when = f"will reach in about {phrases.duration(seconds)}" if seconds >= period_seconds else "is reaching"
+    verb, when = (
+        ("will reach", f" in about {phrases.duration(seconds)}") if seconds >= period_seconds else ("is reaching", "")
+    )
+    set_by = f" (the limit is set by {binds})" if binds else ""
     summary = (
-        f"Demand on {window.group} has risen from {phrases.rate(rise.start)} to {phrases.rate(rise.level)} requests a "
-        f"second in {phrases.duration(rise.periods * period_seconds)}, and {when} its limit of "
-        f"{phrases.rate(limit.estimate)}{f', set by {binds}' if binds else ''}: add {phrases.counted(more, 'replica')}"
+        f"Demand on {window.group} has risen from {phrases.rate(rise.start)} to {phrases.rate(rise.level)} requests/s "
+        f"in {phrases.duration(rise.periods * period_seconds)}, and {verb} the group's limit of "
+        f"{phrases.rate(limit.estimate)} requests/s{when}{set_by}: add {phrases.counted(more, 'replica')}"
     )
     scale = (
         f"Add {phrases.counted(more, 'replica')} now. If the rise goes on for "
         f"{phrases.duration(ahead_seconds)}, the group then runs at {settings.utilization:.0%} of its limit "
         "or less."
     )
-    causes = (f"More requests arrive each minute. The limit follows from {limit.basis}.",)
+    causes = (f"More requests arrive each minute. The limit is estimated from {limit.basis}.",)
     numbers = evidence(
         arrivals_per_second=rise.level,
         arrivals_gained_per_minute=rise.per_period * 60 / period_seconds,
@@ -129,18 +132,20 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     room = headroom_of(facts, False)
     demand, limit = room.requests_per_second, room.limit
     if isinstance(limit, Unknown):
-        return RuleState("warming_up" if limit.is_warming_up else "no_data", f"its limit is not known: {limit.reason}")
+        return RuleState(
+            "warming_up" if limit.is_warming_up else "no_data", f"the group's limit is not known: {limit.reason}"
+        )
     if demand is None:
-        return RuleState("no_data", "no pod has lately counted its requests")
-    seen = f"demand is {demand / limit.estimate:.0%} of its limit of {phrases.rate(limit.estimate)} requests a second"
+        return RuleState("no_data", "no pod has recently exported a count of its requests")
+    seen = f"demand is {demand / limit.estimate:.0%} of the limit of {phrases.rate(limit.estimate)} requests/s"
     if seconds := room.seconds_to_saturation:
-        seen += f", and at this pace reaches it in {phrases.duration(seconds)}"
+        seen += f", and at this pace reaches the limit in {phrases.duration(seconds)}"
     return readouts.against_threshold(
         seen,
         f"{MOST:.0%}",
         demand >= MOST * limit.estimate,
         Requirement("demand is not rising steadily", room.rise is not None),
-        Requirement(f"its rise does not near the limit within {phrases.duration(settings.horizon_seconds)}"),
+        Requirement(f"demand will not approach the limit within {phrases.duration(settings.horizon_seconds)}"),
     )
 
 

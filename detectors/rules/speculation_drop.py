@@ -37,8 +37,9 @@ _ADVICE = Advice(
         "The prompts have changed to a kind that the draft model predicts badly.",
     ),
     (
-        "Restart the pod: if acceptance comes back, its state was corrupted. Read a few of its answers first.",
-        "If it does not, compare the start with the last rollout and with changes to the prompts or the temperature.",
+        "Read a few of the pod's answers, then restart it. If acceptance comes back, its state was corrupted.",
+        "If acceptance stays low, check whether the drop began with the last rollout, or with a change to the "
+        "prompts or the temperature.",
     ),
 )
 
@@ -118,12 +119,12 @@ def _compare(
     if excess < SHARE_TO_STAY:
         latest = next((each for each in map(_acceptance, reversed(span.periods)) if each is not None), rate)
         usual = references[0].value if whose == "usual" else 1.0  # Peers that fall too make no new normal.
-        return Within(Comparison(rate, usual), "acceptance", key, "{:.0%}".format, latest)
+        return Within(Comparison(rate, usual), "draft acceptance", key, "{:.0%}".format, latest)
     state = f"accepts {rate:.0%} of its draft tokens" if is_counted else f"gets {rate:.0%} of its tokens from drafts"
-    against = f"the usual {reference.value:.0%}" if whose == "usual" else f"{reference.value:.0%} on its peers"
+    against = f"usually {reference.value:.0%}" if whose == "usual" else f"{reference.value:.0%} on its peers"
     return Bad(
         cause,
-        f"{pod.name} {state} against {against}, so each step yields fewer tokens",
+        f"{pod.name} {state} ({against}), so each step generates fewer tokens",
         evidence(**{key: rate, f"{whose}_{key}": reference.value}),
         _ADVICE,
         facts.window.now_ms - len(span.periods) * facts.window.period_ms,
@@ -141,8 +142,8 @@ def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     if lowest is None:
         return RuleState("no_data", f"no pod has drafted {_MIN_DRAFT_TOKENS} tokens {readouts.span(facts)}")
     usual = facts.baselines.group[_ACCEPTANCE]
-    against = f", against a usual {usual.mean:.0%}" if usual.samples else ""
-    return f"the lowest acceptance {readouts.span(facts)} is {-lowest[1]:.0%} on {lowest[0]}{against}"
+    against = f" (usually {usual.mean:.0%})" if usual.samples else ""
+    return f"the lowest draft acceptance {readouts.span(facts)} is {-lowest[1]:.0%} on {lowest[0]}{against}"
 
 
 RULE = Rule(

@@ -43,24 +43,24 @@ _PATCHY, _FAILURES, _ISOLATED_AT = "patchy", "failures_ms", "isolated_at_ms"
 
 _ADVICE = {
     "refused": Advice(
-        ("The server has exited or is loading its model again: a dead engine takes its API server with it.",),
+        ("The server has exited or is loading its model again. When an engine dies, its API server exits too.",),
         ("Read the previous container's log and exit reason for an out-of-memory kill or a device error.",),
     ),
     "timeout": Advice(
         (
-            "The server is hung. Some, such as llama.cpp, cannot answer /metrics while their inference hangs.",
+            "The server is hung. Some servers, such as llama.cpp, cannot answer /metrics while their inference hangs.",
             "The API server is starved of CPU.",
             "The node is gone, or packets to it are dropped.",
         ),
         (
-            "Send the pod one request from its own node, to tell the server from the network.",
-            "Check its CPU use and throttling. If it is idle and the request hangs, restart it.",
+            "Send the pod one request from its own node, to find out whether the server or the network is at fault.",
+            "Check the pod's CPU use and throttling. If the CPU is idle and the request hangs, restart the pod.",
         ),
     ),
     "patchy": Advice(
         (
             "The API server is starved of CPU, or its event loop is blocked.",
-            "The network between it and the scraper drops packets or connections.",
+            "The network between the pod and the scraper drops packets or connections.",
         ),
         ("Check the pod's CPU use and throttling, and time a fetch of /metrics from its own node.",),
     ),
@@ -78,11 +78,14 @@ _ADVICE = {
     ),
     "metrics_fail": Advice(
         ("The server is up but its /metrics handler fails, as with a damaged directory of multiprocess metrics.",),
-        ("Read the pod's log for the traceback. It may be serving well, but nothing watches it until this is mended.",),
+        (
+            "Read the pod's log for the traceback. The pod may be serving well, but it is not monitored until this "
+            "is fixed.",
+        ),
     ),
     "gateway_error": Advice(
         ("A proxy or sidecar answers for a server that is down, or the server is still loading its model.",),
-        ("Read the log of the server's container, and that of the proxy before it.",),
+        ("Read the log of the server's container, and the log of the proxy in front of it.",),
     ),
     "unreachable": Advice(
         ("The connection fails or breaks off: the pod or its node is gone, or a network policy blocks it.",),
@@ -91,31 +94,37 @@ _ADVICE = {
     "isolated": Advice(
         (
             "The scraper has lost its network or its DNS, or a network policy now blocks it. The pods may be serving.",
-            "Everything that it watches is down at once, as when a cluster or its only node fails.",
+            "Everything that the scraper watches is down at once, as when a cluster or its only node fails.",
         ),
         (
-            "Send a model one request from elsewhere, to tell the scraper's network from an outage.",
-            "If that is answered, check the scraper's node, DNS and network policies. Until then nothing is watched.",
+            "Send a model one request from elsewhere, to find out whether this is an outage or only the scraper's "
+            "network.",
+            "If the request is answered, check the scraper's node, DNS and network policies. Nothing is monitored "
+            "until this is fixed.",
         ),
     ),
     "all_removed": Advice(
         (
             "The model's workload was deleted or scaled to zero while it had traffic, or its pods cannot be created.",
-            "Its pods no longer match the discovery settings, or now serve another model name. They may still serve.",
+            "The model's pods no longer match the discovery settings, or now serve another model name. They may "
+            "still serve.",
         ),
         (
             "Look at the workload's replicas and events, and at the last change to it.",
-            "If it was retired on purpose, silence this incident, which ends by itself after a day.",
+            "If the model was retired on purpose, silence this incident, which ends by itself after a day.",
         ),
     ),
     "never_started": Advice(
-        ("The pods that served were removed before their replacements had started, and those fail to start.",),
+        (
+            "The pods that served were removed before their replacements had started, and the replacements fail to "
+            "start.",
+        ),
         ("Read the new pods' events, exit reasons and logs. If a rollout replaced them, roll it back.",),
     ),
     "never_answered": Advice(
         (
             "The address or port is wrong.",
-            "The server cannot load its model, or needs longer than the grace.",
+            "The server cannot load its model, or needs longer than the startup grace period.",
         ),
         ("Check the target's URL and the pod's log. For a slow load, raise startup_grace_seconds.",),
     ),
@@ -319,7 +328,7 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
     problem = pod.problem
     cause: str = problem.kind if pod.has_answered or _is_metrics_failure(problem) else "never_answered"
     state = "has never answered in" if cause == "never_answered" else "has not answered for"
-    state = "has given no metrics for" if problem.is_server_up and cause != "never_answered" else state
+    state = "has returned no metrics for" if problem.is_server_up and cause != "never_answered" else state
     summary = f"{pod.name} {state} {phrases.duration(seconds)} ({problem.detail})"
     summary = f"{pod.name} has exited: {problem.detail}" if problem.fatal_error else summary
     is_any_up = any(each.problem and each.problem.is_server_up for each in window.present)
@@ -330,9 +339,9 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
     # Where other pods answer without engines, telemetry_gap pages for the group.
     is_invisible = window.use.has_long_been_invisible(window.now_ms) and blind_kinds(window) == {True}
     if is_outage and pod.has_answered and not harms:
-        summary += "; it had no requests just before" if window.use.is_in_use else "; it was idle before"
+        summary += "; the model had no requests just before" if window.use.is_in_use else "; the model was idle before"
     elif is_invisible and not is_outage:
-        summary += f", so nothing is known of {group}, which was in use"
+        summary += f", so the health of {group} is unknown, and it was in use"
     summary += phrases.kubernetes_note(pod)
     numbers = evidence(down_seconds=seconds, failed_scrapes=pod.failed_scrapes)
     return Bad(
@@ -347,18 +356,20 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
     )
 
 
-_SHARED = Advice(("Something they share has failed: a rollout, a node pool or the scraper's network.",), ())
+_SHARED = Advice(
+    ("Something that these pods share has failed, such as a rollout, a node pool or the scraper's network.",), ()
+)
 
 
 def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     if not (pods := [pod for pod in facts.window.expected if not pod.terminating]):
         return RuleState("pending" if facts.window.use.should_have_pods else "no_data", "no pod of this group is left")
     if not (failing := [pod for pod in pods if pod.problem and pod.is_down]):
-        return f"every target answers, {len(pods)} in all"
+        return f"every target answers ({len(pods)} in total)"
     pod = max(failing, key=lambda pod: (pod.has_answered, _silent_seconds(facts.window, pod), pod.name))
     limit = phrases.duration(settings.down_seconds if pod.has_answered else settings.startup_grace_seconds)
     silent = phrases.duration(_silent_seconds(facts.window, pod))
-    return RuleState("pending", f"{pod.name} has not answered for {silent}, of the {limit} that it is given")
+    return RuleState("pending", f"{pod.name} has not answered for {silent} (threshold: {limit})")
 
 
 RULE = Rule(

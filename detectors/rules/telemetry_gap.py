@@ -23,7 +23,7 @@ class Settings(RuleSettings):
 _MISSED_ROUNDS = 4  # A standby scraper takes over after three.
 
 _ADVICE_ON_DETECTORS = Advice(
-    ("A detector that is named in inferwatch's config has a bug that these metrics set off.",),
+    ("A detector that is named in inferwatch's config has a bug that these metrics trigger.",),
     ("Fix the detector from the traceback in inferwatch's log, or turn it off. The other rules are not affected.",),
 )
 _ADVICE = {
@@ -35,11 +35,11 @@ _ADVICE = {
         ("Run `inferwatch inspect` on the target's URL, then turn the metrics on or correct the target.",),
     ),
     "no_card_series": Advice(
-        ("The accelerator exporter runs but has lost the driver, or the node's cards are gone.",),
-        ("Restart the exporter, and check that the node still sees its cards.",),
+        ("The accelerator exporter runs but has lost the driver, or the node's GPUs are gone.",),
+        ("Restart the exporter, and check that the node still sees its GPUs.",),
     ),
     "no_expected_series": Advice(
-        ("The target is not of the kind that it was taken for, or its series are turned off.",),
+        ("The target is not the kind of server that inferwatch expects, or its series are turned off.",),
         ("Run `inferwatch inspect` on the target's URL, and check its `kind`.",),
     ),
     "invalid_metrics": Advice(
@@ -51,7 +51,10 @@ _ADVICE = {
             "Each data-parallel rank has a port of its own, and only some of the ports are targets.",
             "A rank's API server has exited or hangs, or the pod declares a port that no rank uses.",
         ),
-        ("Fetch /metrics from each rank's port. Read the log of one that fails; make the others targets.",),
+        (
+            "Fetch /metrics from each rank's port. If a rank fails, read its log. If it answers, add its port as a "
+            "target.",
+        ),
     ),
     "several_processes": Advice(
         ("The URL is a Service or a load balancer, or the server runs several API processes that share no metrics.",),
@@ -62,8 +65,11 @@ _ADVICE = {
         ("Compare the [discovery] settings with `kubectl get pods --show-labels`, or with the file.",),
     ),
     "discovery_failed": Advice(
-        ("The API server or DNS is away, the scraper's access was revoked, or a file is missing or broken.",),
-        ("Mend the source. Until then new pods go unseen, and deleted ones are reported down.",),
+        (
+            "The Kubernetes API server or DNS is unreachable, the scraper's access was revoked, or a file is missing "
+            "or broken.",
+        ),
+        ("Fix the discovery source. Until then, new pods are not monitored, and deleted pods are reported as down.",),
     ),
     "split_group": Advice(
         ("The fleet is split over scrapers by a label that differs within this group.",),
@@ -75,12 +81,12 @@ _ADVICE = {
     "no_rounds": Advice(
         (
             "The scraper has stopped, cannot reach Kafka, or no longer has this group among its targets.",
-            "If it reads from Prometheus, that is away or has stopped scraping.",
+            "If the scraper reads from Prometheus, Prometheus is unreachable or has stopped scraping.",
         ),
         ("Check the scraper's log and its /readyz. Open incidents stay open until data returns.",),
     ),
     "detector_error": Advice(
-        ("inferwatch has a bug that these metrics set off, or runs on a library version that it does not support.",),
+        ("inferwatch has a bug that these metrics trigger, or runs on a library version that it does not support.",),
         (
             "Until this is fixed, watch the group by other means, since some of its faults would go unseen.",
             "Run `pip check`, and report the traceback from inferwatch's log, with a recording if you can.",
@@ -101,7 +107,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
             seconds = (window.now_ms - pod.failing_since_ms + window.interval_ms) / 1000
             if pod.subject in context.open_now or (seconds >= settings.gap_seconds and pod.failed_scrapes > 1):
                 is_discovery = pod.problem.kind in DISCOVERY_PROBLEMS
-                state = "has found nothing" if is_discovery else "answers but has shown nothing of its health"
+                state = "has found no targets" if is_discovery else "answers but has returned no usable metrics"
                 verdicts[pod.subject] = Bad(
                     pod.problem.kind,
                     f"{pod.name} {state} for {phrases.duration(seconds)}: {pod.problem.detail}",
@@ -129,7 +135,7 @@ def _of_mixed_group(window: Window) -> Bad | None:
     seconds = (window.now_ms - window.use.seen_at_ms) / 1000
     return Bad(
         problem.kind,
-        f"Nothing has been known of {window.group} for {phrases.duration(seconds)}, and it was in use. Some of its "
+        f"{window.group} was in use, and has had no usable metrics for {phrases.duration(seconds)}. Some of its "
         f"pods give no metrics, and others, such as {pod.name}, give none that can be used: {problem.detail}",
         evidence(blind_seconds=seconds, pods=len(window.expected)),
         _ADVICE[problem.kind],
@@ -168,7 +174,7 @@ def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: 
     seconds = (window.now_ms - pod.unscraped_since_ms) / 1000
     return Bad(
         "unscraped_ranks",
-        f"{pod.name} has shown nothing of {phrases.counted(count, 'rank')} for {phrases.duration(seconds)}",
+        f"{pod.name} has had no metrics from {phrases.counted(count, 'rank')} for {phrases.duration(seconds)}",
         evidence(blind_seconds=seconds, unscraped_ranks=count),
         _ADVICE["unscraped_ranks"],
         pod.unscraped_since_ms,
@@ -188,7 +194,7 @@ def _split(window: Window, settings: Settings, is_open: bool) -> Bad | None:
     scrapers = phrases.listed(sorted({pod.scraper for pod in unwatched.values()}))
     return Bad(
         "split_group",
-        f"{window.group} is split over scrapers and can follow only one, leaving "
+        f"{window.group} is split over several scrapers, but only one can be used, which leaves "
         f"{phrases.listed(sorted(unwatched))} (scraped by {scrapers}) unwatched",
         evidence(blind_seconds=seconds, pods_unwatched=len(unwatched), pods_watched=len(window.expected)),
         _ADVICE["split_group"],
@@ -216,9 +222,9 @@ def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Bad | 
 def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     blind = sorted(pod.name for pod in facts.window.expected if pod.problem and not (pod.is_down or pod.terminating))
     if not blind:
-        return "samples arrive, and each target that answers has its series"
+        return "samples arrive, and each target that answers has the expected series"
     limit = phrases.duration(settings.gap_seconds)
-    return RuleState("pending", f"there is nothing to judge {phrases.listed(blind)} by; after {limit} that is a gap")
+    return RuleState("pending", f"there are no usable metrics from {phrases.listed(blind)} (threshold: {limit})")
 
 
 RULE = Rule(

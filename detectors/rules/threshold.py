@@ -105,10 +105,10 @@ def _rate(readings: list[tuple[int, float]]) -> float:
 def _figures(facts: Facts, settings: Threshold) -> str | RuleState:
     values = [value for pod in facts.window.expected if (value := _value(facts.window, pod, settings)) is not None]
     if not values:
-        return RuleState("no_data", f"no target has given a value of {settings.subject}")
+        return RuleState("no_data", f"no target has exported a value of {settings.subject}")
     word, value = ("highest", max(values)) if settings.is_upper_limit else ("lowest", min(values))
     what = "rate" if settings.is_rate and not settings.per else "value"
-    return f"its {word} {what} is {value:.4g}, and the limit {settings.limit:g}"
+    return f"the {word} {what} is {value:.4g} (threshold: {settings.limit:g})"
 
 
 def create_rule(threshold: Threshold) -> Rule[Threshold]:

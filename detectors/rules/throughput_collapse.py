@@ -51,12 +51,15 @@ _ADVICE = {
         ("Check the prefill pods, the connector's log and the network between them. Route around this pod.",),
     ),
     "preemptions": Advice(
-        ("The cache is so short that the engine recomputes more than it produces.",),
-        ("Shed load from the pod, then give its cache room. Do not raise {cap}.",),
+        ("The cache is so full that the engine recomputes more than it produces.",),
+        ("Shed load from the pod, then give its cache more memory. Do not raise {cap}.",),
     ),
     "slow_steps": Advice(
-        ("Each step takes many times as long: a throttled or failing card, a slow link, or swapping on the host.",),
-        ("Take the pod out of rotation. Check its card's clocks and errors, its links, and the host's memory.",),
+        (
+            "Each step takes many times longer than usual. Usual causes are a throttled or failing GPU, a slow link, "
+            "or swapping on the host.",
+        ),
+        ("Take the pod out of rotation. Check its GPU's clocks and errors, its links, and the host's memory.",),
     ),
 }
 
@@ -112,7 +115,7 @@ def _assess_pod(
     shares = [_share_of_usual(usual, period) for period in periods]
     share, fraction = max(known(shares), default=0.0), settings.fraction ** (1 / settings.sensitivity)
     if share > min(fraction / SHARE_TO_STAY, MOST):
-        return Within(Comparison(latest, usual_rate), "its output", "tokens_per_second", "{:.1f} tokens/s".format)
+        return Within(Comparison(latest, usual_rate), "throughput", "tokens_per_second", "{:.1f} tokens/s".format)
     # A lull shows no recovery. No tokens at all are a stall or a lone prefill, which engine_stall tells apart.
     if None in shares or not all(period["generation_tokens"] for period in periods):
         return None
@@ -128,7 +131,7 @@ def _assess_pod(
     is_limited = keeps_pace and queue is not None and queue.admission.bottleneck in _FULL_ENGINE
     return Bad(
         cause,
-        f"{pod.name} yields {rate:.1f} tokens/s against its usual {usual_rate:.0f}, "
+        f"{pod.name} generates {rate:.1f} tokens/s (usually {usual_rate:.0f}), "
         f"with about {running:.0f} requests running and {waiting:.0f} waiting",
         evidence(tokens_per_second=rate, usual_tokens_per_second=usual_rate, running=running, waiting=waiting),
         _ADVICE[cause].worded(pod.speaks.words),
@@ -185,10 +188,10 @@ def _figures(facts: Facts, settings: Settings) -> RuleState:
     shares = known(_share_of_usual(*each) for each in lately if each[0][_TOKENS].samples >= JUDGED_PERIODS)
     is_any_slow, lasts = any(share <= fraction for share in shares), readouts.of_periods(facts, SHORT_PERIODS)
     return readouts.against_threshold(
-        f"{now:.0f} tokens/s {readouts.span(facts)}, against a usual {usual:.0f} when busy",
+        f"throughput is {now:.0f} tokens/s {readouts.span(facts)}, and usually {usual:.0f} when busy",
         f"a pod under {fraction:.0%} of its usual rate",
         is_any_slow or now < fraction * usual,
-        Requirement("no pod is that slow for the work that it has", is_any_slow),
+        Requirement("low traffic explains it, since no pod is that slow per request", is_any_slow),
         Requirement(f"the pod must be that slow for {lasts}, and not because of long prompts or a full engine"),
     )
 

@@ -45,7 +45,7 @@ _ADVICE = {
         ("Look upstream: the gateway's errors, the router's endpoints, and the last change to routes or keys.",),
     ),
     "tokens": Advice(
-        ("As many requests come, but they end early: streams are cut upstream, or a client has changed.",),
+        ("As many requests arrive as before, but they end early: streams are cut upstream, or a client has changed.",),
         ("Look upstream: the gateway's timeouts and cut streams, and the clients' max_tokens.",),
     ),
 }
@@ -143,12 +143,12 @@ def _shortening(recent: Sequence[Traffic], usual_tokens_per_request: float) -> f
 def _verdict(window: Window, what: str, usual: float, excess: float) -> Verdict:
     now = _rates(window.traffic[-JUDGED_PERIODS:], what).whole
     if excess < SHARE_TO_STAY:
-        return Within(Comparison(now, usual), "its traffic", f"{what}_per_second", f"{{:.3g}} {what}/s".format)
+        return Within(Comparison(now, usual), "traffic", f"{what}_per_second", f"{{:.3g}} {what}/s".format)
     before = max(_rates(window.traffic, what).periods[:-JUDGED_PERIODS], default=0)
     abrupt_factor = _ABRUPT_FACTOR ** max(1, window.period_ms / PERIOD_MS)  # Longer periods look further back.
     return Bad(
         what,
-        f"{window.group} is down to {now:.3g} {what}/s from {usual:,.{0 if usual >= 100 else 1}f} "
+        f"Traffic to {window.group} is down to {now:.3g} {what}/s (usually {usual:,.{0 if usual >= 100 else 1}f}), "
         "while its pods are fine",
         evidence(**{f"{what}_per_second": now, f"usual_{what}_per_second": usual}),
         _ADVICE[what],
@@ -181,9 +181,9 @@ _ALL_TOKENS = panels.TOKENS.for_whole_group()
 
 def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     if len(recent := facts.window.traffic[-JUDGED_PERIODS:]) < JUDGED_PERIODS:
-        return RuleState("warming_up", "its count of requests has had a gap")
+        return RuleState("warming_up", "the count of requests has had a recent gap")
     now, usual = _rates(recent, "requests").whole, facts.baselines.group[_USUAL["requests"]].mean
-    return f"{now:.3g} requests/s {readouts.span(facts)}, against a usual {usual:.3g}; it takes an abrupt fall"
+    return f"traffic is {now:.3g} requests/s {readouts.span(facts)} (usually {usual:.3g}); only an abrupt drop fires"
 
 
 RULE = Rule(
