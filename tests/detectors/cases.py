@@ -103,3 +103,8 @@ def timeline(findings):
 def told(finding):
     """What a reader gets: from which second the fault is dated, the summary and the evidence."""
     return (finding.since_ms - START_MS) / 1000, finding.diagnosis.summary, finding.diagnosis.evidence
+
+
+def diagnosed(finding):
+    """The same without the words: from which second the fault is dated, the cause and the evidence."""
+    return (finding.since_ms - START_MS) / 1000, finding.diagnosis.cause, finding.diagnosis.evidence

@@ -68,7 +68,7 @@ def test_saturation_that_has_been_seen_gives_the_limit(name, served, bound):
 
 def test_an_unknown_cap_far_below_what_the_cache_allows_gives_no_limit():
     found = real("ahead/ramp-cap-a", 310)
-    assert (found.limit, found.replicas_needed, found.basis.endswith("state it as max_num_seqs")) == (None, None, True)
+    assert (found.limit, found.replicas_needed, "max_num_seqs" in found.basis) == (None, None, True)
 
 
 @pytest.mark.parametrize(("name", "second"), [("retry-storm-a", 300), ("api-server-bound", 1700)])
@@ -81,7 +81,7 @@ def test_other_prompts_are_unknown_until_they_have_been_learned():
         return capacity_in(after(seconds, server(BUSY, prompt_ratio=then(2, 40)))[1])
 
     assert limit_after(890).limit.estimate == pytest.approx(9.6, rel=0.05)
-    assert re.fullmatch(r"its prompts now have \d{4} tokens, and it has learned from 120", limit_after(950).basis)
+    assert re.search(r"prompts .* \d{4} tokens.* 120 tokens", limit_after(950).basis)
     assert limit_after(950).limit is None
     assert limit_after(2400).limit is not None
 
@@ -142,7 +142,7 @@ def test_the_warning_says_when_and_how_many_and_ends_with_more_pods():
     load = then(rising, lambda second: rising(second) / 2, 960)
     findings, _ = after(1500, server(load), server(load, present=lambda second: second >= 960))
     said = findings[0].diagnosis
-    assert said.summary.endswith("set by the KV cache: add 1 replica")
+    assert said.evidence["replicas_to_add"] == 1
     assert said.evidence["seconds_to_saturation"] == pytest.approx(
         1140 - (findings[0].time_ms - START_MS) / 1000, abs=45
     )

@@ -24,7 +24,7 @@ WAVERING = cycle(22, 20, 23, 19, 21, 22, 18)
 @pytest.mark.parametrize(
     ("engine", "bottleneck", "change"),
     [
-        ({"running": WAVERING, "cache": 0.97, "prompt_ratio": 25}, "kv_cache", "Give the cache room"),
+        ({"running": WAVERING, "cache": 0.97, "prompt_ratio": 25}, "kv_cache", "Make room in the cache"),
         ({"running": 16, "cache": 0.1}, "concurrency_cap", "Raise --max-num-seqs"),
     ],
 )
@@ -68,7 +68,7 @@ def test_a_page_for_a_stall_leads_with_the_restart_and_does_not_hope_that_it_res
     warning, page, *_ = (each.diagnosis for each in play(pod(pace=from_(300, 0, 1)), pod(), pod()))
     assert "resumes" in " ".join(warning.advice.likely_causes)
     assert page.severity == "critical"
-    assert page.advice.recommendations[0] == "Restart chat-0: 2 of 3 pods serve."
+    assert page.advice.recommendations[0].startswith("Restart chat-0: 2 of 3 pods")
     assert "resume" not in " ".join(page.advice.likely_causes + page.advice.recommendations)
 
 

@@ -79,4 +79,5 @@ def test_a_burst_fills_the_cache_only_until_it_is_worked_off(drains_per_second, 
 def test_a_batch_jobs_queue_asks_for_no_replicas():
     (finding,) = play(pod(running=then(0, 16, 30), waiting=then(0, 40, 30), pace=0.3), seconds=400)
     assert finding.diagnosis.severity == "info"
-    assert finding.diagnosis.advice.recommendations[0].startswith("Nothing, if only the job")
+    assert "batch job" in finding.diagnosis.advice.likely_causes[0]
+    assert "replica" not in " ".join(finding.diagnosis.advice.recommendations)

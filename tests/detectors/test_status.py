@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -73,41 +74,38 @@ def test_it_has_the_documented_schema():
     jsonschema.validate(json.loads(orjson.dumps(status_in(after(60, pod(), pod(problem=REFUSED))))), SCHEMA)
 
 
+def figures(fleet, rule):
+    """Returns the rule's state, and the numbers in its reason with their units."""
+    state, reason = said(fleet, rule)
+    return state, re.findall(r"(?<![\w-])\d+(?: (?:ms|s|min)\b)?", reason)
+
+
 def test_a_healthy_group_warms_up_and_is_then_ok():
     cold, warm = after(300, pod(), pod()), after(900, pod(), pod())
-    assert said(cold, "latency_regression") == (
-        "warming_up",
-        "it has 2 min of the 7 min of traffic to learn from that it needs, so at least 5 min to go",
-    )
+    assert figures(cold, "latency_regression") == ("warming_up", ["2 min", "7 min", "5 min"])
     assert {rule.state for rule in status_in(warm).rules.values()} == {"ok", "no_data", "disabled"}
-    assert said(warm, "latency_regression")[1].startswith("30 ms between tokens (usually 30 ms)")
-    assert said(warm, "speculation_drop") == (
-        "no_data",
-        "no pod has given the series spec_decode_num_draft_tokens_total",
-    )
+    assert figures(warm, "latency_regression")[1][:2] == ["30 ms", "30 ms"]
+    state, reason = said(warm, "speculation_drop")
+    assert (state, "spec_decode_num_draft_tokens_total" in reason) == ("no_data", True)
 
 
 def test_a_deep_queue_that_is_no_incident_says_why():
     fleet = after(320, pod(waiting=during(300, 900, 139, 0)))
-    assert said(fleet, "queue_growth") == (
-        "pending",
-        "the longest queue is 139 on chat-0, and 45 s ago it was 0. "
-        "The threshold (10 waiting) is reached, but the queue has lasted for 15 s of the 45 s needed",
-    )
+    assert figures(fleet, "queue_growth") == ("pending", ["139", "0", "45 s", "10", "15 s", "45 s"])
 
 
 @pytest.mark.parametrize(
     ("rule", "seconds", "values", "state", "unmet"),
     [
         ("queue_growth", 400, {"waiting": during(300, 900, 139, 0)}, "ok", "no engine's queue has risen steadily"),
-        ("queue_delay", 335, {"waiting": during(300, 900, 700, 0)}, "pending", "the queue has stood without emptying"),
-        ("kv_pressure", 420, {"cache": during(300, 900, 0.99, 0.2)}, "pending", "it has been above 95% for "),
+        ("queue_delay", 335, {"waiting": during(300, 900, 700, 0)}, "pending", "the queue has lasted"),
+        ("kv_pressure", 420, {"cache": during(300, 900, 0.99, 0.2)}, "pending", "cache use has been above 95%"),
         (
             "error_rate",
             335,
             {"server_errors_per_second": during(310, 900, 2, 0)},
             "pending",
-            "the share has not stayed",
+            "the error rate",
         ),
         ("abandoned_requests", 420, {"gave_up_per_second": during(300, 900, 2, 0)}, "ok", "no pod has a queue"),
         ("replica_imbalance", 310, {"running": during(300, 900, 40, 8)}, "ok", "the difference has not lasted"),
@@ -119,10 +117,8 @@ def test_a_figure_past_its_threshold_names_the_condition_that_is_unmet(rule, sec
 
 
 def test_what_is_on_its_way_is_pending_with_its_time():
-    assert said(after(115, pod(), pod(problem=during(100, 900, REFUSED, None))), "target_down") == (
-        "pending",
-        "chat-1 has not answered for 15 s, of the 30 s that it is given",
-    )
+    fleet = after(115, pod(), pod(problem=during(100, 900, REFUSED, None)))
+    assert figures(fleet, "target_down") == ("pending", ["15 s", "30 s"])
     state, reason = said(after(115, pod(), pod(pace=during(100, 900, 0, 1))), "engine_stall")
     assert (state, reason.startswith("chat-1 has made no progress for 1")) == ("pending", True)
 

@@ -48,9 +48,9 @@ def without_pods():
         (lambda: rounds_of([pod()], 5), "Just started", "just started"),
         (lambda: rounds_of([pod()], 55), "Just started", "just started"),
         (after_a_gap, "Just started", "just started"),
-        (lambda: rounds_of([pod(problem=REFUSED)], 150, 15), "none of its pods gives", "1 group not judged"),
+        (lambda: rounds_of([pod(problem=REFUSED)], 150, 15), "none of its pods returns", "1 group not judged"),
         (without_progress_counters, "engine_stall has no data", "1 group not judged"),
-        (without_pods, "Not judged: it has no pods", "no data"),
+        (without_pods, "Not judged: the group has no pods", "no data"),
     ],
     ids=["no round", "one round", "the first minute", "after a gap", "no answer", "no counters", "no pods"],
 )

@@ -30,7 +30,7 @@ def test_a_difference_that_harms_nobody_raises_nothing():
 def test_a_setting_that_explains_the_symptom_is_the_cause_to_the_end():
     firing, resolved = play_with(CACHING, ("False", "True", "True"), pod(hit_rate=fault(0, 0.6)), pod(), pod())
     assert (firing.diagnosis.cause, resolved.diagnosis.cause, resolved.resolution) == ("config", "config", "recovered")
-    assert firing.diagnosis.summary.endswith("explains that: chat-0 has prefix caching off; its peers have it on")
+    assert firing.diagnosis.summary.endswith("chat-0 has prefix caching off; its peers have it on")
     assert "peers' settings" in firing.diagnosis.advice.recommendations[0]
 
 
@@ -40,7 +40,7 @@ def test_a_setting_that_explains_the_symptom_is_the_cause_to_the_end():
         (EAGER, ("(present)", "(absent)", "(absent)"), "config", f"has {EAGER}; its peers have no {EAGER}"),
         (EAGER, ("(absent)", "(present)", "(present)"), "token_gap", f"has no {EAGER}; its peers have {EAGER}"),
         (EAGER, ("(present)", "(present)", "(absent)", "(absent)"), "token_gap", f"most of its peers have no {EAGER}"),
-        (EAGER, ("(present)", "(present)", "(absent)"), "token_gap", "does not explain that"),
+        (EAGER, ("(present)", "(present)", "(absent)"), "token_gap", "does not explain the difference"),
         ("--tensor-parallel-size", ("1", "2", "2"), "config", "its peers have --tensor-parallel-size 2"),
         ("--tensor-parallel-size", ("4", "2", "2"), "token_gap", "its peers have --tensor-parallel-size 2"),
         ("image", ("vllm:2", "vllm:1", "vllm:1"), "token_gap", "has image vllm:2; its peers have image vllm:1"),

@@ -106,5 +106,6 @@ def test_whether_a_signal_within_its_baseline_has_recovered(open_as, said, expec
 
 @pytest.mark.parametrize(("open_as", "now", "usual_now"), [(RISEN, 120, 110), (FALLEN, 11, 14)])
 def test_a_baseline_that_has_followed_the_fault_is_a_new_normal(open_as, now, usual_now):
-    expected = NewNormal(f"its load was 30 before it and is {now} now", {"load": now})
-    assert decide(within(now, usual_now, latest=now), open_as) == expected
+    verdict = decide(within(now, usual_now, latest=now), open_as)
+    assert (type(verdict), verdict.evidence) == (NewNormal, {"load": now})
+    assert [int(word) for word in verdict.comparison.split() if word.isdigit()] == [30, now]

@@ -13,11 +13,10 @@ def test_the_share_that_gives_up_decides(per_second, expected):
     assert [finding.diagnosis.severity for finding in findings] == ([expected] if expected else [])
 
 
-def test_what_it_tells():
+def test_its_cause_and_evidence():
     found = play(pod(waiting=16, gave_up_per_second=6.4))[0].diagnosis
-    assert (
-        found.summary == "Clients gave up on 80% of the last 480 requests to chat-0, where about 16 wait for 2.0 s each"
-    )
+    figures = [found.evidence[key] for key in ("abandoned_share", "requests", "waiting", "queue_seconds")]
+    assert (found.cause, figures) == ("gave_up_waiting", [0.8, 480, 16, 2])
 
 
 def test_clients_that_abort_without_waiting_are_healthy():

@@ -1,6 +1,6 @@
 """A pod closes 2 requests a second while 30 wait, unless the case says otherwise."""
 
-from tests.detectors.cases import by_period, counting, only, table, then, timeline, told
+from tests.detectors.cases import by_period, counting, diagnosed, only, table, then, timeline
 from tests.scenes import at, judge, pod, rounds_of
 
 
@@ -25,10 +25,10 @@ def test_where_it_begins(values, quiet, found):
     assert [bool(leaving(**values(x))) for x in (quiet, found)] == [False, True]
 
 
-def test_what_it_tells():
-    assert told(leaving()[0]) == (
+def test_its_cause_and_evidence():
+    assert diagnosed(leaving()[0]) == (
         0,
-        "Clients gave up on 40% of the last 120 requests to chat-0, where about 30 wait for 15 s each",
+        "gave_up_waiting",
         {"abandoned_share": 0.4, "requests": 120, "waiting": 30, "queue_seconds": 15, "window_seconds": 60},
     )
 

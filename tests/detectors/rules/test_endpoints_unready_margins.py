@@ -1,6 +1,6 @@
 import pytest
 
-from tests.detectors.cases import alone, only, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, only, then, timeline
 from tests.scenes import Router, judge, pod, rounds_of
 
 RULE = "endpoints_unready"
@@ -18,13 +18,12 @@ def test_a_new_pod_has_90_seconds_to_be_listed():
     assert timeline(alone(RULE, pod(), pod(present=then(False, True, 60)), Router(), seconds=300)) == [(180, "warning")]
 
 
-@pytest.mark.parametrize(
-    ("views", "ending"), [([0, 0, None, None], "; it does not list chat-2 and chat-3"), ([0, None, None, None], "")]
-)
-def test_pods_are_named_only_if_they_account_for_the_gap(views, ending):
+@pytest.mark.parametrize(("views", "named"), [([0, 0, None, None], ["chat-2", "chat-3"]), ([0, None, None, None], [])])
+def test_pods_are_named_only_if_they_account_for_the_gap(views, named):
     (finding,) = alone(RULE, *(pod(router_waiting=view) for view in views), Router(ready=2), seconds=100)
-    summary = f"The router of chat has 2 ready endpoints for 4 pods{ending}"
-    assert told(finding) == (0, summary, {"ready_endpoints": 2, "pods": 4})
+    assert diagnosed(finding) == (0, "some_unready", {"ready_endpoints": 2, "pods": 4})
+    assert [each.pod for each in finding.diagnosis.affected] == named
+    assert ("chat-2" in finding.diagnosis.summary) == bool(named)
 
 
 @pytest.mark.parametrize(("ready", "is_short"), [(4, True), (5, False), (6, False)])

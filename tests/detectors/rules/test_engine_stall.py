@@ -11,9 +11,8 @@ def frozen(start=200, end=500):
 def test_a_warning_after_20_s_and_a_page_after_90():
     warning, page, _ = play(pod(pace=frozen(), extra_clients=ramp(195, 500, 1)))
     assert (second_of(warning), second_of(page), page.diagnosis.severity) == (215, 285, "critical")
-    assert warning.diagnosis.summary == (
-        "chat-0 has made no progress for 20 s with 8 requests running; about 20 more clients are waiting on it"
-    )
+    figures = [warning.diagnosis.evidence[key] for key in ("flat_seconds", "running", "stuck_clients")]
+    assert (warning.diagnosis.cause, figures) == ("no_progress", [20, 8, 20])
 
 
 def test_a_compile_pause_pages_nobody():

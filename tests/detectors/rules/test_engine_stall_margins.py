@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.detectors.cases import alone, cause_of, only, table, then, timeline, told
+from tests.detectors.cases import alone, cause_of, diagnosed, only, table, then, timeline
 from tests.scenes import Engine, Pod, during, judge, pod, ramp, rounds_of
 
 RULE = "engine_stall"
@@ -44,7 +44,7 @@ def test_a_moving_cache_excuses_it_up_to_the_longest_prefill():
     ("values", "ending", "confidence", "stuck"),
     {
         "one more client": ({"extra_clients": then(0, 1, 100)}, "8 requests running", "high", 1),
-        "two": ({"extra_clients": then(0, 2, 100)}, "; about 2 more clients are waiting on it", "high", 2),
+        "two": ({"extra_clients": then(0, 2, 100)}, "2 more clients are waiting for an answer", "high", 2),
         "six have gone": ({"extra_clients": then(0, -6, 100)}, "8 requests running", "high", 0),
         "seven": ({"extra_clients": then(0, -7, 100)}, "so the gauges may be stale", "low", 0),
         "some deferred": ({"running": then(8, 0, 100), "waiting": 5, "deferred": 4}, "waiting, 4 deferred", "high", 0),
@@ -89,9 +89,9 @@ LULLS = ((100, 115), (150, 165), (200, 215))
 def test_short_freezes_that_come_back_are_one_incident():
     findings = played(pod(pace=frozen(*THRICE)), 600)
     assert timeline(findings) == [(200, "warning"), (485, "recovered")]
-    assert told(findings[0]) == (
+    assert diagnosed(findings[0]) == (
         95,
-        "chat-0 has frozen 3 times in 105 s, the longest for at least 15 s",
+        "intermittent",
         {"freezes": 3, "longest_freeze_seconds": 15, "frozen_seconds": 30},
     )
 
@@ -200,9 +200,9 @@ def test_clients_on_an_idle_engine_are_put_down_to_what_the_evidence_shows(value
 
 
 def test_what_an_idle_hang_tells():
-    assert told(played(idle(extra_clients=UNEVENLY, http_requests=then(100, 102, 110)))[0]) == (
+    assert diagnosed(played(idle(extra_clients=UNEVENLY, http_requests=then(100, 102, 110)))[0]) == (
         100,
-        "chat-0 reads idle but has served nothing for 20 s while about 27 clients connected, of which 2 gave up",
+        "idle_with_clients",
         {"running": 0, "waiting": 0, "flat_seconds": 20, "stuck_clients": 25, "gave_up": 2},
     )
 

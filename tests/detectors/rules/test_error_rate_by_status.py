@@ -18,7 +18,9 @@ def test_a_pod_that_rejects_everything_is_named_and_is_neither_starved_nor_fine(
         if not f.sequence
     )
     assert (found.rule, found.subject.pod, found.diagnosis.severity) == ("error_rate", "chat-2", "critical")
-    assert "with 4xx, against 0% on its peers; it is sent 7" in found.diagnosis.summary
+    numbers = found.diagnosis.evidence
+    assert (numbers["client_errors"], numbers["peers_error_share"]) == (numbers["errors"], 0)
+    assert 0.69 < numbers["traffic_share"] < 0.8
 
 
 def test_bad_requests_to_every_pod_are_the_clients_fault():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.detectors.cases import alone, counting, only, table, then, timeline, told
+from tests.detectors.cases import alone, counting, diagnosed, only, table, then, timeline
 from tests.scenes import Router, at, fired, judge, pod, rounds_of
 
 RULE = "error_rate"
@@ -56,10 +56,9 @@ def test_a_groups_share_over_the_limit_may_be_chance(source):
 
 def test_a_pod_that_fails_fast_is_named_with_the_traffic_that_it_draws():
     (finding,) = answering((BAD, 0.6, 30), (BAD, 0.1, 10))
-    assert told(finding) == (
+    assert diagnosed(finding) == (
         0,
-        "chat-0 answered 60% of its last 1800 requests with 4xx, against 10% on its peers; "
-        "it is sent 75% of the group's requests",
+        "http_errors",
         {"error_share": 0.6, "errors": 1080, "requests": 1800, "window_seconds": 60}
         | {"client_errors": 1080, "peers_error_share": 0.1, "traffic_share": 0.75},
     )

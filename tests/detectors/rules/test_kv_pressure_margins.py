@@ -1,6 +1,6 @@
 import pytest
 
-from tests.detectors.cases import alone, cause_of, table, then, timeline, told
+from tests.detectors.cases import alone, cause_of, diagnosed, table, then, timeline, told
 from tests.scenes import Engine, Pod, during, pod
 
 RULE = "kv_pressure"
@@ -58,9 +58,9 @@ def leaking(second):
 def test_cache_that_an_idle_engine_holds_ever_more_of_is_a_leak_until_half_of_it_is_back():
     findings = played(pod(running=0, cache=then(leaking, then(0.065, 0.055, 1200), 900)), 1500, 30)
     assert timeline(findings) == [(720, "warning"), (1320, "recovered")]
-    assert told(findings[0]) == (
+    assert diagnosed(findings[0]) == (
         300,
-        "chat-0 has 14% of its KV cache in use with no request to hold it, up from 1% in 7 min",
+        "leak",
         {"kv_usage": 0.141, "running": 0, "waiting": 0, "leaked_share": 0.141, "window_seconds": 420},
     )
 

@@ -87,10 +87,8 @@ def test_when_the_api_server_is_blamed(values, one, other):
 
 def test_what_a_busy_api_server_tells():
     (finding,) = before_the_engine(cpu=0.95, extra_clients=25, **LATE)
-    assert finding.diagnosis.summary == (
-        "chat takes 1.0 s to the first token (usually 200 ms), and loses time before the engine: "
-        "the API server uses 95% of a core and holds about 25 clients that the engine has yet to see"
-    )
+    keys = ("first_token_seconds", "usual_first_token_seconds", "held_clients")
+    assert (finding.diagnosis.cause, [finding.diagnosis.evidence[key] for key in keys]) == ("api_server", [1, 0.2, 25])
     assert (told(finding)[0], finding.diagnosis.evidence["api_server_cpu_share"]) == (870, 0.95)
 
 
@@ -124,20 +122,18 @@ def test_it_ends_only_within_half_of_the_margin():
 
 
 @table(
-    ("parts", "comparison"),
+    ("parts", "key", "before", "now"),
     {
-        "decode": (lambda: [changed(**slower(2))], "the time between tokens was 30 ms before it and is 60 ms now"),
-        "prefill": (lambda: [changed(**LATE)], "the time to the first token was 200 ms before it and is 1.0 s now"),
-        "queue": (
-            lambda: [changed(waiting=8, first_token_seconds=5.2)],
-            "first token was 200 ms before it and is 5.2 s now",
-        ),
-        "router": (lambda: picking(0.001, 0.3), "the time to pick an endpoint was 1 ms before it and is 300 ms now"),
+        "decode": (lambda: [changed(**slower(2))], "token_gap_seconds", "30 ms", 0.06),
+        "prefill": (lambda: [changed(**LATE)], "first_token_seconds", "200 ms", 1),
+        "queue": (lambda: [changed(waiting=8, first_token_seconds=5.2)], "first_token_seconds", "200 ms", 5.2),
+        "router": (lambda: picking(0.001, 0.3), "router_seconds", "1 ms", 0.3),
     },
 )
-def test_what_is_learned_as_the_new_normal_has_not_recovered(parts, comparison):
+def test_what_is_learned_as_the_new_normal_has_not_recovered(parts, key, before, now):
     last = alone(RULE, *parts(), seconds=6000, interval=60)[-1]
-    assert (last.resolution, last.diagnosis.summary[-len(comparison) :]) == ("superseded", comparison)
+    assert (last.resolution, last.diagnosis.evidence[key]) == ("superseded", now)
+    assert f"was {before}" in last.diagnosis.summary
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -169,5 +165,5 @@ def test_an_idle_period_is_no_recovery():
 def test_a_busy_api_servers_evidence_is_what_its_summary_says():
     (finding,) = before_the_engine(cpu=0.95, extra_clients=25, first_token_seconds=by_period(1, 2, 3))
     _, summary, numbers = told(finding)
-    assert f"takes {numbers['first_token_seconds']:.1f} s" in summary
+    assert f"{numbers['first_token_seconds']:.1f} s" in summary
     assert numbers["held_clients"] == 25

@@ -39,7 +39,7 @@ def test_a_lasting_regression_is_not_learned_at_once_but_is_in_the_end():
     firing, resolved = play(pod(gap_seconds=during(900, 10**6, 0.06, 0.03)), seconds=12_000, interval=30)
     assert (firing.rule, resolved.resolution) == ("latency_regression", "superseded")
     assert "has not recovered" in resolved.diagnosis.summary
-    assert "was 30 ms before it and is 60 ms now" in resolved.diagnosis.summary
+    assert resolved.diagnosis.evidence["token_gap_seconds"] == 0.06
     assert second_of(resolved) > 900 + 3600
 
 

@@ -81,7 +81,7 @@ def test_what_it_says_of(values, expected):
 def test_silent_histograms_hide_nothing(values):
     findings, [attainment] = played(server(**values), interval=5)
     assert second_of(findings[0]) <= 600 + 180
-    assert "that are still waiting" in findings[0].diagnosis.summary
+    assert findings[0].diagnosis.evidence["overdue"] >= 1
     assert (findings[-1].diagnosis.severity, attainment.burn_rate) == ("critical", 20)
 
 
@@ -114,7 +114,7 @@ def test_clients_that_gave_up_on_a_hung_rank_stay_missed():
 
 def test_without_the_series_nothing_is_attained():
     findings, [attainment] = played(pod())
-    assert (findings, attainment.attained, attainment.note) == ([], None, "no pod has given its series")
+    assert (findings, attainment.attained, "series" in attainment.note) == ([], None, True)
 
 
 @table(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.detectors.cases import by_period, counting, noisy, only, table, then, timeline, told
+from tests.detectors.cases import by_period, counting, diagnosed, noisy, only, table, then, timeline, told
 from tests.scenes import at, judge, pod, rounds_of
 
 RULE = "output_anomaly"
@@ -80,11 +80,11 @@ def test_short_answers_that_were_asked_for_or_broken_off_are_not_empty(counter, 
     assert bool(judge(rounds, only(RULE))) is is_found
 
 
-def test_what_it_tells():
+def test_its_cause_and_evidence():
     (finding,) = answers(0.55, usual=0.2, peers=[0.1])
-    assert told(finding) == (
+    assert diagnosed(finding) == (
         870,
-        "55% of chat-0's last 180 answers run to their limit (usually 20%; 10% on its peers)",
+        "runaway_length",
         {"cut_off_share": 0.55, "usual_cut_off_share": 0.2, "peers_cut_off_share": 0.1}
         | {"tokens_per_answer": 120, "answers": 180},
     )

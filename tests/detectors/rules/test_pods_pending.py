@@ -31,7 +31,7 @@ def test_what_each_cause_tells(waiting, cause, state):
 
 def test_only_the_overdue_are_counted():
     overdue = [pending(name) for name in "cab"]
-    assert play(then(overdue, [*overdue, pending("new")], 30))[0].diagnosis.summary.endswith("; 2 more pods too")
+    assert play(then(overdue, [*overdue, pending("new")], 30))[0].diagnosis.evidence["pods"] == 3
 
 
 def test_it_ends_when_the_pod_is_placed_and_not_when_nothing_is_known():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.detectors.cases import alone, by_period, cause_of, noisy, table, then, timeline, told
+from tests.detectors.cases import alone, by_period, cause_of, diagnosed, noisy, table, then, timeline
 from tests.scenes import during, pod
 
 RULE = "prefix_cache_drop"
@@ -41,11 +41,11 @@ def test_cause(values, cause):
     assert cause_of(alone(RULE, pod(hit_rate=FALL, **values))) == cause
 
 
-def test_what_it_tells():
+def test_its_cause_and_evidence():
     (finding,) = alone(RULE, pod(hit_rate=FALL, first_token_seconds=then(0.2, 0.3), preemptions_per_second=1))
-    assert told(finding) == (
+    assert diagnosed(finding) == (
         870,
-        "The prefix cache hit rate of chat has fallen from 60% to 10%; preemptions explain it",
+        "preemptions",
         {
             "prefix_hit_rate": 0.1,
             "usual_prefix_hit_rate": 0.6,

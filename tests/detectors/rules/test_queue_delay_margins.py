@@ -3,7 +3,7 @@
 import pytest
 
 from detectors.signals import Histogram
-from tests.detectors.cases import alone, by_period, cause_of, counting, only, table, then, timeline, told
+from tests.detectors.cases import alone, by_period, cause_of, counting, diagnosed, only, table, then, timeline
 from tests.scenes import cycle, during, judge, pod, rounds_of
 
 RULE = "queue_delay"
@@ -92,10 +92,9 @@ def observed(slow_share, waiting=1):
 
 def test_the_slowest_tenth_counts_while_any_still_wait():
     assert observed(0.13) == observed(0.2, waiting=0) == []
-    assert told(observed(0.2)[0]) == (
+    assert diagnosed(observed(0.2)[0]) == (
         0,
-        "A tenth of chat-0's requests wait 40 s or more, with 1 request waiting now: "
-        "it is at its cap of 4 running, with the cache 20% full",
+        "slow_queue",
         {"queue_p90_seconds": 40, "expected_wait_seconds": 1.25, "waiting": 1},
     )
 

@@ -100,7 +100,7 @@ def test_what_it_says_of_the_peers(peers, queueing, first_advice):
 
 def test_of_several_engines_the_longest_queue_is_told():
     bad = played(Pod([Engine(waiting=GROWS), Engine(waiting=ramp(100, 999, 2)), Engine()]))[0].diagnosis
-    assert bad.summary.startswith("engine 1 of chat-0 has 100 requests waiting, growing by 120 a minute")
+    assert (bad.evidence["waiting"], bad.evidence["growth_per_second"], "engine 1" in bad.summary) == (100, 2, True)
 
 
 def test_the_evidence_splits_a_requests_time():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.detectors.cases import alone, told
+from tests.detectors.cases import alone, diagnosed
 from tests.scenes import pod
 
 
@@ -18,9 +18,9 @@ def test_it_takes_many_changes_and_half_as_many_turns(sizes, is_flapping):
     assert bool(sized(sizes)) is is_flapping
 
 
-def test_what_it_tells():
-    assert told(sized("131213")[0]) == (
+def test_its_cause_and_evidence():
+    assert diagnosed(sized("131213")[0]) == (
         90,
-        "chat has changed its size 5 times in 4 min, turning 4 times",
+        "size_changes",
         {"changes": 5, "reversals": 4, "pods": 3, "window_seconds": 240},
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from detectors.signals import Histogram
-from tests.detectors.cases import alone, by_period, cause_of, noisy, only, table, then, timeline, told
+from tests.detectors.cases import alone, by_period, cause_of, diagnosed, noisy, only, table, then, timeline
 from tests.scenes import cycle, during, fired, judge, pod, ramp, rounds_of, story
 
 RULE = "replica_outlier"
@@ -49,38 +49,37 @@ def test_where_a_difference_begins_to_count(cause, values, quiet, found):
 
 
 @table(
-    ("own", "since", "words", "numbers"),
+    ("own", "since", "cause", "numbers"),
     {
         "token_gap": (
             slower(2),
             0,
-            "takes 60 ms between tokens against 30 ms",
+            "token_gap",
             {"token_gap_seconds": 0.06, "peers_token_gap_seconds": 0.03},
         ),
         "first_token": (
             {"first_token_seconds": 1.5},
             0,
-            "takes 1.5 s to the first token against 200 ms",
+            "first_token",
             {"first_token_seconds": 1.5, "peers_first_token_seconds": 0.2},
         ),
         "queue_time": (
             {"waiting": 32},
             90,
-            "queues requests for 20 s against 0 ms",
+            "queue_time",
             {"queue_time_seconds": 20, "peers_queue_time_seconds": 0},
         ),
         "prefix_hit_rate": (
             {"hit_rate": 0.05},
             0,
-            "hits its prefix cache for 5% of prompt tokens against 60%",
+            "prefix_hit_rate",
             {"prefix_hit_rate": 0.05, "peers_prefix_hit_rate": 0.6},
         ),
     },
 )
-def test_what_each_cause_tells(own, since, words, numbers):
+def test_the_evidence_for_each_cause(own, since, cause, numbers):
     (finding,) = beside_peers(own)
-    summary = f"chat-0 {words} on its 2 peers, and its load does not explain that"
-    assert told(finding) == (since, summary, numbers | {"peers": 2})
+    assert diagnosed(finding) == (since, cause, numbers | {"peers": 2})
     assert finding.diagnosis.confidence == "high"
 
 

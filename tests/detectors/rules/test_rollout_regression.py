@@ -154,8 +154,8 @@ def test_a_new_revision_in_every_round_is_not_hoarded(problem):
 @pytest.mark.parametrize(
     ("revision", "start", "ending"),
     [
-        ("v2", 420, "; it began 2 min after the rollout of revision v2 started"),
-        ("v1", 435, "; it began 2 min after the group was scaled from 2 to 3 pods"),
+        ("v2", 420, "2 min after the rollout of revision v2 started"),
+        ("v1", 435, "2 min after the group was scaled from 2 to 3 pods"),
         ("v2", 1000, None),
         ("v1", 700, None),
     ],
@@ -164,4 +164,4 @@ def test_a_finding_says_that_it_began_just_after_a_change(revision, start, endin
     findings, _ = outcome(old(1) + old(1, pace=during(start + 15, FOREVER, 0, 1)) + new(revision=revision), start + 200)
     assert len(findings) == 2
     for summary in (finding.diagnosis.summary for finding in findings):
-        assert summary.endswith(ending) if ending else "it began" not in summary
+        assert summary.endswith(ending) if ending else "began" not in summary

@@ -1,4 +1,4 @@
-from tests.detectors.cases import alone, cause_of, table, told
+from tests.detectors.cases import alone, cause_of, diagnosed, table
 from tests.scenes import Engine, Pod
 
 STALE, FIRST = "stale_view", "engine_zero_only"
@@ -28,9 +28,9 @@ def test_which_views_differ(seen, queues, cause):
     assert cause_of(played(seen, *queues)) == cause
 
 
-def test_what_it_tells():
-    assert told(played(1, 2, 30)[0]) == (
+def test_its_cause_and_evidence():
+    assert diagnosed(played(1, 2, 30)[0]) == (
         0,
-        "The router sees 1 request waiting on chat-0, which has 30; it tracks the first engine alone",
+        "engine_zero_only",
         {"router_waiting": 1, "waiting": 30, "first_engine_waiting": 2},
     )

@@ -24,7 +24,7 @@ def test_a_collapse_stands_out_from_noise_and_a_dip_does_not(seed):
 def test_a_pod_is_judged_by_its_peers_from_the_start():
     (found,) = play(pod(acceptance=0.7), pod(acceptance=0.1), seconds=1500)
     assert (found.subject.pod, found.diagnosis.cause) == ("chat-1", "below_peers")
-    assert "10% of its draft tokens against 70% on its peers" in found.diagnosis.summary
+    assert found.diagnosis.evidence == {"accepted_draft_share": 0.1, "peers_accepted_draft_share": 0.7}
 
 
 def test_acceptance_that_was_always_low_or_is_not_exported_is_no_drop():

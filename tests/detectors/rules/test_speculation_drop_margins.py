@@ -1,6 +1,6 @@
 import pytest
 
-from tests.detectors.cases import alone, by_period, cause_of, noisy, table, then, timeline, told
+from tests.detectors.cases import alone, by_period, cause_of, diagnosed, noisy, table, then, timeline
 from tests.scenes import pod
 
 RULE = "speculation_drop"
@@ -31,15 +31,15 @@ def test_acceptance_must_fall(cause, pods, quiet, found):
     assert [cause_of(alone(RULE, *pods(x))) for x in (quiet, found)] == [None, cause]
 
 
-def test_what_it_tells():
-    assert told(alone(RULE, *fallen(0.1))[0]) == (
+def test_its_cause_and_evidence():
+    assert diagnosed(alone(RULE, *fallen(0.1))[0]) == (
         870,
-        "chat-0 accepts 10% of its draft tokens against the usual 60%, so each step yields fewer tokens",
+        "below_baseline",
         {"accepted_draft_share": 0.1, "usual_accepted_draft_share": 0.6},
     )
-    assert told(alone(RULE, *beside_a_peer(0.1))[0]) == (
+    assert diagnosed(alone(RULE, *beside_a_peer(0.1))[0]) == (
         0,
-        "chat-0 accepts 10% of its draft tokens against 60% on its peers, so each step yields fewer tokens",
+        "below_peers",
         {"accepted_draft_share": 0.1, "peers_accepted_draft_share": 0.6},
     )
 

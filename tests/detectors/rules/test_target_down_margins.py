@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from detectors.samples import GroupKey, PodState, Problem
-from tests.detectors.cases import alone, only, table, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, only, table, then, timeline, told
 from tests.scenes import REFUSED, Router, at, judge, pod, rounds_of
 
 RULE = "target_down"
@@ -28,20 +28,17 @@ def test_missed_rounds_make_no_outage():
 
 
 @table(
-    ("problem", "summary", "severity"),
+    ("problem", "severity"),
     {
-        "a gateway": (
-            Problem("http_error", "HTTP 503"),
-            "has not answered for 30 s (HTTP 503), and no other pod of chat answers",
-            "critical",
-        ),
-        "its metrics fail": (Problem("http_error", "HTTP 500"), "has given no metrics for 30 s (HTTP 500)", "warning"),
-        "its certificate": (Problem("tls", "expired"), "has given no metrics for 30 s (expired)", "warning"),
+        "a gateway": (Problem("http_error", "HTTP 503"), "critical"),
+        "its metrics fail": (Problem("http_error", "HTTP 500"), "warning"),
+        "its certificate": (Problem("tls", "expired"), "warning"),
     },
 )
-def test_a_server_that_is_up_pages_nobody(problem, summary, severity):
+def test_a_server_that_is_up_pages_nobody(problem, severity):
     (finding,) = played(down(problem=problem))
-    assert told(finding) == (100, f"chat-0 {summary}", {"down_seconds": 30, "failed_scrapes": 6})
+    assert diagnosed(finding) == (100, problem.kind, {"down_seconds": 30, "failed_scrapes": 6})
+    assert problem.detail in finding.diagnosis.summary
     assert finding.diagnosis.severity == severity
 
 
@@ -101,7 +98,8 @@ def test_a_pod_that_answered_now_and_then_pages_once_it_stops():
 
 
 def test_an_outage_that_harms_nobody_says_so():
-    assert played(down(running=0))[0].diagnosis.summary.endswith("; it was idle before")
+    said = played(down(running=0))[0].diagnosis
+    assert (said.severity, "idle" in said.summary) == ("warning", True)
 
 
 @table(

@@ -4,7 +4,7 @@ import pytest
 
 from detectors.fleet import Fleet
 from detectors.samples import PodSample, Problem, Scraper
-from tests.detectors.cases import alone, only, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, only, then, timeline, told
 from tests.scenes import START_MS, at, during, judge, pod, rounds_of, second_of
 
 RULE = "telemetry_gap"
@@ -39,9 +39,9 @@ def with_ranks(unscraped):
 
 
 def test_unscraped_ranks_count_from_when_they_were_last_all_seen():
-    assert told(with_ranks(during(40, 50, 0, 3))[0]) == (
+    assert diagnosed(with_ranks(during(40, 50, 0, 3))[0]) == (
         50,
-        "chat-0 has shown nothing of 3 ranks for 60 s",
+        "unscraped_ranks",
         {"blind_seconds": 60, "unscraped_ranks": 3},
     )
 
@@ -55,8 +55,8 @@ def test_a_split_takes_a_minute_and_five_rounds(interval, seconds):
     rounds = rounds_of([pod(), pod()], 200, interval)
     others = [replace(each, scraper=Scraper("b", "1"), pods=[PodSample("far")]) for each in rounds]
     (finding,) = judge([each for pair in zip(rounds, others, strict=True) for each in pair], only(RULE))
-    assert told(finding) == (
+    assert diagnosed(finding) == (
         0,
-        "chat is split over scrapers and can follow only one, leaving far (scraped by b) unwatched",
+        "split_group",
         {"blind_seconds": seconds, "pods_unwatched": 1, "pods_watched": 2},
     )

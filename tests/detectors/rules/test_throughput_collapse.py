@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.detectors.cases import alone, by_period, cause_of, noisy, table, then, timeline, told
+from tests.detectors.cases import alone, by_period, cause_of, diagnosed, noisy, table, then, timeline
 from tests.scenes import pod
 
 RULE = "throughput_collapse"
@@ -71,10 +71,10 @@ def test_cause(values, cause):
     assert cause_of(changed(**{"pace": 0.1} | values)) == cause
 
 
-def test_what_it_tells():
-    assert told(changed(pace=0.1, waiting=13)[0]) == (
+def test_its_cause_and_evidence():
+    assert diagnosed(changed(pace=0.1, waiting=13)[0]) == (
         270,
-        "chat-0 yields 24.0 tokens/s against its usual 240, with about 8 requests running and 13 waiting",
+        "slow_steps",
         {"tokens_per_second": 24, "usual_tokens_per_second": 240, "running": 8, "waiting": 13},
     )
 

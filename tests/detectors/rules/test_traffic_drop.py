@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.detectors.cases import alone, by_period, cause_of, noisy, only, rescaled, table, then, timeline, told
+from tests.detectors.cases import (
+    alone,
+    by_period,
+    cause_of,
+    diagnosed,
+    noisy,
+    only,
+    rescaled,
+    table,
+    then,
+    timeline,
+)
 from tests.scenes import REFUSED, during, fired, judge, pod, rounds_of
 
 RULE = "traffic_drop"
@@ -42,15 +53,15 @@ def test_answers_must_shorten_by_seven_tenths():
     assert [cause_of(shortened(share)) for share in (0.31, 0.29)] == [None, "tokens"]
 
 
-def test_what_it_tells():
-    assert told(alone(RULE, sent(0.125))[0]) == (
+def test_its_cause_and_evidence():
+    assert diagnosed(alone(RULE, sent(0.125))[0]) == (
         870,
-        "chat is down to 1 requests/s from 8.0 while its pods are fine",
+        "requests",
         {"requests_per_second": 1, "usual_requests_per_second": 8},
     )
-    assert told(shortened(0.1)[0]) == (
+    assert diagnosed(shortened(0.1)[0]) == (
         870,
-        "chat is down to 120 tokens/s from 1,200 while its pods are fine",
+        "tokens",
         {"tokens_per_second": 120, "usual_tokens_per_second": 1200},
     )
 
@@ -104,4 +115,5 @@ def test_the_end_of_a_batch_job_is_no_drop():
 
 def test_traffic_that_stays_low_has_not_recovered():
     last = alone(RULE, sent(0.25), seconds=6000, interval=60)[-1]
-    assert last.diagnosis.summary.endswith("its traffic was 8 requests/s before it and is 2 requests/s now")
+    assert (last.resolution, last.diagnosis.evidence["requests_per_second"]) == ("superseded", 2)
+    assert "was 8 requests/s" in last.diagnosis.summary

@@ -101,7 +101,7 @@ def test_a_group_leads_with_the_condition_that_its_queue_has_yet_to_meet():
         row = page.locator("#open tr", has_text="queue_delay")
         expect(row).to_be_in_viewport()
         expect(row.locator(".badge")).to_have_text("pending")
-        expect(row).to_contain_text("but the queue has stood without emptying for 30 s of the 60 s needed")
+        expect(row).to_contain_text("but the queue has lasted for 30 s of the 60 s needed")
         page.get_by_role("link", name="Last 6 h").click()
         drawn_plot(page)
         expect(page.locator("#charts")).to_contain_text("no samples of this group from before")

@@ -321,4 +321,4 @@ def test_without_an_incident_it_gives_objectives_headroom_and_the_rollout():
     assert re.search(r"chat: fast-start ?.* TTFT under 1 s 95% 98% ", words(page))
     assert re.search(r"Lowest headroom .*16\.0 2\d\.\d .*concurrency cap ?2 \(had 2\)", words(page))
     assert "Rollout on chat: <v2> serves as well as v1" in words(page)
-    assert "Requests a second against the limit" in page
+    assert "Requests per second, and the group" in page

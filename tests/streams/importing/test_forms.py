@@ -305,7 +305,7 @@ def test_thin_data_says_at_the_end_and_in_the_report_which_rules_could_judge(tmp
     assert outcome.startswith("No incidents")
     assert re.fullmatch(r"With these /metrics bodies, \d+ of \d+ rules could be evaluated: .*queue_growth.*", able)
     assert "engine_stall" not in able
-    assert any(re.match(r"  .*engine_stall.*: no pod has given the series", line) for line in unable)
+    assert any(re.match(r"  .*engine_stall.*: no pod has exported the series", line) for line in unable)
     assert unable[-1].endswith("not an all-clear.")
     report = (tmp_path / "report.html").read_text()
     for words in ("No incidents found, but the data is limited", "Which rules could be evaluated", "give 3 pods"):

@@ -151,7 +151,7 @@ def test_watch_pages_for_the_hung_pod_alone_and_its_recording_replays_the_same(t
         watch.stop()
     (page,) = (each for each in events(watch.output) if each["severity"] == "critical")
     assert (page["pod"], page["cause"]) == (addresses[0], "idle_with_clients")
-    assert "a probe confirmed it" in page["summary"]
+    assert "a probe confirmed" in page["summary"]
     assert (set(hung.probed), set(pool.probed)) == ({f"Bearer {KEY}"},) * 2
     assert idle.probed == asleep.probed == []
     assert KEY not in watch.log + watch.output + recording.read_text()
@@ -166,7 +166,7 @@ def test_a_raw_recording_has_the_probes_too(tmp_path, config):
         record.wait_for_log("gave a probe no answer")
         eventually(lambda: recording.read_text().partition('"unanswered"')[2].count("\n") >= 10, "time to page")
         record.stop()
-    assert "a probe confirmed it" in run("replay", recording, "--config", config, "--json").stdout
+    assert "a probe confirmed" in run("replay", recording, "--config", config, "--json").stdout
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def test_two_pools_of_one_model_add_up_and_replicas_of_a_router_do_not(tmp_path)
     whole = picker("new0", "new1")
     assert two_pools(tmp_path, lambda _: whole) == []
     first = two_pools(tmp_path, after(100, picker("new0"), whole))[0]
-    assert first["summary"].endswith("has 3 ready endpoints for 4 pods; it does not list new1")
+    assert first["summary"].endswith("has 3 ready endpoints for 4 pods; the router does not list new1")
 
 
 def test_one_empty_pool_of_two_is_no_outage(tmp_path):
