@@ -20,7 +20,7 @@ _MAX_SCRAPERS = 8  # Scrapers that come and go would otherwise grow the state wi
 
 
 @dataclass(slots=True)
-class Heard:
+class LatestRound:
     """The latest round from one scraper."""
 
     scraper: Scraper
@@ -34,7 +34,7 @@ class Heard:
 @dataclass(slots=True)
 class Admission:
     followed: Scraper | None = None
-    heard: list[Heard] = field(default_factory=list)
+    heard: list[LatestRound] = field(default_factory=list)
     time_ms: int = 0
     clock_ms: int = 0
     clock_steps: int = 0
@@ -48,7 +48,7 @@ class Admission:
         return (self.followed.id, self.followed.boot_id) if self.followed else ()
 
     def admit(self, round_: Round, silent_ms: int) -> Dropped | None:
-        """Move the clock to this round, or say why it is dropped. `silent_ms` is measured by ticks."""
+        """Moves the clock to this round, or returns why the round is dropped. `silent_ms` is measured by ticks."""
         before = next((heard for heard in self.heard if heard.scraper == round_.scraper), None)
         # By time as well as by sequence, or one wild sequence number would shut a scraper out for good.
         if before and round_.sequence <= before.sequence and round_.time_ms <= max(before.time_ms, self.time_ms):
@@ -71,10 +71,10 @@ class Admission:
         return self._advance(round_, before, now)
 
     def release(self) -> None:
-        """The followed scraper is known to have stopped, so the next one need not prove itself as a twin must."""
+        """Forgets the followed scraper, which has stopped, so that the next scraper is followed at once."""
         self.followed, self.heard = None, []
 
-    def _take_over(self, round_: Round, now: Heard) -> Dropped | None:
+    def _take_over(self, round_: Round, now: LatestRound) -> Dropped | None:
         step_ms, jump_ms = round_.time_ms - self.time_ms, _jump_ms(round_.interval_ms)
         if -jump_ms <= step_ms <= 0:
             return "late"
@@ -84,14 +84,14 @@ class Admission:
         self.time_ms, self.pods_reached = round_.time_ms, now.pods_reached
         return None
 
-    def _remember(self, round_: Round, before: Heard | None) -> Heard:
+    def _remember(self, round_: Round, before: LatestRound | None) -> LatestRound:
         reached = sum(pod.problem is None for pod in round_.pods)
-        now = Heard(round_.scraper, round_.sequence, round_.time_ms, reached)
+        now = LatestRound(round_.scraper, round_.sequence, round_.time_ms, reached)
         now.rounds_alone = before.rounds_alone + 1 if before else 1
         self.heard = [*(heard for heard in self.heard if heard is not before), now][-_MAX_SCRAPERS:]
         return now
 
-    def _should_follow(self, twin: Heard, round_: Round, silent_ms: int) -> bool:
+    def _should_follow(self, twin: LatestRound, round_: Round, silent_ms: int) -> bool:
         ahead_ms = twin.time_ms - self.time_ms
         if twin.pods_reached > self.pods_reached and ahead_ms >= -_jump_ms(round_.interval_ms):
             return True
@@ -102,7 +102,7 @@ class Admission:
             return True
         return silent_ms >= _LESSER_TWIN_WAIT_MS
 
-    def _advance(self, round_: Round, before: Heard | None, now: Heard) -> Dropped | None:
+    def _advance(self, round_: Round, before: LatestRound | None, now: LatestRound) -> Dropped | None:
         step_ms = round_.time_ms - self.time_ms
         if before and before.time_ms == self.time_ms:
             jumped = not _follows(round_, before)
@@ -121,7 +121,7 @@ class Admission:
         return None
 
 
-def _follows(round_: Round, before: Heard) -> bool:
+def _follows(round_: Round, before: LatestRound) -> bool:
     """Whether a scraper's wall clock has moved a little, and as far as its sequence says."""
     step_ms = round_.time_ms - before.time_ms
     counted_ms = (round_.sequence - before.sequence) * round_.interval_ms

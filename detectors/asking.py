@@ -13,7 +13,7 @@ from detectors.incidents.hysteresis import decide
 from detectors.incidents.inhibition import Rules
 from detectors.incidents.register import Incidents
 from detectors.rule import Context, Rule
-from detectors.verdicts import FINE, Assessment, Bad, ByCause, Subject, Verdict, Verdicts
+from detectors.verdicts import FINE, Assessment, ByCause, Diagnosis, Subject, Verdict, Verdicts
 
 
 def context_for(rule: Rule[Any], incidents: Incidents, rules: Rules, now_ms: int) -> Context:
@@ -38,9 +38,9 @@ def verdicts_from(assessment: Assessment, rule: Rule[Any], facts: Facts, context
         if open_as is None and _causes_in(said):
             said = _without_expected(said, subject, rule, facts)
         verdict = decide(said, open_as, rule.keeps_cause)
-        if isinstance(verdict, Bad) and verdict.cause in rule.about_queues and verdict.bottleneck is None:
+        if isinstance(verdict, Diagnosis) and verdict.cause in rule.about_queues and verdict.bottleneck is None:
             verdict = _with_bottleneck(verdict, subject, facts, open_as)
-        if isinstance(verdict, Bad) and (rule.may_be_its_gpu or verdict.cause in rule.slow_gpu_causes):
+        if isinstance(verdict, Diagnosis) and (rule.may_be_its_gpu or verdict.cause in rule.slow_gpu_causes):
             pod = facts.window.pods.get((verdict.culprit or subject).pod or "")
             if pod and pod.kind == "model":
                 verdict = with_gpu_fault(verdict, pod, verdict.cause in rule.slow_gpu_causes)
@@ -49,8 +49,8 @@ def verdicts_from(assessment: Assessment, rule: Rule[Any], facts: Facts, context
     return verdicts
 
 
-def _causes_in(said: Verdict | ByCause | None) -> Sequence[Bad]:
-    return [each for each in (said.values() if isinstance(said, dict) else [said]) if isinstance(each, Bad)]
+def _causes_in(said: Verdict | ByCause | None) -> Sequence[Diagnosis]:
+    return [each for each in (said.values() if isinstance(said, dict) else [said]) if isinstance(each, Diagnosis)]
 
 
 def _without_expected(
@@ -61,14 +61,16 @@ def _without_expected(
     expected = [causes for workload, causes in rule.expected_under.items() if workload in workload_of(facts)]
 
     def vetted(each: Verdict | None) -> Verdict | None:
-        if isinstance(each, Bad) and ((pod and pod.terminating) or any(not c or each.cause in c for c in expected)):
+        if isinstance(each, Diagnosis) and (
+            (pod and pod.terminating) or any(not c or each.cause in c for c in expected)
+        ):
             return replace(each, may_open=False)
         return each
 
     return {cause: vetted(each) for cause, each in said.items()} if isinstance(said, dict) else vetted(said)
 
 
-def _with_bottleneck(verdict: Bad, subject: Subject, facts: Facts, open_as: Bad | None) -> Bad:
+def _with_bottleneck(verdict: Diagnosis, subject: Subject, facts: Facts, open_as: Diagnosis | None) -> Diagnosis:
     pod = facts.window.pods.get((verdict.culprit or subject).pod or "")
     earlier = open_as.bottleneck if open_as else None
     queue = longest_queue(facts, [pod] if pod else facts.window.answering)

@@ -16,12 +16,12 @@ from detectors.window.group import Window
 
 _RESOLUTIONS: dict[str, Resolution] = {"removed": "removed", "identified": "recovered", "regrouped": "superseded"}
 
-# By the pod's name, how its incidents end.
+# Maps a pod's name to the resolution of its incidents.
 Departed = Mapping[str, Resolution]
 
 
 def forget_replaced(window: Window, baselines: Baselines, round_: Round) -> Departed:
-    """Must be called before the window takes the round, so that a new pod under an old name inherits nothing."""
+    """Forgets each pod that a new pod of the same name replaces. Call this before the window takes the round."""
     replaced: dict[str, Resolution] = {}
     for sample in round_.pods:
         if (

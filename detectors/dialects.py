@@ -18,9 +18,9 @@ class Metric(NamedTuple):
 class Dialect:
     name: str
     prefixes: tuple[str, ...]
-    # By signal. Of several prefixes or names, the first found is used, and the added ones go on top.
+    # The metrics of each signal. Of several prefixes or names, the first found is used, and the added ones go on top.
     metrics: Mapping[str, tuple[Metric, ...]]
-    # For the places marked {like_this} in the rules' advice.
+    # The server's words for the places marked {like_this} in the rules' advice.
     words: Mapping[str, str]
     model_labels: tuple[str, ...] = ("model_name",)
     engine_label: str = "engine"
@@ -232,7 +232,7 @@ GAUGE_LAG_MS = max(dialect.stale_gauges_ms for dialect in DIALECTS)
 
 
 def dialect_named(name: str | None) -> Dialect:
-    """vLLM's, for a server that only a later release knows."""
+    """Returns the dialect of that name, or vLLM's if only a later release knows the name."""
     return next((dialect for dialect in DIALECTS if dialect.name == name), VLLM)
 
 

@@ -21,7 +21,7 @@ class StepError:
 
 @dataclass(slots=True)
 class Errors:
-    # By the name of the rule or step.
+    # The keys are the names of rules and steps.
     recent: dict[str, StepError] = field(default_factory=dict)
 
     def note(self, step: str, error: Exception, now_ms: int) -> None:
@@ -33,7 +33,7 @@ class Errors:
 
 
 def step_of_detector(name: str) -> str:
-    """The user's detectors fail under their table's name, so that none is taken for a step such as `capacity`."""
+    """Returns the step name of a user's detector, which cannot collide with a step such as `capacity`."""
     return _OF_DETECTOR + name
 
 
@@ -54,6 +54,6 @@ def describe_failure(step: str, message: str) -> str:
 
 
 def describe_failures(messages: Mapping[str, str]) -> str:
-    """The first with its message, and the others by name."""
+    """Describes the first failure with its message, and names the other failed steps."""
     (step, message), *others = messages.items()
     return describe_failure(step, message) + (f", and in {phrases.listed(list(dict(others)))}" if others else "")

@@ -25,9 +25,9 @@ class Range:
 
 @dataclass(slots=True, kw_only=True)
 class Capacity:
-    # Those that arrive, which in an overload are more than are served.
+    # The arrival rate, which in an overload is higher than the rate served.
     requests_per_second: float | None = None
-    # Of the whole group, in requests a second.
+    # The limit of the whole group, in requests a second.
     limit: Range | None = None
     bound_by: str | None = None
     # What the limit rests on, or why it is not known.
@@ -52,11 +52,11 @@ class Attainment:
     signal: Signal
     under_seconds: float | None
     target: float
-    # In the last hour. The second also counts as missed what lies in the limit's own bucket.
+    # The share attained in the last hour. The lower bound also counts as missed what lies in the limit's own bucket.
     attained: float | None = None
     attained_at_least: float | None = None
     requests: int = 0
-    # In the last five minutes. At 1 the budget is spent exactly.
+    # The burn rate of the last five minutes. At 1 the budget is spent exactly.
     burn_rate: float | None = None
     note: str | None = None
 

@@ -36,7 +36,10 @@ class Fleet:
         return self._with_links(outcome)
 
     def on_group_moved(self, key: GroupKey, time_ms: int) -> Outcome:
-        """Another fleet judges the group from now on, and will announce anew what is still wrong."""
+        """Closes the group's incidents and forgets the group.
+
+        Another fleet judges the group from now on, and will announce anew what is still wrong.
+        """
         outcome = Outcome()
         if group := self.groups.get(key):
             outcome.attempt("departures", group.close_all, "superseded", time_ms, self.settings, outcome)
@@ -54,7 +57,7 @@ class Fleet:
         return self._with_links(outcome)
 
     def open_hours(self) -> list[Hour]:
-        """The totals so far of the hours that are under way."""
+        """Returns the totals so far of the hours that are under way."""
         return [hour for group in self.groups.values() for hour in group.window.hours.open]
 
     def _forget(self, key: GroupKey, outcome: Outcome) -> None:

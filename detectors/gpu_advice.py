@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from detectors.diagnosis.gpu_health import GpuFault, Gravity, gpu_faults
-from detectors.verdicts import Advice, Bad
+from detectors.verdicts import Advice, Diagnosis
 from detectors.window.pod import PodHistory
 
 _CHECKS = {
@@ -24,8 +24,8 @@ def advice_on(fault: GpuFault, is_held: bool = True) -> Advice:
     return Advice(("The fault is in a GPU, and not in the model server.",), (drain, _CHECKS[fault.cause]))
 
 
-def with_gpu_fault(said: Bad, pod: PodHistory, is_slowness: bool) -> Bad:
-    """A GPU that is only slow explains only a pod that is slow."""
+def with_gpu_fault(said: Diagnosis, pod: PodHistory, is_slowness: bool) -> Diagnosis:
+    """Adds a GPU fault that explains the diagnosis. A GPU that is only slow explains only a pod that is slow."""
     for fault in gpu_faults(pod):
         if fault.gpu.is_own is False or (fault.gravity in (Gravity.SLOW, Gravity.DEGRADED) and not is_slowness):
             continue

@@ -25,7 +25,7 @@ from detectors.scales import DAY_MS, HARMLESS_LOST_SCRAPES
 from detectors.settings import Settings
 from detectors.stats.baselines import Baselines
 from detectors.stats.learning import Pause, learn
-from detectors.verdicts import GROUP, Bad, Verdicts
+from detectors.verdicts import GROUP, Diagnosis, Verdicts
 from detectors.window.group import Window
 from detectors.window.hours import Hour
 from detectors.window.periods import SHORT_PERIODS
@@ -38,11 +38,14 @@ class Outcome:
     dropped: Dropped | None = None
     # The rules and other steps that raised.
     failures: list[tuple[str, Exception]] = field(default_factory=list)
-    # Those that have just finished, also because their group is gone.
+    # The hours that have just finished, including those of a group that is gone.
     hours: list[Hour] = field(default_factory=list)
 
     def attempt(self, name: str, step: Callable[..., object], *arguments: Any) -> None:
-        """An error stops no other step, and loses no finding that the state already counts as sent."""
+        """Runs a step and records its error.
+
+        An error stops no other step, and loses no finding that the state already counts as sent.
+        """
         try:
             step(*arguments)
         except Exception as error:
@@ -59,7 +62,7 @@ class GroupDetector:
     incidents: Incidents = field(default_factory=Incidents)
     # The time without a round, as ticks have measured it.
     silent_ms: int = 0
-    # For the status: by rule, something that it last saw and that another rule's incident explained.
+    # For each rule, the last summary that another rule's incident explained. The status shows it.
     held_back: dict[str, str] = field(default_factory=dict)
     errors: Errors = field(default_factory=Errors)
     # Not stored.
@@ -115,7 +118,7 @@ class GroupDetector:
                 self.incidents.apply(rule, verdicts, self._instant(time_ms, settings, outcome), 0)
 
     def on_restart(self) -> None:
-        """Is for a process that is its own scraper. A threshold may now read another series, so its readings go."""
+        """Resets a process that is its own scraper. Thresholds lose their readings, since their series may differ."""
         self.admission.release()
         for pod in self.window.pods.values():
             pod.watched, pod.watched_counts = {}, {}
@@ -137,7 +140,7 @@ class GroupDetector:
         self.facts.begin_round()
 
     def _report_blindness(self, round_: Round, settings: Settings, instant: Instant, outcome: Outcome) -> None:
-        """The window may be half updated, so no rule is asked, and only the error is reported."""
+        """Reports an error in the window. No rule is asked, because the window may be half updated."""
         self.window.now_ms, self.window.interval_ms = instant.clock_ms, round_.interval_ms
         self.window.list_pods()
         self.facts.forget()
@@ -199,10 +202,10 @@ class GroupDetector:
         if rule.assess_errors:
             self._note_errors(outcome)
             # A bug in the user's detector must not hide that the group's metrics are missing.
-            is_hiding = isinstance(verdicts.get(GROUP), Bad) and are_of_detectors(self.errors.recent)
+            is_hiding = isinstance(verdicts.get(GROUP), Diagnosis) and are_of_detectors(self.errors.recent)
             if self.errors.recent and not is_hiding:
                 verdicts[GROUP] = rule.assess_errors(window, self.errors)
-        bad = [subject for subject, verdict in verdicts.items() if isinstance(verdict, Bad)]
+        bad = [subject for subject, verdict in verdicts.items() if isinstance(verdict, Diagnosis)]
         if not (bad or context.tracked):
             return
         if rule.sidelines and (hidden := [*bad, *(each for each in context.open_now if each not in verdicts)]):
@@ -211,7 +214,9 @@ class GroupDetector:
             self.facts.forget()
         if own.enabled:
             left = inhibition.inhibited(rule, verdicts, tracks, instant.rules)
-            held = (said for each in bad if isinstance(said := verdicts.get(each), Bad) and left.get(each) is not said)
+            held = (
+                said for each in bad if isinstance(said := verdicts.get(each), Diagnosis) and left.get(each) is not said
+            )
             if summary := min((said.summary for said in held), default=None):
                 self.held_back[rule.name] = summary
             self.incidents.apply(rule.with_hold_of(own), inhibition.capped(left, own.max_severity), instant, elapsed_ms)

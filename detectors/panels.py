@@ -17,11 +17,11 @@ class Measure(NamedTuple):
     per: str = ""
     # How a pod's engines give its gauge.
     combine: Combine = max
-    # From one round to the next, not over half a minute, to show the instant at which a counter stops.
+    # Whether a rate is taken from round to round, not over half a minute, to show exactly when a counter stops.
     is_sharp: bool = False
     # The column is the name of a threshold rule.
     is_watched: bool = False
-    # Of a threshold rule's histogram.
+    # The quantile to draw of a threshold rule's histogram.
     quantile: float = 0.0
 
 
@@ -35,9 +35,9 @@ class Line(NamedTuple):
 class Panel(NamedTuple):
     title: str
     unit: Unit = "count"
-    # Drawn for the subject against its peers.
+    # This measure is drawn for the subject and for its peers.
     measure: Measure | None = None
-    # Or else lines of their own.
+    # A panel without a measure draws these lines.
     lines: tuple[Line, ...] = ()
     # A level to draw across: its key in the evidence, and its label.
     level: tuple[str, str] | None = None
@@ -59,14 +59,14 @@ class Charts(NamedTuple):
 
     usual: tuple[Panel, ...]
     by_cause: Mapping[str, tuple[Panel, ...]] = {}
-    # In their place, for an incident that is merged over many pods.
+    # These panels replace the others for an incident that is merged over many pods.
     merged: tuple[Panel, ...] = ()
     # The causes for which the `affected` pods are the story, and not just the named pod's peers.
     affected_for: tuple[str, ...] = ()
 
 
 def panel_of(name: str, unit: Unit = "count", is_optional: bool = False) -> Panel:
-    """A signal as it is plainly read: a gauge's value, a counter's rate, a histogram's mean."""
+    """Returns the usual chart of a signal: a gauge's value, a counter's rate or a histogram's mean."""
     signal = SIGNALS[name]
     title, measure = {
         "gauge": (signal.title, Measure(name, combine=signal.of_pod)),
@@ -87,7 +87,7 @@ def of_router(title: str, unit: Unit, label: str, measure: Measure) -> Panel:
     return Panel(title, unit, lines=(Line(label, measure, "router"),))
 
 
-# Those that several rules show.
+# Several rules show these panels.
 RUNNING, WAITING, DEFERRED = panel_of("running"), panel_of("waiting"), panel_of("deferred", is_optional=True)
 CACHE = panel_of("kv_usage", "share")._replace(least_top=1)
 TOKENS = panel_of("generation_tokens").against("usual_tokens_per_second")

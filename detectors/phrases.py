@@ -32,12 +32,12 @@ def rate(per_second: float) -> str:
 
 
 def percent(share: float) -> str:
-    """With the digits that a small share needs."""
+    """Formats a share as a percentage, with more digits if it is small."""
     return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def attained(share: float) -> str:
-    """Never 100% while any is missing."""
+    """Formats an attained share, and never rounds it up to 100%."""
     return f"{min(100 * share, 100 if share == 1 else 99.999):.{3 if share < 0.99 else 4 if share < 0.9999 else 5}g}%"
 
 
@@ -57,7 +57,7 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 
 
 def kubernetes_note(pod: PodHistory) -> str:
-    """What Kubernetes says is wrong with the pod, to end a summary with."""
+    """Returns what Kubernetes says is wrong with the pod, as the end of a summary."""
     if pod.life is None:
         return ""
     state = pod.life.state

@@ -61,20 +61,20 @@ def lasting(what: str, seconds: float, needed_seconds: float) -> Requirement:
 
 
 def of_periods(facts: Facts, count: int) -> str:
-    """The length of that many periods, in words."""
+    """Returns the length of that many periods, in words."""
     return phrases.duration(count * facts.window.period_ms / 1000)
 
 
 @once_a_period
 def lately(facts: Facts) -> dict[str, Period]:
-    """By name, the recent periods of each working pod as one."""
+    """Returns the sum of each working pod's recent periods, by pod name."""
     spans = recent_spans(facts)
     return {pod.name: spans[pod].whole for pod in working_pods(facts) if pod in spans}
 
 
 @once_a_period
 def whole(facts: Facts) -> Period:
-    """The recent periods of all working pods as one. There must be some."""
+    """Returns the sum of the recent periods of all working pods. There must be at least one period."""
     spans, total = recent_spans(facts), recent_total(facts)
     if total and len(lately(facts)) == len(spans):
         return total
@@ -108,7 +108,7 @@ def peers(facts: Facts) -> RuleState | None:
 
 
 def periods(count: int) -> Need:
-    """Some pod must have had that many periods in a row in which it was neither new, stalled nor just back."""
+    """Requires that some pod has had that many periods in a row without being new, stalled or just back."""
 
     def need(facts: Facts) -> RuleState | None:
         if (have := _calm_periods(facts)) >= count:
@@ -119,7 +119,7 @@ def periods(count: int) -> Need:
 
 
 def series(*signals: str) -> Need:
-    """Some pod must give one of these signals."""
+    """Requires that some pod exports one of these signals."""
     wanted = bits_of(f"{name}_count" if SIGNALS[name].kind == "histogram" else name for name in signals)
 
     def need(facts: Facts) -> RuleState | None:
@@ -131,7 +131,7 @@ def series(*signals: str) -> Need:
 
 
 def progress(facts: Facts) -> RuleState | None:
-    """Without a counter, frozen gauges cannot be told from steady ones."""
+    """Requires a counter of progress, without which frozen gauges look like steady ones."""
     counters = (engine.counters for pod in facts.window.answering for engine in pod.engines.values())
     if any(name in each for each in counters for name in _PROGRESS_SIGNALS):
         return None
@@ -139,7 +139,7 @@ def progress(facts: Facts) -> RuleState | None:
 
 
 def learned(baseline: Baseline[Any], least_periods: int | None = None) -> Need:
-    """The group, or some pod, must have learned this for that long. By default it must be warm."""
+    """Requires that the group or some pod has learned this baseline for that long, by default until it is warm."""
 
     def need(facts: Facts) -> RuleState | None:
         wanted, baselines, have = least_periods or periods_to_warm(facts.window.period_ms), facts.baselines, 0

@@ -67,7 +67,7 @@ def advice_for(facts: Facts, pod: PodHistory, bottleneck: Bottleneck) -> Advice:
 
 
 def scale_out(facts: Facts) -> str:
-    """The number is the one that the status gives, and is left out while the group's limit is not known."""
+    """Advises more replicas. The number is the status's, and is left out while the group's limit is unknown."""
     sizing, totals = facts.baselines.service.sizing, facts.window.totals
     if workload_of(facts) and totals.waiting[-1]:
         # Such clients send as much as is served, so their rate says nothing of what they need.

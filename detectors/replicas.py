@@ -20,7 +20,10 @@ from detectors.window.pod import PodHistory
 
 
 def advise_replicas(facts: Facts, incidents: Incidents, settings: Settings, has_failed: bool) -> None:
-    """Must be called in each round, after the rules. `has_failed` says that a rule or a step has lately raised."""
+    """Updates the advice on replicas.
+
+    Call this in each round, after the rules. `has_failed` says that a rule or a step has recently raised an error.
+    """
     window, sizing, forecast = facts.window, facts.baselines.service.sizing, saturation_forecast.RULE
     if window.group.role == INFRASTRUCTURE:
         return
@@ -85,7 +88,9 @@ def _has_paused(window: Window, pod: PodHistory) -> bool:
 
 
 def _size(window: Window, sizing: Sizing, pods: Sequence[PodHistory], has_incident: bool) -> int:
-    """A rollout's extra pods and the replacements of lost pods come on top of what an autoscaler has asked for.
+    """Returns the number of pods that the group is meant to have.
+
+    A rollout's extra pods and the replacements of lost pods come on top of what an autoscaler has asked for.
 
     If they counted, it would ask for them too, and get more on top of those.
     """
@@ -113,7 +118,10 @@ def _in_use(window: Window, pods: Sequence[PodHistory]) -> Sequence[PodHistory]:
 
 
 def _has_settled(window: Window, sizing: Sizing, pods: Sequence[PodHistory]) -> bool:
-    """Without revisions, a rollout's extra pod can be told only by its being gone again soon after it answers."""
+    """Whether a new number of pods has lasted.
+
+    Without revisions, a rollout's extra pod can be told only by its being gone again soon after it answers.
+    """
     sizes, unlabelled = window.sizes, [pod for pod in pods if not pod.revision]
     if unlabelled and len(pods) > sizing.size:
         return all(pod.has_answered for pod in unlabelled) and window.now_ms - sizes.candidate_since_ms >= MINUTE_MS

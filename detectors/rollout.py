@@ -20,7 +20,7 @@ _CURRENT_PERIODS = 10  # Thin traffic can leave a canary without a request for a
 
 @dataclass(slots=True)
 class Measured:
-    """The baseline's figure is what it would be at the candidate's load."""
+    """One measure of both revisions. The baseline's figure is what it would be at the candidate's load."""
 
     measure: str
     baseline: float
@@ -37,14 +37,14 @@ class Rollout:
     # What differs in the pods' image and cache settings.
     changes: list[str]
     stage: Stage = "finished"
-    # Since the candidate came.
+    # The time since the candidate first appeared.
     age_seconds: float = 0.0
     # Whether the verdict rests on recent traffic of a process that still runs.
     is_current: bool = False
 
 
 def rollout_of(facts: Facts, incidents: Incidents, settings: Settings) -> Rollout | None:
-    """The verdict is `worse` for as long as an incident says so, and is given with the rule turned off too."""
+    """Returns the current rollout, even with the rule off. The verdict is `worse` while an incident says so."""
     window = facts.window
     if (pair := pair_in(window)) is None:
         return None

@@ -13,7 +13,7 @@ from detectors.errors import Errors
 from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.stats.baselines import Baseline
-from detectors.verdicts import NO_ADVICE, Advice, Assessment, Bad, Severity, Subject
+from detectors.verdicts import NO_ADVICE, Advice, Assessment, Diagnosis, Severity, Subject
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -51,7 +51,7 @@ class OwnSettings(RuleSettings):
 class LearnedSettings(RuleSettings):
     """The settings of a rule that compares with a baseline or with peers."""
 
-    # At 2, half of each margin is enough.
+    # At a sensitivity of 2, half of each margin is enough.
     sensitivity: Annotated[float, Ge(0.25), Le(4)] = 1.0
 
 
@@ -120,12 +120,12 @@ class Context(NamedTuple):
 
     rule: str
     # Its open incidents, as last announced.
-    open_now: Mapping[Subject, Bad]
+    open_now: Mapping[Subject, Diagnosis]
     # The pods on which it has an incident that is open or pending.
     tracked: Collection[str | None] = ()
     # The pods that it has declared to leave out.
     left_out: Collection[str] = ()
-    # By its own causes.
+    # The keys are this rule's own causes.
     explanations: Mapping[str, Explanation] = {}
 
     def with_tracked(self, facts: Facts, suspects: Collection[PodHistory]) -> Collection[PodHistory]:
@@ -177,9 +177,9 @@ class Rule(Generic[SettingsT]):
     # Whether it is asked only as a period closes, and not in every round.
     is_periodic: bool = False
     # Asked on ticks, with the time since the last round, because without rounds nothing else runs.
-    assess_silence: Callable[[Window, SettingsT, int], Bad | None] | None = None
+    assess_silence: Callable[[Window, SettingsT, int], Diagnosis | None] | None = None
     # Asked, even if `assess` has raised, while rules or other steps raise errors. Its verdict is of the group.
-    assess_errors: Callable[[Window, Errors], Bad] | None = None
+    assess_errors: Callable[[Window, Errors], Diagnosis] | None = None
     # The steps outside the rules, other than learning its baselines, without which it cannot judge.
     needs_steps: tuple[str, ...] = ()
     # The name of the step that its errors are kept under, if that is not the rule's own name.
@@ -190,7 +190,7 @@ class Rule(Generic[SettingsT]):
     # Whether its fault distorts what the baselines would learn from the subject.
     pauses_learning: bool = False
     shows: tuple[Condition, ...] = ()
-    # Those of `shows` that only an incident of one cause shows.
+    # The conditions in `shows` that only an incident of one cause shows.
     shown_only_by: Mapping[Condition, str] = field(default_factory=dict)
     # The causes that say nothing of the pods, and so show none of these.
     shows_nothing_by: tuple[str, ...] = ()
@@ -205,9 +205,9 @@ class Rule(Generic[SettingsT]):
     slow_gpu_causes: tuple[str, ...] = ()
     # The causes for which its `affected` pods are sent too little, as they are when drained.
     starves_affected: tuple[str, ...] = ()
-    # By cause, what a program could do about it.
+    # What a program could do about each cause.
     actions: Mapping[str, ActionKind] = field(default_factory=dict)
-    # By cause, why its evidence can never make that action safe.
+    # Why the evidence for a cause can never make its action safe.
     never_safe: Mapping[str, str] = field(default_factory=dict)
     group_scope: Literal["group", "cluster"] = "group"
 

@@ -24,7 +24,7 @@ _MAX_MODELS_KEPT = 10_000
 class ModelSettings:
     """A `[models.NAME]` table. Its name may be a pattern."""
 
-    # By rule, only the keys that the table sets.
+    # For each rule, this holds only the keys that the table sets.
     rules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     max_severity: Severity | None = None
 
@@ -42,7 +42,7 @@ class Settings:
 
     @cached_property
     def all_rules(self) -> Mapping[str, Rule[Any]]:
-        """In the order in which they run."""
+        """The user's rules and the built-in rules, in the order in which they run."""
         own: list[Rule[Any]] = [
             *map(threshold.create_rule, self.thresholds),
             *map(detector.create_rule, self.detectors),
@@ -64,7 +64,7 @@ class Settings:
 
     @cached_property
     def baselines(self) -> list[Baseline[Any]]:
-        """Those of every rule, on or off, so that a rule which is turned on is warm."""
+        """The baselines of every rule, on or off, so that a rule is warm when it is turned on."""
         declared = (each for rule in self.all_rules.values() for each in rule.baselines)
         return list({(each.name, each.source): each for each in declared}.values())
 
@@ -74,7 +74,7 @@ class Settings:
 
     @cached_property
     def stages(self) -> dict[bool, tuple[list[Rule[Any]], list[Rule[Any]]]]:
-        """By whether a period closes: the rules to ask before the baselines learn, and those to ask after."""
+        """The rules to ask before and after the baselines learn, keyed by whether the round closes a period."""
         rules = list(self.all_rules.values())
         learning_at = 1 + max(place for place, rule in enumerate(rules) if rule.pauses_learning)
         return {
@@ -107,7 +107,10 @@ class Settings:
 
 
 def _laid_over(rule: str, settings: RuleSettings, tables: list[ModelSettings]) -> RuleSettings:
-    """Each table changes the keys that it sets. A rule's own `max_severity` there is an exception to the model's."""
+    """Applies the models' tables to a rule's settings.
+
+    Each table changes the keys that it sets. A rule's own `max_severity` there is an exception to the model's.
+    """
     most: Severity | None = None
     for table in tables:
         keys = table.rules.get(rule, {})

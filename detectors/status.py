@@ -26,7 +26,7 @@ from detectors.window.pod import PodHistory
 SCHEMA_VERSION = 1
 # With the rest, a status stays below the 1 MB of a Kafka record.
 _MAX_PODS_BYTES, _MAX_REASON_LENGTH, _MAX_INCIDENTS = 500_000, 400, 50
-_POD_BYTES = 170  # At most, without its names.
+_POD_BYTES = 170  # The most that a pod's entry takes, without its names.
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class PodStatus:
     waiting: float | None
     kv_usage: float | None
     node: str | None
-    # Those with an open incident that names it.
+    # The rules with an open incident that names this pod.
     rules: list[str]
 
 
@@ -74,10 +74,10 @@ class QueueStatus:
 class Status:
     schema: int
     id: str
-    # Of the last round that was judged, by the scraper's clock.
+    # The time of the last round that was judged, by the scraper's clock.
     time: str
     group: dict[str, str | dict[str, str] | None]
-    # Those in trouble first.
+    # The pods in trouble come first.
     pods: list[PodStatus]
     pods_left_out: int
     rules: dict[str, RuleStatus]
@@ -88,7 +88,7 @@ class Status:
     interval_seconds: float | None = None
     # True while the group has had too few rounds for a fault to have been found.
     starting: bool = False
-    # Since the oldest of its pods was first seen.
+    # The time since the oldest of its pods was first seen.
     watched_seconds: float | None = None
     queue: QueueStatus | None = None
 
@@ -162,7 +162,10 @@ def _pod_state(pod: PodHistory) -> str:
 
 
 def _queue(group: GroupDetector) -> QueueStatus | None:
-    """An open incident's bottleneck is kept while the queue drains, so that the status and the findings agree."""
+    """Returns the deepest lasting queue.
+
+    An open incident's bottleneck is kept while the queue drains, so that the status and the findings agree.
+    """
     waiting = [pod for pod in group.window.answering if pod.server and pod.server.waiting[-1]]
     # After a gap in the data, an open incident shows that its queue has lasted.
     named = {track.subject.pod for track in group.incidents.tracks if track.latest and track.latest.bottleneck}
@@ -197,7 +200,7 @@ def _load(facts: Facts) -> Load:
 
 @once_a_period
 def _last_minute(facts: Facts) -> tuple[float | None, float | None, float | None]:
-    """The tokens a second, the time to first token and the inter-token latency."""
+    """Returns the tokens a second, the time to first token and the inter-token latency."""
     if not (minutes := [minute for pod in facts.window.answering if (minute := pod.periods.kept[-SHORT_PERIODS:])]):
         return None, None, None
     rates = [
@@ -236,19 +239,19 @@ def _rule_status(rule: Rule[Any], group: GroupDetector, settings: Settings, is_s
         reason += f"; {failure}" if failure and not rule.assess_errors else ""
         return RuleStatus("firing", reason, worst.severity, ids)
     if not own.enabled:
-        standing = RuleState("disabled", "the config turns this rule off")
+        found = RuleState("disabled", "the config turns this rule off")
     elif is_stale:
-        standing = RuleState("no_data", f"no samples have arrived for {phrases.duration(group.silent_ms / 1000)}")
+        found = RuleState("no_data", f"no samples have arrived for {phrases.duration(group.silent_ms / 1000)}")
     elif failure:
-        standing = RuleState("no_data", failure)
+        found = RuleState("no_data", failure)
     elif tracks:
-        standing = _pending(rule.with_hold_of(own), tracks, group)
+        found = _pending(rule.with_hold_of(own), tracks, group)
     elif held := group.held_back.get(rule.name):
         by = phrases.listed(inhibition.inhibitors(rule, group.incidents.tracks, settings.all_rules) or ["another rule"])
-        standing = RuleState("inhibited", f"an open incident of {by} explains this: {held}")
+        found = RuleState("inhibited", f"an open incident of {by} explains this: {held}")
     else:
-        standing = _read(rule, group.facts, own)
-    return RuleStatus(standing.state, phrases.clipped(standing.reason, _MAX_REASON_LENGTH), None, [])
+        found = _read(rule, group.facts, own)
+    return RuleStatus(found.state, phrases.clipped(found.reason, _MAX_REASON_LENGTH), None, [])
 
 
 def failure_of(rule: Rule[Any], group: GroupDetector) -> str | None:

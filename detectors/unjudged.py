@@ -21,7 +21,7 @@ class Unjudged(NamedTuple):
 
 
 def why_unjudged(status: Status) -> Unjudged | None:
-    """None if the group's rules would have found a common fault."""
+    """Returns why the group is not judged, or None if its rules would have found a common fault."""
     if not status.pods:
         is_blank = all(rule.state == "no_data" for rule in status.rules.values())
         return Unjudged("no data", status.capacity.basis if is_blank else "the group has no pods")
@@ -39,7 +39,7 @@ def why_unjudged(status: Status) -> Unjudged | None:
 def status_or_failure(
     group: GroupDetector, settings: Settings, on_error: Callable[[Exception], None] = lambda _: None
 ) -> Status:
-    """An error in the status must end neither a view nor the detection."""
+    """Returns the group's status, or a stand-in after an error, which must stop neither a view nor detection."""
     try:
         return status_of(group, settings)
     except Exception as error:

@@ -52,7 +52,7 @@ def _not_stored(default: float) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class Bad:
+class Diagnosis:
     """A fault as a rule sees it now. `summary`, `evidence` and `advice` are for people, and decide nothing."""
 
     cause: str
@@ -117,7 +117,9 @@ class NewNormal:
     evidence: Evidence
 
 
-class NotBad(Enum):
+class PlainVerdict(Enum):
+    """A verdict that carries no diagnosis."""
+
     FINE = "fine"
     # Unknown for now, but on its way to being bad. Its peers wait a little, so that all become one incident.
     NEARLY_BAD = "nearly bad"
@@ -127,9 +129,14 @@ class NotBad(Enum):
     SUPERSEDED = "superseded"
 
 
-FINE, NEARLY_BAD, UNCHANGED, SUPERSEDED = NotBad.FINE, NotBad.NEARLY_BAD, NotBad.UNCHANGED, NotBad.SUPERSEDED
+FINE, NEARLY_BAD, UNCHANGED, SUPERSEDED = (
+    PlainVerdict.FINE,
+    PlainVerdict.NEARLY_BAD,
+    PlainVerdict.UNCHANGED,
+    PlainVerdict.SUPERSEDED,
+)
 
-Verdict = Bad | NotBad | NewNormal | Within
+Verdict = Diagnosis | PlainVerdict | NewNormal | Within
 # A rule that tests several causes gives a verdict on each, the most telling first.
 ByCause = dict[str, Verdict | None]
 Assessment = Mapping[Subject, Verdict | ByCause | None]

@@ -6,7 +6,7 @@ from detectors.stats.models import FadingNormal
 from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
 
-FULL_CPU = 0.85  # Of one core, which is all that an API server's event loop can use.
+FULL_CPU = 0.85  # A share of one core, which is all that an API server's event loop can use.
 MIN_HELD_CLIENTS = 10
 MIN_WAIT_SECONDS = 2.0  # Before the engine. A healthy API server takes milliseconds, or tenths with images.
 
@@ -33,7 +33,7 @@ def held_clients(period: Period, usual_spare: FadingNormal) -> float:
 
 
 def surely_held_clients(pod: PodHistory, period: Period, usual_spare: FadingNormal) -> float:
-    """If the server was behind from the start, there is no baseline, and Little's law tells instead."""
+    """Returns the clients that the API server holds back, by Little's law if there is no baseline."""
     if not usual_spare.samples:
         counts = [spare for each in pod.periods.kept if (spare := spare_files(each)) is not None]
         usual_spare = FadingNormal(len(counts), min(counts, default=0.0))

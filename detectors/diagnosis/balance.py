@@ -20,7 +20,7 @@ from detectors.diagnosis.load import (
 from detectors.scales import AFTERMATH_MS, MOST, SETTLE_MS, SLIGHT
 from detectors.stats.noise import FEW_EVENTS, LIKELY, counts_apart
 from detectors.stats.trends import MIN_READINGS
-from detectors.verdicts import SHARE_TO_STAY, Bad, Subject
+from detectors.verdicts import SHARE_TO_STAY, Diagnosis, Subject
 from detectors.window.periods import PERIOD_MS
 from detectors.window.series import Series
 
@@ -31,7 +31,7 @@ Cause = Literal["uneven_routing", "starved_replica", "long_contexts", "long_answ
 # shortest, so that one burst is not reported.
 SPANS_MS = (45_000, 60_000, 75_000, 120_000, 180_000)
 _MIN_RUNNING_GAP = 2.0  # 1/1/1/1/1/0 is as even as five requests can be.
-_MOST_SHARE = 0.6  # Of the noise limit in the latest span, and of the busiest peer's arrivals.
+_MOST_SHARE = 0.6  # A share of the noise limit in the latest span, and of the busiest peer's arrivals.
 # One peer must queue in most readings and the other in hardly any, or both are simply near their limit.
 _MOSTLY_QUEUED = 0.75
 _MORE = 1.3  # Arrivals and tokens differ if they do by this factor. A slow peer's larger batch yields a few more too.
@@ -97,7 +97,7 @@ def _has_cache_gap(peers: Iterable[Series], settings: Thresholds) -> bool:
     return bool(usages) and max(usages) - min(usages) >= SHARE_TO_STAY**2 * settings.cache_gap
 
 
-def find_imbalance(peers: list[Peer], settings: Thresholds, open_as: Bad | None) -> Imbalance | None:
+def find_imbalance(peers: list[Peer], settings: Thresholds, open_as: Diagnosis | None) -> Imbalance | None:
     """Returns an imbalance that is beyond noise, or what remains of the one that is open."""
     pair = (open_as and _still_apart(peers, settings, open_as)) or _newly_apart(peers, settings)
     if pair is None:
@@ -142,7 +142,7 @@ def _signals(high: Load, low: Load, total: float, settings: Thresholds, share: f
 
 
 def _cache_gap(high: Load, low: Load) -> float:
-    """The same contexts take a greater share of a smaller cache, so both are measured in the larger one."""
+    """Returns the difference in cache use between two peers, measured in the larger of their caches."""
     if high.kv_usage is None or low.kv_usage is None:
         return 0.0
     own, other = high.peer.cache_tokens, low.peer.cache_tokens
@@ -218,8 +218,8 @@ def _slices(peer: Peer) -> Iterator[Load]:
         end = start
 
 
-def _still_apart(peers: list[Peer], settings: Thresholds, open_as: Bad) -> tuple[Peer, Peer] | None:
-    """Only the two that were named count: among many peers, some pair is always apart."""
+def _still_apart(peers: list[Peer], settings: Thresholds, open_as: Diagnosis) -> tuple[Peer, Peer] | None:
+    """Returns the incident's two peers if they still differ. Among many peers, some other pair always differs."""
     loads = {peer.subject: _latest(peer) for peer in peers}
     high = loads.get(open_as.culprit or Subject())
     low = next((loads[subject] for subject in open_as.affected if subject in loads), None)
@@ -253,7 +253,7 @@ def _cause(
 
 
 def _has_longer_answers(busiest: Load, others: list[Load]) -> bool:
-    """This goes by the tokens for each finished request, since a pod that is catching up yields more of both."""
+    """Whether the busiest peer generates more tokens per finished request than the others do."""
     own, *rest = (
         (load.tokens_per_second or 0) * load.seconds / max(load.finished or 0, 1) for load in (busiest, *others)
     )

@@ -12,14 +12,15 @@ from detectors.window.engine import EngineHistory
 from detectors.window.periods import JUDGED_PERIODS, PERIOD_MS
 from detectors.window.series import Series, known
 
-DEFERRED_SHARE = 0.25  # Of the queue. Where KV loads go one at a time, the rest wait behind the one that is deferred.
-# Of the tokens. Ordinary chat has more prompt than output tokens too. Above the second, the token budget alone holds
-# the running requests about level, at one or two.
+# A share of the queue. Where KV loads go one at a time, the rest wait behind the one that is deferred.
+DEFERRED_SHARE = 0.25
+# The prompts' shares of all tokens. Ordinary chat has more prompt than output tokens too. Above the second, the token
+# budget alone holds the running requests about level, at one or two.
 _PROMPT_BOUND, _PROMPT_DOMINATED, _PREFILLING_AT_ONCE = 0.8, 0.95, 2
 _SECONDS_PER_PREEMPTION = 15  # A stray preemption does not show a full cache.
 # Use dips as requests end, so a full cache does not read full throughout. One peak alone is not full either.
 _FULL_PEAK, _FULL_TYPICAL = 0.9, 0.75
-_NEXT_REQUEST_SIZE = 1.2  # Against the mean. The request that blocks a queue tends to be a large one.
+_NEXT_REQUEST_SIZE = 1.2  # A multiple of the mean size. The request that blocks a queue tends to be a large one.
 # Requests end between steps, so a capped engine is near its cap in only some of the readings.
 _NEAR_CAP, _AT_LARGE_CAP, _AT_CAP_SHARE, _SURELY_AT_CAP_SHARE = 0.93, 0.98, 0.45, 0.75
 # How far the tokens in a step may be from the cap to confirm it, and how far if the cap was read only once.
@@ -97,12 +98,17 @@ def is_held_at(cap: float, running: Sequence[float]) -> bool:
 
 
 def _may_block_a_large_request(usage: Sequence[float], running: float) -> bool:
-    """Below the cap, a cache that stays this full is a likelier limit than prompts, which are long either way."""
+    """Whether the cache is full enough to keep a large request out.
+
+    Below the cap, that is a likelier limit than prompts.
+    """
     return bool(usage) and running >= SEVERAL and (fmean(usage) >= MOST or fmean(usage) * (1 + 2 / running) >= 1)
 
 
 def _may_be_cap(level: float, finished: float | None) -> bool:
-    """A full cache holds the running requests level too, if they are of one size or few of them end.
+    """Whether a steady number of running requests may be a cap.
+
+    A full cache also holds that number steady, if the requests are of one size or few of them end.
 
     People set caps to round numbers, which is then the only sign.
     """
@@ -111,7 +117,7 @@ def _may_be_cap(level: float, finished: float | None) -> bool:
 
 
 def _cache_needed(series: Series, start: int, cap: float | None) -> float | None:
-    """Prompts hold up an engine that is filling up only for now. Returns None unless its cache will be the limit."""
+    """Returns the multiple of the cache that the requests will need, or None if they will fit."""
     if not is_filling_up(series, start) or not (usage := series.at("kv_usage", -1)):
         return None
     running = series.running[-1]

@@ -14,7 +14,7 @@ _WEEK_DAYS = 7
 
 
 class Fall(NamedTuple):
-    # By the scraper's clock.
+    # This time is by the scraper's clock.
     at_ms: float
     # The lowest that traffic went soon afterwards.
     requests_per_second: float

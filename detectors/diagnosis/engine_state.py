@@ -56,7 +56,7 @@ def has_stopped(engine: EngineHistory) -> bool:
 
 @once_a_round
 def pods_without_progress(facts: Facts) -> list[PodHistory]:
-    """The answering pods with an engine that has not progressed in this round, if only idle, or has lately frozen."""
+    """Returns the answering pods with an engine that is idle, has made no progress, or has recently frozen."""
     now_ms, found = facts.window.now_ms, []
     for pod in facts.window.answering:
         for engine in pod.engines.values():
@@ -68,6 +68,6 @@ def pods_without_progress(facts: Facts) -> list[PodHistory]:
 
 @once_a_round
 def working_pods(facts: Facts) -> list[PodHistory]:
-    """The answering pods with an engine that is neither stalled nor asleep."""
+    """Returns the answering pods with an engine that is neither stalled nor asleep."""
     window = facts.window
     return [pod for pod in window.answering if pod.disturbed_at_ms != window.now_ms or window.working_engines(pod)]

@@ -23,7 +23,7 @@ class Facts:
         self.forget()
 
     def forget(self) -> None:
-        """Must be called after any change to the window other than taking a round."""
+        """Drops the cached facts. Call this after any change to the window other than taking a round."""
         self.of_round: dict[object, Any] = {}
         self.of_period: dict[object, Any] = {}
         self._answering = self.window.answering
@@ -84,13 +84,13 @@ class GroupSpan:
 
 @once_a_period
 def recent_spans(facts: Facts) -> dict[PodHistory, Span]:
-    """The last three periods of each answering pod, or as many as it has."""
+    """Returns the last three periods of each answering pod, or as many as it has."""
     return {pod: Span(pod.periods.kept[-JUDGED_PERIODS:]) for pod in facts.window.answering if pod.periods.kept}
 
 
 @once_a_period
 def judged_spans(facts: Facts) -> dict[PodHistory, Span]:
-    """The recent spans that are whole and calm, and that end with the group's last period."""
+    """Returns the recent spans that are whole and calm, and that end with the group's last period."""
     closed_at_ms = facts.window.period_closed_at_ms
     return {
         pod: span
@@ -101,13 +101,13 @@ def judged_spans(facts: Facts) -> dict[PodHistory, Span]:
 
 @once_a_period
 def recent_total(facts: Facts) -> Period | None:
-    """The recent spans of all pods, added up."""
+    """Returns the sum of the recent spans of all pods."""
     return GroupSpan(spans).whole if (spans := recent_spans(facts)) else None
 
 
 @once_a_period
 def kept_total(facts: Facts) -> Period | None:
-    """All the periods that are kept of all pods, added up."""
+    """Returns the sum of all kept periods of all pods."""
     periods = [period for pod in facts.window.answering for period in pod.periods.kept]
     return combined(periods) if periods else None
 

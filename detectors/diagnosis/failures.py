@@ -14,13 +14,13 @@ from detectors.window.pod import PodHistory
 from detectors.window.router import RouterPeriod
 from detectors.window.series import Series
 
-_FAILING_SHARE = 0.2  # With less, a pod's load is still about what it is sent.
+_FAILING_SHARE = 0.2  # If a smaller share fails, a pod's load still reflects its traffic.
 _PASSED_ON = "ModelServerError"
 
 
 class Counts(NamedTuple):
     requests: float
-    # By error code from a router, and otherwise by pod.
+    # The keys are error codes for a router, and otherwise pod names.
     errors: dict[str, float]
 
     @property
@@ -53,7 +53,7 @@ def engine_errors(period: Period) -> tuple[float, float] | None:
 
 
 def by_period(pods: Sequence[PodHistory], read: Callable[[Period], tuple[float, float] | None]) -> list[Counts]:
-    """`read` gives a period's requests, and how many of them failed."""
+    """Returns the pods' counts in each period, oldest first. `read` gives a period's requests and failures."""
     by_age: dict[int, list[Counts]] = defaultdict(list)
     for pod in pods:
         for age, period in enumerate(reversed(pod.periods.kept)):
@@ -63,7 +63,7 @@ def by_period(pods: Sequence[PodHistory], read: Callable[[Period], tuple[float, 
 
 
 def at_router(routed: Sequence[RouterPeriod], pods: Sequence[PodHistory]) -> list[Counts]:
-    """The endpoint picker counts a pod's 4xx among its errors. Those are left to the pods' own statuses."""
+    """Returns the router's counts in each period, without the pods' 4xx, which the router counts as errors."""
     counted = [each for each in routed if each.requests is not None]
     is_passed_on = any(_PASSED_ON in each.errors for each in counted)
     refused = [counts.failed for counts in by_period(pods, rejections)] if is_passed_on else []
@@ -112,5 +112,5 @@ def _empty_share(series: Series) -> float:
 
 
 def _risen(server: Series, name: str, start: int) -> float:
-    """A status has no series before its first request."""
+    """Returns the increase in a status's counter, which has no series before its first request."""
     return max(0.0, (server.at(name, -1) or 0) - (server.at(name, start) or 0))

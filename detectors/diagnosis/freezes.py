@@ -15,12 +15,13 @@ from detectors.window.series import Series
 Freeze = tuple[int, int]
 
 _SHORTEST_MS = 4_500  # One step can take seconds. This is just under the usual interval, which is never exact.
-_MIN_STEPS = 10  # In the two intervals before. An engine whose steps outlast a scrape is slow, and not frozen.
-_DECODING_TOKENS = 4  # For each finished request. Embedding servers and prefill pods yield one at most.
+# The steps needed in the two intervals before a freeze. An engine whose steps outlast a scrape is slow, and not frozen.
+_MIN_STEPS = 10
+_DECODING_TOKENS = 4  # Tokens per finished request. Embedding servers and prefill pods yield one at most.
 
 
 def note_freeze(pod: PodHistory, engine: EngineHistory, is_stall: bool) -> None:
-    """Must be called while the engine holds requests without progress. A short time counts only on more evidence."""
+    """Records a freeze of an engine that holds requests without progress. A short freeze needs more evidence."""
     since_ms = engine.flat_since_ms
     if since_ms is not None and (is_stall or _is_short_freeze(pod, engine, since_ms)):
         earlier = [each for each in engine.freezes[1 - MAX_LISTED :] if each[0] != since_ms]
@@ -65,7 +66,10 @@ def _is_long_enough(pod: PodHistory, since_ms: int) -> bool:
 
 
 def _is_short_freeze(pod: PodHistory, engine: EngineHistory, since_ms: int) -> bool:
-    """A lone prompt or an embedding looks the same, so the engine must have been decoding, and its cache be still."""
+    """Whether a short pause is a freeze.
+
+    A lone prompt or an embedding looks the same, so the engine must have been decoding, and its cache be still.
+    """
     series, running = engine.series, engine.series.running[-1]
     if not (running and engine.flat_readings and _is_long_enough(pod, since_ms)):
         return False

@@ -23,7 +23,7 @@ class Gravity(IntEnum):
     FATAL = 4
 
 
-# By the immediate action in NVIDIA's catalog of XIDs. A code that is not listed is ignored.
+# The codes are grouped by their immediate action in NVIDIA's catalog of XIDs. A code that is not listed is ignored.
 _XIDS = {
     str(code): (gravity, meaning)
     for gravity, meaning, codes in (
@@ -70,7 +70,10 @@ def _errors(pod: PodHistory, history: GpuHistory) -> Iterator[GpuFault]:
     may_hold = pod.kind == "model" and gpu.is_own is not False
 
     def has_recovered(at_ms: int, is_shown: bool = True) -> bool:
-        """A code stays on show after a reset, and can vanish without one. A GPU cannot be reset while it is held."""
+        """Whether the GPU has been reset since the error.
+
+        A code stays on show after a reset, and can vanish without one. A GPU cannot be reset while it is held.
+        """
         if not may_hold:
             return not is_shown
         restarted_at_ms = pod.restarted_at_ms or 0

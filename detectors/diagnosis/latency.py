@@ -27,7 +27,7 @@ ROUTER = Baseline("router_seconds", FadingNormal, lambda period: period.mean_sch
 
 
 def long_prompts_excess(baselines: Baselines, period: Period) -> float:
-    """The other requests are held up in the queue, or in the steps that they share with those prompts."""
+    """Scores how much long prompts delay other requests, in the queue or in the steps that they share."""
     if not (period.first_token and period.token_gap):
         return 0.0
     slower_steps = (math.log(period.token_gap) - baselines.group[LOG_GAP].median) / (2 * _MIN_LOG_FACTOR)
@@ -66,7 +66,10 @@ def prefill_excess(baselines: Baselines, period: Period) -> float:
 
 
 def decode_excess(baselines: Baselines, period: Period) -> float:
-    """Steps that are no slower than usual are no regression, however light their load."""
+    """Scores how slow the steps are.
+
+    Steps that are no slower than usual are no regression, however light their load.
+    """
     if not (gap := period.token_gap):
         return 0.0
     longer = _GAP_GROWTH * math.log(prompts.other_kind(baselines, period))
@@ -75,7 +78,10 @@ def decode_excess(baselines: Baselines, period: Period) -> float:
 
 
 def queue_excess(baselines: Baselines, period: Period) -> float:
-    """Queue time is mostly 0 and now and then seconds, so it needs wider margins. Bursts drain between them."""
+    """Scores how long the queue time is.
+
+    Queue time is mostly 0 and now and then seconds, so it needs wider margins. Bursts drain between them.
+    """
     if not period["waiting"]:
         return 0.0
     return baselines.group[QUEUE].reference.rise(period.queue_seconds, _least_wait(baselines), 2 * RARE)

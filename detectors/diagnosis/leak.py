@@ -96,7 +96,10 @@ def _has_grown(ratios: Sequence[float]) -> bool:
 
 
 def _rises(floors: Sequence[float]) -> bool:
-    """Blocks may leak in bursts, so two clear steps are enough. One alone is a large request or a change of prompts."""
+    """Whether the unexplained cache use rises.
+
+    Blocks may leak in bursts, so two clear steps are enough. One alone is a large request or a change of prompts.
+    """
     levels = _levels(floors)
     rise, steps = levels[-1] - levels[0], sorted(after - before for before, after in pairwise(levels))
     return rise >= _MIN_RISE and steps[0] >= 0 and steps[-2] >= rise / (2 * _STRETCHES)

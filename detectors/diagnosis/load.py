@@ -17,8 +17,8 @@ from detectors.verdicts import Subject
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.series import Series, known
 
-# In standard deviations. The more peers, the further apart their extremes lie by chance. Beyond ten peers the limit
-# rises faster, since so far out real counts have a heavier tail than Poisson's.
+# These limits are in standard deviations. The more peers, the further apart their extremes lie by chance. Beyond ten
+# peers the limit rises faster, since so far out real counts have a heavier tail than Poisson's.
 _BASE_LIMIT, _LIMIT_PER_LOG_PEER, _LIMIT_PER_LOG_BEYOND_TEN = 4.2, 0.35, 0.6
 # These stand in for missing counters. Both are cautious, so that a lack of data does not make a gap look rare.
 _ASSUMED_REQUEST_SECONDS, _ASSUMED_HEADROOM = 10.0, 0.8
@@ -55,7 +55,7 @@ class Load:
 
     @property
     def _before(self) -> int:
-        """Counters are read from the reading before, so that they cover the same time as the gauges."""
+        """The index of the reading before the span, from which counters cover the same time as the gauges."""
         return max(0, self.start - 1)
 
     @property
@@ -157,7 +157,10 @@ def _is_sent_more(high: Load, low: Load, limit: float) -> bool:
 
 
 def _is_draining(load: Load) -> bool:
-    """A backlog that is being worked off says nothing of how requests are shared out now."""
+    """Whether the peer's queue is draining.
+
+    A backlog that is being worked off says nothing of how requests are shared out now.
+    """
     waiting = load.peer.series.waiting
     is_past_peak = max(waiting[-MIN_READINGS:]) < _DRAINING_SHARE * max(waiting)
     return load.waiting >= BUSY_QUEUE and is_past_peak and waiting[-1] < load.waiting

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from detectors import phrases
 from detectors.diagnosis.api_server import full_cpu_share
 from detectors.diagnosis.idle_clients import PileUp
-from detectors.verdicts import Bad, RuleState
+from detectors.verdicts import Diagnosis, RuleState
 from detectors.window.engine import EngineHistory
 from detectors.window.pod import PodHistory
 
@@ -22,11 +22,11 @@ def is_ignored_now(engines: Sequence[EngineHistory], now_ms: int) -> bool:
 
 
 def cleared_until_ms(engines: Sequence[EngineHistory]) -> int:
-    """Clients may wait for any of a pod's engines, so all must have answered."""
+    """Returns the time up to which probes have cleared all of these engines. Clients may wait for any of them."""
     return min((engine.probing.cleared_until_ms if engine.probing else 0 for engine in engines), default=0)
 
 
-def clear_idle_pod(pod: PodHistory, announced: Bad | None) -> bool:
+def clear_idle_pod(pod: PodHistory, announced: Diagnosis | None) -> bool:
     if not all(engine.has_answered_probe for engine in pod.engines.values()) or full_cpu_share(pod):
         return False
     if announced is None or announced.cause != "not_admitting":
@@ -34,26 +34,26 @@ def clear_idle_pod(pod: PodHistory, announced: Bad | None) -> bool:
     return not any(e.probing and e.probing.result and e.probing.result.bypassed_scheduler for e in pod.engines.values())
 
 
-def pile_that_has_settled(pod: PodHistory, announced: Bad | None) -> PileUp | None:
-    """Clients that have stopped coming show no more, but a probe still shows the hang."""
+def pile_that_has_settled(pod: PodHistory, announced: Diagnosis | None) -> PileUp | None:
+    """Returns the waiting clients of a hang that only a probe still shows, because no more clients arrive."""
     if announced and announced.cause == "idle_with_clients" and any(e.has_ignored_probe for e in pod.engines.values()):
         return PileUp(announced.since_ms, 0, 0, is_established=False, is_regular=False)
     return None
 
 
-def standing(pods: Sequence[PodHistory]) -> RuleState | None:
+def probe_state(pods: Sequence[PodHistory]) -> RuleState | None:
     """Returns, for the status, the most pressing thing that probes have to say of these pods."""
     found = [
         said
         for pod in pods
         if pod.own_statuses
         for name, engine in sorted(pod.engines.items())
-        if (said := _standing_of(engine, phrases.engine_name(pod, name), pod.seen_at_ms))
+        if (said := _state_of(engine, phrases.engine_name(pod, name), pod.seen_at_ms))
     ]
     return min(found, key=lambda said: said.state == "ok", default=None)
 
 
-def _standing_of(engine: EngineHistory, who: str, now_ms: int) -> RuleState | None:
+def _state_of(engine: EngineHistory, who: str, now_ms: int) -> RuleState | None:
     if (probing := engine.probing) is None:
         return None
     if engine.has_ignored_probe:

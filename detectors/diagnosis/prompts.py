@@ -13,7 +13,7 @@ from detectors.window.periods import SHORT_PERIODS, Period, combined
 
 
 def _log_length(period: Period) -> float | None:
-    """Cached tokens count too, so that a cache that misses more does not pass for longer prompts."""
+    """Returns the log of the mean prompt length. Cached tokens count, so that misses do not look like growth."""
     return math.log(length) if period.requests and (length := period["prompt_tokens"] / period.requests) else None
 
 
@@ -27,7 +27,7 @@ def log_growth(baselines: Baselines, period: Period) -> float:
 
 
 def growth_excess(baselines: Baselines, period: Period) -> float:
-    """At 1 the prompts are of another kind, by more than their usual mix explains."""
+    """Scores the growth of the prompts. At 1, they have grown by more than their usual mix explains."""
     spread = baselines.group[LOG_PROMPT_LENGTH].reference.spread
     return log_growth(baselines, period) / max(OTHER_SHAPE, CLEAR * spread)
 
@@ -44,7 +44,7 @@ def lengths(baselines: Baselines, period: Period) -> Comparison:
 
 @once_a_period
 def grown_prompts(facts: Facts) -> Comparison | None:
-    """The mean length of the last minute's prompts and their usual length, if they have grown several times."""
+    """Returns the mean length of the last minute's prompts and their usual length, if they have grown several times."""
     periods = [period for pod in facts.window.answering for period in pod.periods.kept[-SHORT_PERIODS:]]
     if not periods or (whole := combined(periods)).requests < FEW_EVENTS:
         return None

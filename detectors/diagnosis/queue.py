@@ -30,7 +30,7 @@ class Queue:
     engine: str
     depth: float
     growth_per_second: float
-    # Since then it has never been empty, as far as the window reaches.
+    # The queue has not been empty since this time, as far as the window reaches.
     since_ms: int
     # It is None until enough requests have left to give a rate, and also if the server does not count them.
     wait_seconds: float | None
@@ -53,7 +53,7 @@ class Queue:
 
 @once_a_round
 def queueing_pods(facts: Facts) -> list[PodHistory]:
-    """The pods in which requests wait for an engine that is neither stalled nor asleep."""
+    """Returns the pods in which requests wait for an engine that is neither stalled nor asleep."""
     window = facts.window
     return [
         pod
@@ -105,7 +105,7 @@ def longest_queue(facts: Facts, pods: Iterable[PodHistory], for_ms: int = 0) -> 
 
 
 def mean_wait_seconds(period: Period) -> float:
-    """By Little's law. Queue time is observed only as a request ends, so it is silent when nothing gets through."""
+    """Returns the mean wait by Little's law. The queue time histogram counts only requests that have ended."""
     return period["waiting"] / max(departed_in(period), 1)
 
 

@@ -7,7 +7,7 @@ from detectors.diagnosis.api_server import full_cpu_share
 from detectors.diagnosis.engine_state import stopped_ms
 from detectors.diagnosis.idle_clients import PileUp
 from detectors.scales import MOST
-from detectors.verdicts import Bad
+from detectors.verdicts import Diagnosis
 from detectors.window.engine import EngineHistory
 from detectors.window.pod import PodHistory
 
@@ -22,8 +22,13 @@ class Stall(NamedTuple):
     may_be_stale_gauges: bool
 
 
-def find_stall(pod: PodHistory, engine: EngineHistory, longest_prefill_ms: float, open_as: Bad | None) -> Stall | None:
-    """The engine must hold requests without progress. Returns None if a probe has shown that its gauges are stale."""
+def find_stall(
+    pod: PodHistory, engine: EngineHistory, longest_prefill_ms: float, open_as: Diagnosis | None
+) -> Stall | None:
+    """Describes the stall of an engine that holds requests without progress.
+
+    Returns None if a probe has shown that its gauges are stale.
+    """
     assert engine.flat_since_ms is not None
     stuck_ms, extra = stopped_ms(engine, longest_prefill_ms), extra_clients(pod)
     # Busy sibling engines make the count of open files too noisy. Clients that were seen to wait have given up on a
@@ -67,8 +72,8 @@ class IdleHang(NamedTuple):
         return self.unanswered_probe_seconds is not None
 
 
-def find_idle_hang(pod: PodHistory, clients: PileUp, open_as: Bad | None) -> IdleHang:
-    """An engine that hangs while idle still reads idle. Only the API server shows the clients."""
+def find_idle_hang(pod: PodHistory, clients: PileUp, open_as: Diagnosis | None) -> IdleHang:
+    """Describes the hang of an idle engine, whose waiting clients only the API server shows."""
     cpu_share, engines = full_cpu_share(pod), list(pod.engines.values())
     probed = [] if cpu_share else engines
     ignored_seconds, cleared_until_ms = probes.ignored_seconds(probed), probes.cleared_until_ms(probed)

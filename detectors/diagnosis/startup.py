@@ -11,6 +11,6 @@ def watched_ms(window: Window) -> int:
 
 
 def is_starting(window: Window) -> bool:
-    """Most faults take a minute to show. This is true for that long after a start, and after a gap in the readings."""
+    """Whether there is under a minute of data since a start or a gap. Most faults take that long to show."""
     read_ms = window.now_ms - window.totals.times_ms[0] if window.totals else watched_ms(window)
     return bool(window.pods) and read_ms < max(MINUTE_MS, MIN_READINGS * window.interval_ms)

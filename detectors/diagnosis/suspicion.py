@@ -25,7 +25,7 @@ def suspected_engines(window: Window, pod: PodHistory, after_ms: float) -> list[
 
 
 def _may_be_probed(pod: PodHistory) -> bool:
-    """A request could wake a pod that sleeps, or hold up one that is leaving."""
+    """Whether a probe is harmless. A request could wake a pod that sleeps, or hold up one that is leaving."""
     has_started = pod.life is None or (pod.life.state.started and pod.life.has_been_ready)
     is_awake = all(engine.awake for engine in pod.engines.values())
     return has_started and is_awake and not pod.terminating and not pod.problem

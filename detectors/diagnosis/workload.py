@@ -10,7 +10,7 @@ from detectors.window.pod import PodHistory
 
 # Under the first, the two counters are only out of step. The second keeps a broken one from hiding every queue.
 _SEVERAL_PER_CALL, _MOST_PER_CALL = 1.5, 16
-_ASSUMED_PER_CALL = 3  # For an embedding server that does not count its calls.
+_ASSUMED_PER_CALL = 3  # The inputs per call of an embedding server that does not count its calls.
 # Calls differ in their number of inputs, which doubles the variance, and in the inputs' length, which doubles it again.
 _DISPERSION_PER_FURTHER_INPUT = 4
 _RECOMPUTED_SHARE = 0.6
@@ -29,7 +29,7 @@ class Workload(Enum):
 
 @once_a_round
 def workload_of(facts: Facts) -> frozenset[Workload]:
-    """It is empty for an open loop of independent clients, and for an idle group."""
+    """Returns the group's kinds of workload. The set is empty for independent clients, and for an idle group."""
     window, loop, totals = facts.window, facts.window.closed_loop, facts.window.totals
     is_running = bool(totals) and loop.is_running(window.now_ms, totals)
     holds = {
@@ -47,10 +47,10 @@ def runs_batch_job(facts: Facts) -> bool:
 
 @once_a_period
 def dispersion(facts: Facts, pod: PodHistory | None = None) -> float:
-    """How many times more the work that reaches a pod, or the group, varies than if each request came alone.
+    """Returns how many times more the arriving work varies than it would if each call held one request.
 
-    A call with several inputs, as to an embedding server, puts that many requests in the queue at a stroke.
-    The queues that chance makes are deeper by this factor, and a count of requests says that much less.
+    A call with several inputs, as to an embedding server, puts that many requests in the queue at a stroke. The queues
+    that chance makes are deeper by this factor, and a count of requests says that much less.
     """
     if (
         whole := kept_total(facts) if pod is None else combined(pod.periods.kept) if pod.periods.kept else None
@@ -76,7 +76,7 @@ class Shape(NamedTuple):
 
 
 def shape_of(period: Period) -> Shape:
-    """The period must have requests."""
+    """Returns the mean request of a period, which must have requests."""
     served, requests = served_in(period), period.requests
     prompt, output = period["prompt_tokens"] / requests, period["generation_tokens"] / served
     return Shape(
@@ -89,7 +89,10 @@ def shape_of(period: Period) -> Shape:
 
 
 def served_in(period: Period) -> float:
-    """While the load changes, the tokens are those of more requests than have ended, and of fewer than have begun."""
+    """Estimates the requests that a period's tokens belong to.
+
+    While the load changes, the tokens are those of more requests than have ended, and of fewer than have begun.
+    """
     requests = period.requests
     return (requests + (min(departed_in(period), max(requests, period["finished"])) or requests)) / 2
 
@@ -104,11 +107,17 @@ def completed_in(period: Period) -> float:
 
 
 def abandoned_share(period: Period) -> float:
-    """A client that leaves is closed as 2xx, and has no reason for finishing or, in some releases, `abort`."""
+    """Returns the share of requests that clients abandoned.
+
+    A client that leaves is closed as 2xx, and has no reason for finishing or, in some releases, `abort`.
+    """
     closed = period["http_requests"]
     return max(0.0, 1 - completed_in(period) / closed) if closed and "finished" in period else 0.0
 
 
 def is_mostly_abandoned(period: Period) -> bool:
-    """Healthy clients abort up to a quarter of their requests. Answers that are cut short distort a request's shape."""
+    """Whether clients abandoned at least half of the requests.
+
+    Healthy clients abort up to a quarter of their requests. Answers that are cut short distort a request's shape.
+    """
     return abandoned_share(period) >= 1 / 2

@@ -12,7 +12,7 @@ from detectors.diagnosis.idle_clients import find_pile_up
 from detectors.incidents.lifecycle import Track
 from detectors.rule import ActionKind, Condition, Rule
 from detectors.scales import HARMLESS_LOST_SCRAPES, SETTLE_MS
-from detectors.verdicts import Bad
+from detectors.verdicts import Diagnosis
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -47,13 +47,13 @@ class GroupState(NamedTuple):
 
 
 def peers_of(group: GroupState) -> Peers:
-    """A pod that is leaving is not counted. A pod with a fault that calls for a restart does not serve."""
+    """Counts the pods that are staying, and those that serve. A pod that needs a restart does not serve."""
     faulty = set(map(_pod_of, _of_restarts(group)))
     pods = [pod for pod in group.window.present if pod.kind == "model" and not pod.terminating]
     return Peers(sum(pod.name not in faulty and _serves(group.window, pod) for pod in pods), len(pods))
 
 
-def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Action | None:
+def action_for(track: Track, said: Diagnosis, group: GroupState, peers: Peers) -> Action | None:
     rule, pod = group.rules.get(track.rule), (said.culprit or track.subject).pod
     if said.faulty_node is not None:
         return Action("drain_node", pod, False, _UNATTENDED["drain_node"], said.faulty_node or None)
@@ -66,12 +66,12 @@ def action_for(track: Track, said: Bad, group: GroupState, peers: Peers) -> Acti
     if pod is None:
         return Action(kind, None, False, "the fault is shared by much of the group, so its cause may lie elsewhere")
     case = track, said, group, group.window.pods[pod], peers
-    if doubt := _may_not_help(*case) or _needs_a_person(*case):
-        return Action(kind, pod, False, doubt)
+    if reason := _may_not_help(*case) or _needs_a_person(*case):
+        return Action(kind, pod, False, reason)
     return Action(kind, pod, True, f"the fault has lasted and affects only this pod, and {_serving(peers)}")
 
 
-def restart_advice(track: Track, said: Bad, action: Action | None, group: GroupState, peers: Peers) -> str | None:
+def restart_advice(track: Track, said: Diagnosis, action: Action | None, group: GroupState, peers: Peers) -> str | None:
     """Returns what to tell a person first, if a restart is what helps. A person may do what is not safe for a bot."""
     pod = group.window.pods.get(action.pod or "") if action and said.severity == "critical" else None
     if pod is None or said.faulty_node is not None or _may_not_help(track, said, group, pod, peers):
@@ -103,7 +103,7 @@ def _serves(window: Window, pod: PodHistory) -> bool:
     return not (pile and (pile.is_gathering or pile.is_established))
 
 
-def _may_not_help(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
+def _may_not_help(track: Track, said: Diagnosis, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
     alike = {pod.name, *(_pod_of(each) for each in _of_restarts(group) if each.rule == track.rule)} - {None}
     restarts_ms = [pod.restarted_at_ms or 0, *(pod.life.restarts_ms if pod.life else ())]
     may_wait = _may_wait_for_upstream(said, group.window, pod, track)
@@ -120,7 +120,7 @@ def _may_not_help(track: Track, said: Bad, group: GroupState, pod: PodHistory, p
     return group.rules[track.rule].never_safe.get(said.cause) or _first_that_holds(doubts)
 
 
-def _needs_a_person(track: Track, said: Bad, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
+def _needs_a_person(track: Track, said: Diagnosis, group: GroupState, pod: PodHistory, peers: Peers) -> str | None:
     window = group.window
     is_blind = any(
         each.diagnosis and each.diagnosis.cause == "detector_error" and not each.is_of_broken_detector
@@ -145,7 +145,7 @@ def _first_that_holds(reasons: Mapping[str, bool]) -> str | None:
     return next((words for words, holds in reasons.items() if holds), None)
 
 
-def _may_wait_for_upstream(said: Bad, window: Window, pod: PodHistory, track: Track) -> bool:
+def _may_wait_for_upstream(said: Diagnosis, window: Window, pod: PodHistory, track: Track) -> bool:
     if said.bottleneck == "deferred" or not (series := pod.engines.get(track.subject.engine or "", pod).series):
         return said.bottleneck == "deferred"
     # Some releases do not say why requests wait, and on a decode pod it is often for their cache.
@@ -155,7 +155,10 @@ def _may_wait_for_upstream(said: Bad, window: Window, pod: PodHistory, track: Tr
 
 
 def _unbroken_since_ms(track: Track, group: GroupState, pod: PodHistory) -> int:
-    """An incident of recurring freezes stays open while the engine works."""
+    """Returns since when the fault has lasted without a break.
+
+    An incident of recurring freezes stays open while the engine works.
+    """
     engine = pod.engines.get(track.subject.engine or "")
     is_stall = Condition.STALLED in group.rules[track.rule].shows
     return max(track.began_at_ms, (engine.progressed_at_ms or 0) if engine and is_stall else 0)

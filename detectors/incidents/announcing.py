@@ -16,7 +16,7 @@ from detectors.planning.rollouts import OF_REVISION
 from detectors.rule import Rule
 from detectors.samples import MAX_LABELS
 from detectors.scales import MAX_LISTED, WOBBLE_MS
-from detectors.verdicts import Advice, Bad, NewNormal, evidence
+from detectors.verdicts import Advice, Diagnosis, NewNormal, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -33,7 +33,7 @@ _NEW_NORMAL = "has not recovered, and after {lasted} is accepted as the new norm
 class Ending(NamedTuple):
     resolution: Resolution
     new_normal: NewNormal | None = None
-    # For the fault to come back, which is no part of its duration.
+    # The time spent waiting for the fault to come back, which is not part of its duration.
     waited_ms: int = 0
 
 
@@ -50,8 +50,8 @@ class Instant(NamedTuple):
     findings: list[Finding]
 
 
-def announce(track: Track, verdict: Bad, instant: Instant, related: Sequence[str] = ()) -> None:
-    """Fire, or update with a new diagnosis."""
+def announce(track: Track, verdict: Diagnosis, instant: Instant, related: Sequence[str] = ()) -> None:
+    """Fires the incident, or updates it with a new diagnosis."""
     pod = instant.window.pods.get((verdict.culprit or track.subject).pod or "")
     status: Status = "updated" if track.announcement else "firing"
     if track.announcement is None:
@@ -69,8 +69,8 @@ def announce(track: Track, verdict: Bad, instant: Instant, related: Sequence[str
     _send(track, status, _in_context(track, verdict, instant.window), instant)
 
 
-def _in_context(track: Track, said: Bad, window: Window) -> Bad:
-    """What an event adds is not in the stored diagnosis, which rules and merged incidents repeat."""
+def _in_context(track: Track, said: Diagnosis, window: Window) -> Diagnosis:
+    """Adds differing settings and recent changes to an event. The stored diagnosis stays without them."""
     pod = window.pods.get((said.culprit or track.subject).pod or "")
     summary = said.summary
     if pod and pod.settings and said.variant != CONFIG and (found := differences_of(pod, healthy_pods(window))):
@@ -105,7 +105,7 @@ def withdraw(track: Track, ending: Ending, instant: Instant, successor: Track | 
 
 
 def for_programs(findings: Sequence[Finding], tracks: Collection[Track], instant: Instant) -> list[Finding]:
-    """With each one's action, peers and target, as the whole round has left them."""
+    """Returns the findings with their action, peers and target, as they stand at the end of the round."""
     group = GroupState(instant.window, instant.rules, tracks)
     open_now = {track.announcement.id: track for track in tracks if track.announcement}
     peers = peers_of(group) if findings else Peers(0, 0)
@@ -150,8 +150,8 @@ def _target(pod: PodHistory) -> Target:
     return Target(state.uid if state else None, state.owner if state else None, pod.revision, pod.address)
 
 
-def _labels(track: Track, verdict: Bad, window: Window) -> dict[str, str]:
-    """Those on which its pods agree, or with none named the group's."""
+def _labels(track: Track, verdict: Diagnosis, window: Window) -> dict[str, str]:
+    """Returns the labels on which the incident's pods agree, or the group's pods if it names none."""
     subjects = [track.subject] if track.subject.pod or not track.reach else verdict.affected
     pods = [window.pods[each.pod] for each in subjects if each.pod in window.pods] or window.pods.values()
     pairs = sorted({pair for pod in pods for pair in (pod.labels or {}).items()})
@@ -159,17 +159,19 @@ def _labels(track: Track, verdict: Bad, window: Window) -> dict[str, str]:
     return dict([(name, text) for name, text in pairs if counts[name] == 1][:MAX_LABELS])
 
 
-def _nodes_of(diagnosis: Bad, window: Window) -> tuple[str, ...]:
+def _nodes_of(diagnosis: Diagnosis, window: Window) -> tuple[str, ...]:
     nodes = {window.node_of([each]) for each in diagnosis.affected}
     return () if None in nodes else tuple(sorted(filter(None, nodes)))
 
 
-def _starved(rule: Rule[Any] | None, diagnosis: Bad, window: Window) -> tuple[Starved, ...]:
+def _starved(rule: Rule[Any] | None, diagnosis: Diagnosis, window: Window) -> tuple[Starved, ...]:
     subjects = diagnosis.affected if rule and diagnosis.cause in rule.starves_affected else ()
     return tuple(Starved(each.pod, window.node_of([each])) for each in subjects[:MAX_LISTED] if each.pod)
 
 
-def _send(track: Track, status: Status, diagnosis: Bad, instant: Instant, resolution: Resolution | None = None) -> None:
+def _send(
+    track: Track, status: Status, diagnosis: Diagnosis, instant: Instant, resolution: Resolution | None = None
+) -> None:
     announcement = track.announcement
     assert announcement is not None
     announcement.sequence, announcement.sent_at_ms = announcement.sequence + 1, instant.clock_ms

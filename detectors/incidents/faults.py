@@ -8,7 +8,7 @@ from detectors.incidents.findings import Finding
 from detectors.incidents.inhibition import Rules
 from detectors.incidents.lifecycle import Announcement, Track
 from detectors.rule import Condition, Rule
-from detectors.verdicts import Bad, Bottleneck, Subject
+from detectors.verdicts import Bottleneck, Diagnosis, Subject
 
 _SAME_FAULT_MS = 300_000  # The slowest rules take about this much longer than the quickest to see one fault.
 # Rules that judge by periods date a beginning up to this much too early, so a symptom can seem to precede its cause.
@@ -20,7 +20,7 @@ class _Incident(NamedTuple):
     fault_id: str
     rule: str
     subject: Subject
-    diagnosis: Bad
+    diagnosis: Diagnosis
     since_ms: int
 
     @property
@@ -62,7 +62,10 @@ def linked(findings: Sequence[Finding], tracks: Collection[Track], rules: Rules)
 
 
 def _are_related(one: _Incident, other: _Incident) -> bool:
-    """An incident that names no pod concerns them all, if it began at about the same time."""
+    """Whether two incidents concern the same pods.
+
+    An incident that names no pod concerns them all, if it began at about the same time.
+    """
     return bool(one.pods & other.pods) or (_is_either_of_group(one, other) and _began_together(one, other))
 
 
@@ -88,7 +91,10 @@ def _tie(new: _Incident, other: _Incident, rules: Rules) -> int:
 
 
 def _blamed(incident: _Incident, rule: Rule[Any]) -> set[str]:
-    """The pods that may have the fault. An imbalance also names its other side, which counts if it is one pod."""
+    """Returns the pods that may have the fault.
+
+    An imbalance also names its other side, which counts if it is one pod.
+    """
     said = incident.diagnosis
     if said.culprit and said.culprit.pod and len(incident.pods) > 2 and said.cause not in rule.starves_affected:
         return {said.culprit.pod}
@@ -96,7 +102,7 @@ def _blamed(incident: _Incident, rule: Rule[Any]) -> set[str]:
 
 
 def _limit_of(incident: _Incident) -> str | None:
-    """What holds requests back. A forecast has no queue yet, and its cause is the limit that demand will reach."""
+    """Returns the incident's bottleneck. A forecast has no queue yet, so its cause names the limit instead."""
     said = incident.diagnosis
     limit = said.bottleneck or said.cause
     return limit if limit in get_args(Bottleneck) and limit != "unknown" else None

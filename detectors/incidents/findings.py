@@ -10,7 +10,7 @@ from typing import Any, Literal
 from detectors.incidents.actions import Action, Peers
 from detectors.samples import GroupKey
 from detectors.scales import MAX_LISTED
-from detectors.verdicts import Bad, Subject
+from detectors.verdicts import Diagnosis, Subject
 
 SCHEMA_VERSION = 1
 
@@ -48,7 +48,7 @@ class Finding:
     status: Status
     time_ms: int
     since_ms: int
-    diagnosis: Bad
+    diagnosis: Diagnosis
     scope: str
     node: str | None
     related: tuple[str, ...] = ()
@@ -118,7 +118,7 @@ def group_fields(group: GroupKey) -> dict[str, Any]:
 
 
 def group_from(group: Mapping[str, Any]) -> GroupKey:
-    """Raises LookupError or TypeError for what `group_fields` has not made."""
+    """Reverses `group_fields`. Raises LookupError or TypeError for any other input."""
     names, labels = [group[key] for key in ("model", "namespace", "role", "cluster")], group.get("labels", {})
     if not all(isinstance(name, str) for name in [*(n for n in names if n is not None), *labels.values()]):
         raise TypeError("a group's names are text")
@@ -131,7 +131,8 @@ def group_id(group: GroupKey) -> str:
 
 
 def fingerprint(rule: str, group: GroupKey, subject: Subject) -> str:
-    parts = subject if subject.objective else subject[:3]  # As they were before there were objectives.
+    # A subject without an objective has three parts, which keeps older ids stable.
+    parts = subject if subject.objective else subject[:3]
     return f"{rule}:{_digest(group.cluster, group.namespace, group.model, group.role, group.labels, parts)}"
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from detectors.incidents.lifecycle import Track, linger_after
 from detectors.scales import AFTERMATH_MS, MAX_LISTED
-from detectors.verdicts import Bad, Subject
+from detectors.verdicts import Diagnosis, Subject
 from detectors.window.group import HORIZON_MS
 
 
@@ -30,8 +30,8 @@ class History:
                 ended,
             ]
 
-    def linger_ms(self, track: Track, verdict: Bad, within_ms: int, now_ms: int) -> int:
-        """0 unless the same fault has lately ended."""
+    def linger_ms(self, track: Track, verdict: Diagnosis, within_ms: int, now_ms: int) -> int:
+        """Returns how much longer a recurring fault must be gone, or 0 if this fault has not ended recently."""
         fault = (track.rule, verdict.culprit or track.subject, verdict.cause)
         pauses = [now_ms - each.at_ms for each in self.ended if (each.rule, each.place, each.cause) == fault]
         return linger_after(min(pauses)) if pauses and min(pauses) < within_ms else 0

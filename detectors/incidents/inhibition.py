@@ -7,18 +7,18 @@ from typing import Any
 from detectors.incidents.history import Ended
 from detectors.incidents.lifecycle import Track
 from detectors.rule import Explanation, Rule, Yield
-from detectors.verdicts import SEVERITIES, SUPERSEDED, UNCHANGED, Bad, Severity, Subject, Verdict, Verdicts
+from detectors.verdicts import SEVERITIES, SUPERSEDED, UNCHANGED, Diagnosis, Severity, Subject, Verdict, Verdicts
 
 Rules = Mapping[str, Rule[Any]]
 
 
 def pods_named(track: Track) -> set[str]:
-    """By an open incident. None, if it is of the group or of a node."""
+    """Returns the pods that an open incident names. An incident of the group or of a node may name no pod."""
     assert track.diagnosis is not None
     return _pods_in(track.subject, track.diagnosis)
 
 
-def _pods_in(subject: Subject, verdict: Bad) -> set[str]:
+def _pods_in(subject: Subject, verdict: Diagnosis) -> set[str]:
     return (
         {subject.pod}
         if subject.pod
@@ -34,7 +34,11 @@ def left_out(rule: Rule[Any], tracks: Collection[Track], rules: Rules) -> set[st
 def explanations(
     rule: Rule[Any], tracks: Collection[Track], ended: Sequence[Ended], rules: Rules
 ) -> dict[str, Explanation]:
-    """For each cause the gravest incident, and of those the one whose rule runs first. Or else the last to end."""
+    """Returns the incident that explains each cause.
+
+    That is the most severe one, and among equals the one whose rule runs first. If none is open, it is the last that
+    ended.
+    """
     found: dict[str, Explanation] = {}
     for yield_ in (each for each in rule.yields if each.effect == "explain"):
         shown = [
@@ -53,7 +57,7 @@ def explanations(
 
 
 def inhibited(rule: Rule[Any], verdicts: Verdicts, tracks: Collection[Track], rules: Rules) -> Verdicts:
-    """The verdicts, less those that give way."""
+    """Returns the verdicts without those that another incident explains."""
     for yield_ in rule.yields:
         if yield_.effect in ("leave_out", "explain") or not (
             named := list(map(pods_named, _showing(yield_, tracks, rules)))
@@ -66,7 +70,7 @@ def inhibited(rule: Rule[Any], verdicts: Verdicts, tracks: Collection[Track], ru
         explained = {
             subject
             for subject, verdict in said.items()
-            if isinstance(verdict, Bad)
+            if isinstance(verdict, Diagnosis)
             and _applies(yield_, verdict)
             and (is_everywhere or not (own := _pods_in(subject, verdict)) or own & pods)
         }
@@ -87,13 +91,15 @@ def capped(verdicts: Verdicts, most: Severity) -> Verdicts:
     if most == SEVERITIES[-1]:
         return verdicts
     return {
-        subject: replace(verdict, severity=most) if isinstance(verdict, Bad) and _exceeds(verdict, most) else verdict
+        subject: replace(verdict, severity=most)
+        if isinstance(verdict, Diagnosis) and _exceeds(verdict, most)
+        else verdict
         for subject, verdict in verdicts.items()
     }
 
 
 def _showing(yield_: Yield, tracks: Iterable[Track], rules: Rules) -> Iterable[Track]:
-    """A merged incident is left to its parts, which know where it is now."""
+    """Returns the tracks that show the condition. A merged incident is represented by its parts."""
     return (
         track
         for track in tracks
@@ -107,11 +113,11 @@ def _shows(rule: Rule[Any], cause: str, yield_: Yield) -> bool:
     return any(each in yield_.to and rule.shown_only_by.get(each, cause) == cause for each in rule.shows)
 
 
-def _applies(yield_: Yield, verdict: Bad) -> bool:
+def _applies(yield_: Yield, verdict: Diagnosis) -> bool:
     if _exceeds(verdict, yield_.up_to):
         return False
     return not yield_.causes or verdict.cause in yield_.causes or verdict.variant in yield_.causes
 
 
-def _exceeds(verdict: Bad, severity: Severity) -> bool:
+def _exceeds(verdict: Diagnosis, severity: Severity) -> bool:
     return SEVERITIES.index(verdict.severity) > SEVERITIES.index(severity)

@@ -6,7 +6,7 @@ from typing import Literal
 from detectors import phrases
 from detectors.errors import ONLY_DETECTORS
 from detectors.scales import AFTERMATH_MS, DAY_MS, MAX_LISTED, MINUTE_MS, WOBBLE_MS
-from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, UNCHANGED, Bad, Subject, Verdict, evidence
+from detectors.verdicts import NEARLY_BAD, SEVERITIES, SUPERSEDED, UNCHANGED, Diagnosis, Subject, Verdict, evidence
 
 _PENDING_EXPIRY_MS = 120_000  # What was seen before a longer gap says nothing of now.
 
@@ -33,22 +33,22 @@ _PENDING = Signature("", "", "", None)
 
 @dataclass(slots=True)
 class Announcement:
-    """An incident as the world knows it."""
+    """The published identity and state of an incident."""
 
     id: str
     # The id of the first incident of its fault. It never changes after the incident's first event.
     fault_id: str
     sequence: int
-    # By the scraper's clock, unlike the diagnosis's.
+    # This time is by the scraper's clock, unlike the diagnosis's `since_ms`.
     since_ms: int
     node: str | None
     related: list[str] = field(default_factory=list)
-    # Of its latest event, by the group's own clock.
+    # The time of the latest event, by the group's own clock.
     sent_at_ms: int | None = None
-    # Whether that said its action to be safe, and if not, since when it has been.
+    # Whether that event called its action safe, and if not, since when the action has been safe.
     was_safe: bool | None = None
     safe_since_ms: int | None = None
-    # As they were when it fired: receivers route by them, and know an alert by them.
+    # The labels stay as they were when the incident fired, because receivers route and identify alerts by them.
     labels: dict[str, str] = field(default_factory=dict)
 
     def relate(self, other_id: str) -> None:
@@ -57,7 +57,7 @@ class Announcement:
 
 @dataclass(slots=True)
 class Track:
-    """One rule's dealings with one subject, from the first bad verdict on.
+    """The state of one rule for one subject, from the first diagnosis on.
 
     Holds add up only the time that was observed, so a gap in the data completes none.
     """
@@ -66,36 +66,36 @@ class Track:
     subject: Subject
     began_at_ms: int
     # None until its hold is over. From then on it has an announcement of its own, or is part of a merged one.
-    diagnosis: Bad | None = None
+    diagnosis: Diagnosis | None = None
     announcement: Announcement | None = None
-    # Set before its hold is over, it keeps that incident open meanwhile.
+    # If this is set before the hold is over, the track keeps the merged incident open meanwhile.
     merged_into: Subject | None = None
     # The state that verdicts have kept to for `held_ms`: a bad one's signature, or None for fine.
     holding: Signature | None = None
     held_ms: int | None = None
     unknown_ms: int = 0
-    # Of a fault that has come back: how much longer it must be gone.
+    # How much longer a fault that has come back must be gone.
     linger_ms: int = 0
-    # The same, as its rule last asked.
+    # The extra time that the rule last asked for.
     asked_linger_ms: int = 0
-    # Of a merged incident: how many parts it announced, and for how long that has been far off.
+    # How many parts a merged incident announced, and for how long the true number has been far from that.
     reach: int = 0
     reach_off_ms: int | None = None
     # The last verdict that agreed with `diagnosis`, and its time. `diagnosis` itself keeps the figures that were
     # announced, by which a recovery is judged.
-    latest: Bad | None = None
+    latest: Diagnosis | None = None
     latest_at_ms: int = 0
 
-    def diagnose(self, verdict: Bad, now_ms: int) -> None:
+    def diagnose(self, verdict: Diagnosis, now_ms: int) -> None:
         self.diagnosis = self.latest = verdict
         self.latest_at_ms = now_ms
 
     def refresh(self, verdict: Verdict | None, now_ms: int) -> None:
-        if self.diagnosis and isinstance(verdict, Bad) and _is_no_news(verdict, self.diagnosis):
+        if self.diagnosis and isinstance(verdict, Diagnosis) and _is_no_news(verdict, self.diagnosis):
             self.latest, self.latest_at_ms = verdict, now_ms
 
-    def as_of(self, now_ms: int) -> Bad:
-        """The diagnosis with its latest figures. If even those are old, it says how old."""
+    def as_of(self, now_ms: int) -> Diagnosis:
+        """Returns the diagnosis with its latest figures, and with their age if they are old."""
         assert self.latest is not None
         if (age_ms := now_ms - self.latest_at_ms) < WOBBLE_MS:
             return self.latest
@@ -113,7 +113,7 @@ class Track:
         self.unknown_ms = 0
         if verdict is UNCHANGED and self.diagnosis:
             verdict = self.diagnosis
-        if not isinstance(verdict, Bad):
+        if not isinstance(verdict, Diagnosis):
             if self.diagnosis is None:
                 return "drop"
             if verdict is SUPERSEDED:
@@ -145,15 +145,15 @@ class Track:
 
     @property
     def is_ending(self) -> bool:
-        """Open, but fine when last seen."""
+        """Whether the incident is open although its subject was fine when last seen."""
         return self.diagnosis is not None and self.holding is None and self.held_ms is not None
 
     def has_held(self, for_ms: int, elapsed_ms: int) -> bool:
-        """To the nearest round: a short hold is not worth a whole long interval."""
+        """Whether the hold is over, to the nearest round. A short hold is not worth a whole long interval."""
         return (self.held_ms or 0) + elapsed_ms / 2 >= for_ms
 
     def _wait(self, elapsed_ms: int) -> Step | None:
-        """Pass time in which nothing is known of the subject."""
+        """Lets time pass in which nothing is known of the subject."""
         self.unknown_ms += elapsed_ms
         if self.diagnosis is None:
             return "drop" if self.unknown_ms >= _PENDING_EXPIRY_MS else None
@@ -170,13 +170,13 @@ def linger_after(pause_ms: int) -> int:
     return min(max(2 * pause_ms, MINUTE_MS), AFTERMATH_MS)
 
 
-def _is_no_news(verdict: Bad, announced: Bad) -> bool:
-    """Another bottleneck is news. A first one, for a diagnosis that is otherwise the same, is not."""
+def _is_no_news(verdict: Diagnosis, announced: Diagnosis) -> bool:
+    """Whether the verdict needs no update. A changed bottleneck needs one, but a first bottleneck does not."""
     now = signature(verdict)
     return (now if announced.bottleneck else replace(now, bottleneck=None)) == signature(announced)
 
 
-def signature(said: Bad) -> Signature:
+def signature(said: Diagnosis) -> Signature:
     return Signature(
         said.severity,
         said.cause,

@@ -19,7 +19,7 @@ MAX_LINK_LENGTH = 2_500  # With its name, a link fits one of Slack's blocks.
 
 @dataclass(frozen=True)
 class Links:
-    # Without a slash at its end.
+    # The URL has no trailing slash.
     console_url: str | None = None
     templates: Mapping[str, str] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ from detectors.errors import ONLY_DETECTORS
 from detectors.incidents.lifecycle import Track
 from detectors.rule import Merging
 from detectors.scales import SEVERAL, WOBBLE_MS
-from detectors.verdicts import GROUP, SEVERITIES, Advice, Bad, Subject, evidence
+from detectors.verdicts import GROUP, SEVERITIES, Advice, Diagnosis, Subject, evidence
 from detectors.window.group import LARGE_GROUP_PODS, Window
 
 _MANY = 10  # Nobody reads more pages than this, however large the group.
@@ -25,19 +25,19 @@ def is_widespread(count: int, size: int) -> bool:
 
 
 def wholes_of(window: Window, parts: Collection[Subject]) -> set[Subject]:
-    """The group and the pods in which these subjects are widespread."""
+    """Returns the group and the pods in which these subjects are widespread."""
     wholes = {GROUP} if is_widespread(reach(GROUP, parts), size_of(window, GROUP, parts)) else set()
     engines = Counter(Subject(part.pod) for part in parts if part.engine is not None)
     return wholes | {pod for pod, count in engines.items() if is_widespread(count, size_of(window, pod, ()))}
 
 
 def whole_for(part: Subject, wholes: Collection[Subject]) -> Subject | None:
-    """The widest of the wholes that the subject is in."""
+    """Returns the widest of the wholes that the subject is in."""
     return next((whole for whole in (GROUP, Subject(part.pod)) if whole in wholes and not part.node), None)
 
 
 def is_first_of_many(window: Window, merging: Merging, bad: Collection[Subject]) -> bool:
-    """For a rule that cannot tell which pods are next."""
+    """Whether these pods are likely the first of many, for a rule that cannot tell which pods are next."""
     return not merging.sees_it_coming and reach(GROUP, bad) > 1 and len(window.pods) >= LARGE_GROUP_PODS
 
 
@@ -73,9 +73,17 @@ def parts_by_whole(tracks: Iterable[Track]) -> dict[Subject, list[Track]]:
 
 
 def describe(
-    window: Window, merging: Merging, whole: Subject, parts: Mapping[Subject, Bad], ending: Collection[Subject] = ()
-) -> Bad:
-    """By an example: the earliest part with the commonest cause among the most severe, if possible one not ending."""
+    window: Window,
+    merging: Merging,
+    whole: Subject,
+    parts: Mapping[Subject, Diagnosis],
+    ending: Collection[Subject] = (),
+) -> Diagnosis:
+    """Describes a merged incident by an example.
+
+    The example is the earliest part with the commonest cause among the most severe, and if possible a part that is not
+    ending.
+    """
     # A bug in the user's detector must not hide that pods give no metrics.
     parts = {subject: bad for subject, bad in parts.items() if bad.variant != ONLY_DETECTORS} or parts
     severity = max((bad.severity for bad in parts.values()), key=SEVERITIES.index)
@@ -112,7 +120,7 @@ def describe(
 
 
 def size_of(window: Window, whole: Subject, parts: Iterable[Subject]) -> int:
-    """A pod that is shutting down counts only if it has the fault."""
+    """Counts the group's pods or a pod's engines. A pod that is shutting down counts only if it has the fault."""
     if whole == GROUP:
         faulty = {part.pod for part in parts}
         return sum(not pod.terminating or pod.name in faulty for pod in window.present)

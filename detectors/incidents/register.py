@@ -9,7 +9,7 @@ from detectors.incidents.announcing import Ending, Instant, announce, withdraw
 from detectors.incidents.history import History
 from detectors.incidents.lifecycle import Step, Track, signature
 from detectors.rule import Rule
-from detectors.verdicts import GROUP, NEARLY_BAD, Bad, NewNormal, Subject, Verdict, Verdicts
+from detectors.verdicts import GROUP, NEARLY_BAD, Diagnosis, NewNormal, Subject, Verdict, Verdicts
 from detectors.window.group import Window
 
 
@@ -18,15 +18,15 @@ class Incidents:
     tracks: list[Track] = field(default_factory=list)
     history: History = field(default_factory=History)
 
-    def announced(self) -> Iterator[tuple[Track, Bad]]:
+    def announced(self) -> Iterator[tuple[Track, Diagnosis]]:
         return ((track, track.diagnosis) for track in self.tracks if track.announcement and track.diagnosis)
 
-    def open_for(self, rule: str) -> dict[Subject, Bad]:
-        """As the rule said them, whether or not they were merged."""
+    def open_for(self, rule: str) -> dict[Subject, Diagnosis]:
+        """Returns the rule's open diagnoses by subject, whether or not they were merged."""
         return {t.subject: t.diagnosis for t in self.tracks if t.rule == rule and t.diagnosis and not t.reach}
 
     def apply(self, rule: Rule[Any], verdicts: Verdicts, instant: Instant, elapsed_ms: int) -> None:
-        """Advance all of a rule's tracks by one round."""
+        """Advances all of a rule's tracks by one round."""
         tracks = self._tracks_for(rule, verdicts)
         if not tracks:
             return
@@ -41,7 +41,7 @@ class Incidents:
                 ready.append(track)
             elif step not in (None, "update"):
                 endings[id(track)] = _ending(step, track, verdict, instant.window)
-            elif step == "update" and isinstance(verdict, Bad):
+            elif step == "update" and isinstance(verdict, Diagnosis):
                 if track.announcement:
                     announce(track, verdict, instant)
                 else:
@@ -55,7 +55,7 @@ class Incidents:
     def close(
         self, ending_of: Callable[[Track], Ending | None], instant: Instant, successor: Track | None = None
     ) -> None:
-        """End every track that is given an ending. A merged incident ends as its last part does."""
+        """Ends every track that is given an ending. A merged incident ends with its last part."""
         ended = [(track, ending) for track in self.tracks if not track.reach and (ending := ending_of(track))]
         if not ended:
             return
@@ -72,7 +72,7 @@ class Incidents:
         self._close_emptied({(track.rule, track.merged_into): ending for track, ending in ended}, instant, successor)
 
     def _adopt_replacements(self, rules: set[str]) -> None:
-        """A group's incident outlasts a rollout if the new pods show the fault, though their hold is not over."""
+        """Keeps a group's incident open through a rollout if new pods show the fault, even during their hold."""
         for track in self.tracks:
             if track.rule in rules and track.subject.pod and not track.diagnosis:
                 track.merged_into = GROUP
@@ -82,7 +82,7 @@ class Incidents:
         new = [
             Track(rule.name, subject, verdict.since_ms)
             for subject, verdict in verdicts.items()
-            if isinstance(verdict, Bad) and subject not in tracks
+            if isinstance(verdict, Diagnosis) and subject not in tracks
         ]
         self.tracks += sorted(new, key=_in_order)
         return sorted([*tracks.values(), *new], key=_in_order)
@@ -96,7 +96,7 @@ class Incidents:
         instant: Instant,
         elapsed_ms: int,
     ) -> None:
-        """Announce those whose hold is over: alone, as part of a merged incident, or not just yet."""
+        """Announces the tracks whose hold is over, alone or merged, unless they should wait for other pods."""
         # An incident that is about to end on its own is no sign that a fault is widespread.
         ending = {track.subject for track in tracks if track.is_ending and not track.merged_into}
         window, firing = instant.window, [track for track in tracks if track.diagnosis and track.subject not in ending]
@@ -111,7 +111,7 @@ class Incidents:
         joined = set()
         for track in ready:
             verdict, whole = verdicts[track.subject], merging.whole_for(track.subject, wholes)
-            assert isinstance(verdict, Bad)
+            assert isinstance(verdict, Diagnosis)
             is_early = merging.whole_for(track.subject, coming) != whole or (is_first_of_many and whole is None)
             if track.subject.pod and is_early and not track.has_held(gathered_ms, elapsed_ms):
                 continue
@@ -145,7 +145,7 @@ class Incidents:
             part.merged_into = whole
         self._close_emptied({}, instant, successor=merged)
 
-    def _forerunners(self, verdict: Bad, tracks: list[Track], instant: Instant) -> list[str]:
+    def _forerunners(self, verdict: Diagnosis, tracks: list[Track], instant: Instant) -> list[str]:
         pods = {track.subject.pod for track in tracks}
         return self.history.ids_on(pods, instant.clock_ms) if verdict.is_aftermath else []
 
@@ -172,7 +172,7 @@ class Incidents:
                 announce(merged, verdict, instant)
 
 
-def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], instant: Instant) -> Bad:
+def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], instant: Instant) -> Diagnosis:
     said = {part.subject: part.as_of(instant.clock_ms) for part in sorted(parts, key=_in_order) if part.diagnosis}
     # A part that is ending, or of which nothing new is known, is the worst example.
     past = {part.subject for part in parts if part.is_ending or part.unknown_ms}
@@ -180,7 +180,7 @@ def _describe(rule: Rule[Any], whole: Subject, parts: list[Track], instant: Inst
 
 
 def _in_order(track: Track) -> list[str]:
-    """So that the order of pods in a round does not show in the findings."""
+    """Returns a sort key, so that the order of pods in a round does not show in the findings."""
     return [track.rule, *(part or "" for part in track.subject)]
 
 

@@ -28,7 +28,7 @@ class Spent(NamedTuple):
     missed: float
     unsure: float
     overdue: float
-    # Those with requests.
+    # Only the periods that had requests are listed.
     periods: list[Tally]
 
     @property
@@ -36,7 +36,10 @@ class Spent(NamedTuple):
         return self.missed / self.total if self.total else 0.0
 
     def is_above(self, share: float, deviations: float) -> bool:
-        """The tokens of one request are late together, so it is the requests that are counted."""
+        """Whether the missed share is above `share` beyond noise.
+
+        The sample size is the number of requests, because the tokens of one request are late together.
+        """
         return is_share_above(self.share, min(self.requests, self.total), share, deviations)
 
 
@@ -54,7 +57,7 @@ def allowed_share(objective: Objective) -> float:
 
 
 def in_words(objective: Objective, spent: Spent) -> str:
-    """Such as "12% of requests failed in the last 5 min"."""
+    """Describes the misses, as in "12% of requests failed in the last 5 min"."""
     what = _EVENTS[objective.signal].format(limit=f"{objective.under_seconds or 0:g} s")
     return f"{phrases.percent(spent.share)} {what} in the last {phrases.duration(spent.seconds)}"
 

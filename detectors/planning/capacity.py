@@ -31,12 +31,14 @@ _MIN_REQUESTS = 2 * MIN_REQUESTS
 _MIN_STEP_SAMPLES = 4
 _LEAST_RATE = 0.001  # Requests a second on one engine.
 _FEW_TOKENS = 20  # Added to both sides of a comparison: 2 tokens against 6 is no other kind of request.
-# Against what is known now. Beyond these, a fault made that saturation, or steps or the cache have changed since.
+# Ratios of a past saturation's figures to the present ones. Beyond these, a fault made that saturation, or steps or the
+# cache have changed since.
 _LIKE_GAP, _LIKE_CACHE = (0.85, 1.5), 1.4
 _REFUTED = 1.15  # The engines have since served this many times as much.
 _UNKNOWN_LOAD_SHARE = 0.3
 _MOST_BEYOND_PEAK = 2  # Without a known cap, one may lie anywhere above the most requests seen running.
-_LEAST_DOUBT, _REQUEST_DOUBT = 0.05, 1.5  # Of any limit, and of one request's cost.
+# The least relative error of any limit, and the relative error of one request's cost.
+_LEAST_ERROR, _REQUEST_ERROR = 0.05, 1.5
 _BEND = 0.3  # Real steps slow more than in a line, so this share of what is extrapolated may not be there.
 _BOUNDS: dict[str, Bottleneck] = {
     "concurrency_cap": "concurrency_cap",
@@ -67,7 +69,7 @@ BASELINES = (_PROMPTS, _OUTPUTS)
 
 
 class Limit(NamedTuple):
-    """In requests a second."""
+    """An estimate of the most that can be served, with its range, in requests a second."""
 
     low: float
     estimate: float
@@ -131,7 +133,7 @@ def _limit_of_one_engine(facts: Facts, cap: float | None, peak_running: float) -
 
 
 def replicas_for(requests_per_second: float, limit: Limit, pods: int, utilization: float) -> int:
-    """Never returns 0, which is for the autoscaler to decide."""
+    """Returns the replicas that this demand needs. It is never 0, which is for the autoscaler to decide."""
     return max(1, math.ceil(pods * requests_per_second / (utilization * limit.estimate)))
 
 
@@ -157,8 +159,8 @@ def _as_seen(saturation: Saturation, recent: Period, cost: StepCost, cap: float 
         rate *= (then.prompt_tokens + then.output_tokens + 1) / (now.prompt_tokens + now.output_tokens + 1)
     if served_in(recent) / recent.engine_seconds > _REFUTED * rate:
         return None
-    doubt = _doubt(min(full.requests, recent.requests))
-    return Limit(rate / doubt, rate, rate * doubt, bound, "the throughput of its engines while requests were queued")
+    factor = _error_factor(min(full.requests, recent.requests))
+    return Limit(rate / factor, rate, rate * factor, bound, "the throughput of its engines while requests were queued")
 
 
 def _slope(cost: StepCost, recent: Period) -> tuple[float, float]:
@@ -191,8 +193,8 @@ def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_r
             return Unknown(
                 f"{what} now average {tokens:.0f} tokens, but the limit was learned on {what} of {usual:.0f} tokens"
             )
-    (slope, doubt), batch = _slope(cost, recent), batch_of(shape, cap)
-    line, steep, flat = (line_through(recent, each) for each in (slope, slope + doubt, slope - doubt))
+    (slope, slope_error), batch = _slope(cost, recent), batch_of(shape, cap)
+    line, steep, flat = (line_through(recent, each) for each in (slope, slope + slope_error, slope - slope_error))
     least_batch = batch if cap else min(batch, max(peak_running, 1.0))
     unchunked = _rate(shape, line, batch)
     is_chunked = (chunked_seconds := seconds_in_chunks(recent, shape, line, 1 / unchunked)) > 1 / unchunked
@@ -203,7 +205,7 @@ def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_r
     rates = [rate, *(_rate(shape, each, size) for each in (steep, flat) for size in (least_batch, batch))]
     unseen_share = max(0.0, 1 - served_in(recent) / recent.engine_seconds / rate)
     load_share = line.seconds_per_token * (shape.prompt_tokens + shape.output_tokens) * rate
-    factor = _doubt(recent.requests)
+    factor = _error_factor(recent.requests)
     low = min(rates) / factor * (1 - _BEND * unseen_share * load_share)
     high = min(max(rates), _MOST_BEYOND_PEAK * rate) * factor
     return Limit(
@@ -219,5 +221,5 @@ def _rate(shape: Shape, line: StepLine, batch: float) -> float:
     return 1 / seconds_per_request(shape, line, batch)
 
 
-def _doubt(requests: float) -> float:
-    return 1 + _LEAST_DOUBT + _REQUEST_DOUBT * relative_error(requests)
+def _error_factor(requests: float) -> float:
+    return 1 + _LEAST_ERROR + _REQUEST_ERROR * relative_error(requests)

@@ -10,20 +10,21 @@ from detectors.scales import SLIGHT
 from detectors.stats.noise import LIKELY
 
 LEVEL_PERIODS = 4
-_SPANS = (24, 48, 120)  # In periods. A steep rise shows in the short one, and a slow one only in the long.
+# These spans are in periods. A steep rise shows in the short one, and a slow one only in the long.
+_SPANS = (24, 48, 120)
 _RISES = (8, 10, 12, 14, 17, 20, 24, 30, 38, 48, 60, 80, 120)
 _BEND_PERIODS = (4, 6, 10, 16)
 
 
 class Proof(NamedTuple):
-    """In variances of one period: what a rise must explain, and how much more than the best single step does."""
+    """What a rise must explain, and how much more than the best single step, in variances of one period."""
 
     gain: float
     gain_over_step: float
 
 
 class Rise(NamedTuple):
-    """In requests a second."""
+    """A steady rise in demand, in requests a second."""
 
     start: float
     level: float
@@ -41,7 +42,7 @@ def level_of(rates: Sequence[float]) -> float:
 
 
 def rise_of(rates: Sequence[float], period_seconds: float, proof: Proof) -> Rise | None:
-    """`rates` are those of successive periods."""
+    """Returns the steady rise in the rates of successive periods, if there is one."""
     for span in sorted({min(each, len(rates)) for each in _SPANS if len(rates) >= _RISES[0]}):
         seen = rates[-span:]
         gain, rise = max(_ramp(seen, periods) for periods in _RISES if periods <= span)

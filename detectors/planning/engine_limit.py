@@ -9,7 +9,7 @@ from detectors.window.periods import Period
 Bound = Literal["concurrency_cap", "kv_cache", "prefill"]
 
 _USABLE_CACHE = 0.97
-_LARGEST_BATCH = 100_000  # For a server with neither a known cap nor a gauge of its cache.
+_LARGEST_BATCH = 100_000  # The batch size to assume for a server with neither a known cap nor a gauge of its cache.
 _CHUNKED_STEPS, _MOST_CHUNKING_COST = 3, 2
 _PREFILL_BOUND = 0.75  # With this share of the time spent on prompts, a larger batch gains next to nothing.
 
@@ -23,7 +23,7 @@ class StepLine(NamedTuple):
 
 
 def line_through(period: Period, seconds_per_token: float) -> StepLine:
-    """The period must have tokens."""
+    """Returns the line with this slope through the period's step time. The period must have tokens."""
     gap, tokens = period.token_gap or 0.0, period.tokens_per_step
     slope = min(max(seconds_per_token, 0.0), NEARLY_ALL * gap / tokens) if tokens else 0.0
     return StepLine(gap - slope * tokens, slope)
@@ -44,7 +44,9 @@ def seconds_per_request(shape: Shape, line: StepLine, batch: float) -> float:
 
 
 def seconds_in_chunks(period: Period, shape: Shape, line: StepLine, unchunked_seconds: float) -> float:
-    """Prompts beyond a step's token budget, which no metric gives, are computed one after another.
+    """Estimates the time per request of chunked prefill.
+
+    Prompts beyond a step's token budget, which no metric gives, are computed one after another.
 
     Their time in prefill then shows what each takes of the engine, less the step that it shares with the next.
     """

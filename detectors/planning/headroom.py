@@ -14,7 +14,7 @@ _LEAST_SHARE, _MOST_SECONDS = 0.5, 3600
 # In thin traffic a rise and a step look alike. Close to the limit, the rise gets the benefit of the doubt.
 _CLOSE_SHARES = (0.9, 1.1)
 _DRAIN_SECONDS = 120  # The replicas that are needed also serve the waiting requests within this time.
-# Of the demand. A queue can grow without end while new pods start, and the advice must not grow with it.
+# A share of the demand. A queue can grow without end while new pods start, and the advice must not grow with it.
 _MOST_DRAIN_SHARE = 0.5
 _USUAL, _CLOSE, _KNOWN = Proof(16, 0.5), Proof(9, -2), Proof(9, -math.inf)
 
@@ -38,7 +38,7 @@ class Headroom(NamedTuple):
 
 @once_a_round
 def headroom_of(facts: Facts, is_rise_known: bool) -> Headroom:
-    """A rise that has been warned of needs less proof."""
+    """Returns the group's demand, limit and trend. A rise that has been warned of needs less proof."""
     window, service, limit, serving = facts.window, facts.baselines.service, limit_of(facts), serving_pods(facts)
     queues = [pod.server.waiting[-1] for pod in serving] + [each.queue_size or 0 for each in window.router.latest]
     pods, backlog = len(serving), math.fsum(queues)

@@ -16,7 +16,7 @@ _SUMMED = [(name, PLACES[name]) for name in (*_TOKENS, *_LATENCIES)]
 
 
 def count_round(facts: Facts, finished: list[Hour]) -> None:
-    """Must be called in each round, after the rules. It adds the hours that are over to `finished`."""
+    """Adds a round to its hour, and the hours that are over to `finished`. Call this after the rules."""
     window = facts.window
     if window.group.role == INFRASTRUCTURE:
         return
@@ -89,7 +89,10 @@ def _count_objectives(window: Window, hour: Hour) -> float:
 
 
 def _held_requests(facts: Facts) -> float:
-    """A stopped engine's gauges are frozen, and the clients that have come since show only as open files."""
+    """Counts the requests that stopped engines hold.
+
+    A stopped engine's gauges are frozen, and the clients that have come since show only as open files.
+    """
     held = 0.0
     for pod in pods_without_progress(facts):
         if stopped := [engine for engine in pod.engines.values() if engine.series and has_stopped(engine)]:

@@ -31,7 +31,7 @@ class _Counts(NamedTuple):
 
 
 def tally_period(facts: Facts, objectives: Sequence[Objective]) -> None:
-    """Must be called as each period closes."""
+    """Counts a period against each objective. Call this as each period closes."""
     window = facts.window
     window.budgets = {each.name: _kept(window.budgets.get(each.name), each, window.now_ms) for each in objectives}
     for budget in window.budgets.values():
@@ -42,14 +42,14 @@ def tally_period(facts: Facts, objectives: Sequence[Objective]) -> None:
 
 
 def _kept(budget: Budget | None, objective: Objective, now_ms: int) -> Budget:
-    """A new target judges the same counts."""
+    """Returns the budget to continue with. Its counts survive a change of the target alone."""
     if budget is None or replace(budget.objective, target=objective.target) != objective:
         return Budget(objective, now_ms)
     return replace(budget, objective=objective, tallies=[t for t in budget.tallies if now_ms - t.at_ms < HOUR_MS])
 
 
 def _errors(facts: Facts, pods: Sequence[PodHistory]) -> list[_Counts]:
-    """A 4xx is the client's fault, unless one pod gives far more than its peers."""
+    """Counts the failed requests. A 4xx is the client's fault, unless one pod gives far more than its peers."""
     refusing, parts = failing_unlike_peers(facts), []
     for pod in pods:
         period = pod.periods.kept[-1]
@@ -113,7 +113,7 @@ def _stopped(pod: PodHistory, for_seconds: float = 0.0) -> list[tuple[float, flo
 
 
 def _late_tokens(pod: PodHistory, period: Period, objective: Objective) -> _Counts:
-    """A request on a stopped engine has missed one each time the limit has passed."""
+    """Counts the tokens that stopped engines owe. A request misses one token each time the limit passes."""
     limit_seconds = objective.under_seconds or 1.0
     stopped = _stopped(pod, limit_seconds)
     tokens = sum(running * min(seconds, period.seconds) / limit_seconds for seconds, running in stopped)
@@ -121,7 +121,10 @@ def _late_tokens(pod: PodHistory, period: Period, objective: Objective) -> _Coun
 
 
 def _late_requests(pod: PodHistory, period: Period, objective: Objective) -> _Counts:
-    """The queue is served in order, so all of it is too old but for what has come within the limit."""
+    """Counts the requests that are already late.
+
+    The queue is served in order, so all of it is too old but for what has come within the limit.
+    """
     server, limit_seconds = pod.server, objective.under_seconds or 0.0
     # A client that gives up is closed, and is in no histogram.
     gone = max(0.0, period["http_requests"] - max(period.requests, period["finished"]))

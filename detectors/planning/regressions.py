@@ -13,15 +13,15 @@ from detectors.stats.contrast import STANDARD_ERRORS, Contrast, Reading, contras
 from detectors.window.periods import MIN_REQUESTS, Period, combined
 from detectors.window.revisions import Served
 
-MIN_PERIODS = 5  # With fewer, their scatter is unknown, and a slow cold start passes for a regression.
-_GAP_MARGIN = math.log(1.12)  # Like cards differ by up to a tenth.
-_MIN_GAPS = 30  # In a period. Fewer are the tail of one answer.
+MIN_PERIODS = 5  # With fewer periods, their scatter is unknown, and a slow cold start passes for a regression.
+_GAP_MARGIN = math.log(1.12)  # GPUs of one type differ by up to a tenth.
+_MIN_GAPS = 30  # Fewer timed tokens in a period are the tail of one answer.
 # Real step time bends with load, so this share of an allowance that follows a straight line may be wrong.
-_LINE_DOUBT = 0.25
+_LINE_ERROR = 0.25
 _MOST_LOAD_FACTOR = 3  # No line is followed further than this multiple of the pace that was seen.
 _LIKE_DRAFTS = 0.2  # Draft tokens in a step. With a larger difference, steps yield unlike numbers of tokens.
 _FIRST_TOKEN_MARGIN, _MIN_FIRST_TOKEN_SECONDS = math.log(1.3), 0.02  # Less is lost in one step.
-_FIRST_TOKEN_VARIANCE = 0.25  # Of its logarithm from one request to the next, at the least.
+_FIRST_TOKEN_VARIANCE = 0.25  # The least variance of the log of the time to first token, from one request to the next.
 _ACCEPTANCE_MARGIN_SHARE, _MIN_ACCEPTANCE_MARGIN = 0.15, 0.05
 ACCEPTANCE_DEVIATION = 0.4  # Between requests, as a share of its mean.
 _MOST_USUAL_SHARE_MARGIN = 0.25  # A share must double, unless it is large already.
@@ -32,15 +32,18 @@ Share = Callable[[Period], tuple[float, float]]
 
 
 class Difference(NamedTuple):
-    """`size`, `doubt`, `latest` and `margin` are on one scale, on which more is worse."""
+    """How two revisions differ in one measure.
+
+    `size`, `error_bound`, `latest` and `margin` are on one scale, on which more is worse.
+    """
 
     measure: str
     size: float
-    doubt: float
+    error_bound: float
     latest: float
     # The least that matters.
     margin: float
-    # As a person reads them: seconds or shares. The other revision's is what it would be at this one's load.
+    # These figures are in seconds or shares. The other revision's figure is what it would be at this one's load.
     own: float
     other: float
 
@@ -62,10 +65,12 @@ def _suffice(*sides: Sequence[Reading]) -> bool:
     return all(len({reading.at_ms for reading in side}) >= MIN_PERIODS for side in sides)
 
 
-def _of_times(name: str, found: Contrast, margin: float, more_doubt: float = 0.0) -> Difference:
-    """From the logarithms of two times."""
-    doubt = math.hypot(found.doubt, more_doubt)
-    return Difference(name, found.difference, doubt, found.latest, margin, math.exp(found.own), math.exp(found.other))
+def _of_times(name: str, found: Contrast, margin: float, model_error: float = 0.0) -> Difference:
+    """Builds a difference from a contrast between the logarithms of two times."""
+    error_bound = math.hypot(found.error_bound, model_error)
+    return Difference(
+        name, found.difference, error_bound, found.latest, margin, math.exp(found.own), math.exp(found.other)
+    )
 
 
 class _Step(NamedTuple):
@@ -95,10 +100,10 @@ def _mean_load(steps: Sequence[_Step]) -> float:
 
 
 def _slope(*sides: Sequence[_Step]) -> tuple[float, float]:
-    """The steps a second that each further token a second costs, and the standard error of that.
+    """Returns the steps a second that each further token a second costs, and the standard error of that.
 
-    If a step takes a fixed time and some more for each token, its pace falls in a line with the throughput. The
-    tokens in a step would not do as the load: slow steps gather more each, and would excuse themselves.
+    If a step takes a fixed time and some more for each token, its pace falls in a line with the throughput. The tokens
+    in a step would not do as the load: slow steps gather more each, and would excuse themselves.
     """
     by_pod = defaultdict(list)
     for side, steps in enumerate(sides):
@@ -148,12 +153,15 @@ def _token_gap(name: str, own: Sequence[Served], other: Sequence[Served]) -> Dif
     else:  # At worst all of a step's time is for its tokens.
         steepest = min(slope + STANDARD_ERRORS * slope_error, math.exp(-as_seen) / max(other_load, 1))
         longest = weighted_mean(at_load(other_steps, max(slope, steepest)))
-    load_doubt = max(abs(longest - expected), _LINE_DOUBT * abs(expected - as_seen))
+    load_doubt = max(abs(longest - expected), _LINE_ERROR * abs(expected - as_seen))
     return _of_times(name, contrast(ours, theirs), _GAP_MARGIN, load_doubt)
 
 
 def _first_token(name: str, own: Sequence[Served], other: Sequence[Served]) -> Difference | None:
-    """Longer prompts and more load each excuse a later first token in proportion, which errs on the kind side."""
+    """Compares the time to first token.
+
+    Longer prompts and more load each excuse a proportional rise, which favours the new revision.
+    """
     ours, theirs = _whole(own), _whole(other)
     if min(ours.requests, theirs.requests) < 2 * MIN_REQUESTS:
         return None
@@ -197,11 +205,11 @@ def _bad_share(
     pooled = min(max(weighted_mean([*ours, *theirs]), margin / 2), 0.5)
     found = contrast(ours, theirs, pooled * (1 - pooled))
     margin = max(margin, min(found.other, _MOST_USUAL_SHARE_MARGIN))
-    return Difference(name, found.difference, found.doubt, found.latest, margin, found.own, found.other)
+    return Difference(name, found.difference, found.error_bound, found.latest, margin, found.own, found.other)
 
 
 def _failed(period: Period) -> tuple[float, float]:
-    """Shed load tells of the load. A request that an engine fails may be answered with 5xx too."""
+    """Returns the failed and total requests. Shed load is left out, and an engine error with a 5xx counts once."""
     return max(period["http_server_errors"] - period["rejected"], period["failed"]), max(
         failures.answered(period), period["finished"]
     )
@@ -216,7 +224,10 @@ def _of_answers(column: str) -> Share:
 
 
 def _accepted(period: Period) -> tuple[float, float]:
-    """Weighed by requests, since the drafts of one are alike. SGLang gives only the tokens of a step."""
+    """Returns the draft acceptance and its weight.
+
+    Weighed by requests, since the drafts of one are alike. SGLang gives only the tokens of a step.
+    """
     rate, length = period.ratio("accepted_draft_tokens", "draft_tokens"), period["accepted_length"]
     if rate is None and length:
         rate = max(0.0, 1 - period.engine_seconds / length)
@@ -234,11 +245,14 @@ def _acceptance(name: str, own: Sequence[Served], other: Sequence[Served]) -> Di
         return None  # Longer drafts are accepted less often by design.
     found = contrast(ours, theirs, (ACCEPTANCE_DEVIATION * weighted_mean(theirs)) ** 2)
     margin = max(_MIN_ACCEPTANCE_MARGIN, _ACCEPTANCE_MARGIN_SHARE * -found.other)
-    return Difference(name, found.difference, found.doubt, found.latest, margin, -found.own, -found.other)
+    return Difference(name, found.difference, found.error_bound, found.latest, margin, -found.own, -found.other)
 
 
 def _engine_limit(name: str, own: Sequence[Served], other: Sequence[Served]) -> Difference | None:
-    """For the same requests. It counts only where the pods state another cap or cache: slow steps have a measure."""
+    """Compares the engines' limits for the same requests.
+
+    This counts only where the pods state a different cap or cache, because slow steps have their own measure.
+    """
     ours, theirs, (new, old) = _whole(own), _whole(other), (own[-1], other[-1])
     smaller = old.cache_tokens / new.cache_tokens if old.cache_tokens and new.cache_tokens else 1.0
     own_cap, other_cap = (new.cap, old.cap) if new.cap and old.cap else (None, None)
@@ -260,7 +274,7 @@ def _engine_limit(name: str, own: Sequence[Served], other: Sequence[Served]) -> 
     )
     is_alike = own_cap == other_cap and abs(math.log(smaller)) < _LIMIT_MARGIN
     size = 0.0 if is_alike else math.log(other_rate / own_rate)
-    return Difference(name, size, _LINE_DOUBT * abs(size), size, _LIMIT_MARGIN, own_rate, other_rate)
+    return Difference(name, size, _LINE_ERROR * abs(size), size, _LIMIT_MARGIN, own_rate, other_rate)
 
 
 # The worst first, and a cause before what follows from it. The names are keys of the evidence.

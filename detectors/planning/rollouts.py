@@ -83,11 +83,11 @@ def has_ended(pair: Pair, cause: str, margin_share: float, announced_size: float
     """Whether that cause's measures are within their margins: in all, or of late and well below what was announced."""
     own = pair.candidate.served
     names = [name for name, measure in MEASURES.items() if measure.cause == cause]
-    for span, doubt_share in ((own, 0.0), (own[-_RECENT_PERIODS:], 0.5)):
+    for span, error_share in ((own, 0.0), (own[-_RECENT_PERIODS:], 0.5)):
         found = list(_differences(span, _baseline_for(pair, span), names))
         if found and all(
             each.size < margin_share * each.margin
-            and each.size + doubt_share * each.doubt < max(announced_size, margin_share * each.margin)
+            and each.size + error_share * each.error_bound < max(announced_size, margin_share * each.margin)
             for each in found
         ):
             return True
@@ -95,7 +95,10 @@ def has_ended(pair: Pair, cause: str, margin_share: float, announced_size: float
 
 
 def changes_between(old: Revision, new: Revision) -> list[str]:
-    """A setting that only one of them states has come or gone with the release, and says nothing."""
+    """Lists how two revisions differ in image and settings.
+
+    A setting that only one of them states has come or gone with the release, and says nothing.
+    """
     changes = [f"image ({old.image} to {new.image})"] if old.image and new.image and old.image != new.image else []
     for name in sorted(old.cache_config.keys() & new.cache_config.keys()):
         if not are_alike(before := old.cache_config[name], after := new.cache_config[name]):
@@ -118,8 +121,8 @@ def _differences(own: Sequence[Served], other: Sequence[Served], names: Sequence
 
 def _is_sure(found: Difference, margin_share: float) -> bool:
     margin = margin_share * found.margin
-    is_beyond_doubt = found.size - found.doubt >= _SURE_SHARE * margin
-    return found.size >= margin and is_beyond_doubt and found.latest >= SHARE_TO_STAY * margin
+    is_beyond_noise = found.size - found.error_bound >= _SURE_SHARE * margin
+    return found.size >= margin and is_beyond_noise and found.latest >= SHARE_TO_STAY * margin
 
 
 def _compare(own: Sequence[Served], other: Sequence[Served], margin_share: float) -> RolloutResult:
@@ -133,11 +136,11 @@ def _compare(own: Sequence[Served], other: Sequence[Served], margin_share: float
         lately = tuple(_differences(recent, beside if len(beside) >= MIN_PERIODS else other, list(MEASURES)))
         if worse := tuple(each for each in lately if _is_sure(each, margin_share)):
             return RolloutResult("worse", worse, recent[0].at_ms, lately)
-    if not found or any(each.size >= max(margin_share * each.margin, each.doubt / 2) for each in found):
+    if not found or any(each.size >= max(margin_share * each.margin, each.error_bound / 2) for each in found):
         return RolloutResult("too_early", all=found)
     if any(_is_sure(each, margin_share) for each in _differences(other, own, list(MEASURES))):
         return RolloutResult("better", all=found)
     speed = next((each for each in found if each.measure in _SPEEDS), None)
     # With an error of more than twice the margin, finding no difference says nothing.
-    is_known = speed is not None and speed.size + speed.doubt <= 2 * speed.margin
+    is_known = speed is not None and speed.size + speed.error_bound <= 2 * speed.margin
     return RolloutResult("same" if is_known else "too_early", all=found)

@@ -27,7 +27,10 @@ _SATURATION_KEPT_MS = 7 * 86_400_000
 
 
 def learn_service(facts: Facts, stated_cap: int | None) -> None:
-    """Must be called as each period closes. It learns during incidents too, since only an overload shows the limit."""
+    """Learns what the engines can serve.
+
+    Call this as each period closes, during incidents too, since only an overload shows the limit.
+    """
     window, service = facts.window, facts.baselines.service
     newest = window.revisions.newest
     revision = newest.name if newest else service.revision
@@ -44,7 +47,10 @@ def learn_service(facts: Facts, stated_cap: int | None) -> None:
 
 
 def _is_wasted(period: Period) -> bool:
-    """Requests that are given up on in an overload are cut short, and seem to cost little."""
+    """Whether the work says nothing of what a request costs.
+
+    Requests that are given up on in an overload are cut short, and seem to cost little.
+    """
     return period["waiting"] >= period.engine_seconds and is_mostly_abandoned(period)
 
 
@@ -65,7 +71,7 @@ def _has_other_prompts(before: Period, latest: Period) -> bool:
 
 
 def _is_saturated(window: Window, pod: PodHistory) -> bool:
-    """A queue in only a few readings in a row may be two bursts."""
+    """Whether the pod's queue has lasted. A queue in only a few readings in a row may be two bursts."""
     for engine in pod.engines.values():
         series = engine.series
         depths = series.waiting[series.start_of_last(window.period_ms + 1, MIN_READINGS + 1) :]
@@ -140,7 +146,7 @@ def _learn_demand(service: Service, window: Window, pods: Sequence[PodHistory]) 
 
 
 def _is_hung(pod: PodHistory) -> bool:
-    """A hung engine's gauges freeze, so the requests that are sent to it do not show."""
+    """Whether the pod may be hung. A hung engine's gauges freeze, so the requests that are sent to it do not show."""
     if not pod.periods.kept or (last := pod.periods.kept[-1]).requests:
         return False
     states = set(map(state_of, pod.engines.values()))
@@ -148,7 +154,10 @@ def _is_hung(pod: PodHistory) -> bool:
 
 
 def _arrivals(pod: PodHistory, period: Period) -> float:
-    """A full engine starts fewer than arrive, and the rest queue or are turned away."""
+    """Counts the requests that arrived.
+
+    A full engine starts fewer than arrive, and the rest queue or are turned away.
+    """
     server = pod.server
     start = server.start_of_last(round(period.seconds * 1000) + 1)
     return period.requests + server.waiting[-1] - server.waiting[start] + period["rejected"]

@@ -12,7 +12,7 @@ from detectors.diagnosis.load import Load, Peer
 from detectors.readouts import Requirement, against_threshold
 from detectors.rule import RuleSettings
 from detectors.scales import MAX_LISTED
-from detectors.verdicts import FINE, UNCHANGED, Advice, Bad, Confidence, RuleState, Subject, Verdict, evidence
+from detectors.verdicts import FINE, UNCHANGED, Advice, Confidence, Diagnosis, RuleState, Subject, Verdict, evidence
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def judge_balance(
     peers: list[Peer],
     now_ms: int,
     settings: BalanceSettings,
-    open_as: Bad | None,
+    open_as: Diagnosis | None,
     name_of: Callable[[Subject], str],
     advice: Mapping[str, Advice],
 ) -> Verdict | None:
@@ -76,7 +76,7 @@ def judge_balance(
     cause, unready = imbalance.cause, _unready(imbalance)
     words = _UNREADY_ADVICE if unready else advice[cause]
     starved = phrases.listed([name_of(load.peer.subject) for load in imbalance.starved])
-    return Bad(
+    return Diagnosis(
         cause,
         _summary(imbalance, name_of),
         evidence(

@@ -10,7 +10,7 @@ from detectors.relief import FIND_LONG_PROMPTS, RELIEF, scale_out
 from detectors.stats.baselines import LOG_FIRST_TOKEN
 from detectors.verdicts import (
     Advice,
-    Bad,
+    Diagnosis,
     evidence,
 )
 
@@ -52,14 +52,14 @@ ADVICE = {
 
 
 def signs(cpu: float, held: float) -> str:
-    """Completes "the API server ..."."""
+    """Describes the evidence against the API server, as words that follow "the API server"."""
     seen = [f"uses {cpu:.0%} of a CPU core"] if cpu >= api_server.FULL_CPU else []
     if held >= api_server.MIN_HELD_CLIENTS:
         seen.append(f"holds about {held:.0f} clients whose requests have not reached the engine")
     return " and ".join(seen) or "is falling behind"
 
 
-def describe(facts: Facts, span: GroupSpan, cause: str) -> Bad:
+def describe(facts: Facts, span: GroupSpan, cause: str) -> Diagnosis:
     window, usual = facts.window, facts.baselines.group
     shown = span.periods[-1] if cause == "api_server" else span.whole
     gaps, firsts = comparison(usual, shown, "decode"), comparison(usual, shown, "prefill")
@@ -83,10 +83,10 @@ def describe(facts: Facts, span: GroupSpan, cause: str) -> Bad:
         prompt_tokens_per_request=shown["prompt_tokens"] / shown.requests if shown.requests else None,
     )
     since_ms, compared = window.now_ms - round(span.pods[0].seconds * 1000), gaps if cause == "decode" else firsts
-    return Bad(cause, f"{window.group}: {state}", numbers, ADVICE[cause], since_ms, comparison=compared)
+    return Diagnosis(cause, f"{window.group}: {state}", numbers, ADVICE[cause], since_ms, comparison=compared)
 
 
-def describe_long_prompts(facts: Facts, span: GroupSpan) -> Bad:
+def describe_long_prompts(facts: Facts, span: GroupSpan) -> Diagnosis:
     said, grown = describe(facts, span, "queue"), prompts.lengths(facts.baselines, span.whole)
     relief = RELIEF["prefill"].format_map(next(iter(span.by_pod)).speaks.words)
     return replace(

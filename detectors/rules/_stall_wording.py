@@ -7,7 +7,7 @@ from detectors.diagnosis import probes
 from detectors.diagnosis.freezes import Freeze
 from detectors.diagnosis.stalls import IdleHang, Stall
 from detectors.dialects import SGLANG, VLLM
-from detectors.verdicts import Advice, Bad, Bottleneck, Confidence, evidence
+from detectors.verdicts import Advice, Bottleneck, Confidence, Diagnosis, evidence
 from detectors.window.pod import PodHistory
 
 _RESTART = (
@@ -95,7 +95,7 @@ _ADVICE = {
 }
 
 
-def describe_stall(pod: PodHistory, name: str, stall: Stall, is_page: bool) -> Bad:
+def describe_stall(pod: PodHistory, name: str, stall: Stall, is_page: bool) -> Diagnosis:
     engine, who = pod.engines[name], phrases.engine_name(pod, name)
     series, seconds, extra = engine.series, (pod.seen_at_ms - stall.since_ms) / 1000, stall.extra_clients
     running, waiting, deferred = series.running[-1], series.waiting[-1], series.at("deferred", -1)
@@ -124,19 +124,19 @@ def describe_stall(pod: PodHistory, name: str, stall: Stall, is_page: bool) -> B
     )
     summary += _confirmation(unanswered_seconds)
     confidence: Confidence = "low" if stall.may_be_stale_gauges else "high"
-    return Bad(
+    return Diagnosis(
         cause, summary, numbers, _advice(advice, pod), stall.since_ms, confidence=confidence, bottleneck=bottleneck
     )
 
 
-def describe_freezes(pod: PodHistory, name: str, pattern: Sequence[Freeze], is_deferred: bool) -> Bad:
+def describe_freezes(pod: PodHistory, name: str, pattern: Sequence[Freeze], is_deferred: bool) -> Diagnosis:
     lengths = [(ended_ms - began_ms) / 1000 for began_ms, ended_ms in pattern]
     summary = (
         f"{phrases.engine_name(pod, name)} has frozen {phrases.counted(len(pattern), 'time')} in "
         f"{phrases.duration((pod.seen_at_ms - pattern[0][0]) / 1000)}, "
         f"and the longest freeze lasted at least {phrases.duration(max(lengths))}"
     )
-    return Bad(
+    return Diagnosis(
         "intermittent",
         summary + (", while requests were deferred" if is_deferred else ""),
         evidence(freezes=len(pattern), longest_freeze_seconds=max(lengths), frozen_seconds=sum(lengths)),
@@ -146,7 +146,7 @@ def describe_freezes(pod: PodHistory, name: str, pattern: Sequence[Freeze], is_d
     )
 
 
-def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Bad:
+def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Diagnosis:
     pile, seconds, is_confirmed = hang.clients, (pod.seen_at_ms - hang.since_ms) / 1000, hang.is_confirmed
     summary = f"{pod.name} looks idle but has served nothing for {phrases.duration(seconds)}"
     if (clients := pile.connected + pile.gave_up) or not is_confirmed:
@@ -163,7 +163,7 @@ def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Bad:
         unanswered_probe_seconds=hang.unanswered_probe_seconds,
     )
     cause = "api_server_busy" if hang.cpu_share else "idle_with_clients"
-    return Bad(
+    return Diagnosis(
         cause,
         summary + _confirmation(hang.unanswered_probe_seconds),
         numbers,

@@ -11,7 +11,7 @@ from detectors.diagnosis.workload import abandoned_share, completed_in, runs_bat
 from detectors.readouts import Readout, Requirement
 from detectors.rule import Condition, Context, Rule, RuleSettings
 from detectors.stats.noise import CLEAR, count_error
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdict, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Verdict, evidence
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.group import Window
 from detectors.window.periods import KEPT_PERIODS, SHORT_PERIODS, Period, combined
@@ -27,7 +27,7 @@ class Settings(RuleSettings):
 
 
 _MIN_WAIT_SECONDS = 1.0  # Nobody times out in less, so such clients leave for reasons of their own.
-_KEPT_SHARE = 0.95  # Of the usual counts, in each period. They remember about ten minutes.
+_KEPT_SHARE = 0.95  # The share of the usual counts that each period keeps. This gives a memory of about ten minutes.
 
 _ADVICE = Advice(
     (
@@ -119,10 +119,10 @@ def _excess(period: Period, usual: float | None) -> float:
     return (abandoned_share(period) - usual) / (1 - usual) if usual < 1 else _unanswered_share(period)
 
 
-def _describe(window: Window, pod: PodHistory, whole: Period, usual: float | None) -> Bad:
+def _describe(window: Window, pod: PodHistory, whole: Period, usual: float | None) -> Diagnosis:
     share, closed = abandoned_share(whole), whole["http_requests"]
     waiting, wait_seconds = whole["waiting"] / whole.seconds, whole["waiting"] / closed
-    return Bad(
+    return Diagnosis(
         "gave_up_waiting",
         f"Clients gave up on {share:.0%} of the last {closed:.0f} requests to {pod.name}, which has about "
         f"{phrases.counted(waiting, 'request')} waiting and a mean wait of {phrases.latency(wait_seconds)}",

@@ -7,7 +7,7 @@ from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings, Seconds
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Subject, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Subject, Verdicts, evidence
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
         since_ms = cluster.withheld_since_ms[cards.node]
         seconds = (window.now_ms - since_ms) / 1000
         if seconds >= settings.withheld_seconds or Subject(node=cards.node) in context.open_now:
-            verdicts[Subject(node=cards.node)] = Bad(
+            verdicts[Subject(node=cards.node)] = Diagnosis(
                 "unallocatable",
                 f"Node {cards.node} has offered only {cards.allocatable:.0f} of its {cards.capacity:.0f} "
                 f"{cards.resource} for {phrases.duration(seconds)}",

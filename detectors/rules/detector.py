@@ -16,7 +16,7 @@ from detectors.readouts import Readout
 from detectors.rule import Context, OwnSettings, Rule
 from detectors.samples import PodSample
 from detectors.signals import COLUMNS, ENGINE_COLUMNS, POD_COLUMNS, SIGNALS
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Subject, Verdicts
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Subject, Verdicts
 from detectors.window.instance import DetectorError, Instance, as_line
 
 _MAX_SUMMARY_LENGTH, _MAX_NAME_LENGTH = 400, 60
@@ -33,7 +33,7 @@ class Detector(OwnSettings):
 
     @cached_property
     def identity(self) -> str:
-        """A digest, because it is stored and an option may be a secret."""
+        """A digest of the class and its options. The text itself is not stored, since an option may be a secret."""
         text = json.dumps([self.use, self.options], sort_keys=True, default=repr)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -89,7 +89,10 @@ def _signals_by_pod(facts: Facts) -> list[tuple[PodSample, dict[str, float]]]:
 
 
 def _signals(sample: PodSample) -> dict[str, float]:
-    """The gauges of a pod's engines are combined as in the status, and their counters are added up."""
+    """Returns a pod's signals by name.
+
+    The gauges of a pod's engines are combined as in the status, and their counters are added up.
+    """
     signals = {name: float(value) for name, column in POD_COLUMNS.items() if (value := column.read(sample)) is not None}
     for name, (signal, read) in ENGINE_COLUMNS.items():
         values = [value for engine in sample.engines if (value := read(engine)) is not None]
@@ -113,9 +116,9 @@ def _kind_of(value: object) -> str:
     return "None" if value is None else f"a value of type {type(value).__name__}"
 
 
-def _bad(summary: str, detector: Detector, facts: Facts) -> Bad:
+def _bad(summary: str, detector: Detector, facts: Facts) -> Diagnosis:
     summary = phrases.clipped(as_line(summary), _MAX_SUMMARY_LENGTH)
-    return Bad("detected", summary, {}, detector.advice, facts.window.now_ms, detector.severity, harm=0)
+    return Diagnosis("detected", summary, {}, detector.advice, facts.window.now_ms, detector.severity, harm=0)
 
 
 def _figures(facts: Facts, detector: Detector) -> str | RuleState:
@@ -147,5 +150,5 @@ def create_rule(detector: Detector) -> Rule[Detector]:
 
 
 def is_counter(metric: str) -> bool:
-    """By Prometheus's conventions for names."""
+    """Whether the metric is a counter, by Prometheus's naming conventions."""
     return metric.endswith(("_total", "_sum", "_count"))

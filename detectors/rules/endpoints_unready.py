@@ -12,7 +12,7 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     Advice,
     Assessment,
-    Bad,
+    Diagnosis,
     RuleState,
     Severity,
     Subject,
@@ -45,7 +45,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
         # Only the router can say that it has recovered.
         return {} if open_as and open_as.cause != "pods_unready" else by_readiness
     # Older pickers keep their last count when no pod is ready.
-    if ready and isinstance(by_readiness.get(GROUP), Bad):
+    if ready and isinstance(by_readiness.get(GROUP), Diagnosis):
         return by_readiness
     serving = _settled(window)
     expected = len(serving) + max(router.other_pods for router in routers)
@@ -59,7 +59,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
         f"for {phrases.counted(expected, 'pod')}"
     )
     return {
-        GROUP: Bad(
+        GROUP: Diagnosis(
             "none_ready" if is_outage else "some_unready",
             summary + (f"; the router does not list {phrases.listed(unlisted)}" if unlisted else ""),
             evidence(ready_endpoints=ready, pods=expected),
@@ -73,7 +73,10 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
 
 
 def _by_readiness(window: Window) -> Verdicts:
-    """This reports only that no pod is ready. Some unready pods show as an imbalance, once that costs anything."""
+    """Judges the group by Kubernetes readiness, and reports only that no pod is ready.
+
+    A few unready pods show as an imbalance, once they cost anything.
+    """
     pods = [pod for pod in window.answering if not pod.terminating]
     if any(not pod.is_unready for pod in pods):
         return {GROUP: FINE} if any(pod.life for pod in pods) else {}
@@ -87,11 +90,16 @@ def _by_readiness(window: Window) -> Verdicts:
     affected = tuple(Subject(name) for name in names)
     numbers = evidence(ready_endpoints=0, pods=len(pods))
     severity = _outage_severity(window)
-    return {GROUP: Bad("pods_unready", summary, numbers, _PROBE_ADVICE, window.now_ms, severity, affected=affected)}
+    return {
+        GROUP: Diagnosis("pods_unready", summary, numbers, _PROBE_ADVICE, window.now_ms, severity, affected=affected)
+    }
 
 
 def _settled(window: Window) -> list[PodHistory]:
-    """A pod that is down or stalled has a finding of its own, and one that has just come up is not ready yet."""
+    """Returns the pods that should be ready.
+
+    A pod that is down or stalled has a finding of its own, and a pod that has just come up is not ready yet.
+    """
     return [
         pod
         for pod in window.answering
@@ -101,7 +109,7 @@ def _settled(window: Window) -> list[PodHistory]:
 
 
 def _outage_severity(window: Window) -> Severity:
-    """Unready pods are sent nothing, so only the time before shows whether anyone is being turned away."""
+    """Returns `critical` if the model was in use. Unready pods get no requests, so only the time before can tell."""
     is_asked_for = any(period.requests or any(period.queue_sizes) for period in window.router.periods)
     return "critical" if is_asked_for or window.use.has_had_request_within(INVISIBLE_MS) else "warning"
 

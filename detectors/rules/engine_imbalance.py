@@ -10,7 +10,7 @@ from detectors.panels import Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule
 from detectors.rules._imbalance import CHARTS, BalanceSettings, describe_spread, judge_balance
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Subject, Verdicts
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Subject, Verdicts
 from detectors.window.pod import PodHistory
 
 _ADVICE = {
@@ -63,7 +63,7 @@ def assess(facts: Facts, settings: BalanceSettings, context: Context) -> Assessm
         ]
         open_as = context.open_now.get(subject)
         verdict = judge_balance(peers, window.now_ms, settings, open_as, lambda s: f"engine {s.engine}", _ADVICE)
-        if isinstance(verdict, Bad):
+        if isinstance(verdict, Diagnosis):
             verdict = replace(verdict, summary=f"In {pod.name}, {verdict.summary}")
         if verdict:
             verdicts[subject] = verdict

@@ -14,7 +14,7 @@ from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Merging, Rule, RuleSettings, Seconds, Yield
 from detectors.rules._stall_wording import describe_freezes, describe_idle_hang, describe_stall
 from detectors.scales import MINUTE_MS, REACTION_MS
-from detectors.verdicts import FINE, NEARLY_BAD, Assessment, Bad, RuleState, Subject, Verdict, Verdicts
+from detectors.verdicts import FINE, NEARLY_BAD, Assessment, Diagnosis, RuleState, Subject, Verdict, Verdicts
 from detectors.window.engine import EngineHistory
 from detectors.window.group import HORIZON_MS
 from detectors.window.pod import PodHistory
@@ -45,7 +45,9 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     return verdicts
 
 
-def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings, open_as: Bad | None) -> Verdict | None:
+def _assess_engine(
+    facts: Facts, pod: PodHistory, name: str, settings: Settings, open_as: Diagnosis | None
+) -> Verdict | None:
     engine = pod.engines[name]
     state = state_of(engine)
     if state in (EngineState.SERVING, EngineState.ASLEEP):
@@ -77,26 +79,31 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings,
     return replace(said, severity="critical" if is_page else "warning", linger_ms=linger_ms)
 
 
-def _has_ended_by_idling(pod: PodHistory, engine: EngineHistory, open_as: Bad) -> bool:
-    """Gauges that return to idle clear a frozen engine. An empty queue may only lie between two clients."""
+def _has_ended_by_idling(pod: PodHistory, engine: EngineHistory, open_as: Diagnosis) -> bool:
+    """Whether going idle has ended the stall.
+
+    Gauges that return to idle clear a frozen engine. An empty queue may only lie between two clients.
+    """
     is_queue_gone = open_as.cause == "not_admitting" and pod.seen_at_ms - engine.busy_at_ms >= MINUTE_MS
     return open_as.cause == "no_progress" or is_queue_gone or (pod.restarted_at_ms or 0) > open_as.since_ms
 
 
 def _with_earlier_freezes(
-    pod: PodHistory, name: str, stall: Verdict | None, settings: Settings, open_as: Bad | None
+    pod: PodHistory, name: str, stall: Verdict | None, settings: Settings, open_as: Diagnosis | None
 ) -> Verdict | None:
-    """Where freezes keep coming back, that is the verdict, also between them."""
+    """Replaces the verdict with `intermittent` while freezes keep coming back, also between two freezes."""
     engine, is_open = pod.engines[name], open_as is not None and open_as.cause == "intermittent"
     if not (pattern := freezes.recurring_freezes(pod, engine, settings.warning_seconds * 1000, is_open)):
         return FINE if is_open and stall is None and engine.progressed is not None else stall
-    is_one_long_hang = isinstance(stall, Bad) and pattern[-1][1] - pattern[-1][0] >= 2000 * settings.critical_seconds
+    is_one_long_hang = (
+        isinstance(stall, Diagnosis) and pattern[-1][1] - pattern[-1][0] >= 2000 * settings.critical_seconds
+    )
     if is_one_long_hang or engine.progressed is None:
         return stall
-    is_deferred = any(isinstance(each, Bad) and each.bottleneck == "deferred" for each in (stall, open_as))
+    is_deferred = any(isinstance(each, Diagnosis) and each.bottleneck == "deferred" for each in (stall, open_as))
     return replace(
         describe_freezes(pod, name, pattern, is_deferred),
-        severity=stall.severity if isinstance(stall, Bad) else "warning",
+        severity=stall.severity if isinstance(stall, Diagnosis) else "warning",
         linger_ms=REACTION_MS if is_deferred else HORIZON_MS,
     )
 
@@ -104,7 +111,10 @@ def _with_earlier_freezes(
 def _assess_idle_pod(
     facts: Facts, pod: PodHistory, of_engines: Mapping[Subject, Verdict | None], settings: Settings, context: Context
 ) -> Verdicts:
-    """Clients belong to the pod, since with several engines nothing says which of them they wait for."""
+    """Looks for a hang on a pod that reads idle.
+
+    The subject is the pod if it has several engines, since nothing says which engine the clients wait for.
+    """
     subject = next(iter(of_engines)) if len(pod.engines) == 1 else pod.subject
     open_as, states = context.open_now.get(subject), {state_of(pod.engines[each.engine or ""]) for each in of_engines}
     if states != {EngineState.IDLE}:
@@ -123,17 +133,17 @@ def _assess_idle_pod(
         return {subject: replace(said, severity="critical")}
     # Among recurring freezes it is one more, until it pages.
     is_page = hang.goes_on and open_as is not None and open_as.severity == "critical"
-    return {subject: said} if is_page or not isinstance(of_engines.get(subject), Bad) else {}
+    return {subject: said} if is_page or not isinstance(of_engines.get(subject), Diagnosis) else {}
 
 
 def _awaiting_probe(pod: PodHistory, verdicts: Mapping[Subject, Verdict | None], context: Context) -> Verdicts:
-    """A doubtful finding waits one round for the probe that the same signs have set off."""
+    """Holds an uncertain finding back for one round, until the probe that the same signs have set off returns."""
     if not pod.gets_probes:
         return {}
     doubtful = [
         subject
         for subject, said in verdicts.items()
-        if isinstance(said, Bad) and said.confidence != "high" and subject not in context.open_now
+        if isinstance(said, Diagnosis) and said.confidence != "high" and subject not in context.open_now
     ]
     has_waited = any(pod.seen_at_ms - at_ms < MINUTE_MS * 2 for at_ms in context.recall(pod, _AWAITED))
     context.remember(pod, _AWAITED, [pod.seen_at_ms] if doubtful else ())
@@ -154,13 +164,13 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
     ]
     limit = phrases.duration(settings.warning_seconds)
     if not flat:
-        return probes.standing(facts.window.answering) or (
+        return probes.probe_state(facts.window.answering) or (
             f"every engine that has work is making progress (threshold: {limit} without progress)"
         )
     since_ms, name = min(flat)
     lasted = phrases.duration((facts.window.now_ms - since_ms) / 1000)
     reason = f"{name} has made no progress for {lasted} (threshold: {limit}, or longer during a long prefill)"
-    probed = probes.standing([facts.window.pods[name]])
+    probed = probes.probe_state([facts.window.pods[name]])
     return RuleState("pending", f"{reason}; {probed.reason}" if probed else reason)
 
 

@@ -24,10 +24,10 @@ from detectors.verdicts import (
     SUPERSEDED,
     Advice,
     Assessment,
-    Bad,
     ByCause,
     Comparison,
-    NotBad,
+    Diagnosis,
+    PlainVerdict,
     RuleState,
     Subject,
     Verdicts,
@@ -108,9 +108,13 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     by_cause = _assess_group(window, pods, settings, open_as)
     # One fault is one incident: the pods' if they account for it, and else the group's.
     named = {
-        each: bad for each, bad in verdicts.items() if isinstance(bad, Bad) and bad.holds(each in context.open_now)
+        each: bad
+        for each, bad in verdicts.items()
+        if isinstance(bad, Diagnosis) and bad.holds(each in context.open_now)
     }
-    whole = next((bad for bad in by_cause.values() if isinstance(bad, Bad) and bad.holds(open_as is not None)), None)
+    whole = next(
+        (bad for bad in by_cause.values() if isinstance(bad, Diagnosis) and bad.holds(open_as is not None)), None
+    )
     if whole and open_as is None:
         # The group's count lingers for as long as a pod's incident takes to end.
         told = {each: bad for each, bad in context.open_now.items() if each.pod} | named
@@ -127,15 +131,18 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     return {**verdicts, GROUP: by_cause}
 
 
-def _errors_per_second(said: Bad) -> float:
-    """This rule compares the number of errors with the seconds in which they came."""
+def _errors_per_second(said: Diagnosis) -> float:
+    """Returns a diagnosis's errors per second. This rule's `comparison` holds the errors and the seconds."""
     return said.comparison.value / said.comparison.reference if said.comparison else 0.0
 
 
 def _too_many(
     window: Window, periods: list[Counts], limit: float, deviations: float, settings: Settings
-) -> _TooMany | NotBad | None:
-    """A high share is certain within a minute, and one near the limit only over more requests."""
+) -> _TooMany | PlainVerdict | None:
+    """Tests the share of failures over a short and a long span.
+
+    A high share is certain within a minute, and one near the limit only over more requests.
+    """
     spans = [(failures.added(periods[-count:]), len(periods[-count:])) for count in (SHORT_PERIODS, KEPT_PERIODS)]
     spans = [(counts, count) for counts, count in spans if counts.requests >= settings.min_requests]
     if len(periods) < SHORT_PERIODS or not spans:
@@ -186,7 +193,7 @@ def _assess_pods(window: Window, pods: list[PodHistory], settings: Settings, con
     return verdicts
 
 
-def _assess_group(window: Window, pods: list[PodHistory], settings: Settings, open_as: Bad | None) -> ByCause:
+def _assess_group(window: Window, pods: list[PodHistory], settings: Settings, open_as: Diagnosis | None) -> ByCause:
     if routed := failures.at_router(window.router.periods, pods):
         sources = {"router_errors": routed}
     elif open_as and open_as.cause == "router_errors":
@@ -207,8 +214,11 @@ def _assess_group(window: Window, pods: list[PodHistory], settings: Settings, op
     }
 
 
-def _with_harm(said: Bad, found: _TooMany, critical_share: float, may_page: bool = True) -> Bad:
-    """A page follows a warning, which was already beyond noise, so one more deviation is enough."""
+def _with_harm(said: Diagnosis, found: _TooMany, critical_share: float, may_page: bool = True) -> Diagnosis:
+    """Adds the evidence and the test for a page.
+
+    A page follows a warning, which was already beyond noise, so one more deviation is enough.
+    """
     counts = found.counts
     return replace(
         said,
@@ -224,13 +234,13 @@ def _with_harm(said: Bad, found: _TooMany, critical_share: float, may_page: bool
     )
 
 
-def _describe_pod(pod: PodHistory, found: _TooMany, status: str, draws: float | None, peers: float | None) -> Bad:
+def _describe_pod(pod: PodHistory, found: _TooMany, status: str, draws: float | None, peers: float | None) -> Diagnosis:
     counts, is_rejection = found.counts, status == "4xx"
     summary = f"{pod.name} answered {counts.share:.0%} of its last {counts.requests:.0f} requests with {status}"
     summary += "" if peers is None else f", compared with {peers:.0%} on its peers"
     summary += f"; this pod gets {draws:.0%} of the group's requests" if draws else ""
     count = {"client_errors" if is_rejection else "server_errors": counts.failed}
-    return Bad(
+    return Diagnosis(
         "http_errors",
         summary,
         evidence(**count, peers_error_share=peers, traffic_share=draws),
@@ -240,13 +250,13 @@ def _describe_pod(pod: PodHistory, found: _TooMany, status: str, draws: float | 
     )
 
 
-def _describe_group(window: Window, cause: str, found: _TooMany) -> Bad:
+def _describe_group(window: Window, cause: str, found: _TooMany) -> Diagnosis:
     counts, is_routed = found.counts, cause == "router_errors"
     leading = sorted(counts.errors.items(), key=lambda item: (-item[1], item[0]))[:3]
     by_code = {"errors_" + re.sub(r"\W", "_", code)[:_MAX_CODE_LENGTH]: count for code, count in leading if is_routed}
     where = phrases.listed([f"{name} ({count:.0f})" for name, count in leading])
     is_one_pods = cause == "http_errors" and leading[0][1] >= MOST * counts.failed
-    return Bad(
+    return Diagnosis(
         cause,
         f"{counts.share:.0%} of the last {counts.requests:.0f} requests to {window.group} failed, "
         f"{'most with' if is_routed else 'most on'} {where}",

@@ -10,7 +10,7 @@ from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Context, Merging, Rule, RuleSettings, Seconds
 from detectors.scales import HOUR_MS
-from detectors.verdicts import FINE, SUPERSEDED, Assessment, Bad, RuleState, Subject, Verdicts
+from detectors.verdicts import FINE, SUPERSEDED, Assessment, Diagnosis, RuleState, Subject, Verdicts
 from detectors.window.pod import PodHistory
 
 
@@ -43,7 +43,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     return verdicts
 
 
-def _describe(facts: Facts, pod: PodHistory, fault: GpuFault, settings: Settings) -> Bad:
+def _describe(facts: Facts, pod: PodHistory, fault: GpuFault, settings: Settings) -> Diagnosis:
     age_ms = (fault.until_ms or facts.window.now_ms) - fault.since_ms
     if fault.gravity is Gravity.DEGRADED:
         may_open = age_ms >= settings.degraded_seconds * 1000
@@ -52,7 +52,7 @@ def _describe(facts: Facts, pod: PodHistory, fault: GpuFault, settings: Settings
         may_open = pod.kind == "model" or age_ms <= HOUR_MS or fault.gpu.has_bad_memory or fault.gpu.is_unhealthy
     is_held = pod.kind == "model"
     holder = f"{pod.name} has a faulty GPU" if is_held else "A GPU is faulty, and no watched pod is known to use it"
-    return Bad(
+    return Diagnosis(
         fault.cause,
         f"{holder}: {fault.words}",
         fault.numbers,

@@ -19,8 +19,8 @@ from detectors.verdicts import (
     UNCHANGED,
     Advice,
     Assessment,
-    Bad,
     Bottleneck,
+    Diagnosis,
     Evidence,
     RuleState,
     Subject,
@@ -40,7 +40,7 @@ class Settings(RuleSettings):
     full_seconds: Seconds = 600.0
 
 
-_LEAKED = 0.12  # Of the cache, with nothing to hold it.
+_LEAKED = 0.12  # The share of the cache that is in use but belongs to no request.
 _REMEMBERED = ("floors", "ratios", "floors_since_ms")
 
 _LEAK = Advice(
@@ -68,7 +68,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
         open_as = context.open_now.get(pod.subject)
         is_leaking = open_as is not None and open_as.cause == "leak"
         leak = _assess_leak(facts, pod, context) if window.closes_period or is_leaking else None
-        if is_leaking or (isinstance(leak, Bad) and leak.holds(is_open=False)):
+        if is_leaking or (isinstance(leak, Diagnosis) and leak.holds(is_open=False)):
             verdicts[pod.subject] = leak
         elif open_as or ((pod.name in context.tracked or _is_about_full(pod)) and not pod.backlog):
             verdicts[pod.subject] = _assess_pressure(facts, pod, settings)
@@ -77,7 +77,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
 
 @once_a_round
 def _suspects(facts: Facts) -> list[PodHistory]:
-    """A leak is looked for as each period closes."""
+    """Returns the pods with a nearly full cache, or all pods as a period closes, when leaks are looked for."""
     window = facts.window
     return window.answering if window.closes_period else [pod for pod in window.answering if _is_about_full(pod)]
 
@@ -115,7 +115,7 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
     if (excess := max(floors[-JUDGED_PERIODS:], default=0.0) / _LEAKED) < SHARE_TO_STAY:
         return FINE
     seconds = (window.now_ms - since[0]) / 1000
-    return Bad(
+    return Diagnosis(
         "leak",
         f"{pod.name} has {floors[-1]:.0%} of its KV cache in use that belongs to no request, "
         f"up from {floors[0]:.0%} in {phrases.duration(seconds)}",
@@ -129,12 +129,12 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
 
 
 def _assess_pressure(facts: Facts, pod: PodHistory, settings: Settings) -> Verdict | None:
-    """The engine that has preempted most speaks for its pod."""
+    """Judges a pod by the engine that has preempted the most requests."""
     working = facts.window.working_engines(pod)
     names = [name for name, engine in working.items() if engine.series.at("kv_usage", -1) is not None]
     names.sort(key=lambda name: (-(working[name].series.increase("preemptions", 0) or 0), name))
     said = [_assess_engine(facts, pod, name, settings) for name in names]
-    if found := sorted((each for each in said if isinstance(each, Bad)), key=lambda each: not each.may_open):
+    if found := sorted((each for each in said if isinstance(each, Diagnosis)), key=lambda each: not each.may_open):
         return found[0]
     if UNCHANGED in said:
         return UNCHANGED
@@ -145,13 +145,13 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings)
     engine, who, now_ms = pod.engines[name], phrases.engine_name(pod, name), facts.window.now_ms
     series = engine.series
 
-    def found(cause: str, summary: str, numbers: Evidence, since_ms: int) -> Bad:
+    def found(cause: str, summary: str, numbers: Evidence, since_ms: int) -> Diagnosis:
         # An engine that works off a burst or a backlog fills its cache whatever the size.
         may_open = (series.at("kv_usage", -1) or 0) >= ABOUT_FULL and not is_draining(series, HORIZON_MS)
         is_at_cap = bool(series.waiting[-1]) and queue_of(facts, pod, name).admission.bottleneck == "capacity"
         bottleneck: Bottleneck = "capacity" if is_at_cap else "kv_cache"
         advice = Advice(_CAUSES[cause], advice_for(facts, pod, "kv_cache").recommendations)
-        return Bad(cause, summary, numbers, advice, since_ms, bottleneck=bottleneck, may_open=may_open)
+        return Diagnosis(cause, summary, numbers, advice, since_ms, bottleneck=bottleneck, may_open=may_open)
 
     if (since_ms := engine.preempting_since_ms) is not None:
         start = series.start_of_last(now_ms - since_ms + 1, at_least=2)

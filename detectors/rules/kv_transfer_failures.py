@@ -6,7 +6,7 @@ from detectors.panels import Charts
 from detectors.readouts import Readout, Requirement
 from detectors.rule import Condition, Context, Rule, RuleSettings
 from detectors.scales import SEVERAL
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Verdicts, evidence
 from detectors.window.periods import PLACES, SHORT_PERIODS, combined
 from detectors.window.pod import PodHistory
 
@@ -44,7 +44,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
         cause = "transfers" if transfers >= notifications else "notifications"
         failed = [("at least " if is_least else "") + phrases.counted(transfers, "KV transfer")] if transfers else []
         failed += [phrases.counted(notifications, "KV notification")] if notifications else []
-        verdicts[subject] = Bad(
+        verdicts[subject] = Diagnosis(
             cause,
             f"{pod.name} had {' and '.join(failed)} fail in {phrases.duration(whole.seconds)}",
             evidence(failed_transfers=transfers, failed_notifications=notifications, window_seconds=whole.seconds),
@@ -56,7 +56,10 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
 
 
 def _may_count_notifications_twice(pod: PodHistory) -> bool:
-    """vLLM 0.35 counts them among the transfers too, and no metric names the release. Fewer transfers rule it out."""
+    """Whether failed notifications may also be counted as failed transfers.
+
+    vLLM 0.35 does that, and no metric names the release. Fewer transfers than notifications rule it out.
+    """
     rows = [pod.periods.counters, *(period.row for period in pod.periods.kept)]
     return all(row[PLACES["kv_transfers_failed"]] >= row[PLACES["kv_notifications_failed"]] for row in rows)
 

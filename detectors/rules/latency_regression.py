@@ -39,9 +39,9 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     SUPERSEDED,
     Assessment,
-    Bad,
     ByCause,
     Comparison,
+    Diagnosis,
     RuleState,
     Verdict,
     Within,
@@ -68,10 +68,12 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
         of_group |= _assess_phases(facts, span, settings, open_as)
     elif slow_revision and all(pod.name in slow_revision for pod in window.answering):
         of_group |= dict.fromkeys(("decode", "prefill"), SUPERSEDED)
-    if not isinstance(of_group.get("prefill"), Bad) and (thin := _assess_thin(facts, left_out, settings, context)):
+    if not isinstance(of_group.get("prefill"), Diagnosis) and (
+        thin := _assess_thin(facts, left_out, settings, context)
+    ):
         of_group["prefill"] = thin
     said = of_group.get("api_server")
-    is_told = (isinstance(said, Bad) and said.holds(is_open=False)) or (open_as and open_as.cause == "api_server")
+    is_told = (isinstance(said, Diagnosis) and said.holds(is_open=False)) or (open_as and open_as.cause == "api_server")
     suspects = [] if is_told else [pod for pod in window.answering if api_server.full_cpu_share(pod)]
     of_pods = {pod.subject: _assess_api_server(facts, pod, settings) for pod in context.with_tracked(facts, suspects)}
     return {GROUP: of_group, **of_pods}
@@ -80,7 +82,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
 def _assess_thin(
     facts: Facts, left_out: set[PodHistory], settings: LearnedSettings, context: Context
 ) -> Verdict | None:
-    """In thin or bursty traffic one burst or one long prompt would decide, so prefill is judged over twice the time."""
+    """Judges prefill over twice the time in thin or bursty traffic, where one burst or long prompt would decide."""
     baselines, usual = facts.baselines, group_span(facts, left_out)
     if usual is None or not is_warm(baselines.group[LOG_PREFILL], facts.window.period_ms):
         return None
@@ -103,7 +105,7 @@ def _assess_thin(
 
 
 def _pods_of_slow_revision(facts: Facts, context: Context) -> set[str]:
-    """A rollout goes on to make pods that the incident of its revision has not named."""
+    """Returns all pods of a revision that is known to be slow, including those made after its incident fired."""
     if not context.left_out or (pair := pair_in(facts.window)) is None:
         return set()
     pods = {pod.name for pod in facts.window.pods.values() if pod.revision == pair.candidate.name}
@@ -112,8 +114,8 @@ def _pods_of_slow_revision(facts: Facts, context: Context) -> set[str]:
     return pods if any(each.measure == "token_gap_seconds" for each in compare(pair, 1).worse) else set()
 
 
-def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, open_as: Bad | None) -> ByCause:
-    """Slow prefill also slows the steps that it shares, and slow steps make a queue. So the phases have an order."""
+def _assess_phases(facts: Facts, span: GroupSpan, settings: LearnedSettings, open_as: Diagnosis | None) -> ByCause:
+    """Judges each phase in order, because slow prefill also slows the steps, and slow steps make a queue."""
     baselines, whole, period_ms, scores = facts.baselines, span.whole, facts.window.period_ms, dict(_SCORES)
     if not is_warm(baselines.step_time, period_ms):
         scores = {}
@@ -170,7 +172,7 @@ _SCORES = {
 
 
 def _within(facts: Facts, span: GroupSpan, cause: str) -> Within:
-    """The latest value is that of the median pod, when it last had work."""
+    """Describes a phase that is within its baseline. The latest value is the median pod's, when it last had work."""
     baselines, compared = facts.baselines, comparison(facts.baselines.group, span.whole, cause)
     if cause == "decode":
         periods = [each.periods[-1] for each in span.by_pod.values()]
@@ -198,7 +200,7 @@ def _assess_router(facts: Facts, settings: LearnedSettings) -> Verdict | None:
     if excess < SHARE_TO_STAY:
         compared = compared._replace(value=times[-1])
         return Within(compared, "the time to pick an endpoint", "router_seconds", phrases.latency, times[-1])
-    return Bad(
+    return Diagnosis(
         "router",
         f"The router takes {phrases.latency(compared.value)} to pick an endpoint for {window.group} "
         f"(usually {phrases.latency(usual.mean)})",
@@ -211,7 +213,10 @@ def _assess_router(facts: Facts, settings: LearnedSettings) -> Verdict | None:
 
 
 def _assess_api_server(facts: Facts, pod: PodHistory, settings: LearnedSettings) -> Verdict | None:
-    """This needs neither a warm baseline nor many requests. Where the group can be judged too, that goes first."""
+    """Judges one pod's API server, which needs neither a warm baseline nor many requests.
+
+    A verdict on the whole group takes precedence.
+    """
     kept, usual, count = pod.periods.kept, facts.baselines.group, SHORT_PERIODS
     if not kept:
         return None
@@ -229,7 +234,7 @@ def _assess_api_server(facts: Facts, pod: PodHistory, settings: LearnedSettings)
         if whole.first_token
         else "returns no first token"
     )
-    return Bad(
+    return Diagnosis(
         "api_server",
         f"{pod.name} {state}, because its API server is short of CPU: it {signs(cpu, held)}",
         evidence(

@@ -26,7 +26,7 @@ from detectors.verdicts import (
     UNCHANGED,
     Advice,
     Assessment,
-    Bad,
+    Diagnosis,
     RuleState,
     Severity,
     Subject,
@@ -41,7 +41,7 @@ class _Tier(NamedTuple):
     severity: Severity
     long_ms: int
     short_ms: int
-    # As a multiple of the budget. None asks for a large share of all requests, whatever the target.
+    # The burn rate is a multiple of the budget. None asks for a large share of all requests, whatever the target.
     burn_rate: float | None
 
 
@@ -57,7 +57,7 @@ _TIERS = (
 )
 # A loose target's budget cannot burn 14 times too fast. Nearly half of all requests is fast enough for any.
 _LARGE_SHARE = 0.4
-_LEAST_WATCHED_MS = 600_000  # Of a longer window, just after a start.
+_LEAST_WATCHED_MS = 600_000  # After startup, a longer window is evaluated once it has this much data.
 _LATELY_MS = 120_000
 _LASTING_PERIODS = 7
 _LEAST_PER_MINUTE = {"warning": 3, "critical": 6}  # Fewer requests may all be one client's.
@@ -114,8 +114,8 @@ def _missed_share(tally: Tally) -> float:
     return (tally.missed + tally.overdue) / (tally.total + tally.overdue)
 
 
-def _burning(window: Window, budget: Budget, open_as: Bad | None) -> _Tier | None:
-    """The long windows remember a burn for long, so it is the short ones that say whether it goes on."""
+def _burning(window: Window, budget: Budget, open_as: Diagnosis | None) -> _Tier | None:
+    """Returns the first tier that is burning. The short windows say whether a burn goes on, since long ones lag."""
     allowed = allowed_share(budget.objective)
     for tier in _TIERS:
         long, short = (spent_in(budget, window.now_ms, span_ms) for span_ms in (tier.long_ms, tier.short_ms))
@@ -139,8 +139,8 @@ def _is_too_thin_to_end(window: Window, budget: Budget) -> bool:
 
 
 def _goes_on(short: Spent, least: float, allowed: float) -> bool:
-    is_beyond_chance = short.is_above(allowed, CLEAR / 2)
-    return is_beyond_chance and short.share >= least and _missed_share(short.periods[-1]) >= least
+    is_beyond_noise = short.is_above(allowed, CLEAR / 2)
+    return is_beyond_noise and short.share >= least and _missed_share(short.periods[-1]) >= least
 
 
 def _has_queue(window: Window) -> bool:
@@ -150,12 +150,15 @@ def _has_queue(window: Window) -> bool:
 def _is_proven(long: Spent, tier: _Tier, least: float, allowed: float) -> bool:
     is_watched = long.seconds * 1000 >= min(tier.long_ms, _LEAST_WATCHED_MS)
     fewest = max(MIN_REQUESTS_FOR_OBJECTIVE, _LEAST_PER_MINUTE[tier.severity] * long.seconds / 60)
-    is_beyond_chance = long.requests >= fewest and long.is_above(allowed, CLEAR)
-    return is_watched and is_beyond_chance and long.share >= least
+    is_beyond_noise = long.requests >= fewest and long.is_above(allowed, CLEAR)
+    return is_watched and is_beyond_noise and long.share >= least
 
 
 def _lasts(long: Spent, least: float) -> bool:
-    """One burst can spend a whole window's budget, and is over before anyone could act."""
+    """Whether the misses are spread over enough periods.
+
+    One burst can spend a whole window's budget, and is over before anyone could act.
+    """
     bad = sum(_missed_share(each) >= SHARE_TO_STAY * least for each in long.periods)
     return bad > min(len(long.periods) / 2, _LASTING_PERIODS)
 
@@ -166,8 +169,8 @@ def _describe(
     tier: _Tier,
     severity: Severity,
     explanation: Explanation | None,
-    open_as: Bad | None,
-) -> Bad:
+    open_as: Diagnosis | None,
+) -> Diagnosis:
     objective, spent = budget.objective, spent_in(budget, window.now_ms, tier.long_ms)
     allowed = allowed_share(objective)
     summary = (
@@ -193,7 +196,7 @@ def _describe(
         cause = "No other incident explains this. The objective may be stricter than the group can meet at this load."
         advice = Advice((cause,), (_ADVICE[objective.signal],))
     first_ms = next(each.at_ms for each in spent.periods if _missed_share(each) > allowed or each is spent.periods[-1])
-    return Bad(
+    return Diagnosis(
         objective.signal,
         summary,
         numbers | {"target": objective.target},

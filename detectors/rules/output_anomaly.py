@@ -17,9 +17,9 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     Advice,
     Assessment,
-    Bad,
     ByCause,
     Comparison,
+    Diagnosis,
     Subject,
     Verdict,
     Within,
@@ -30,7 +30,7 @@ from detectors.window.pod import PodHistory
 
 _MIN_ANSWERS = 10  # Runaway answers are few, since each takes so long.
 _MIN_ODD_ANSWERS = 8  # A handful come together by chance, whatever their share.
-_MIN_RISE = 0.3  # In the share of answers. Affinity routing gives each pod tenants of its own.
+_MIN_RISE = 0.3  # The least rise in the share of answers. Affinity routing gives each pod tenants of its own.
 _RARE_SHARE = 0.05  # What has not been seen in a few answers may still be this common. As many NaNs are a page.
 _FEWER_ORDINARY = 0.75  # A benchmark comes on top of the ordinary answers, and junk in their place.
 # With no peer to tell it from a change of clients, many answers must be affected, and their mean be of another length.
@@ -64,7 +64,7 @@ def _cut_off(period: Period) -> float | None:
 
 
 def _empty(period: Period) -> float | None:
-    """Answers that were asked to be so short are left out."""
+    """Returns the share of answers that are nearly empty, without those that were asked to be so short."""
     if "empty_answers" not in period or not period["finished"]:
         return None
     count = (
@@ -114,7 +114,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
 
 @once_a_period
 def _answers(facts: Facts) -> dict[PodHistory, Span]:
-    """For each pod, the shortest span that holds enough answers."""
+    """Returns each pod's shortest span that holds enough answers."""
     spans = judged_spans(facts).items()
     found = ((p, s if s.whole["finished"] >= _MIN_ANSWERS else longer_span(facts, p, KEPT_PERIODS)) for p, s in spans)
     return {pod: span for pod, span in found if span and span.whole["finished"] >= _MIN_ANSWERS}
@@ -141,7 +141,7 @@ def _assess_nans(pod: PodHistory, span: Span) -> Verdict | None:
     if not count:
         return FINE if "corrupted" in whole else None
     share, latest = min(1.0, count / whole["finished"]), span.periods[-1]["corrupted"]
-    return Bad(
+    return Diagnosis(
         "corrupted",
         f"{pod.name} has computed NaNs for {phrases.counted(count, 'answer')} in {phrases.duration(whole.seconds)}",
         evidence(corrupted=count, corrupted_share=share, window_seconds=whole.seconds),
@@ -182,7 +182,7 @@ def _compare(
     references += [f"{peers.share:.0%} on its peers"] if peers else []
     shares = {symptom.key: share, f"usual_{symptom.key}": before, f"peers_{symptom.key}": peers and peers.share}
     is_confirmed = peers is not None and share >= peers.share + 1 / 2 and answers >= MIN_REQUESTS
-    return Bad(
+    return Diagnosis(
         symptom.cause,
         f"{share:.0%} of {pod.name}'s last {answers:.0f} answers {symptom.words} ({'; '.join(references)})",
         evidence(**shares, tokens_per_answer=span.whole.ratio("generation_tokens", "finished"), answers=answers),

@@ -7,7 +7,7 @@ from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings, Seconds
-from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, RuleState, Subject, evidence
+from detectors.verdicts import FINE, GROUP, Advice, Assessment, Diagnosis, RuleState, Subject, evidence
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
         f"asking for {oldest.cards:.0f} {oldest.resource}, {state}"
     )
     return {
-        GROUP: Bad(
+        GROUP: Diagnosis(
             cause,
             summary + (f"; also Pending: {phrases.counted(len(overdue) - 1, 'more pod')}" if len(overdue) > 1 else ""),
             evidence(

@@ -18,8 +18,8 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     Advice,
     Assessment,
-    Bad,
     Comparison,
+    Diagnosis,
     RuleState,
     Within,
     evidence,
@@ -28,7 +28,7 @@ from detectors.window.periods import JUDGED_PERIODS, MIN_REQUESTS, Period
 
 # The mix of tenants alone moves a hit rate by less than both of these.
 _MIN_FALL, _MIN_FALL_SHARE = 0.15, 0.4
-_COSTLY_FACTOR = 1.25  # On the time to the first token. With less, nobody is harmed.
+_COSTLY_FACTOR = 1.25  # If time to first token rises by a smaller factor, nobody is harmed.
 _PREEMPTED_SHARE = 0.05  # Healthy servers preempt now and then.
 # Prefixes are kept in the blocks that running requests leave free, so it takes a cache that is both full and fuller.
 _FULL_CACHE = 0.7
@@ -84,7 +84,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
             GROUP: Within(Comparison(rate, learned[_HIT_RATE].mean), "the hit rate", "prefix_hit_rate", "{:.0%}".format)
         }
     cause, usual_first_token = _cause(learned[_KV_USAGE], whole), math.exp(learned[LOG_FIRST_TOKEN].median)
-    said = Bad(
+    said = Diagnosis(
         cause,
         f"The prefix cache hit rate of {window.group} has fallen from {usual.value:.0%} to {rate:.0%}; "
         f"{_because(cause, whole)}",

@@ -21,8 +21,8 @@ from detectors.verdicts import (
     UNCHANGED,
     Advice,
     Assessment,
-    Bad,
     Bottleneck,
+    Diagnosis,
     RuleState,
     Verdict,
     evidence,
@@ -66,7 +66,7 @@ def _pods_that_queued(facts: Facts) -> list[PodHistory]:
     return [pod for pod in facts.window.answering if pod.periods.kept and pod.periods.kept[-1]["waiting"]]
 
 
-def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad | None) -> Verdict | None:
+def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Diagnosis | None) -> Verdict | None:
     now_ms, limit_seconds = facts.window.now_ms, settings.critical_wait_seconds
     if not (periods := _periods(facts.window, pod)):
         return None
@@ -106,7 +106,7 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
     if bottleneck and not is_harmless:
         advice = advice_for(facts, pod, bottleneck)
     summary += "; its clients keep a fixed number of requests in flight, as a batch job does" if is_job else ""
-    return Bad(
+    return Diagnosis(
         cause,
         summary,
         evidence(
@@ -130,7 +130,10 @@ def _assess_pod(facts: Facts, pod: PodHistory, settings: Settings, open_as: Bad 
 
 
 def _is_beyond_noise(facts: Facts, pod: PodHistory, settings: Settings) -> bool:
-    """Where calls have several inputs, two large ones decide a minute's percentile. The queue must then have stood."""
+    """Whether the wait is more than noise.
+
+    Where calls have several inputs, two large calls decide a minute's percentile, so the queue must also have lasted.
+    """
     if pod.backlog or dispersion(facts, pod) == 1:
         return True
     span = longer_span(facts, pod, KEPT_PERIODS)
@@ -138,7 +141,10 @@ def _is_beyond_noise(facts: Facts, pod: PodHistory, settings: Settings) -> bool:
 
 
 def _is_unlike_a_job(facts: Facts, pod: PodHistory, bottleneck: Bottleneck | None, limit_seconds: float) -> bool:
-    """Agents, and a gateway that limits concurrency, look like a job. A job keeps a few batches behind the cap."""
+    """Whether the queue is too deep or too slow for a batch job.
+
+    Agents, and a gateway that limits concurrency, look like a job. A job keeps a few batches behind the cap.
+    """
     if bottleneck != "concurrency_cap" or facts.window.totals.waiting[-1] > _BATCHES_QUEUED * max(pod.series.running):
         return True
     # One pod's wait says little, since a job's queue settles anywhere.
@@ -163,15 +169,15 @@ def _periods(window: Window, pod: PodHistory) -> list[Period]:
     return latest if latest and not latest[0]["waiting"] else pod.periods.last(SHORT_PERIODS, window.now_ms)
 
 
-def _bottleneck(cause: str, queue: Queue | None, open_as: Bad | None) -> Bottleneck | None:
-    """A backlog has none: the engine would keep up, had it not stopped."""
+def _bottleneck(cause: str, queue: Queue | None, open_as: Diagnosis | None) -> Bottleneck | None:
+    """Returns what limits admission. A backlog has no bottleneck: the engine would keep up, had it not stopped."""
     if cause in ("deferred", "backlog"):
         return "deferred" if cause == "deferred" else None
     earlier = open_as.bottleneck if open_as and open_as.cause != "deferred" else None
     return queue.bottleneck_after(earlier) if queue else earlier or "unknown"
 
 
-def _cause(pod: PodHistory, queue: Queue | None, whole: Period, is_observed: bool, open_as: Bad | None) -> str:
+def _cause(pod: PodHistory, queue: Queue | None, whole: Period, is_observed: bool, open_as: Diagnosis | None) -> str:
     before, deferred = open_as and open_as.cause, (whole.ratio("deferred", "waiting") or 0) / DEFERRED_SHARE
     if before == "deferred" and deferred >= SHARE_TO_STAY:
         return "deferred"

@@ -33,8 +33,8 @@ from detectors.verdicts import (
     UNCHANGED,
     Advice,
     Assessment,
-    Bad,
     Bottleneck,
+    Diagnosis,
     RuleState,
     Subject,
     Verdict,
@@ -56,7 +56,7 @@ class Settings(RuleSettings):
     max_num_seqs: Annotated[int, Ge(1), Le(1_000_000)] | None = None
 
 
-_MAX_PEERS_NAMED = 10  # With more, they are one incident.
+_MAX_PEERS_NAMED = 10  # More queueing pods than this are merged into one incident.
 _SLOW_POD_SECONDS = 120  # Long enough for a comparison with its peers to name a slow pod.
 _NOT_ADMITTING = ("unknown", "deferred")
 _FULL_ENGINE = ("concurrency_cap", "kv_cache", "capacity", "unknown")
@@ -94,7 +94,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
 
 
 def _overflows(pod: PodHistory, series: Series, settings: Settings) -> bool:
-    """A queue limit holds the queue level, and its growth shows as rejections instead."""
+    """Whether a queue limit is rejecting requests. The limit holds the queue level, so growth shows as rejections."""
     has_lasted = series.waiting[-1] and series.seconds_since(queue_start(series)) >= settings.rising_seconds
     return bool(has_lasted) and steady_rejections(pod) >= settings.min_waiting
 
@@ -155,7 +155,7 @@ def _still_grows(pod: PodHistory, queue: Queue, context: Context) -> bool:
 
 def _describe(
     facts: Facts, pod: PodHistory, queue: Queue, cause: Bottleneck, wait_seconds: float | None, since_ms: int
-) -> Bad:
+) -> Diagnosis:
     found, growth, peers = queue.admission, queue.growth_per_second, len(facts.window.answering) - 1
     others = [each for each in queueing_pods(facts) if each is not pod]
     trend = f"{'growing' if growth >= 0 else 'shrinking'} by {abs(growth) * 60:.0f} per minute"
@@ -181,7 +181,7 @@ def _describe(
         peers_queueing=len(others),
         rejected=pod.server.increase("rejected", 0),
     )
-    return Bad(
+    return Diagnosis(
         cause,
         summary,
         numbers,

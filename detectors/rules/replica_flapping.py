@@ -12,7 +12,7 @@ from detectors.diagnosis.facts import Facts
 from detectors.panels import Charts
 from detectors.readouts import Readout, Requirement
 from detectors.rule import Context, Rule, RuleSettings
-from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, RuleState, evidence
+from detectors.verdicts import FINE, GROUP, Advice, Assessment, Diagnosis, RuleState, evidence
 from detectors.window.group import Window
 
 
@@ -43,7 +43,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
         f"changing direction {reversals} times"
     )
     numbers = evidence(changes=len(changes), reversals=reversals, pods=window.sizes.size, window_seconds=seconds)
-    return {GROUP: Bad("size_changes", summary, numbers, _ADVICE, changes[0][0], "info")}
+    return {GROUP: Diagnosis("size_changes", summary, numbers, _ADVICE, changes[0][0], "info")}
 
 
 def _reversals(window: Window) -> int:

@@ -11,7 +11,7 @@ from detectors.planning.rollouts import cohorts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, Yield
 from detectors.rules._imbalance import CHARTS, BalanceSettings, describe_spread, judge_balance
-from detectors.verdicts import FINE, GROUP, UNCHANGED, Advice, Assessment, Bad, RuleState, Verdict
+from detectors.verdicts import FINE, GROUP, UNCHANGED, Advice, Assessment, Diagnosis, RuleState, Verdict
 
 _ADVICE = {
     "uneven_routing": Advice(
@@ -79,9 +79,9 @@ def assess(facts: Facts, settings: BalanceSettings, context: Context) -> Assessm
 
 
 def _of_revisions(
-    facts: Facts, peers: dict[str, Peer], settings: BalanceSettings, open_as: Bad | None
+    facts: Facts, peers: dict[str, Peer], settings: BalanceSettings, open_as: Diagnosis | None
 ) -> Verdict | None:
-    """A router shares traffic out between revisions as it is told to, so each is judged by itself."""
+    """Judges each revision by itself, because a router splits traffic between revisions as it is told to."""
     alike = [{pod.name for pod in cohort} for cohort in cohorts(facts)]
     culprit = open_as.culprit.pod if open_as and open_as.culprit else None
     verdicts: list[Verdict | None] = []
@@ -94,7 +94,7 @@ def _of_revisions(
             own = None if verdicts else open_as
             verdicts.append(judge_balance(of_cohort, facts.window.now_ms, settings, own, lambda s: str(s.pod), _ADVICE))
     is_culprit_missing = open_as is not None and culprit not in peers
-    found = (each for each in verdicts if isinstance(each, Bad) or each is UNCHANGED)
+    found = (each for each in verdicts if isinstance(each, Diagnosis) or each is UNCHANGED)
     return next(found, None if is_culprit_missing else verdicts[0])
 
 

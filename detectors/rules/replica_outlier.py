@@ -25,9 +25,9 @@ from detectors.verdicts import (
     SUPERSEDED,
     Advice,
     Assessment,
-    Bad,
     ByCause,
     Comparison,
+    Diagnosis,
     RuleState,
     Subject,
     Verdict,
@@ -68,7 +68,7 @@ _CONFIG_ADVICE = Advice(
     ("The pod was started with different settings from its peers.",),
     ("Restart the pod with its peers' settings, unless the difference is intended and worth this cost.",),
 )
-# By symptom, the settings that explain it if they are lower than the peers', or turned off.
+# The settings that explain each symptom, if they are lower than the peers', or turned off.
 _CACHE_SIZES = ("kv_cache_size_tokens", "num_gpu_blocks")
 _EXPLAINED_BY_LESS = {
     "prefix_hit_rate": ("enable_prefix_caching", *_CACHE_SIZES),
@@ -145,7 +145,7 @@ def assess(facts: Facts, settings: LearnedSettings, context: Context) -> Assessm
 
 def _blame_settings(pods: Collection[PodHistory], verdicts: dict[Subject, ByCause]) -> None:
     for symptom in _CAUSES.values():
-        bad = {pod: said for pod in pods if isinstance(said := verdicts[pod.subject].get(symptom), Bad)}
+        bad = {pod: said for pod in pods if isinstance(said := verdicts[pod.subject].get(symptom), Diagnosis)}
         for pod, said in bad.items():
             found = differences_of(pod, [peer for peer in pods if peer not in bad]) if pod.settings else []
             if causes := [each for each in found if _explains(each, symptom)]:
@@ -155,7 +155,7 @@ def _blame_settings(pods: Collection[PodHistory], verdicts: dict[Subject, ByCaus
 
 
 def _explains(setting: Difference, symptom: str) -> bool:
-    """A setting with which a peer serves well explains nothing."""
+    """Whether a differing setting explains the symptom. A setting with which a peer serves well explains nothing."""
     is_less = setting.key in _EXPLAINED_BY_LESS[symptom] and (setting.is_lower or setting.turns_off)
     runs_without_graphs = symptom == "token_gap" and (setting.name, setting.own) == ("--enforce-eager", PRESENT)
     return setting.is_unanimous and (is_less or runs_without_graphs)
@@ -238,7 +238,7 @@ def _long_queue(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sensit
     words = f"queues requests for {phrases.latency(own)}, compared with {phrases.latency(usual)}"
     said = _describe(pod, span, "queue_time", words, Comparison(own, usual), peers, excess)
     is_sent_more = _requests(longer.whole) > (1 + SLIGHT) * peers.of(_requests, is_high_good=True)
-    return replace(said, may_open=not is_sent_more) if isinstance(said, Bad) else said
+    return replace(said, may_open=not is_sent_more) if isinstance(said, Diagnosis) else said
 
 
 # Misses fill the steps with prompts, so the hit rate comes first.
@@ -252,7 +252,7 @@ _CAUSES = {
 
 
 def _has_enough_requests(span: Span) -> bool:
-    """Two means are compared, and both are noisy."""
+    """Whether there are enough requests to compare two means, both of which are noisy."""
     return span.whole.requests >= 2 * MIN_REQUESTS
 
 
@@ -262,7 +262,7 @@ def _describe(
     if excess < SHARE_TO_STAY:
         return FINE
     key = cause if cause == "prefix_hit_rate" else f"{cause}_seconds"
-    return Bad(
+    return Diagnosis(
         cause,
         f"{pod.name} {words} on its {'peer' if peers.count == 1 else f'{peers.count} peers'}{_UNEXPLAINED}",
         evidence(

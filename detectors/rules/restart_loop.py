@@ -12,7 +12,7 @@ from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
 from detectors.scales import HOUR_MS
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.pod_life import MAX_RESTARTS_KEPT
@@ -48,7 +48,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
                 evidence(restarts=len(restarts), window_seconds=seconds),
                 led_by_reason(_ADVICE, pod, HOUR_MS),
             )
-            verdicts[pod.subject] = Bad("repeated_restarts", summary, numbers, advice, restarts[0])
+            verdicts[pod.subject] = Diagnosis("repeated_restarts", summary, numbers, advice, restarts[0])
         elif looping := _already_looping(pod, settings):
             verdicts[pod.subject] = looping
         elif pod.problem is None:
@@ -66,8 +66,8 @@ def _recent_restarts(window: Window, pod: PodHistory) -> list[int]:
     return max(([at_ms for at_ms in each if window.now_ms - at_ms < HOUR_MS] for each in accounts), key=len)
 
 
-def _already_looping(pod: PodHistory, settings: Settings) -> Bad | None:
-    """A loop that began before we looked. Its pauses have grown to minutes, so counting anew would take long."""
+def _already_looping(pod: PodHistory, settings: Settings) -> Diagnosis | None:
+    """Reports a crash loop that began before watching did. Its pauses are minutes long, too slow to count anew."""
     if pod.life is None or pod.has_answered:
         return None
     state = pod.life.state
@@ -78,7 +78,7 @@ def _already_looping(pod: PodHistory, settings: Settings) -> Bad | None:
         f"{phrases.kubernetes_note(pod)}"
     )
     advice = led_by_reason(_ADVICE, pod, HOUR_MS)
-    return Bad("repeated_restarts", summary, evidence(restarts=state.restarts), advice, pod.first_seen_ms)
+    return Diagnosis("repeated_restarts", summary, evidence(restarts=state.restarts), advice, pod.first_seen_ms)
 
 
 def _signs_of_restarts(facts: Facts) -> RuleState | None:

@@ -16,8 +16,8 @@ from detectors.verdicts import (
     UNCHANGED,
     Advice,
     Assessment,
-    Bad,
     Comparison,
+    Diagnosis,
     NewNormal,
     RuleState,
     Subject,
@@ -93,7 +93,7 @@ def _of_earlier(window: Window, settings: LearnedSettings, context: Context, pai
     return SUPERSEDED if pair and compare(pair, 1 / settings.sensitivity).verdict == "worse" else None
 
 
-def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_ms: int) -> Bad:
+def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_ms: int) -> Diagnosis:
     (baseline, candidate), first = pair, worse[0]
     cause, changes = MEASURES[first.measure].cause, changes_between(baseline, candidate)
     pods = sorted(pod.name for pod in window.present if pod.revision == candidate.name)
@@ -110,7 +110,7 @@ def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_m
     steps = [f"Pause the rollout, and roll back to {baseline.name} unless you accept this as the cost of the change."]
     steps += ["Start a second pod of the revision. If the second pod serves well, replace the first."] * (compared == 1)
     numbers = {each.measure: each.own for each in worse} | {f"baseline_{each.measure}": each.other for each in worse}
-    return Bad(
+    return Diagnosis(
         cause,
         summary,
         evidence(**numbers, worse_by=size, worse_by_at_least=least, pods=len(pods), baseline_pods=baseline.pods),
@@ -125,7 +125,7 @@ def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_m
 
 def _in_words(found: Difference) -> tuple[str, str, float, float, str]:
     """Returns both figures, by how much the new one is worse and by how much at least, and that in words."""
-    figures, sizes = (found.own, found.other), (found.size, found.size - found.doubt)
+    figures, sizes = (found.own, found.other), (found.size, found.size - found.error_bound)
     if found.measure.endswith("_seconds"):
         (own, other), (size, least) = map(phrases.latency, figures), map(math.expm1, sizes)
         return own, other, size, least, f", at equal load ({size:.0%} longer; at least {least:.0%} allowing for noise)"

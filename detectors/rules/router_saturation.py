@@ -8,7 +8,7 @@ from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings
 from detectors.scales import NEARLY_ALL, SEVERAL
-from detectors.verdicts import GROUP, Advice, Assessment, Bad, ByCause, RuleState, evidence
+from detectors.verdicts import GROUP, Advice, Assessment, ByCause, Diagnosis, RuleState, evidence
 from detectors.window.backlog import BUSY_QUEUE
 from detectors.window.periods import SHORT_PERIODS
 from detectors.window.router import has_no_endpoint, shed
@@ -68,7 +68,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
     # Flow control is there to absorb a burst, so one period keeps an incident open and both are needed to open one.
     since_ms = window.now_ms - seconds * 1000
     said: ByCause = {
-        cause: Bad(
+        cause: Diagnosis(
             cause, f"The router of {window.group} {words}", numbers, _ADVICE[cause], since_ms, excess=fmean(shown)
         )
         for cause, (shown, words) in signs.items()

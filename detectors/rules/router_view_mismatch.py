@@ -7,7 +7,7 @@ from detectors.panels import Charts, Line, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Context, Rule, RuleSettings
 from detectors.scales import SEVERAL
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Verdicts, evidence
 
 # The router reads at another moment, and a queue moves by this much meanwhile.
 _MIN_DIFFERENCE_SHARE = 0.4
@@ -42,7 +42,7 @@ def assess(facts: Facts, settings: RuleSettings, context: Context) -> Assessment
         )
         summary += "; the router tracks only the first engine" if cause == "engine_zero_only" else ""
         numbers = evidence(router_waiting=seen, waiting=max(queues), first_engine_waiting=queues[0])
-        verdicts[pod.subject] = Bad(cause, summary, numbers, _ADVICE[cause], window.now_ms)
+        verdicts[pod.subject] = Diagnosis(cause, summary, numbers, _ADVICE[cause], window.now_ms)
     return verdicts
 
 

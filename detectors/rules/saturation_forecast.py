@@ -23,9 +23,9 @@ from detectors.verdicts import (
     UNCHANGED,
     Advice,
     Assessment,
-    Bad,
     Bottleneck,
     Comparison,
+    Diagnosis,
     RuleState,
     evidence,
 )
@@ -39,7 +39,7 @@ class Settings(RuleSettings):
     utilization: Annotated[float, Ge(0.1), Le(1)] = 0.8
 
 
-# Of the limit. A rise that is further off may be a cycle's, and level off in time.
+# A share of the limit. A rise that is further off may be a cycle's, and level off in time.
 _NEAR_SHARE_TO_STAY = (1 - SLIGHT) * MOST
 _HORIZONS_TO_STAY, _HORIZONS_TO_SERVE = 4, 2
 # An uneven rise can pause for this long, and go on.
@@ -80,7 +80,9 @@ def replicas_named(window: Window) -> int:
     return round(max(Context(RULE.name, {}).recall(window, "replicas"), default=0))
 
 
-def _describe(facts: Facts, settings: Settings, room: Headroom, limit: Limit, rise: Rise, context: Context) -> Bad:
+def _describe(
+    facts: Facts, settings: Settings, room: Headroom, limit: Limit, rise: Rise, context: Context
+) -> Diagnosis:
     window, sizing = facts.window, facts.baselines.service.sizing
     period_seconds = window.period_ms / 1000
     seconds = max(0.0, limit.estimate - rise.level) / rise.per_period * period_seconds
@@ -117,7 +119,7 @@ def _describe(facts: Facts, settings: Settings, room: Headroom, limit: Limit, ri
         replicas=room.pods,
         replicas_to_add=more,
     )
-    return Bad(
+    return Diagnosis(
         limit.bound_by or "unknown",
         summary,
         numbers,

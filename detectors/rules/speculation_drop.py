@@ -15,8 +15,8 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     Advice,
     Assessment,
-    Bad,
     Comparison,
+    Diagnosis,
     RuleState,
     Verdict,
     Within,
@@ -27,8 +27,9 @@ from detectors.window.pod import PodHistory
 
 # The mix of prompts alone moves acceptance by less than both of these.
 _MIN_FALL, _MIN_FALL_SHARE = 0.1, 0.4
-_MIN_DRAFT_TOKENS = 300  # With fewer, one answer decides.
-# Finished or running. With fewer, one answer that is hard to predict decides, unless the answers are very long.
+_MIN_DRAFT_TOKENS = 300  # With fewer draft tokens, one answer decides.
+# Finished and running requests both count. With fewer, one answer that is hard to predict decides, unless the answers
+# are very long.
 _MIN_REQUESTS, _MIN_LONG_REQUESTS, _LONG_DRAFT_TOKENS = 4, 2.5, 5000
 
 _ADVICE = Advice(
@@ -49,7 +50,7 @@ def _is_speculating(period: Period) -> bool:
 
 
 def _rate(period: Period) -> float | None:
-    """Where only the tokens of a step are known, this is the share of them that were drafts, which is all but one."""
+    """Returns the draft acceptance. Where only the tokens of a step are known, all but one of them were drafts."""
     if "draft_tokens" in period or "accepted_length" not in period:
         return period.ratio("accepted_draft_tokens", "draft_tokens")
     return 1 - period.engine_seconds / max(period["accepted_length"], period.engine_seconds)
@@ -122,7 +123,7 @@ def _compare(
         return Within(Comparison(rate, usual), "draft acceptance", key, "{:.0%}".format, latest)
     state = f"accepts {rate:.0%} of its draft tokens" if is_counted else f"gets {rate:.0%} of its tokens from drafts"
     against = f"usually {reference.value:.0%}" if whose == "usual" else f"{reference.value:.0%} on its peers"
-    return Bad(
+    return Diagnosis(
         cause,
         f"{pod.name} {state} ({against}), so each step generates fewer tokens",
         evidence(**{key: rate, f"{whose}_{key}": reference.value}),

@@ -20,7 +20,7 @@ from detectors.verdicts import (
     NO_ADVICE,
     Advice,
     Assessment,
-    Bad,
+    Diagnosis,
     RuleState,
     Verdict,
     Verdicts,
@@ -137,7 +137,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     verdicts: Verdicts = {pod.subject: FINE for pod in pods if not pod.is_down}
     if of_group := _assess_replacement(window, settings, GROUP in context.open_now):
         verdicts[GROUP] = of_group
-    if isinstance(of_group, Bad):
+    if isinstance(of_group, Diagnosis):
         return verdicts
     failing = [pod for pod in pods if pod.is_down]
     nothing_answers = bool(failing) and all(pod.is_down for pod in window.present)
@@ -185,7 +185,7 @@ def _assess_replacement(window: Window, settings: Settings, is_open: bool) -> Ve
         summary = f"{window.group} was in use, but all of its pods have been removed; none has answered for {lasted}"
         numbers, may_open = evidence(down_seconds=found.seconds, pods=0), window.use.should_have_pods and has_lasted
         advice = _ADVICE["all_removed"]
-        said = Bad("all_removed", summary, numbers, advice, window.use.seen_at_ms, "critical", may_open=may_open)
+        said = Diagnosis("all_removed", summary, numbers, advice, window.use.seen_at_ms, "critical", may_open=may_open)
     else:
         states = {pod: pod.life.state for pod in pods if pod.life and pod.life.state.has_failed}
         example = max(pods, key=lambda pod: (pod in states and bool(states[pod].exit_reason), pod in states))
@@ -193,7 +193,7 @@ def _assess_replacement(window: Window, settings: Settings, is_open: bool) -> Ve
         new_for_ms = window.now_ms - min(pod.first_seen_ms for pod in pods)
         waited_seconds = found.seconds if window.use.should_have_pods else new_for_ms / 1000
         state = f"has never answered ({example.problem.detail})" if example.problem else "has never been ready"
-        said = Bad(
+        said = Diagnosis(
             "never_answered",
             f"{window.group} was in use, but no pod has served it for {lasted}. It has "
             f"{phrases.counted(len(pods), 'new pod')}, and {example.name} {state}{phrases.kubernetes_note(example)}",
@@ -215,7 +215,7 @@ def _assess_isolated(
     own: set[str],
     context: Context,
 ) -> Verdicts:
-    """Nothing new is known of the pods in `own`, so their incidents stay as they are."""
+    """Judges pods while the scraper reaches nothing. The pods in `own` were down before, and keep their incidents."""
     # A scraper that starts anew may name the same trouble otherwise, which must not make it a second one.
     key = next((bad.common_cause for bad in context.open_now.values() if bad.common_cause), isolation.common_cause)
     verdicts: Verdicts = {}
@@ -237,11 +237,11 @@ def _assess_isolated(
     return verdicts
 
 
-def _has_own_fault(open_as: Bad | None) -> bool:
+def _has_own_fault(open_as: Diagnosis | None) -> bool:
     return open_as is not None and _is_known_down(open_as) and open_as.common_cause is None
 
 
-def _is_known_down(open_as: Bad | None) -> bool:
+def _is_known_down(open_as: Diagnosis | None) -> bool:
     return open_as is not None and open_as.variant != _PATCHY
 
 
@@ -250,7 +250,7 @@ def _recent_failures(window: Window, pod: PodHistory, context: Context) -> list[
     return [time_ms for time_ms in context.recall(pod, _FAILURES) if time_ms > after_ms]
 
 
-def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Bad | None:
+def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Diagnosis | None:
     """Notes a failed scrape. Where most fail, the answers between them make no healthy pod, but no outage either."""
     assert pod.problem is not None
     failures = [*_recent_failures(window, pod, context), window.now_ms][-MAX_REMEMBERED:]
@@ -263,7 +263,7 @@ def _assess_patchy(window: Window, pod: PodHistory, context: Context) -> Bad | N
     open_as = context.open_now.get(pod.subject)
     if not is_patchy and open_as is None:
         return None
-    return Bad(
+    return Diagnosis(
         pod.problem.kind,
         f"{pod.name} has failed {len(failures)} of its last {phrases.counted(scrapes, 'scrape')}, "
         f"over {phrases.duration(span_ms / 1000)} ({pod.problem.detail}){phrases.kubernetes_note(pod)}",
@@ -321,7 +321,7 @@ def _advice(problem: Problem, cause: str) -> Advice:
     return _ADVICE["http_error" if problem.is_server_up else "gateway_error"]
 
 
-def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
+def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Diagnosis:
     assert pod.problem is not None
     assert pod.failing_since_ms is not None
     seconds = _silent_seconds(window, pod)
@@ -344,7 +344,7 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Bad:
         summary += f", so the health of {group} is unknown, and it was in use"
     summary += phrases.kubernetes_note(pod)
     numbers = evidence(down_seconds=seconds, failed_scrapes=pod.failed_scrapes)
-    return Bad(
+    return Diagnosis(
         cause,
         summary,
         numbers,

@@ -10,7 +10,18 @@ from detectors.panels import Charts
 from detectors.readouts import Readout
 from detectors.rule import Condition, Context, Rule, RuleSettings, Seconds
 from detectors.samples import DISCOVERY_PROBLEMS
-from detectors.verdicts import FINE, GROUP, Advice, Assessment, Bad, RuleState, Severity, Verdict, Verdicts, evidence
+from detectors.verdicts import (
+    FINE,
+    GROUP,
+    Advice,
+    Assessment,
+    Diagnosis,
+    RuleState,
+    Severity,
+    Verdict,
+    Verdicts,
+    evidence,
+)
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 
@@ -108,7 +119,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
             if pod.subject in context.open_now or (seconds >= settings.gap_seconds and pod.failed_scrapes > 1):
                 is_discovery = pod.problem.kind in DISCOVERY_PROBLEMS
                 state = "has found no targets" if is_discovery else "answers but has returned no usable metrics"
-                verdicts[pod.subject] = Bad(
+                verdicts[pod.subject] = Diagnosis(
                     pod.problem.kind,
                     f"{pod.name} {state} for {phrases.duration(seconds)}: {pod.problem.detail}",
                     evidence(blind_seconds=seconds),
@@ -127,13 +138,16 @@ def _is_worth_asking(facts: Facts) -> bool:
     return has_blind_spot or any(pod.unscraped_ranks for pod in window.answering)
 
 
-def _of_mixed_group(window: Window) -> Bad | None:
-    """Where some pods are down and the others answer without engines, neither rule's incident is of the whole group."""
+def _of_mixed_group(window: Window) -> Diagnosis | None:
+    """Reports a group in which some pods are down and the rest have no engine metrics.
+
+    No other incident covers that whole group.
+    """
     if not window.use.has_long_been_invisible(window.now_ms) or len(blind_kinds(window)) < 2:
         return None
     pod, problem = next((pod, pod.problem) for pod in window.expected if pod.problem and not pod.is_down)
     seconds = (window.now_ms - window.use.seen_at_ms) / 1000
-    return Bad(
+    return Diagnosis(
         problem.kind,
         f"{window.group} was in use, and has had no usable metrics for {phrases.duration(seconds)}. Some of its "
         f"pods give no metrics, and others, such as {pod.name}, give none that can be used: {problem.detail}",
@@ -148,13 +162,13 @@ def _severity(window: Window, now_ms: int) -> Severity:
     return "critical" if window.use.has_long_been_invisible(now_ms) else "warning"
 
 
-def assess_errors(window: Window, errors: Errors) -> Bad:
+def assess_errors(window: Window, errors: Errors) -> Diagnosis:
     in_order = sorted(errors.recent.items(), key=lambda pair: (pair[1].since_ms, pair[0]))
     step, first = in_order[0]
     seconds = (window.now_ms - first.since_ms) / 1000
     is_sound = are_of_detectors(errors.recent)
     failures = describe_failures({name: error.message for name, error in in_order})
-    return Bad(
+    return Diagnosis(
         "detector_error",
         f"{window.group} is not fully watched, because {failures}",
         evidence(blind_seconds=seconds, failing_steps=len(errors.recent)),
@@ -172,7 +186,7 @@ def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: 
         # A router that has fallen silent has not made its ranks seen.
         return None if count is None and open_as and open_as.cause == "unscraped_ranks" else FINE
     seconds = (window.now_ms - pod.unscraped_since_ms) / 1000
-    return Bad(
+    return Diagnosis(
         "unscraped_ranks",
         f"{pod.name} has had no metrics from {phrases.counted(count, 'rank')} for {phrases.duration(seconds)}",
         evidence(blind_seconds=seconds, unscraped_ranks=count),
@@ -183,8 +197,11 @@ def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: 
     )
 
 
-def _split(window: Window, settings: Settings, is_open: bool) -> Bad | None:
-    """A twin may learn of a new pod a little earlier, so the same pod must stay unwatched."""
+def _split(window: Window, settings: Settings, is_open: bool) -> Diagnosis | None:
+    """Reports pods that only a standby scraper lists.
+
+    A standby may learn of a new pod a little earlier, so the same pod must stay unwatched.
+    """
     unwatched = window.split.pods
     since_ms = min((pod.since_ms for pod in unwatched.values()), default=window.now_ms)
     seconds = (window.now_ms - since_ms) / 1000
@@ -192,7 +209,7 @@ def _split(window: Window, settings: Settings, is_open: bool) -> Bad | None:
     if not unwatched or (seconds < limit_seconds and not is_open):
         return None
     scrapers = phrases.listed(sorted({pod.scraper for pod in unwatched.values()}))
-    return Bad(
+    return Diagnosis(
         "split_group",
         f"{window.group} is split over several scrapers, but only one can be used, which leaves "
         f"{phrases.listed(sorted(unwatched))} (scraped by {scrapers}) unwatched",
@@ -203,12 +220,12 @@ def _split(window: Window, settings: Settings, is_open: bool) -> Bad | None:
     )
 
 
-def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Bad | None:
+def assess_silence(window: Window, settings: Settings, silent_ms: int) -> Diagnosis | None:
     # A group that has no pods left has nothing to send rounds of.
     if not window.pods or silent_ms < max(settings.gap_seconds * 1000, _MISSED_ROUNDS * window.interval_ms):
         return None
     pod_count = len(window.expected)
-    return Bad(
+    return Diagnosis(
         "no_rounds",
         f"No samples of {window.group} have arrived for {phrases.duration(silent_ms / 1000)}, "
         f"leaving {phrases.counted(pod_count, 'pod')} unwatched",

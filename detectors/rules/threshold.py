@@ -11,7 +11,7 @@ from detectors.panels import Charts, Measure, Panel
 from detectors.readouts import Readout
 from detectors.rule import Context, OwnSettings, Rule
 from detectors.signals import Histogram
-from detectors.verdicts import FINE, Advice, Assessment, Bad, RuleState, Verdicts, evidence
+from detectors.verdicts import FINE, Advice, Assessment, Diagnosis, RuleState, Verdicts, evidence
 from detectors.window.group import Window
 from detectors.window.histograms import observed_between, quantile
 from detectors.window.pod import PodHistory
@@ -41,7 +41,7 @@ class Threshold(OwnSettings):
 
     @property
     def reads(self) -> tuple[object, ...]:
-        """Equal for two rules whose readings may be taken for each other's."""
+        """A key that is equal for two rules that can share their readings."""
         return self.name, self.series_names, self.labels, self.per_labels, self.is_rate
 
     @property
@@ -69,7 +69,9 @@ def assess(facts: Facts, threshold: Threshold, context: Context) -> Assessment:
             f"{threshold.limit:g}{unit} for at least {phrases.duration(threshold.for_seconds)}"
         )
         numbers = evidence(value=value, limit=threshold.limit)
-        verdicts[pod.subject] = Bad(side, summary, numbers, threshold.advice, window.now_ms, threshold.severity, harm=0)
+        verdicts[pod.subject] = Diagnosis(
+            side, summary, numbers, threshold.advice, window.now_ms, threshold.severity, harm=0
+        )
     return verdicts
 
 
@@ -86,7 +88,7 @@ def _value(window: Window, pod: PodHistory, threshold: Threshold) -> float | Non
 
 
 def _of_counts(counts: list[Histogram], threshold: Threshold) -> float | None:
-    """Unknown while nothing is counted: a histogram falls silent in a hang too."""
+    """Returns the ratio or quantile, or None while nothing is counted. A histogram falls silent in a hang too."""
     counted: Histogram | None = counts[-1]
     if threshold.is_rate or threshold.quantile is not None:
         since_restart = max((n for n in range(1, len(counts)) if counts[n].count < counts[n - 1].count), default=0)
@@ -97,7 +99,7 @@ def _of_counts(counts: list[Histogram], threshold: Threshold) -> float | None:
 
 
 def _rate(readings: list[tuple[int, float]]) -> float:
-    """After a fall, the counter has started again from 0."""
+    """Returns a counter's rate. A fall means that the counter has restarted from 0."""
     increase = sum(after - before if after >= before else after for (_, before), (_, after) in pairwise(readings))
     return increase * 1000 / (readings[-1][0] - readings[0][0])
 

@@ -24,8 +24,8 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     Advice,
     Assessment,
-    Bad,
     Comparison,
+    Diagnosis,
     RuleState,
     Verdict,
     Within,
@@ -65,7 +65,7 @@ _ADVICE = {
 
 
 def _while_busy(name: str, rate: Callable[[Period], float]) -> Baseline[FadingNormal]:
-    """A pod that is mostly idle does not show what it can do."""
+    """Makes a baseline that learns only from busy periods. A mostly idle pod does not show what it can do."""
 
     def measure(period: Period) -> float | None:
         return rate(period) if period["generation_tokens"] and period.in_flight >= 1 / 2 else None
@@ -103,7 +103,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
 
 
 def _assess_pod(
-    facts: Facts, pod: PodHistory, periods: list[Period], usual: Learned, settings: Settings, open_as: Bad | None
+    facts: Facts, pod: PodHistory, periods: list[Period], usual: Learned, settings: Settings, open_as: Diagnosis | None
 ) -> Verdict | None:
     usual_rate, latest = usual[_TOKENS].mean, _tokens_per_second(periods[-1])
     if "generation_tokens" not in periods[-1]:
@@ -129,7 +129,7 @@ def _assess_pod(
     # Where the few running requests keep their pace, the fault is in what limits admission, and the queue tells of it.
     keeps_pace = bool(running) and rate / running >= usual[_TOKENS_PER_REQUEST].mean / 2
     is_limited = keeps_pace and queue is not None and queue.admission.bottleneck in _FULL_ENGINE
-    return Bad(
+    return Diagnosis(
         cause,
         f"{pod.name} generates {rate:.1f} tokens/s (usually {usual_rate:.0f}), "
         f"with about {running:.0f} requests running and {waiting:.0f} waiting",
@@ -147,7 +147,10 @@ def _assess_pod(
 
 
 def _was_surely_busy(facts: Facts, pod: PodHistory, usual: Learned, fraction: float) -> bool:
-    """A gauge is one instant. Rare scrapes of thin traffic can each catch a request or two, with idle time between."""
+    """Whether the pod really had work while it was slow.
+
+    A gauge is one instant. Rare scrapes of thin traffic can each catch a request or two, with idle time between.
+    """
     slow = list(takewhile(lambda each: (_share_of_usual(usual, each) or 1) <= fraction, reversed(pod.periods.kept)))
     sightings = sum(each["running"] + each["waiting"] for each in slow) * 1000 / facts.window.interval_ms
     return sightings >= MIN_REQUESTS or any(each["token_gap_seconds_count"] for each in slow)

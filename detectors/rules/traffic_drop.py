@@ -23,8 +23,8 @@ from detectors.verdicts import (
     SHARE_TO_STAY,
     Advice,
     Assessment,
-    Bad,
     Comparison,
+    Diagnosis,
     RuleState,
     Verdict,
     Within,
@@ -65,7 +65,7 @@ def _rates(traffic: Sequence[Traffic], what: str) -> _Rates:
 
 
 def _once_begun(value: float, learned: Learned) -> float | None:
-    """Silence before the first request is no traffic to warm up on."""
+    """Leaves out the silence before the first request, which is no traffic to warm up on."""
     return value if value or learned[_USUAL["requests"]].samples else None
 
 
@@ -146,7 +146,7 @@ def _verdict(window: Window, what: str, usual: float, excess: float) -> Verdict:
         return Within(Comparison(now, usual), "traffic", f"{what}_per_second", f"{{:.3g}} {what}/s".format)
     before = max(_rates(window.traffic, what).periods[:-JUDGED_PERIODS], default=0)
     abrupt_factor = _ABRUPT_FACTOR ** max(1, window.period_ms / PERIOD_MS)  # Longer periods look further back.
-    return Bad(
+    return Diagnosis(
         what,
         f"Traffic to {window.group} is down to {now:.3g} {what}/s (usually {usual:,.{0 if usual >= 100 else 1}f}), "
         "while its pods are fine",
@@ -160,7 +160,10 @@ def _verdict(window: Window, what: str, usual: float, excess: float) -> Verdict:
 
 
 def _pods_are_fine(window: Window) -> bool:
-    """Pods that are down, frozen, queueing or failing serve less without being sent less."""
+    """Whether no pod could explain the drop.
+
+    Pods that are down, frozen, queueing or failing serve less without being sent less.
+    """
     pods = [
         pod
         for pod in window.expected

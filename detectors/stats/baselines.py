@@ -11,7 +11,7 @@ from detectors.stats.service import Service
 from detectors.stats.step_time import StepTime
 from detectors.window.periods import KEPT_PERIODS, MIN_REQUESTS, Period
 
-_WARM_UP_MS = 420_000  # With less, the spread is a guess.
+_WARM_UP_MS = 420_000  # After a shorter warm-up, the spread is a guess.
 NEVER_MS = -(2**53)
 
 ModelT = TypeVar("ModelT", bound=Model)

@@ -11,7 +11,7 @@ from detectors.window.periods import SHORT_PERIODS
 
 # A rollout is judged anew every period, and neighbouring periods are alike, so the usual two would cry wolf.
 STANDARD_ERRORS = 4.0
-_MEDIAN_VARIANCE = math.pi / 2  # Of a median, as a multiple of a mean's.
+_MEDIAN_VARIANCE = math.pi / 2  # The variance of a median, as a multiple of the variance of a mean.
 
 
 class Reading(NamedTuple):
@@ -27,7 +27,7 @@ class Contrast(NamedTuple):
     own: float
     other: float
     # How far the difference may be off.
-    doubt: float
+    error_bound: float
     # The least that it was in the latest periods.
     latest: float
 
@@ -47,10 +47,10 @@ def contrast(own: Sequence[Reading], other: Sequence[Reading], unit_variance: fl
     variance = _variance(own, own_means, max(own_scatter, unit_variance))
     variance += _variance(other, other_means, max(other_scatter, unit_variance))
     spread = median(abs(mean - level) for mean in other_means.values()) if len(other_means) > 2 else 0
-    doubt = math.hypot(STANDARD_ERRORS * math.sqrt(variance), LIKELY * spread)
+    error_bound = math.hypot(STANDARD_ERRORS * math.sqrt(variance), LIKELY * spread)
     times_ms = sorted({reading.at_ms for reading in own})[-SHORT_PERIODS:]
     latest = min(median(each.value for each in own if each.at_ms == at_ms) for at_ms in times_ms)
-    return Contrast(median_low(own_means.values()), level, doubt, latest - level)
+    return Contrast(median_low(own_means.values()), level, error_bound, latest - level)
 
 
 def weighted_mean(readings: Sequence[Reading]) -> float:
@@ -65,7 +65,7 @@ def _means(readings: Sequence[Reading]) -> dict[str, float]:
 
 
 def _scatter(readings: Sequence[Reading], means: dict[str, float]) -> float:
-    """The variance of a reading of weight 1 around its own pod's mean."""
+    """Returns the variance of a reading of weight 1 around its own pod's mean."""
     squares = sum(each.weight * (each.value - means[each.pod]) ** 2 for each in readings)
     return squares / max(1, len(readings) - len(means))
 

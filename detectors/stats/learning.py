@@ -26,7 +26,7 @@ class Pause(NamedTuple):
 def learn(
     baselines: Baselines, declared: Mapping[Source, Sequence[Baseline[Any]]], window: Window, pauses: Iterable[Pause]
 ) -> None:
-    """Must be called as each period closes, after the rules that can pause learning."""
+    """Trains the baselines. Call this as each period closes, after the rules that can pause learning."""
     now_ms, group = window.now_ms, baselines.group
     if baselines.pods.keys() != window.pods.keys():
         baselines.pods = {name: baselines.pods.get(name) or Learned() for name in window.pods}

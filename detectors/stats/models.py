@@ -16,7 +16,8 @@ from detectors.stats.departure import Reference
 if TYPE_CHECKING:
     from river.stats.base import Univariate
 
-# In periods. Hit rates and the shape of requests change slowly, while traffic follows the time of day.
+# These memories are in periods. Hit rates and the shape of requests change slowly, while traffic follows the time of
+# day.
 HOUR_MEMORY, SHORT_MEMORY = 120, 30
 _IQR_PER_SPREAD = 1.349  # The interquartile range of a normal distribution, in standard deviations.
 # The long memory keeps one value in ten, so one in five minutes, for a day. It uses each only when six hours old.
@@ -192,7 +193,7 @@ class LongMemory(Model):
 
     @property
     def reference(self) -> Reference:
-        """With only a few values it is 0, which nothing falls below."""
+        """The earlier level and its spread. With only a few values the level is 0, which nothing falls below."""
         return Reference(self._quartile if len(self.older) >= SEVERAL else 0.0, math.sqrt(self.variance))
 
     def learn(self, value: float, memory: int) -> None:
@@ -206,7 +207,7 @@ class LongMemory(Model):
 
 
 def _lower_quartile(values: Sequence[float]) -> float:
-    """The statistic takes 5 kB and is seldom needed, so it is not kept."""
+    """Returns the lower quartile. The statistic takes 5 kB and is seldom needed, so it is not kept."""
     quartile = _river().RollingQuantile(0.25, _LONG_VALUES)
     for value in values:
         quartile.update(value)

@@ -2,8 +2,9 @@
 
 import math
 
-# In standard deviations. Signals are judged thousands of times a day and have heavy tails, so a learned or compared
-# signal must be RARE. A count against a fixed limit needs less, and so does a second question about a known fault.
+# These levels are in standard deviations. Signals are judged thousands of times a day and have heavy tails, so a
+# learned or compared signal must be RARE. A count against a fixed limit needs less, and so does a second question about
+# a known fault.
 RARE, CLEAR, LIKELY = 5, 3, 2
 FEW_EVENTS = 5  # Fewer errors, preemptions or requests happen anywhere, and give no rate.
 _ANSCOMBE = 3 / 8

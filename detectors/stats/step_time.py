@@ -74,7 +74,7 @@ class StepCost:
         return (slower > FELT_FACTOR * max(1, busier)) - (slower * FELT_FACTOR < min(1, busier))
 
     def expected_gap(self, tokens: float) -> float:
-        """This errs on the high side, the more so the less is known of the slope."""
+        """Returns the expected inter-token latency. It errs high, the more so the less is known of the slope."""
         if (known := self.slope) is None:
             return self.gap * max(1.0, tokens / self.tokens) ** (1 / _LOAD_POWER) if self.tokens > 0 else self.gap
         slope = known[0] + (known[1] if tokens > self.tokens else -known[1])
@@ -117,7 +117,7 @@ class StepTime:
                 self.log_slowness = RollingMedian([each - shift for each in self.log_slowness.values], SHORT_MEMORY)
 
     def score(self, period: Period) -> float:
-        """At 1, steps are both much and unusually slower than their load explains."""
+        """Scores a period. At 1, steps are both much and unusually slower than their load explains."""
         slowness = self._slowness(period)
         return self.log_slowness.reference.rise(math.log(slowness), math.log(FELT_FACTOR)) if slowness else 0.0
 

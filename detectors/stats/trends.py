@@ -15,7 +15,7 @@ MIN_READINGS = 3  # Two readings cannot tell a rise from a jump.
 _SPAN_FACTORS = (1, 1.5, 2, 4)
 _UNBROKEN_STEPS = 6  # Chance seldom takes this many steps with none down.
 _BURST_DEPTH = 10  # A shallower queue comes and goes by chance.
-_FALLING_STEPS = 0.7  # Of all steps. A standing queue takes as many up as down.
+_FALLING_STEPS = 0.7  # A share of all steps. A standing queue takes as many up as down.
 
 
 def queue_start(series: Series) -> int:

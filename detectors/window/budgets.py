@@ -15,13 +15,13 @@ class Objective:
 
 
 class Tally(NamedTuple):
-    """Of one period. For the token gap, all but `requests` count tokens."""
+    """The counts of one period. For inter-token latency, all fields but `requests` count tokens."""
 
     at_ms: int
     requests: float
     total: float
     missed: float
-    # Those in the bucket that the limit lies in.
+    # The count in the bucket that the limit lies in.
     unsure: float
     # Still waiting at its end, and for too long already. They are in no other count yet.
     overdue: float

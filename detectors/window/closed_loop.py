@@ -10,8 +10,8 @@ from statistics import median
 from detectors.scales import SLIGHT
 from detectors.window.series import Series
 
-_MIN_IN_FLIGHT, _MIN_SERVED = 8, 20  # With fewer, independent arrivals look constant too.
-_UNDER_WAY_SHARE = 0.7  # Of the loop's level.
+_MIN_IN_FLIGHT, _MIN_SERVED = 8, 20  # With fewer requests, independent arrivals look constant too.
+_UNDER_WAY_SHARE = 0.7  # A share of the loop's level.
 _RISE_READINGS = 2  # A job may take this long to send its first requests.
 _SURE_READINGS = 6  # Fewer readings often agree by chance, and a job's first requests still end in waves.
 _WAVE_SHARE = 0.02  # In such a wave, this share of the clients is between two requests.
@@ -24,13 +24,16 @@ _BEFORE_JOINING_SHARE = 0.25  # The traffic that a job joins is at most this sha
 
 @dataclass(slots=True)
 class ClosedLoop:
-    """`totals` is the series whose running requests are all those in flight in the group."""
+    """Detects clients that keep a fixed number of requests in flight.
 
-    # Of a loop that set in on an idle group at a stroke, and when it was first and last seen to be level.
+    `totals` is the series whose running requests are all those in flight in the group.
+    """
+
+    # The level of a loop that began abruptly on an idle group, and when it was first and last seen to be level.
     level: float = 0.0
     since_ms: int = 0
     seen_at_ms: int = 0
-    # Of what may be a loop that has ramped up or joined other traffic. The evidence for that is weaker.
+    # The level of what may be a loop that has ramped up or joined other traffic. The evidence for that is weaker.
     possible_level: float | None = None
 
     def observe(self, now_ms: int, totals: Series, requests_per_second: float) -> None:

@@ -18,7 +18,10 @@ _read_row = attrgetter(*OF_ENGINE)
 
 
 def row_of(sample: EngineSample) -> tuple[float | None, ...]:
-    """Where finished requests are not counted, those whose queue time was observed stand in for them."""
+    """Returns a sample's values.
+
+    Where finished requests are not counted, those whose queue time was observed stand in for them.
+    """
     row: tuple[float | None, ...] = _read_row(sample)
     if sample.finished is None and sample.queue_seconds:
         place = OF_ENGINE["finished"]
@@ -40,12 +43,12 @@ class EngineHistory:
     progressed_at_ms: int | None = None
     # The last round in which it held requests or slept.
     busy_at_ms: int = 0
-    # Since when it has had work without progress, and how many readings have confirmed that.
+    # Since when the engine has had work without progress, and how many readings have confirmed that.
     flat_since_ms: int | None = None
     flat_readings: int = 0
     # When each of its recent freezes began and ended.
     freezes: list[tuple[int, int]] = field(default_factory=list)
-    # Since when, until when and how many clients gathered while it read idle, which may turn out to be a freeze.
+    # The start, end and number of clients that gathered while the engine read idle. This may prove to be a freeze.
     gathered: tuple[int, int, float] | None = None
     cache_moved_at_ms: int | None = None
     cache_nearly_full_since_ms: int | None = None
@@ -57,7 +60,7 @@ class EngineHistory:
     max_running: float | None = None
     # The last round in which it was stalled or asleep, or had just come back.
     disturbed_at_ms: int | None = None
-    # None unless it has ever been probed.
+    # This is None until the engine is first probed.
     probing: Probing | None = None
 
     @property
@@ -137,7 +140,10 @@ class EngineHistory:
             self.preemptions = count
 
     def _track_full_cache(self, now_ms: int) -> None:
-        """One dip, as a large request ends, must not restart the count of minutes spent nearly full."""
+        """Tracks since when the cache has been nearly full.
+
+        One dip, as a large request ends, must not restart the count of minutes spent nearly full.
+        """
         if self.cache_nearly_full_since_ms is None:
             self.cache_nearly_full_since_ms = now_ms
         elif median(known(self.series.since("kv_usage", self.series.start_of_last(PERIOD_MS, 3)))) <= NEARLY_ALL:

@@ -20,7 +20,8 @@ class GpuHistory:
     last_xids_at_ms: int = 0
     memory_error_at_ms: int | None = None
     broken_since_ms: int | None = None
-    # Since when it has been slow or throttled, and when it last was. A GPU that is idle for a moment shows neither.
+    # Since when the GPU has been slow or throttled, and when it last was. A GPU that is idle for a moment shows
+    # neither.
     slow_since_ms: int | None = None
     slow_at_ms: int = 0
     slow: Gpu | None = None
@@ -80,7 +81,7 @@ class Gpus:
     notable: dict[str, GpuHistory] = field(default_factory=dict)
 
     def are_seen(self, now_ms: int) -> bool:
-        """Prometheus may scrape an exporter less often than the pods."""
+        """Whether the GPUs were seen in the last minute. Prometheus may scrape an exporter less often than the pods."""
         return now_ms - self.seen_at_ms <= MINUTE_MS
 
     def observe(self, now_ms: int, shown: NodeGpus) -> None:

@@ -26,11 +26,14 @@ from detectors.window.use import Use
 
 HORIZON_MS = KEPT_PERIODS * PERIOD_MS  # Long enough for a slow rise to stand out from noise.
 MAX_PODS = 10_000
-LARGE_GROUP_PODS = 6  # From here on the median pod speaks for the group.
+LARGE_GROUP_PODS = 6  # From this size on, the median pod speaks for the group.
 
 
 def horizon_ms(interval_ms: int) -> int:
-    """At long intervals the horizon stretches, so that a trend has enough readings."""
+    """Returns how long readings are kept.
+
+    At long intervals the horizon stretches, so that a trend has enough readings.
+    """
     return max(HORIZON_MS, KEPT_PERIODS * interval_ms)
 
 
@@ -44,12 +47,15 @@ class Traffic:
 
 @dataclass(slots=True)
 class Window:
-    """Times here are the group's own clock, which only moves forward (see `detectors.admission`)."""
+    """A group's recent past.
+
+    Its times are by the group's own clock, which only moves forward (see `detectors.admission`).
+    """
 
     group: GroupKey
     now_ms: int = 0
     interval_ms: int = 0
-    # In the order of their names, so that the order of the pods in a round changes no sum and no finding.
+    # The pods are sorted by name, so that the order of the pods in a round changes no sum and no finding.
     pods: dict[str, PodHistory] = field(default_factory=dict)
     # Its running requests are all those in flight, and its waiting ones are the median pod's queue.
     totals: Series = field(default_factory=lambda: Series({}))
@@ -113,7 +119,7 @@ class Window:
         self._drop_before(now_ms - horizon_ms(self.interval_ms))
 
     def list_pods(self) -> None:
-        """Must be called whenever pods have been observed or forgotten."""
+        """Rebuilds the lists of pods. Call this whenever pods have been observed or forgotten."""
         now_ms = self.now_ms
         lately_ms = now_ms - (HARMLESS_LOST_SCRAPES + 1) * self.interval_ms
         self.present = [pod for pod in self.pods.values() if pod.seen_at_ms >= lately_ms]
@@ -121,7 +127,7 @@ class Window:
         self.answering = [pod for pod in self.expected if pod.problem is None and pod.engines and pod.kind == "model"]
 
     def forget_recent_past(self) -> None:
-        """After a jump in time, no rate across it would be true."""
+        """Drops the recent readings after a jump in time, because no rate across the jump would be true."""
         self._drop_before(self.now_ms + 1)
         self.router, self.traffic = RouterHistory(), []
         for pod in self.pods.values():
@@ -207,7 +213,7 @@ class Window:
         return bool(waiting)
 
     def _size(self) -> int:
-        """A pod that is down still counts. One that is loading does only where Kubernetes says that it is meant to."""
+        """Counts the group's pods. A pod that is down counts, and a loading pod counts only if Kubernetes lists it."""
         size = 0
         for pod in self.expected:
             if pod.kind != "model":

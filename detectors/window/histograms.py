@@ -15,7 +15,7 @@ Shapes = tuple[tuple[str, tuple[float, ...]], ...]
 
 @lru_cache(maxsize=256)
 def _shared(shapes: Shapes) -> Shapes:
-    """Most servers have the same bounds, which are then held only once."""
+    """Interns the bucket bounds, which most servers have in common."""
     return shapes
 
 
@@ -24,7 +24,7 @@ class Snapshot:
     """A pod's cumulative histograms at one time."""
 
     shapes: Shapes
-    # For one histogram after another: its sum, its count and its buckets.
+    # Each histogram in turn has its sum, its count and its buckets.
     numbers: Floats
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ class Harm(NamedTuple):
 
     at_ms: int
     failed: float
-    # Those that missed the objective that most of them missed.
+    # The requests that missed the most often missed objective.
     late: float
     # The most that stopped engines held at one time.
     held: float
@@ -29,9 +29,9 @@ class Hour:
     first_ms: int
     last_ms: int
     watched_ms: int = 0
-    # By the name of a period's column, and `requests`. What no pod has given is absent.
+    # The keys are a period's columns, and `requests`. A column that no pod exports is absent.
     totals: dict[str, float] = field(default_factory=dict)
-    # By objective: how many requests or tokens it has judged, and how many of them missed it.
+    # How many requests or tokens each objective has judged, and how many of them missed it.
     objectives: dict[str, tuple[float, float]] = field(default_factory=dict)
     # How long any pod had a queue, by the deepest queue's bottleneck.
     queued_ms: dict[str, int] = field(default_factory=dict)

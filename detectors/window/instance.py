@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-# For one detector in one group. Every checkpoint holds it whole, so a list that only grows must not get in.
+# The limit for one detector in one group. Every checkpoint holds the whole state, so a list that only grows must not
+# get in.
 MAX_STATE_BYTES = 256 * 1024
 
 
@@ -75,7 +76,10 @@ class Instance:
         return text
 
     def _restored(self, create: Callable[[], Any]) -> Any:
-        """If the state does not load, it is dropped with the half-restored object, and the next round starts afresh."""
+        """Creates the detector with its stored state.
+
+        If the state does not load, it is dropped with the half-restored object, and the next round starts afresh.
+        """
         with guarded("its constructor"):
             detector = create()
         stored, self._stored = self._stored, None

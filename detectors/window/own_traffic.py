@@ -26,7 +26,7 @@ _IN_FLIGHT = "in_flight"
 
 @dataclass(slots=True)
 class OwnWork:
-    """One engine's."""
+    """The work that our probes have caused on one engine."""
 
     counters: dict[str, float] = field(default_factory=dict)
     histograms: dict[str, Histogram] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class OwnWork:
     in_flight: float = 0.0
     # What the present probe may still add.
     expected: dict[str, float] = field(default_factory=dict)
-    # As the engine gave it. Kept only while it is needed.
+    # The last sample as the engine gave it. It is kept only while it is needed.
     last: EngineSample | None = None
 
     @property
@@ -74,13 +74,13 @@ class OwnWork:
 
 @dataclass(slots=True)
 class OwnStatuses:
-    """One API server's."""
+    """The HTTP statuses that our probes have caused on one API server."""
 
     counters: dict[str, float] = field(default_factory=dict)
     expected: dict[str, float] = field(default_factory=dict)
 
     def taken_from(self, sample: PodSample, new_probes: int, server: Series) -> PodSample:
-        """`server` has the earlier readings, as this returned them."""
+        """Returns the sample without our probes. `server` holds the earlier readings, as this method returned them."""
         if not sample.probes:
             self.expected = {}
         elif new_probes:

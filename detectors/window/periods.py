@@ -103,7 +103,7 @@ class Period:
 
     @property
     def queue_seconds(self) -> float:
-        """Queue time is observed only when a request ends, so the queue's length may tell of more, by Little's law."""
+        """The mean queue time. It is observed only as requests end, so Little's law may give a higher figure."""
         observed, waiting = self.ratio("queue_seconds_sum", "queue_seconds_count") or 0.0, self["waiting"]
         return max(observed, waiting / max(self.requests, 1)) if waiting else observed
 
@@ -115,7 +115,7 @@ class Period:
 
     @property
     def hit_rate(self) -> float | None:
-        """Under cache pressure, some releases count a waiting prompt's queries over and over."""
+        """The prefix cache hit rate, or None where the server counts a waiting prompt's queries over and over."""
         hits, queries = self["prefix_hits"], self["prefix_queries"]
         if not queries and "prefix_queries" in self and self["prompt_tokens"] and self.requests >= _SURELY_ASKED:
             return 0.0  # With prefix caching off, the counters are given and stand still.
@@ -133,7 +133,7 @@ class Period:
 
     @property
     def tokens_per_step(self) -> float:
-        """This comes from the inter-token latency, since several API servers each count the steps."""
+        """The tokens in a step. This comes from the inter-token latency, since each API server counts the steps."""
         return self.tokens_per_second * (self.token_gap or 0)
 
 
@@ -229,7 +229,7 @@ def _given(is_missing: bytes) -> int:
 
 
 def _counters(pod: PodSample, engines: Sequence[EngineSample]) -> list[float]:
-    """A counter is known if the pod gives it, or all of its engines do."""
+    """Returns the pod's counters. A counter is known if the pod gives it, or all of its engines do."""
     rows = []
     for engine in engines:
         row = [nan if count is None else count for count in _read_engine(engine)]

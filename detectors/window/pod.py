@@ -79,13 +79,13 @@ class PodHistory:
     labels: dict[str, str] | None = None
     revision: str | None = None
     revision_since_ms: int = 0
-    # For how long it has had traffic since it started with its revision.
+    # How long the pod has had traffic since it started with its revision.
     served_ms: int = 0
     # Whether its scraper sends probes.
     gets_probes: bool = False
-    # None unless it has ever been probed.
+    # This is None until the pod is first probed.
     own_statuses: OwnStatuses | None = None
-    # None unless an exporter has ever shown its node.
+    # This is None until an exporter shows the pod's node.
     gpus: Gpus | None = None
     has_down_neighbour: bool = False
     # Its values of the settings on which the group's pods disagree.
@@ -259,7 +259,7 @@ class PodHistory:
     def _without_probes(
         self, sample: PodSample, usable: dict[str, EngineSample]
     ) -> tuple[PodSample, dict[str, EngineSample]]:
-        """All that is remembered of the pod, and so every rule and baseline, sees only its clients' traffic."""
+        """Takes our probes out of a sample, so that every rule and baseline sees only the clients' traffic."""
         probes = {probe.engine: probe for probe in sample.probes or ()}
         readings, sent = dict(usable), 0
         for name in usable.keys() & self.engines.keys():
@@ -332,7 +332,7 @@ def _with(
 
 
 def _row_of_all(engines: list[EngineSample]) -> Readings:
-    """A pod's counters are means for one engine, so that pods of any size compare."""
+    """Combines the engines' readings. Counters become means per engine, so that pods of any size compare."""
     row: list[float | None] = []
     for name, values in zip(OF_ENGINE, zip(*map(row_of, engines), strict=True), strict=True):
         if ENGINE_SIGNALS[name].kind == "gauge":

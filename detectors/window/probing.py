@@ -13,7 +13,7 @@ _BYPASSED = "only the health route answered, which does not ask the scheduler, a
 
 
 class Signs(NamedTuple):
-    """Of one reading, without what the probes added."""
+    """What one reading shows of an engine's activity, without what the probes added."""
 
     works_or_sleeps: bool
     is_prefilling: bool
@@ -25,11 +25,11 @@ class Signs(NamedTuple):
 
 @dataclass(slots=True)
 class Probing:
-    # Of the latest probe, and whether it has nothing more to tell.
+    # When the latest probe was sent, and whether it has nothing more to tell.
     sent_at_ms: int | None = None
     is_spent: bool = False
     own: OwnWork = field(default_factory=OwnWork)
-    # As this round has it.
+    # The probe as it stands in this round.
     probe: Probe | None = None
     # The last one that ended, since the engine last worked.
     result: Probe | None = None
@@ -50,7 +50,7 @@ class Probing:
         return self.probe is not None and self.probe.outcome == "pending" and not self.is_spent
 
     def follow(self, probe: Probe | None) -> bool:
-        """Before the reading. Returns whether the probe is new."""
+        """Notes the round's probe, and returns whether it is new. Call this before the reading is added."""
         self.probe = probe and replace(probe, before=None)
         if probe is None:
             self.own.expected = {}
@@ -61,7 +61,7 @@ class Probing:
         return True
 
     def weigh(self, now_ms: int, signs: Signs, has_siblings: bool) -> None:
-        """After the reading."""
+        """Decides what the probe has proved. Call this after the reading is added."""
         if signs.works_or_sleeps or (signs.is_prefilling and self.proof != "answered" and not self._is_answered):
             # A probe that waits behind real work proves nothing.
             self.is_spent, self.proof, self.result = True, None, None
@@ -85,7 +85,10 @@ class Probing:
         return has_new_work or self.gave_up >= SEVERAL or now_ms - self.proved_at_ms > ANSWER_HOLDS_MS
 
     def _is_belied(self, probe: Probe | None, signs: Signs) -> bool:
-        """A health route goes on answering while the scheduler, or the way to it, is stuck."""
+        """Whether the clients contradict an answered probe.
+
+        A health route goes on answering while the scheduler, or the way to it, is stuck.
+        """
         if probe is None or not probe.bypassed_scheduler:
             return False
         last = self.result

@@ -18,7 +18,10 @@ class Processes:
     several_since_ms: int | None = None
 
     def note_change(self, now_ms: int, left: float | None, found: float | None, landing: float | None) -> None:
-        """`left` and `found` are start times. A restart never brings an earlier process back."""
+        """Records that another process has answered.
+
+        `left` and `found` are start times. A restart never brings an earlier process back.
+        """
         if now_ms - self.changed_at_ms > REACTION_MS:
             self.landings, self.several_since_ms = [], None
         self.changed_at_ms = now_ms

@@ -8,8 +8,8 @@ from detectors.scales import AFTERMATH_MS, HOUR_MS, REACTION_MS
 from detectors.window.periods import Period
 from detectors.window.pod import PodHistory
 
-MAX_REVISIONS = 6  # With more at once, the label names pods or their owners, and no rollout.
-COLD_START_MS = 180_000  # Of traffic. Kernels are compiled and caches filled in this time.
+MAX_REVISIONS = 6  # With more revisions at once, the label names pods or their owners, and no rollout.
+COLD_START_MS = 180_000  # Only time with traffic counts. Kernels are compiled and caches filled in this time.
 _PODS_KEPT = 6  # Enough for a median pod. More would add to every checkpoint and tell little.
 _PERIODS_KEPT = 20
 _SIGNS_OF_TRAFFIC = ("generation_tokens", "prompt_tokens", "finished", "http_client_errors", "http_server_errors")
@@ -21,7 +21,7 @@ class Served:
 
     at_ms: int
     pods: dict[str, Period]
-    # Of each engine, as far as its pods state them.
+    # These are the settings of each engine, as far as the pods state them.
     cap: float | None = None
     cache_tokens: float | None = None
 
@@ -47,18 +47,21 @@ class Revision:
 
 @dataclass(slots=True)
 class Revisions:
-    """Those that have pods, and the baselines of those."""
+    """The revisions that have pods, and the revisions that they are compared with."""
 
     known: dict[str, Revision] = field(default_factory=dict)
 
     @property
     def newest(self) -> Revision | None:
-        """Of those that have pods and were seen to come."""
+        """The newest of the revisions that have pods and were seen to arrive."""
         arrivals = (each for each in self.known.values() if each.pods and each.baseline)
         return max(arrivals, key=lambda each: (each.since_ms, each.pods, each.name), default=None)
 
     def observe(self, now_ms: int, time_ms: int, present: Sequence[PodHistory]) -> None:
-        """`time_ms` is the same instant by the scraper's clock, which a process's start can be compared with."""
+        """Updates the revisions from this round's pods.
+
+        `time_ms` is the same instant by the scraper's clock, which a process's start can be compared with.
+        """
         by_name = _by_revision(present)
         if len(by_name) > MAX_REVISIONS:
             self.known = {}
@@ -72,7 +75,7 @@ class Revisions:
             has_new_pod = any(pod.revision_since_ms == now_ms for pod in pods)
             if name not in before or (has_new_pod and not before[name].pods):
                 others = (each for each in before.values() if each.name != name)
-                baseline = max(others, key=_standing, default=None)
+                baseline = max(others, key=_rank_as_baseline, default=None)
                 self.known[name] = Revision(name, now_ms, now_ms, baseline.name if baseline else None)
             elif has_new_pod and len(by_name) > 1:
                 self.known[name].spread_at_ms = now_ms
@@ -117,7 +120,7 @@ class Revisions:
             older = [self.known[other] for other in ages_ms if ages_ms[other] >= age_ms + REACTION_MS]
             if older and 0 <= age_ms <= HOUR_MS:
                 revision = self.known[name]
-                revision.baseline = max(older, key=_standing).name
+                revision.baseline = max(older, key=_rank_as_baseline).name
                 revision.since_ms = revision.spread_at_ms = now_ms - age_ms
 
 
@@ -130,15 +133,18 @@ def _by_revision(pods: Sequence[PodHistory]) -> dict[str, list[PodHistory]]:
 
 
 def cache_tokens(config: dict[str, str]) -> float | None:
-    """Blocks times their size is wrong for hybrid models, and so comes second."""
+    """Returns the cache's size in tokens. Blocks times block size is a fallback, being wrong for hybrid models."""
     tokens, blocks, size = (config.get(name, "") for name in ("kv_cache_size_tokens", "num_gpu_blocks", "block_size"))
     if tokens.isdecimal():
         return float(tokens) or None
     return float(blocks) * float(size) or None if blocks.isdecimal() and size.isdecimal() else None
 
 
-def _standing(revision: Revision) -> tuple[bool, int, int, int, str]:
-    """The best baseline has served, and has most of the pods or was the last to have any."""
+def _rank_as_baseline(revision: Revision) -> tuple[bool, int, int, int, str]:
+    """Ranks a revision as a baseline.
+
+    The best baseline has served, and has most of the pods or was the last to have any.
+    """
     served_at_ms = revision.served[-1].at_ms if revision.served else 0
     return bool(revision.served), revision.pods, served_at_ms, -revision.since_ms, revision.name
 

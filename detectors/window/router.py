@@ -69,7 +69,7 @@ class RouterHistory:
 
 
 def ready_endpoints(samples: Iterable[RouterSample]) -> float | None:
-    """Added up over the pools. Of one pool's routers, the one with the fewest counts."""
+    """Returns the ready endpoints of all pools. Where a pool has several routers, the lowest count is used."""
     by_pool: dict[str | None, float] = {}
     for sample in samples:
         if (ready := sample.ready_endpoints) is not None:
@@ -83,11 +83,14 @@ def has_no_endpoint(samples: Iterable[RouterSample]) -> bool:
 
 
 def shed(outcomes: dict[str, float], kind: str) -> float:
-    """The requests that flow control has `Rejected` or `Evicted`, less those whose client left."""
+    """Returns the requests that flow control has `Rejected` or `Evicted`, less those whose client left."""
     return sum(count for name, count in outcomes.items() if name.startswith(kind) and name != "EvictedContextCancelled")
 
 
 def _add_increase(totals: dict[str, float], before: dict[str, float], after: dict[str, float]) -> None:
-    """A label's series appears with its first event, so one that is new has risen from 0."""
+    """Adds each label's increase to the totals.
+
+    A label's series appears with its first event, so one that is new has risen from 0.
+    """
     for label, increase in (Counter(after) - Counter(before)).items():
         totals[label] = totals.get(label, 0.0) + increase

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 else:  # Python 3.11 cannot subscript it.
     Floats = array
 Readings = Sequence[float | None]
-# By a column's name, its place in a row.
+# Maps a column's name to its place in a row.
 Layout = Mapping[str, int]
 
 

@@ -31,7 +31,10 @@ class Use:
 
     @property
     def should_have_pods(self) -> bool:
-        """An autoscaler may go by new requests alone, and let the last long answers drain."""
+        """Whether the model is too busy to have been scaled to zero.
+
+        An autoscaler may go by new requests alone, and let the last long answers drain.
+        """
         return self.had_requests if self.lull_ms is None else self.lull_ms < _SCALED_TO_ZERO_MS
 
     @property

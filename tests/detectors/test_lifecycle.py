@@ -11,7 +11,7 @@ from detectors.rules import RULES
 from detectors.samples import Departure, GroupKey
 from detectors.scales import DAY_MS
 from detectors.settings import Settings
-from detectors.verdicts import FINE, Advice, Bad, Subject
+from detectors.verdicts import FINE, Advice, Diagnosis, Subject
 from detectors.window.group import Window
 from tests.scenes import CHAT, START_MS, during, judge, play, pod, rounds_of, story
 
@@ -20,7 +20,7 @@ RULE = replace(RULES["kv_pressure"], fire_after_ms=10_000, resolve_after_ms=10_0
 
 
 def bad(cause="a", severity="warning"):
-    return Bad(cause, "summary", {}, Advice((), ()), since_ms=0, severity=severity)
+    return Diagnosis(cause, "summary", {}, Advice((), ()), since_ms=0, severity=severity)
 
 
 LETTERS = {"a": bad(), "b": bad("b"), "A": bad(severity="critical"), ".": FINE, "?": None}

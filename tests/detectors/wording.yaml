@@ -85,28 +85,28 @@ engine_imbalance/uneven_routing:
   - The imbalance between engines in chat ended after 6 min
 engine_stall/idle_with_clients:
   exactly:
-  - summary: chat-0 reports no requests, and has served nothing for 20 s although about 25 clients connected
+  - summary: chat-0 looks idle but has served nothing for 20 s, while about 25 clients connected
     evidence: {running: 0, waiting: 0, flat_seconds: 20, stuck_clients: 25, gave_up: 0}
-  - summary: chat-0 reports no requests, and has served nothing for 55 s although about 65 clients connected, of which 5 gave up
+  - summary: chat-0 looks idle but has served nothing for 55 s, while about 65 clients connected, of which 5 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 55, stuck_clients: 60, gave_up: 5}
-  - summary: chat-0 reports no requests, and has served nothing for 90 s although about 135 clients connected, of which 40 gave up
+  - summary: chat-0 looks idle but has served nothing for 90 s, while about 135 clients connected, of which 40 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 90, stuck_clients: 95, gave_up: 40}
   - The stall on chat-0 ended after 5 min
   unevenly:
-  - summary: chat-0 reports no requests, and has served nothing for 29 s although about 40 clients connected
+  - summary: chat-0 looks idle but has served nothing for 29 s, while about 40 clients connected
     evidence: {running: 0, waiting: 0, flat_seconds: 29.289, stuck_clients: 40, gave_up: 0}
-  - summary: chat-0 reports no requests, and has served nothing for 59 s although about 85 clients connected, of which 15 gave up
+  - summary: chat-0 looks idle but has served nothing for 59 s, while about 85 clients connected, of which 15 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 59.222, stuck_clients: 70, gave_up: 15}
-  - summary: chat-0 reports no requests, and has served nothing for 105 s although about 165 clients connected, of which 60 gave up
+  - summary: chat-0 looks idle but has served nothing for 105 s, while about 165 clients connected, of which 60 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 104.636, stuck_clients: 105, gave_up: 60}
   - The stall on chat-0 ended after 5 min
   sparsely: []
   widely:
-  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 reports no requests, and has served nothing for 20 s although about 40 clients connected
+  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 looks idle but has served nothing for 20 s, while about 40 clients connected
     evidence: {running: 0, waiting: 0, flat_seconds: 20, stuck_clients: 40, gave_up: 0, pods_affected: 2, pods: 2}
-  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 reports no requests, and has served nothing for 40 s although about 80 clients connected, of which 20 gave up
+  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 looks idle but has served nothing for 40 s, while about 80 clients connected, of which 20 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 40, stuck_clients: 60, gave_up: 20, pods_affected: 2, pods: 2}
-  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 reports no requests, and has served nothing for 100 s although about 200 clients connected, of which 80 gave up
+  - summary: 2 of 2 pods of chat are stalled; for example, chat-0 looks idle but has served nothing for 100 s, while about 200 clients connected, of which 80 gave up
     evidence: {running: 0, waiting: 0, flat_seconds: 100, stuck_clients: 120, gave_up: 80, pods_affected: 2, pods: 2}
   - The stall in chat ended after 5 min
 engine_stall/no_progress:
@@ -141,27 +141,27 @@ engine_stall/no_progress:
   - The stall on chat-2 ended after 6 min
 engine_stall/not_admitting:
   exactly:
-  - summary: chat-0 has started no request for 20 s with 3 requests waiting
+  - summary: chat-0 has not admitted any request for 20 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 20, stuck_clients: 0}
-  - summary: chat-0 has started no request for 90 s with 3 requests waiting
+  - summary: chat-0 has not admitted any request for 90 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 90, stuck_clients: 0}
   - The stall on chat-0 ended after 5 min
   unevenly:
-  - summary: chat-0 has started no request for 30 s with 3 requests waiting
+  - summary: chat-0 has not admitted any request for 30 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 29.826, stuck_clients: 0}
-  - summary: chat-0 has started no request for 90 s with 3 requests waiting
+  - summary: chat-0 has not admitted any request for 90 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 90.467, stuck_clients: 0}
   - The stall on chat-0 ended after 5 min
   sparsely:
-  - summary: chat-0 has started no request for 30 s with 3 requests waiting
+  - summary: chat-0 has not admitted any request for 30 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, flat_seconds: 30}
-  - summary: chat-0 has started no request for 90 s with 3 requests waiting
+  - summary: chat-0 has not admitted any request for 90 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, flat_seconds: 90}
   - The stall on chat-0 ended after 6 min
   widely:
-  - summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has started no request for 20 s with 3 requests waiting
+  - summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has not admitted any request for 20 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 20, stuck_clients: 0, pods_affected: 2, pods: 2}
-  - summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has started no request for 100 s with 3 requests waiting
+  - summary: 2 of 2 pods of chat are stalled; for example, engine 0 of chat-0 has not admitted any request for 100 s with 3 requests waiting
     evidence: {running: 0, waiting: 3, deferred: 0, kv_usage: 0, flat_seconds: 100, stuck_clients: 0, pods_affected: 2, pods: 2}
   - The stall in chat ended after 6 min
 error_rate/engine_errors:
@@ -511,8 +511,8 @@ queue_delay/standing_queue:
     evidence: {expected_wait_seconds: 50, waiting: 80}
   - The queue delay on chat-0 ended after 10 min
   unevenly:
-  - summary: 'chat-0 has a standing queue in which requests wait about 51 s, with 81 requests waiting now: with about 8 requests running and the cache 20% full, there is no sign of a cap, a cache limit,
-      long prompts or deferral'
+  - summary: 'chat-0 has a standing queue in which requests wait about 51 s, with 81 requests waiting now: nothing points to a cap, a cache limit, long prompts or deferral (about 8 requests running, the
+      cache 20% full)'
     evidence: {expected_wait_seconds: 50.617, waiting: 81}
   - summary: 'chat-0 has a standing queue in which requests wait about 50 s, with 80 requests waiting now: the engine is at its cap of 9 running requests, with the cache 20% full'
     evidence: {expected_wait_seconds: 50.205, waiting: 80}
@@ -525,12 +525,12 @@ queue_delay/standing_queue:
   - The queue delay in chat ended after 9 min
 queue_growth/capacity:
   exactly:
-  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute, with a wait of about 8 s: the engine is at its cap of 16 running requests and has the cache 93% full'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute (the wait is about 8 s): the engine is at its cap of 16 running requests and has the cache 93% full'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 7.812, running: 16, max_num_seqs: 16, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   unevenly:
-  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute, with a wait of about 9 s: the KV cache is the limit, with the cache 92% full, about 16 requests running'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute (the wait is about 9 s): the KV cache is the limit, with the cache 92% full and about 16 requests running'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 8.773, running: 16.5, kv_usage: 0.919, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   sparsely:
@@ -538,19 +538,19 @@ queue_growth/capacity:
     evidence: {waiting: 28, growth_per_second: 0.511, running: 16, max_num_seqs: 16, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   widely:
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute, with a wait of about 12 s: the engine is at its cap of 16 running requests
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute (the wait is about 12 s): the engine is at its cap of 16 running requests
       and has the cache 93% full'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 12.5, running: 16, max_num_seqs: 16, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
   - The queue in chat ended after 5 min
 queue_growth/concurrency_cap:
   exactly:
-  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute, with a wait of about 8 s: the engine is at its cap of 16 running requests, with the cache 20% full'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute (the wait is about 8 s): the engine is at its cap of 16 running requests, with the cache 20% full'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 7.812, running: 16, max_num_seqs: 16, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   unevenly:
-  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute, with a wait of about 9 s: the engine is at its cap of 17 running requests, with the cache 20% full'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute (the wait is about 9 s): the engine is at its cap of 17 running requests, with the cache 20% full'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 8.773, running: 16.5, max_num_seqs: 17, kv_usage: 0.198, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0,
       peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
@@ -559,52 +559,52 @@ queue_growth/concurrency_cap:
     evidence: {waiting: 28, growth_per_second: 0.511, running: 16, max_num_seqs: 16, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   widely:
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute, with a wait of about 12 s: the engine is at its cap of 16 running requests,
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute (the wait is about 12 s): the engine is at its cap of 16 running requests,
       with the cache 20% full'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 12.5, running: 16, max_num_seqs: 16, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
   - The queue in chat ended after 5 min
 queue_growth/deferred:
   exactly:
-  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute, with a wait of about 42 s: 90% of them are deferred'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute (the wait is about 42 s): 90% of the waiting requests are deferred'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 41.667, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.898, peers: 0, peers_queueing: 0}
-  - summary: 'chat-0 has 72 requests waiting, growing by 30 per minute, with a wait of about 2 min: 90% of them are deferred'
+  - summary: 'chat-0 has 72 requests waiting, growing by 30 per minute (the wait is about 2 min): 90% of the waiting requests are deferred'
     evidence: {waiting: 72, growth_per_second: 0.5, expected_wait_seconds: 120, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.9, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   unevenly:
-  - summary: 'chat-0 has 36 requests waiting, growing by 31 per minute, with a wait of about 60 s: 87% of them are deferred'
+  - summary: 'chat-0 has 36 requests waiting, growing by 31 per minute (the wait is about 60 s): 87% of the waiting requests are deferred'
     evidence: {waiting: 36, growth_per_second: 0.517, expected_wait_seconds: 59.943, running: 3, kv_usage: 0.199, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.865, peers: 0, peers_queueing: 0}
-  - summary: 'chat-0 has 73 requests waiting, growing by 29 per minute, with a wait of about 2 min: 89% of them are deferred'
+  - summary: 'chat-0 has 73 requests waiting, growing by 29 per minute (the wait is about 2 min): 89% of the waiting requests are deferred'
     evidence: {waiting: 73, growth_per_second: 0.487, expected_wait_seconds: 122.248, running: 3, kv_usage: 0.198, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.887, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   sparsely:
-  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute: with about 3 requests running and cache use unknown, there is no sign of a cap, a cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute: nothing points to a cap, a cache limit, long prompts or deferral (about 3 requests running, cache use unknown)'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 3, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   widely:
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute, with a wait of about 67 s: 90% of them are deferred'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute (the wait is about 67 s): 90% of the waiting requests are deferred'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 66.667, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.9, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 80 requests waiting, growing by 30 per minute, with a wait of about 2 min: 90% of them are deferred'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 80 requests waiting, growing by 30 per minute (the wait is about 2 min): 90% of the waiting requests are deferred'
     evidence: {waiting: 80, growth_per_second: 0.5, expected_wait_seconds: 133.333, running: 3, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0.9, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
   - The queue in chat ended after 5 min
 queue_growth/kv_cache:
   exactly:
-  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute, with a wait of about 9 s: the KV cache is the limit, with the cache 93% full, about 14 requests running'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute (the wait is about 9 s): the KV cache is the limit, with the cache 93% full and about 14 requests running'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 8.721, running: 14, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   unevenly:
-  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute, with a wait of about 10 s: the KV cache is the limit, with the cache 92% full, about 14 requests running'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute (the wait is about 10 s): the KV cache is the limit, with the cache 92% full and about 14 requests running'
     evidence: {waiting: 28, growth_per_second: 0.51, expected_wait_seconds: 9.947, running: 13.5, kv_usage: 0.919, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   sparsely:
-  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute: with about 13 requests running and cache use unknown, there is no sign of a cap, a cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute: nothing points to a cap, a cache limit, long prompts or deferral (about 13 requests running, cache use unknown)'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 13, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   widely:
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute, with a wait of about 14 s: the KV cache is the limit, with the cache 93%
-      full, about 13 requests running'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute (the wait is about 14 s): the KV cache is the limit, with the cache 93%
+      full and about 13 requests running'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 14.371, running: 13, kv_usage: 0.93, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1,
       pods_affected: 2, pods_queueing: 2, pods: 2}
   - The queue in chat ended after 5 min
@@ -629,32 +629,32 @@ queue_growth/prefill:
   - The queue in chat ended after 5 min
 queue_growth/unknown:
   exactly:
-  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute, with a wait of about 31 s: with about 4 requests running and the cache 20% full, there is no sign of a cap, a cache limit, long prompts
-      or deferral'
+  - summary: 'chat-0 has 25 requests waiting, growing by 29 per minute (the wait is about 31 s): nothing points to a cap, a cache limit, long prompts or deferral (about 4 requests running, the cache 20%
+      full)'
     evidence: {waiting: 25, growth_per_second: 0.486, expected_wait_seconds: 31.25, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - summary: 'chat-0 has 98 requests waiting, growing by 30 per minute, with a wait of about 2 min: with about 4 requests running and the cache 20% full, there is no sign of a cap, a cache limit, long prompts
-      or deferral'
+  - summary: 'chat-0 has 98 requests waiting, growing by 30 per minute (the wait is about 2 min): nothing points to a cap, a cache limit, long prompts or deferral (about 4 requests running, the cache 20%
+      full)'
     evidence: {waiting: 98, growth_per_second: 0.5, expected_wait_seconds: 122.5, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   unevenly:
-  - summary: 'chat-0 has 36 requests waiting, growing by 31 per minute, with a wait of about 45 s: with about 4 requests running and the cache 20% full, there is no sign of a cap, a cache limit, long prompts
-      or deferral'
+  - summary: 'chat-0 has 36 requests waiting, growing by 31 per minute (the wait is about 45 s): nothing points to a cap, a cache limit, long prompts or deferral (about 4 requests running, the cache 20%
+      full)'
     evidence: {waiting: 36, growth_per_second: 0.517, expected_wait_seconds: 44.957, running: 4, kv_usage: 0.199, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
-  - summary: 'chat-0 has 102 requests waiting, growing by 29 per minute, with a wait of about 2 min: with about 4 requests running and the cache 20% full, there is no sign of a cap, a cache limit, long
-      prompts or deferral'
+  - summary: 'chat-0 has 102 requests waiting, growing by 29 per minute (the wait is about 2 min): nothing points to a cap, a cache limit, long prompts or deferral (about 4 requests running, the cache 20%
+      full)'
     evidence: {waiting: 102, growth_per_second: 0.489, expected_wait_seconds: 126, running: 4, kv_usage: 0.198, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   sparsely:
-  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute: with about 4 requests running and cache use unknown, there is no sign of a cap, a cache limit, long prompts or deferral'
+  - summary: 'chat-0 has 28 requests waiting, growing by 31 per minute: nothing points to a cap, a cache limit, long prompts or deferral (about 4 requests running, cache use unknown)'
     evidence: {waiting: 28, growth_per_second: 0.511, running: 4, prompt_token_share: 0.667, peers: 0, peers_queueing: 0}
   - The queue on chat-0 ended after 6 min
   widely:
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute, with a wait of about 50 s: with about 4 requests running and the cache
-      20% full, there is no sign of a cap, a cache limit, long prompts or deferral'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 40 requests waiting, growing by 30 per minute (the wait is about 50 s): nothing points to a cap, a cache limit, long prompts
+      or deferral (about 4 requests running, the cache 20% full)'
     evidence: {waiting: 40, growth_per_second: 0.5, expected_wait_seconds: 50, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1, pods_affected: 2,
       pods_queueing: 2, pods: 2}
-  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 100 requests waiting, growing by 30 per minute, with a wait of about 2 min: with about 4 requests running and the cache
-      20% full, there is no sign of a cap, a cache limit, long prompts or deferral'
+  - summary: '2 of 2 pods of chat are queueing; for example, engine 1 of chat-0 has 100 requests waiting, growing by 30 per minute (the wait is about 2 min): nothing points to a cap, a cache limit, long
+      prompts or deferral (about 4 requests running, the cache 20% full)'
     evidence: {waiting: 100, growth_per_second: 0.5, expected_wait_seconds: 125, running: 4, kv_usage: 0.2, preemptions: 0, prompt_token_share: 0.667, deferred_share: 0, peers: 1, peers_queueing: 1, pods_affected: 2,
       pods_queueing: 2, pods: 2}
   - The queue in chat ended after 5 min
@@ -677,17 +677,17 @@ replica_flapping/size_changes:
   - The flapping in chat ended after 2 h
 replica_imbalance/long_contexts:
   exactly:
-  - summary: chat-0 has 8 requests running, 80% cache use, compared with 8 requests running, 20% cache use on chat-1; the requests on chat-0 have longer contexts
+  - summary: chat-0 has 8 requests running and 80% cache use, compared with 8 requests running and 20% cache use on chat-1; the requests on chat-0 have longer contexts
     evidence: {signals: 1, peers: 2, total_running: 16, running_high: 8, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.8, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
   - The imbalance in chat ended after 6 min
   unevenly:
-  - summary: chat-0 has 8 requests running, 79% cache use, compared with 8 requests running, 20% cache use on chat-1; the requests on chat-0 have longer contexts
+  - summary: chat-0 has 8 requests running and 79% cache use, compared with 8 requests running and 20% cache use on chat-1; the requests on chat-0 have longer contexts
     evidence: {signals: 1, peers: 2, total_running: 16.667, running_high: 8.333, running_low: 8.333, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.791, kv_usage_low: 0.198, tokens_per_second_high: 240.032,
       tokens_per_second_low: 240.032}
   - The imbalance in chat ended after 6 min
   sparsely: []
   widely:
-  - summary: chat-2 has 8 requests running, 80% cache use, compared with as few as 8 requests running, 20% cache use on chat-1 and chat-3; the requests on chat-2 have longer contexts
+  - summary: chat-2 has 8 requests running and 80% cache use, compared with as few as 8 requests running and 20% cache use on chat-1 and chat-3; the requests on chat-2 have longer contexts
     evidence: {signals: 1, peers: 4, total_running: 64, running_high: 8, running_low: 8, waiting_high: 0, waiting_low: 0, kv_usage_high: 0.8, kv_usage_low: 0.2, tokens_per_second_high: 240, tokens_per_second_low: 240}
   - The imbalance in chat ended after 6 min
 replica_imbalance/slow_replica:

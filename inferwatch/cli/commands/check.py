@@ -111,7 +111,7 @@ def _suspicions(fleet: Fleet) -> Iterator[str]:
             yield f"{pod.name} is unready"
         elif any(map(yields_nothing, pod.engines.values())):
             yield f"{pod.name} has requests but has generated no tokens recently"
-        elif (probed := probes.standing([pod])) and probed.state == "pending":
+        elif (probed := probes.probe_state([pod])) and probed.state == "pending":
             yield probed.reason
         elif pod.series and min(pod.series.waiting[-3:]) > max(pod.series.waiting[0], 2):
             yield f"{pod.name} has a new queue of {pod.series.waiting[-1]:.0f} requests"

@@ -5,13 +5,13 @@ import pytest
 from detectors.diagnosis.balance import comparable, find_imbalance, may_be_apart
 from detectors.diagnosis.load import Peer
 from detectors.rules._imbalance import BalanceSettings
-from detectors.verdicts import NO_ADVICE, Bad, Subject
+from detectors.verdicts import NO_ADVICE, Diagnosis, Subject
 from tests.detectors.cases import series_of, table
 from tests.scenes import START_MS
 
 NOW_MS = START_MS + 180_000
 SLOW, STARVED, UNEVEN = "slow_replica", "starved_replica", "uneven_routing"
-OPEN = Bad(UNEVEN, "", {}, NO_ADVICE, 0, culprit=Subject("a"), affected=(Subject("b"),))
+OPEN = Diagnosis(UNEVEN, "", {}, NO_ADVICE, 0, culprit=Subject("a"), affected=(Subject("b"),))
 
 
 def peer(running, sent=100, tokens=1000, joined_ago=None, is_unready=False, engines=1, **columns):

@@ -8,12 +8,12 @@ from detectors.incidents.findings import rfc3339
 from detectors.incidents.lifecycle import Track
 from detectors.rules import RULES
 from detectors.samples import PodSample
-from detectors.verdicts import GROUP, NO_ADVICE, Bad, Subject
+from detectors.verdicts import GROUP, NO_ADVICE, Diagnosis, Subject
 from tests.detectors.cases import table, window_of
 from tests.scenes import START_MS
 
 A, B, NODE = Subject("a"), Subject("b"), Subject(node="n")
-BAD = Bad("cause", "summary", {"count": 1}, NO_ADVICE, 0)
+BAD = Diagnosis("cause", "summary", {"count": 1}, NO_ADVICE, 0)
 WINDOW = window_of([PodSample("a", node="node-a", accelerator_percent=97)])
 
 

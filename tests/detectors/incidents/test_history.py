@@ -5,11 +5,11 @@ import pytest
 from detectors.incidents.history import History
 from detectors.incidents.lifecycle import Track
 from detectors.scales import MAX_LISTED
-from detectors.verdicts import GROUP, NO_ADVICE, Bad, Subject
+from detectors.verdicts import GROUP, NO_ADVICE, Diagnosis, Subject
 from tests.detectors.cases import table
 from tests.scenes import START_MS
 
-BAD = Bad("cause", "", {}, NO_ADVICE, 0)
+BAD = Diagnosis("cause", "", {}, NO_ADVICE, 0)
 ON_A = Track("rule", Subject("a"), 0, BAD)
 
 

@@ -3,12 +3,22 @@
 import pytest
 
 from detectors.incidents.hysteresis import decide
-from detectors.verdicts import FINE, NEARLY_BAD, NO_ADVICE, SUPERSEDED, UNCHANGED, Bad, Comparison, NewNormal, Within
+from detectors.verdicts import (
+    FINE,
+    NEARLY_BAD,
+    NO_ADVICE,
+    SUPERSEDED,
+    UNCHANGED,
+    Comparison,
+    Diagnosis,
+    NewNormal,
+    Within,
+)
 from tests.detectors.cases import table
 
 
 def bad(excess=2, cause="a", **values):
-    return Bad(cause, "", {}, NO_ADVICE, 0, excess=excess, **values)
+    return Diagnosis(cause, "", {}, NO_ADVICE, 0, excess=excess, **values)
 
 
 def within(now, usual_now, latest=None):
@@ -16,7 +26,7 @@ def within(now, usual_now, latest=None):
 
 
 def outcome(verdict):
-    return verdict.cause if isinstance(verdict, Bad) else verdict
+    return verdict.cause if isinstance(verdict, Diagnosis) else verdict
 
 
 OPEN = bad()

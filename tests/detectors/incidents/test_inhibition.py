@@ -6,11 +6,11 @@ from detectors.incidents.inhibition import capped, inhibited, left_out
 from detectors.incidents.lifecycle import Track
 from detectors.rule import Condition, Yield
 from detectors.rules import RULES
-from detectors.verdicts import FINE, GROUP, NO_ADVICE, SUPERSEDED, Bad, Subject
+from detectors.verdicts import FINE, GROUP, NO_ADVICE, SUPERSEDED, Diagnosis, Subject
 from tests.detectors.cases import table
 
 A, B = Subject("a"), Subject("b")
-BAD = Bad("cause", "", {}, NO_ADVICE, 0)
+BAD = Diagnosis("cause", "", {}, NO_ADVICE, 0)
 SHOWN = (Condition.CRASH_LOOP,)
 KNOWN = {
     "explains": replace(RULES["restart_loop"], name="explains", shows=SHOWN),

@@ -1,12 +1,12 @@
 import pytest
 
 from detectors.incidents.lifecycle import Track
-from detectors.verdicts import FINE, GROUP, NEARLY_BAD, NO_ADVICE, SUPERSEDED, Bad
+from detectors.verdicts import FINE, GROUP, NEARLY_BAD, NO_ADVICE, SUPERSEDED, Diagnosis
 from tests.detectors.cases import table
 
 
 def bad(cause="a", severity="warning", confidence="high"):
-    return Bad(cause, "", {}, NO_ADVICE, 0, severity, confidence)
+    return Diagnosis(cause, "", {}, NO_ADVICE, 0, severity, confidence)
 
 
 VERDICTS = {

@@ -6,7 +6,7 @@ from detectors.incidents.lifecycle import Track
 from detectors.incidents.merging import describe, has_new_reach, is_first_of_many, is_widespread
 from detectors.rule import Merging
 from detectors.samples import EngineSample, PodSample
-from detectors.verdicts import GROUP, Advice, Bad, Subject
+from detectors.verdicts import GROUP, Advice, Diagnosis, Subject
 from tests.detectors.cases import window_of
 
 
@@ -54,7 +54,9 @@ def test_a_reach_of_twenty_is_updated_after_20_seconds_far_off(reaches, size, is
 
 
 def part(cause, since_ms, severity="critical"):
-    return Bad(cause, f"{cause} at {since_ms}", {"n": since_ms}, Advice(("own",), ("look", "both")), since_ms, severity)
+    return Diagnosis(
+        cause, f"{cause} at {since_ms}", {"n": since_ms}, Advice(("own",), ("look", "both")), since_ms, severity
+    )
 
 
 PARTS = [part("mild", 1, "info"), part("rare", 2), part("common", 4), part("common", 3)]
