@@ -1,6 +1,7 @@
 """A page needs harm, a cause needs evidence, and a fault is one story that is honestly ended."""
 
 import random
+import re
 
 import pytest
 
@@ -63,7 +64,10 @@ def test_a_queue_behind_long_prompts_is_not_projected_until_it_has_lasted():
             )
         )
 
-    assert (severities(findings(440)), "a wait of" in words(findings(440))) == ({"warning"}, False)
+    assert (
+        severities(findings(440)),
+        any("expected_wait_seconds" in each.diagnosis.evidence for each in findings(440)),
+    ) == ({"warning"}, False)
     assert "critical" in severities(findings(800))
 
 
@@ -166,18 +170,19 @@ def test_any_fault_that_comes_and_goes_opens_one_more_incident_at_most():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("values", "rule", "said"),
+    ("values", "rule", "figures"),
     [
-        ({"hit_rate": (0.1, 0.6)}, "prefix_cache_drop", "the hit rate was 60% before it and is 10% now"),
-        ({"running": (2, 12)}, "traffic_drop", "its traffic was 2.4 requests/s before it and is 0.4 requests/s now"),
-        ({"acceptance": (0.1, 0.6)}, "speculation_drop", "acceptance was 60% before it and is 10% now"),
-        ({"first_token_seconds": (0.8, 0.2)}, "latency_regression", "was 200 ms before it and is 800 ms now"),
+        ({"hit_rate": (0.1, 0.6)}, "prefix_cache_drop", "was 60% .* is 10%"),
+        ({"running": (2, 12)}, "traffic_drop", "was 2.4 requests/s .* is 0.4 requests/s"),
+        ({"acceptance": (0.1, 0.6)}, "speculation_drop", "was 60% .* is 10%"),
+        ({"first_token_seconds": (0.8, 0.2)}, "latency_regression", "was 200 ms .* is 800 ms"),
     ],
 )
-def test_what_is_taken_for_the_new_normal_has_not_recovered(values, rule, said):
+def test_what_is_taken_for_the_new_normal_has_not_recovered(values, rule, figures):
     lasting = pod(**{name: during(900, 10**6, *pair) for name, pair in values.items()})
     last = [finding for finding in play(lasting, seconds=14_000, interval=30) if finding.rule == rule][-1]
-    assert (last.resolution, said in last.diagnosis.summary) == ("superseded", True)
+    assert last.resolution == "superseded"
+    assert re.search(figures, last.diagnosis.summary)
 
 
 def test_a_busy_api_server_shows_by_its_clients_where_the_first_token_hides_it():

@@ -125,7 +125,7 @@ def test_alerts_follows_until_it_is_stopped(kafka, processes):
     reader.wait_for_log("created the topic")
     event = run("replay", recording_of("cases/not-admitting"), "--json").stdout.encode().splitlines()[0]
     write_records(kafka, kafka.alerts_topic, [b"noise", event])
-    eventually(lambda: "has admitted nothing" in reader.output)
+    eventually(lambda: "has not admitted" in reader.output)
     assert reader.stop() == 0
     assert "not a finding" in reader.log
 

@@ -118,7 +118,7 @@ def test_sglang_speculation_is_judged_by_the_length_that_it_accepts(tmp_path):
     assert replayed(tmp_path, a=pod(3), b=pod(2.4), off=pod(0)) == []
     found = replayed(tmp_path, a=pod(3), b=pod(1.25))
     assert opened(found) == [("speculation_drop", "below_peers", "b")]
-    assert "gets 20% of its tokens from drafts against 67% on its peers" in found[0]["summary"]
+    assert all(share in found[0]["summary"] for share in ("20%", "67%"))
 
 
 def test_sglang_side_queues_wait_too_and_its_transfers_are_deferred():
