@@ -18,7 +18,14 @@ from streams.parsing.ports import joined
 from streams.parsing.reading import MAX_BODY_BYTES
 from streams.scraping.connections import CannotConnectError, Connections, Server
 from streams.scraping.failures import status_problem
-from streams.scraping.response import DamagedBodyError, NotHttpError, Response, Room, TooLargeError
+from streams.scraping.response import (
+    DamagedBodyError,
+    NotHttpError,
+    Response,
+    MemoryBudget,
+    TooLargeError,
+    UnsupportedCompressionError,
+)
 from streams.scraping.targets import Target, TargetAuth
 
 MAX_CLUSTER_BODY_BYTES = 192 * 2**20
@@ -32,7 +39,7 @@ _QUICKLY_PARSED_CHARS = 2**18  # A longer body can hold the event loop for a not
 class Fetcher:
     def __init__(self, timeout_seconds: float) -> None:
         self._timeout_seconds = timeout_seconds
-        self._room = Room(_MAX_BYTES_IN_FLIGHT)
+        self._budget = MemoryBudget(_MAX_BYTES_IN_FLIGHT)
         self._timeouts: set[asyncio.Timeout] = set()
 
     async def __aenter__(self) -> Self:
@@ -92,13 +99,15 @@ class Fetcher:
             return Problem("invalid_metrics", f"the response is too large (limit {max_bytes / 2**20:.3g} MiB)")
         except DamagedBodyError:
             return Problem("invalid_metrics", "the response is cut off or wrongly compressed")
+        except UnsupportedCompressionError:
+            return Problem("invalid_metrics", "the response has an unsupported compression; use gzip, once, or none")
         except (NotHttpError, InputError, OSError, ValueError) as error:
             return _failure(error)
 
     async def _follow(self, target: Target, first: URL, max_bytes: int) -> str | Problem:
         url, server = first, self._server(target, first)
         for _ in range(_MAX_REDIRECTS + 1):
-            response = Response(max_bytes, self._room)
+            response = Response(max_bytes, self._budget)
             try:
                 await self._connections.exchange(server, _request(url, target.auth), response)
             finally:

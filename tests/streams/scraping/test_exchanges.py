@@ -23,10 +23,20 @@ HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 CUT_OFF = Problem("invalid_metrics", "the response is cut off or wrongly compressed")
 NOT_HTTP = Problem("unreachable", "the exchange broke off or was not HTTP")
+UNSUPPORTED = Problem("invalid_metrics", "the response has an unsupported compression; use gzip, once, or none")
+ZIPPED = gzip.compress(b"hello")
 
 
 def encoded(body, encoding=b"gzip"):
     return OK + b"Content-Encoding: %s\r\nContent-Length: %d\r\n\r\n%s" % (encoding, len(body), body)
+
+
+def in_chunks(body, headers):
+    return OK + b"%s\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (headers, len(body), body)
+
+
+def with_lengths(*lengths):
+    return OK + b"".join(b"Content-Length: %s\r\n" % each for each in lengths) + b"X: y\r\n\r\nhello"
 
 
 def target(url, **auth):
@@ -77,6 +87,35 @@ def fetched(*replies, times=1, host="127.0.0.1", path="", **manner):
         "gzip": (encoded(gzip.compress(b"hello"), b"GZip "), "hello"),
         "gzip in two members": (encoded(gzip.compress(b"he") + gzip.compress(b"llo")), "hello"),
         "deflate": (encoded(zlib.compress(b"hello"), b"deflate"), "hello"),
+        "deflate without its wrapper": (encoded(zlib.compress(b"hello", wbits=-15), b"deflate"), "hello"),
+        "x-gzip": (encoded(ZIPPED, b"x-gzip"), "hello"),
+        "gzip in a list": (encoded(ZIPPED, b"identity, gzip"), "hello"),
+        "gzip in the first of two headers": (encoded(ZIPPED, b"gzip\r\nContent-Encoding: identity"), "hello"),
+        "a coding that is no compression": (encoded(b"hello", b"utf-8"), "hello"),
+        "gzip as a transfer coding": (in_chunks(ZIPPED, b"Transfer-Encoding: gzip, chunked"), "hello"),
+        "transfer codings in two headers": (
+            in_chunks(ZIPPED, b"Transfer-Encoding: X-Gzip\r\nTransfer-Encoding: chunked"),
+            "hello",
+        ),
+        "a transfer coding until it hangs up": (OK + b"Transfer-Encoding: gzip\r\n\r\n" + ZIPPED, "hello"),
+        "a coding in a trailer": (CHUNKED + b"5\r\nhello\r\n0\r\nContent-Encoding: gzip\r\n\r\n", "hello"),
+        "a repeated length": (with_lengths(b"5", b"5"), "hello"),
+        "a list of equal lengths": (with_lengths(b"5, 5"), "hello"),
+        "a repeated length with bare line feeds": (with_lengths(b"5", b"5").replace(b"\r", b""), "hello"),
+        "a repeated length after an interim response": (b"HTTP/1.1 100 Go\r\n\r\n" + with_lengths(b"5", b"5"), "hello"),
+        "a repeated length in an error": (
+            with_lengths(b"5", b"5").replace(b"200", b"503"),
+            Problem("http_error", "HTTP 503"),
+        ),
+        "a length before chunks": (in_chunks(b"hello", b"Content-Length: 2\r\nTransfer-Encoding: chunked"), "hello"),
+        "a length after chunks": (in_chunks(b"hello", b"Transfer-Encoding: chunked\r\nContent-Length: 2"), "hello"),
+        "a length and no real transfer coding": (with_lengths(b"5\r\nTransfer-Encoding: identity"), "hello"),
+        "lengths that differ": (with_lengths(b"5", b"4"), NOT_HTTP),
+        "a length that is no number": (with_lengths(b"five"), NOT_HTTP),
+        "shorter than its repeated length": (with_lengths(b"6", b"6"), CUT_OFF),
+        "a transfer coding without its end": (in_chunks(ZIPPED[:-4], b"Transfer-Encoding: gzip, chunked"), CUT_OFF),
+        "brotli": (encoded(b"\x0b\x02\x80hello\x03", b"br"), UNSUPPORTED),
+        "gzip twice": (encoded(gzip.compress(ZIPPED), b"gzip, gzip"), UNSUPPORTED),
         "empty": (encoded(b""), ""),
         "not UTF-8": (HELLO.replace(b"hello", b"h\xffllo"), "h\ufffdllo"),
         "gzip without its end": (encoded(gzip.compress(b"hello")[:-4]), CUT_OFF),
@@ -94,7 +133,11 @@ def test_a_response(reply, expected, piece_bytes):
     assert fetched(reply, hangs_up=True, piece_bytes=piece_bytes)[0] == [expected]
 
 
-@pytest.mark.parametrize("opening", [OK + b"X: ", CHUNKED + b"0\r\nX: "], ids=["head", "trailer"])
+@pytest.mark.parametrize(
+    "opening",
+    [OK + b"X: ", CHUNKED + b"0\r\nX: ", OK + b"Content-Length: 5, 5\r\nX: "],
+    ids=["head", "trailer", "head with a repeated length"],
+)
 def test_endless_headers_are_refused(opening):
     assert fetched(opening + b"x" * 2**20)[0] == [NOT_HTTP]
 
@@ -108,6 +151,7 @@ def test_an_errors_body_is_not_waited_for_nor_taken_for_the_next_answer():
     ("first", "numbers"),
     {
         "kept": (HELLO, [1, 1]),
+        "its length was repeated": (with_lengths(b"5", b"5"), [1, 2]),
         "the server means to close it": (HELLO.replace(OK, OK + b"Connection: close\r\n"), [1, 2]),
     },
 )
@@ -123,6 +167,11 @@ def test_what_follows_a_body_spoils_that_scrape_and_no_other(excess):
 
 def test_a_server_that_hangs_up_without_a_word_is_asked_once_more():
     assert fetched(b"", HELLO, b"", b"", times=2, hangs_up=True)[0] == ["hello", NOT_HTTP]
+
+
+def test_a_transfer_coding_is_held_to_the_size_limit():
+    reply = in_chunks(gzip.compress(bytes(2**25 + 1), 1), b"Transfer-Encoding: gzip, chunked")
+    assert "too large" in fetched(reply)[0][0].detail
 
 
 def test_a_large_error_page_is_still_an_error_of_http():
