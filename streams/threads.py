@@ -10,7 +10,12 @@ T = TypeVar("T")
 
 
 async def in_daemon_thread(call: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, whose threads Ctrl-C would have to wait for."""
+    """Like `asyncio.to_thread`, but Ctrl-C does not have to wait for the thread."""
+    return await asyncio.wrap_future(start_daemon_thread(call))
+
+
+def start_daemon_thread(call: Callable[[], T]) -> Future[T]:
+    """Starts the call in a new daemon thread, and returns a future of its result."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -21,4 +26,4 @@ async def in_daemon_thread(call: Callable[[], T]) -> T:
                 future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return future

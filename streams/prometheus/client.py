@@ -1,22 +1,16 @@
 """Instant queries over Prometheus's HTTP API, bounded in time and size."""
 
-import base64
-import http.client
 import logging
 import re
-import ssl
-import time
-import zlib
-from contextlib import closing
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import orjson
 
 from detectors.samples import MAX_TIME_MS
-from streams.credentials import read_secret
-from streams.errors import InputError, describe_os_error
+from streams.errors import InputError
 from streams.prometheus.concessions import NO_NAMESPACE, Concessions, is_too_long
+from streams.prometheus.errors import QueryTooLargeError, SelectorRefusedError, UnavailableError
 from streams.prometheus.settings import PrometheusSettings, base_url, sole_namespace
 from streams.scraping.targets import shown_url
 
@@ -35,18 +29,6 @@ _HINTS = {
 }
 
 
-class TooMuchError(InputError):
-    """A shorter range may succeed."""
-
-
-class AwayError(InputError):
-    """A later try may succeed."""
-
-
-class RewordError(InputError):
-    """The store has refused a selector's form, and the concessions now say how to put it."""
-
-
 class Stored(NamedTuple):
     """A series, with its samples as times in milliseconds and values as text."""
 
@@ -60,9 +42,12 @@ class Client:
         if settings.url is None:
             raise InputError("no Prometheus is named: give --prometheus URL, or url under [prometheus]")
         self._settings, self._url = settings, base_url(settings.url)
-        self._tls = settings.auth.ssl_context() if self._url.scheme == "https" else None
         self._warned: set[str] = set()
         self.name = f"Prometheus at {shown_url(self._url).rstrip('/')}"
+        # aiohttp is slow to import, and a replay of files does not need it.
+        from streams.prometheus.transport import Transport
+
+        self._transport = Transport(self.name, self._url, settings.auth, settings.tenant, settings.timeout_seconds)
         self.bytes_read = 0
         self.concessions = Concessions(self._url.query, sole_namespace(settings.match))
         # How far behind its clock the store takes its samples to be complete, as of the last `now_ms`.
@@ -127,7 +112,7 @@ class Client:
             form["time"] = f"{time_ms / 1000:.3f}"
         answer = self._negotiate(form, may_reword)
         if answer.get("isPartial") is True:
-            raise AwayError(f"{self.name} gave a partial answer, as some of its storage nodes are away")
+            raise UnavailableError(f"{self.name} gave a partial answer, as some of its storage nodes are away")
         if not isinstance(answer.get("data"), dict) or "result" not in answer["data"]:
             raise self._not_the_api()
         if (warnings := answer.get("warnings")) and len(self._warned) < _MAX_WARNINGS:
@@ -147,13 +132,15 @@ class Client:
             if not concessions.concede(status, error or _start_of(body)):
                 raise self._refusal(status, error, body)
             if may_reword:
-                raise RewordError(f"{self.name} answered HTTP {status}")
+                raise SelectorRefusedError(f"{self.name} answered HTTP {status}")
 
     def _ask(self, method: str, endpoint: str, form: dict[str, str]) -> tuple[int, dict[str, Any], bytes]:
         in_url = self.concessions.scope | (form if method == "GET" else {})
         parameters = "&".join(filter(None, (self._url.raw_query_string, urlencode(in_url))))
         path = f"{self._url.raw_path.rstrip('/')}/api/v1/{endpoint}?{parameters}".removesuffix("?")
-        status, body = self._exchange(method, path, None if method == "GET" else urlencode(form))
+        status, body = self._transport.request(
+            method, path, None if method == "GET" else urlencode(form), MAX_ANSWER_BYTES
+        )
         self.bytes_read += len(body)
         try:
             answer = orjson.loads(body)
@@ -176,80 +163,13 @@ class Client:
         is_bad_query = _BAD_QUERY.search(error)
         is_limit = not is_bad_query and _LIMITS.search(error or _start_of(body))
         if status in (413, 504) or (status != 429 and is_limit):
-            return TooMuchError(said)
+            return QueryTooLargeError(said)
         if status == 429 or status >= 500:
-            return AwayError(said)
+            return UnavailableError(said)
         return InputError(f"{said}; check --match" if is_bad_query and self._settings.match else said)
 
     def _not_the_api(self) -> InputError:
         return InputError(f"{self.name} does not answer as the query API does; check the URL's port and path")
-
-    def _exchange(self, method: str, path: str, form: str | None) -> tuple[int, bytes]:
-        url, seconds = self._url, self._settings.timeout_seconds
-        host, deadline = url.raw_host or "", time.monotonic() + seconds
-        connection = (
-            http.client.HTTPSConnection(host, url.port, timeout=seconds, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(host, url.port, timeout=seconds)
-        )
-        with closing(connection):
-            self._connect(connection)
-            try:
-                connection.request(method, path, form, self._headers())
-                with connection.getresponse() as response:
-                    return response.status, self._read(response, deadline)
-            except TimeoutError:
-                raise TooMuchError(f"{self.name} gave no complete answer within {seconds:g} s") from None
-            except ValueError:
-                raise InputError("the token for Prometheus has characters that no HTTP header can hold") from None
-            except (http.client.HTTPException, OSError, zlib.error) as error:
-                # Not the error's text, which can quote the URL or a header.
-                hint = "check the scheme and the client certificate"
-                raise AwayError(f"the exchange with {self.name} broke off ({type(error).__name__}); {hint}") from None
-
-    def _connect(self, connection: http.client.HTTPConnection) -> None:
-        try:
-            connection.connect()
-        except ssl.SSLCertVerificationError as error:
-            raise InputError(
-                f"the certificate of {self.name} was refused: {error.verify_message}; see ca_file in [prometheus.auth]"
-            ) from None
-        except ssl.SSLError:
-            raise InputError(f"the TLS handshake with {self.name} failed; check the scheme and certificates") from None
-        except OSError as error:
-            raise AwayError(f"cannot reach {self.name}: {describe_os_error(error)}") from None
-        except UnicodeError:
-            raise InputError(f"cannot reach {self.name}: that is no valid host name") from None
-
-    def _read(self, response: http.client.HTTPResponse, deadline: float) -> bytes:
-        unzip = zlib.decompressobj(wbits=31) if response.getheader("Content-Encoding") == "gzip" else None
-        body = bytearray()
-        while piece := response.read1(2**16):
-            body += unzip.decompress(piece, MAX_ANSWER_BYTES + 1 - len(body)) if unzip else piece
-            if len(body) > MAX_ANSWER_BYTES:
-                raise TooMuchError(f"{self.name} sent an answer of over {MAX_ANSWER_BYTES >> 20} MiB")
-            if time.monotonic() > deadline:
-                raise TimeoutError
-        if response.length:
-            raise http.client.IncompleteRead(b"")
-        return bytes(body)
-
-    def _headers(self) -> dict[str, str]:
-        auth, url = self._settings.auth, self._url
-        headers = {
-            "Content-Type": "application/x-www-form-urlencoded",
-            "Accept": "application/json",
-            "Accept-Encoding": "gzip",
-            "User-Agent": "inferwatch",
-        }
-        if self._settings.tenant:
-            headers["X-Scope-OrgID"] = self._settings.tenant
-        if user := url.user or auth.username:
-            password = url.password or read_secret(auth.password, auth.password_file) or ""
-            headers["Authorization"] = f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
-        elif token := read_secret(auth.bearer_token, auth.bearer_token_file):
-            headers["Authorization"] = f"Bearer {token}"
-        return headers
 
 
 def _error_of(answer: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from detectors.rules.threshold import Threshold
 from detectors.samples import INFRASTRUCTURE, Round, Scraper
 from streams.errors import InputError
 from streams.parsing.target_reader import TargetReader
-from streams.prometheus.client import AwayError
+from streams.prometheus.errors import UnavailableError
 from streams.prometheus.settings import PrometheusSettings
 from streams.prometheus.source import PrometheusSource
 from streams.scraping.grouping import GroupLabels
@@ -54,7 +54,7 @@ def _read_patiently(source: PrometheusSource, until_ms: int) -> Iterator[Round]:
     for seconds in _RETRY_SECONDS:
         try:
             return source.read(until_ms)
-        except AwayError as error:
+        except UnavailableError as error:
             log.warning("%s; trying again in %d s", error, seconds)
             time.sleep(seconds)
     return source.read(until_ms)

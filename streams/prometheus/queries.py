@@ -9,7 +9,8 @@ from detectors.dialects import DIALECTS, PROCESS_METRICS
 from detectors.rules.threshold import Threshold
 from detectors.samples import TargetKind
 from streams.parsing import accelerators, cache_config, endpoint_picker, slots, vllm_router
-from streams.prometheus.client import Client, Stored, TooMuchError
+from streams.prometheus.client import Client, Stored
+from streams.prometheus.errors import QueryTooLargeError
 from streams.prometheus.selecting import Selecting, one_of
 
 RUNNING = frozenset(
@@ -101,7 +102,7 @@ class Queries:
             series = self._gather(seen, _ENGINE_MARKS, self._match)
             addresses = {address_of(each.labels) for each in series} - {("", "")}
             return Chunk(series, self._gather(seen, ["up"], **_at(addresses)) if addresses else [], [])
-        except TooMuchError:
+        except QueryTooLargeError:
             return Chunk([], [], [])
 
     def signs_of_life(self, after_ms: int, until_ms: int, step_ms: int, by: Sequence[str]) -> list[Stored]:

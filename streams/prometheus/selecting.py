@@ -4,7 +4,8 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from streams.prometheus.client import MAX_ANSWER_BYTES, Client, RewordError, Stored, TooMuchError
+from streams.prometheus.client import MAX_ANSWER_BYTES, Client, Stored
+from streams.prometheus.errors import QueryTooLargeError, SelectorRefusedError
 
 # A metric that is new to the store is missed for this long.
 _NAMES_KEPT_SECONDS = 60
@@ -31,8 +32,10 @@ class Selecting:
                 for selector in self._selectors(lists, matchers):
                     found += ask(selector)
                     if self._client.bytes_read - bytes_before > MAX_ANSWER_BYTES:
-                        raise TooMuchError(f"{self._client.name} sent answers of over {MAX_ANSWER_BYTES >> 20} MiB")
-            except RewordError:
+                        raise QueryTooLargeError(
+                            f"{self._client.name} sent answers of over {MAX_ANSWER_BYTES >> 20} MiB"
+                        )
+            except SelectorRefusedError:
                 # This ends, as a client has only so many concessions to make.
                 continue
             return found

@@ -7,7 +7,8 @@ from detectors.samples import Round, Scraper
 from streams.errors import InputError
 from streams.parsing.target_reader import TargetReader
 from streams.prometheus.attribution import Attribution
-from streams.prometheus.client import MAX_ANSWER_BYTES, Client, TooMuchError
+from streams.prometheus.client import MAX_ANSWER_BYTES, Client
+from streams.prometheus.errors import QueryTooLargeError
 from streams.prometheus.playback import Event, Playback
 from streams.prometheus.queries import RECALL_MS, Chunk, Queries
 from streams.prometheus.settings import PrometheusSettings
@@ -111,7 +112,7 @@ class PrometheusSource:
                 chunk = self._queries.chunk(self.read_until_ms, end_ms, self._attribution.addresses)
                 signs = self._signs_of_life(chunk, end_ms)
                 break
-            except TooMuchError as error:
+            except QueryTooLargeError as error:
                 if end_ms - self.read_until_ms <= _MIN_CHUNK_MS:
                     raise InputError(f"{error}, even for one second of samples; narrow them with --match") from None
                 self._chunk_ms = max(_MIN_CHUNK_MS, (end_ms - self.read_until_ms) // 2)

@@ -20,9 +20,9 @@ from streams.scraping.connections import CannotConnectError, Connections, Server
 from streams.scraping.failures import status_problem
 from streams.scraping.response import (
     DamagedBodyError,
+    MemoryBudget,
     NotHttpError,
     Response,
-    MemoryBudget,
     TooLargeError,
     UnsupportedCompressionError,
 )

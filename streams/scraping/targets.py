@@ -37,6 +37,13 @@ class TargetAuth(TlsFiles):
             raise ValueError("give a bearer token or a username, not both")
         return self
 
+    def with_login_of(self, url: URL) -> Self:
+        """Returns these settings with the URL's user and password, if it has any, in place of other credentials."""
+        if not url.user:
+            return self
+        login = {"username": url.user, "password": SecretStr(url.password or "")}
+        return self.model_copy(update=login | {"bearer_token": None, "bearer_token_file": None})
+
 
 class TargetSettings(Section):
     url: str = Field(repr=False)
@@ -129,10 +136,7 @@ def build_targets(listed: Sequence[TargetSettings], default_auth: TargetAuth) ->
     for entry, url in zip(listed, urls, strict=True):
         address = f"{url.host_subcomponent}:{url.port}"
         name = entry.name or (address if addresses[url.host, url.port] == 1 else address + url.path)
-        auth = entry.auth or default_auth
-        if url.user:
-            in_url = {"username": url.user, "password": SecretStr(url.password or "")}
-            auth = auth.model_copy(update=in_url | {"bearer_token": None, "bearer_token_file": None})
+        auth = (entry.auth or default_auth).with_login_of(url)
         target = Target(name[:MAX_TEXT_LENGTH], url.with_user(None), entry.labels, auth, entry.kind)
         twin = targets.setdefault((target.name, tuple(sorted(entry.labels.items()))), target)
         if twin.url != target.url:

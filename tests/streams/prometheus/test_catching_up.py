@@ -7,7 +7,8 @@ import pytest
 
 from detectors.fleet import Fleet
 from inferwatch.config import load_config
-from streams.prometheus.client import AwayError, Client
+from streams.prometheus.client import Client
+from streams.prometheus.errors import UnavailableError
 from streams.prometheus.poller import PrometheusPoller
 from streams.prometheus.settings import PrometheusSettings
 from streams.scraping.grouping import GroupLabels
@@ -45,7 +46,7 @@ def poll(url, monkeypatch):
             if not clock:
                 raise ClockEndedError
             if (second := clock.pop(0)) is AWAY:
-                raise AwayError("away")
+                raise UnavailableError("away")
             return (START + second) * 1000
 
         async def follow():

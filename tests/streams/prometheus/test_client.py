@@ -1,7 +1,9 @@
 """Credentials, and servers that answer badly."""
 
+import asyncio
 import gzip
 import json
+import socket
 import ssl
 from urllib.parse import parse_qs
 
@@ -10,7 +12,8 @@ from pydantic import SecretStr, ValidationError
 
 from streams.errors import InputError
 from streams.prometheus import history as history_module
-from streams.prometheus.client import MAX_ANSWER_BYTES, AwayError, Client, TooMuchError
+from streams.prometheus.client import MAX_ANSWER_BYTES, Client
+from streams.prometheus.errors import QueryTooLargeError, UnavailableError
 from streams.prometheus.settings import PrometheusSettings, base_url
 from streams.scraping.targets import TargetAuth
 from tests.certificates import create_certificates
@@ -94,8 +97,36 @@ def test_a_refusal_names_its_cause_and_no_secret(status, body, message):
 def test_an_answer_is_bounded_once_unpacked():
     packed = gzip.compress(b" " * (MAX_ANSWER_BYTES + 1), 1)
     server = serving(lambda request: request.reply(200, packed, Content_Encoding="gzip"))
-    with server as address, pytest.raises(TooMuchError):
+    with server as address, pytest.raises(QueryTooLargeError):
         client(address).now_ms()
+
+
+def test_a_caller_may_have_an_event_loop_of_its_own():
+    async def ask(address):
+        return client(address).now_ms()
+
+    with serving(lambda _: NOW) as address:
+        assert asyncio.run(ask(address)) == 1000
+
+
+def test_a_refused_connection_may_be_tried_again():
+    with socket.socket() as unopened:
+        unopened.bind(("127.0.0.1", 0))
+        with pytest.raises(UnavailableError, match="connection refused"):
+            client(f"127.0.0.1:{unopened.getsockname()[1]}").now_ms()
+
+
+def test_a_user_in_the_url_goes_with_a_configured_password():
+    seen = []
+    with serving(lambda request: seen.append(request.headers["Authorization"]) or NOW) as address:
+        client(f"http://me@{address}", auth=TargetAuth(username="other", password=SecretStr("hunter2"))).now_ms()
+    assert seen == ["Basic bWU6aHVudGVyMg=="]
+
+
+def test_a_token_of_several_lines_is_neither_sent_nor_shown():
+    with serving(lambda _: NOW) as address, pytest.raises(InputError, match="token") as caught:
+        client(address, auth=TargetAuth(bearer_token=SecretStr("a\r\nX: hunter2"))).now_ms()
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_range_has_its_end_and_not_its_start():
@@ -106,7 +137,7 @@ def test_a_range_has_its_end_and_not_its_start():
 
 def test_a_partial_answer_is_not_used():
     partial = json.dumps({"status": "success", "isPartial": True, "data": {"result": []}})
-    with serving(lambda _: partial) as address, pytest.raises(AwayError, match="partial answer"):
+    with serving(lambda _: partial) as address, pytest.raises(UnavailableError, match="partial answer"):
         client(address).samples("up", 1000, 2000)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from streams.errors import InputError
 from streams.prometheus import selecting
-from streams.prometheus.client import Client, TooMuchError
+from streams.prometheus.client import Client
+from streams.prometheus.errors import QueryTooLargeError
 from streams.prometheus.queries import Queries
 from streams.prometheus.settings import PrometheusSettings
 from tests.prometheus_server import Backfill, Prometheus
@@ -105,7 +106,7 @@ def test_a_name_that_is_new_to_google_is_found(prometheus, monkeypatch):
 
 def test_the_answers_to_one_selection_are_bounded_together(prometheus, monkeypatch):
     monkeypatch.setattr(selecting, "MAX_ANSWER_BYTES", 1000)
-    with gateway(prometheus.port, google) as url, pytest.raises(TooMuchError):
+    with gateway(prometheus.port, google) as url, pytest.raises(QueryTooLargeError):
         Queries(Client(PrometheusSettings(url=url + GOOGLE_PATH)), "", ()).chunk(START * 1000, (START + 30) * 1000, ())
 
 
