@@ -12,7 +12,7 @@ _MAX_WAITING_PARTS = 2_000
 
 @dataclass(slots=True)
 class Assembler:
-    """A round that later rounds overtake is passed on as far as it got."""
+    """Collects the parts of each round. An incomplete round is released once later rounds overtake it."""
 
     waiting: list[RoundPart] = field(default_factory=list)
 

@@ -25,7 +25,7 @@ FileVersions = tuple[tuple[int, ...], ...]
 
 
 def versions_of(files: Iterable[Path | str | None]) -> FileVersions:
-    """Changes when a file is written, replaced or deleted, or when a symbolic link leads to another."""
+    """Returns a value that changes when a file is written, replaced or deleted, or its symbolic link is changed."""
     return tuple(_version_of(file) for file in files if file)
 
 
@@ -38,7 +38,7 @@ def _version_of(file: Path | str) -> tuple[int, ...]:
 
 
 class RenewingContext(ssl.SSLContext):
-    """Makes each connection with the newest files that work, also in a library that takes its context only once."""
+    """A TLS context that uses the newest valid certificate files, even in a library that is given it only once."""
 
     def __new__(cls, *_: Path | None) -> Self:
         return super().__new__(cls, ssl.PROTOCOL_TLS_CLIENT)
@@ -51,9 +51,12 @@ class RenewingContext(ssl.SSLContext):
         self._lock = threading.Lock()
 
     def current(self) -> ssl.SSLContext:
-        """The same object until the files have been renewed, so a pool can tell which connections are outdated."""
+        """Returns the loaded context.
+
+        It is the same object until a renewal, so a pool can detect outdated connections.
+        """
         with self._lock:
-            # Before the files are read, so that a write in between counts as a further change.
+            # The versions are taken before the files are read, so that a write in between counts as another change.
             versions = versions_of(self._watched)
             is_retry_due = self._failed_at is not None and time.monotonic() - self._failed_at > _RETRY_SECONDS
             if versions != self._versions or is_retry_due:
@@ -86,7 +89,7 @@ def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -
         raise InputError(f"{ca_file} cannot be read as PEM certificates: {error}") from None
     if cert_file:
         try:
-            # Without a password, OpenSSL would stop to prompt for an encrypted key's.
+            # Without a password argument, OpenSSL would stop and prompt for the password of an encrypted key.
             context.load_cert_chain(cert_file, key_file, password="")
         except OSError as error:
             raise InputError(
@@ -95,7 +98,7 @@ def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -
     return context
 
 
-# One for the process, so that a client that is made in the middle of a renewal gets the pair that works.
+# Contexts are shared across the process, so that a client created during a renewal gets the last valid certificate.
 _context_for = cache(RenewingContext)
 
 
@@ -111,12 +114,15 @@ class TlsFiles(Section):
         return self
 
     def ssl_context(self) -> RenewingContext:
-        """Raises InputError if these files have never been usable. The context is shared, so do not change it."""
+        """Returns the shared TLS context, which must not be changed.
+
+        Raises InputError if the files were never usable.
+        """
         return _context_for(self.ca_file, self.cert_file, self.key_file)
 
 
 def read_secret(given: SecretStr | None, file: Path | None) -> str | None:
-    """Read on each use, so that a rotated file takes effect."""
+    """Returns a secret from the config or its file. The file is read each time, so that a rotation takes effect."""
     if given is not None:
         return given.get_secret_value()
     if file is None:

@@ -1,8 +1,8 @@
 """Limits on the shape of a TOML, JSON or YAML document, checked before anything else walks it."""
 
-# Far more than any of our formats uses, and far less than overflows Python's stack.
+# This is far deeper than any of our formats, and far too shallow to overflow Python's stack.
 MAX_DEPTH = 100
-# Keys count too. Against aliases, which let a small file stand for billions.
+# Keys count too. The limit guards against YAML aliases, which let a small file expand to billions of values.
 MAX_VALUES = 1_000_000
 # Python refuses to print a number of thousands of digits.
 MAX_DIGITS = 100
@@ -13,7 +13,7 @@ TOO_LONG = f"it has a number of over {MAX_DIGITS} digits"
 
 
 def check_shape(document: object) -> None:
-    """Raises ValueError with the limit that is passed."""
+    """Raises ValueError, naming the limit, if the document is too deep or too large or has too long a number."""
     level, count, too_large = [document], 0, 10**MAX_DIGITS
     for _ in range(MAX_DEPTH + 1):
         below: list[object] = []

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend."""
+"""Errors that the user has to fix."""
 
 from streams.redaction import redacted
 
@@ -7,7 +7,7 @@ class InputError(Exception):
     """Bad usage, config or input. The message names the cause and the place, and is shown as it is."""
 
     def __init__(self, message: str = "", *more: object) -> None:
-        # Any path or name that it quotes may be a URL that was given by mistake.
+        # A path or name in the message may be a URL with credentials that was given by mistake.
         super().__init__(redacted(str(message)), *more)
 
 

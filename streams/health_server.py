@@ -50,7 +50,7 @@ def serve_health(address: str | None, telemetry: Telemetry, command: str) -> Ite
             self.socket = listening
 
         def handle_error(self, *_: object, **__: object) -> None:
-            """A prober that hangs up is not worth a traceback."""
+            """Ignores the error, because a health check that hangs up does not deserve a traceback."""
 
     try:
         server = Server((host, port), Handler)

@@ -27,9 +27,9 @@ _reported_failures: set[tuple[str, type]] = set()
 class Judged(NamedTuple):
     findings: list[Finding]
     is_admitted: bool = True
-    # What each rule or step that failed has raised.
+    # The error message of each rule or step that failed, by its name.
     errors: Mapping[str, str] = {}
-    # Those that have just finished.
+    # The hours that this record has completed.
     hours: Sequence[Hour] = ()
 
 
@@ -67,5 +67,5 @@ def _count_round(round_: Round, outcome: Outcome, telemetry: Telemetry) -> None:
 
 
 def encode_finding(finding: Finding) -> bytes:
-    """The same bytes on the alerts topic and from --json."""
+    """Encodes a finding. The alerts topic and --json both use these bytes."""
     return orjson.dumps(finding.to_event())

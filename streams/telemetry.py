@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 
 STARTING = "starting"
 _GROUP_LABELS = ("group", "model", "namespace", "role", "cluster")
-_BEHIND_RECORDS = 200  # A worker with more to read on a partition is judging the past.
+_BEHIND_RECORDS = 200  # A worker with more unread records than this on a partition is lagging.
 _MIN_STUCK_SECONDS = 60
 
 
 class ScrapeOutcome(Protocol):
-    """What is counted of a scrape. The scraper imports this module, so its own class cannot be named here."""
+    """The fields of a scrape that are counted. The scraper imports this module, so its class cannot be used here."""
 
     @property
     def pod(self) -> str: ...
@@ -54,11 +54,11 @@ class Snapshot(Collector):
 
 
 class TargetsUp(Snapshot):
-    """Its rows are made when they are asked for, which is far less often than targets are scraped."""
+    """The `inferwatch_target_up` gauge. Its rows are built on request, which is far less often than every scrape."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self.outcomes: Sequence[tuple[str, Mapping[str, str], bool]] = ()
-        # From a target's name and labels to its pod, namespace and cluster.
+        # Maps a target's name and labels to its pod, namespace and cluster.
         self.identify: Callable[[str, Mapping[str, str]], Sequence[str | None]] = lambda pod, _: (pod, None, None)
         labels = ["pod", "namespace", "cluster"]
         super().__init__("inferwatch_target_up", "Whether the last scrape gave engines.", labels, registry)
@@ -70,7 +70,7 @@ class TargetsUp(Snapshot):
         return super().collect()
 
 
-# Each with its help, and its labels beside the group's.
+# Each gauge's help text, followed by any labels that it has in addition to the group's.
 _FIGURES = {
     "group_occupancy": ("Running requests over the working engines' caps.",),
     "group_prefix_hit_rate": ("Over the last three minutes.",),
@@ -154,7 +154,7 @@ class Telemetry:
         self._beaten_at = time.monotonic()
 
     def beat(self) -> None:
-        """The main loop has come round once more."""
+        """Records that the main loop has completed another turn."""
         self._beaten_at = time.monotonic()
 
     @property
@@ -186,7 +186,10 @@ class Telemetry:
         )
 
     def _show(self, group: GroupDetector, settings: Settings, is_behind: bool) -> _Shown:
-        """Most figures move only as a period closes, and working them out walks every pod."""
+        """Returns a group's metrics.
+
+        They are cached, as most change only when a period closes and cost a pass over all pods.
+        """
         window, sizing = group.window, group.baselines.service.sizing
         key, is_up = window.group, bool(window.answering)
         basis = (
@@ -203,12 +206,12 @@ class Telemetry:
         is_reusable, found = not group.is_stale, list[tuple[str, tuple[str, ...], float | None]]()
         try:
             found += _series_of(figures_of(group, settings))
-        except Exception:  # Detection matters more than its figures.
+        except Exception:  # A failure to compute metrics must not stop detection.
             self.rule_failures.labels("figures").inc()
             if not self._has_logged_failure:
                 log.exception("the figures of %s failed; the rest goes on", key)
             self._has_logged_failure, is_reusable, found = True, False, []
         if is_behind or not found:
-            found += held  # The later row of a series is the one that is shown.
+            found += held  # If a series has two rows, the later row wins.
         series = [(name, (*_labels_of(key), *labels), value) for name, labels, value in found if value is not None]
         return _Shown(basis if is_reusable else None, series)

@@ -1,4 +1,4 @@
-"""Blocking calls from asyncio that never hold up the process's exit."""
+"""Runs blocking calls in threads that never delay the exit of the process."""
 
 import asyncio
 import threading

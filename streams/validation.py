@@ -1,4 +1,4 @@
-"""Shared by the settings classes and by the formats that pydantic or msgspec checks."""
+"""Validation code shared by the settings classes and by the formats that pydantic or msgspec checks."""
 
 import os
 import re
@@ -19,17 +19,17 @@ class Section(BaseModel):
 
 
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
-    # Not Path's methods, which raise for a name that is too long or begins with ~, and quote it.
+    # Path's own methods raise an error that quotes the name if it is too long or begins with ~, so os.path is used.
     full = Path((info.context or {}).get("folder", "."), os.path.expanduser(path))
     if os.path.isfile(full):
         return full
-    # What is not plainly a path may be the secret that the file was to hold.
+    # A value that does not look like a path may be the secret itself, so it is not quoted.
     if path.suffix in _FILE_SUFFIXES or (path.parent.name and os.path.isdir(full.parent)):
         raise ValueError(f"there is no file {full}")
     raise ValueError("there is no file of that name; give the file's path, not what it holds")
 
 
-# Relative to the config file's folder.
+# The path of a file that must exist. A relative path is resolved against the config file's folder.
 ExistingFile = Annotated[Path, Field(strict=False), AfterValidator(_existing_file)]
 
 
@@ -40,7 +40,7 @@ def first_problem(error: ValidationError) -> str:
 
 
 def misfit(error: Exception) -> str:
-    """msgspec's complaint, in the form of `first_problem`."""
+    """Formats a msgspec validation error in the same way as `first_problem` formats pydantic's."""
     problem, _, path = str(error).partition(" - at `")
     place = ".".join(re.findall(r"\w+", path))
     return redacted(f"{place}: {problem}" if place else problem)

@@ -1,4 +1,4 @@
-"""The records on the samples topic. docs/events.md describes them; none may change its meaning."""
+"""The records on the samples topic. docs/events.md describes them, and no field may change its meaning."""
 
 import reprlib
 from dataclasses import replace
@@ -55,14 +55,17 @@ class RoundPart(Struct, tag_field="kind", tag="round"):
 
 
 class Tick(Struct, tag_field="kind", tag="tick"):
-    """A worker's wall clock. As a record, it is read the same way again after a crash."""
+    """A reading of a worker's wall clock.
+
+    It is stored as a record so that a replay after a crash sees the same time.
+    """
 
     schema: Literal[1]
     time_ms: TimeMs
 
 
 class GroupMoved(Struct, tag_field="kind", tag="moved"):
-    """The last word on a group in its old partition, after the topic has gained partitions, or from `forget`."""
+    """A group's last record in a partition. It is written after the topic gains partitions, or by `forget`."""
 
     schema: Literal[1]
     group: GroupKey
@@ -83,7 +86,7 @@ def json_schema() -> dict[str, object]:
         for name, of_field in schema["$defs"][sample]["properties"].items():
             if signal := SIGNALS.get(name):
                 of_field["description"] = f"{signal.title} ({signal.kind})"
-    del schema["discriminator"]  # OpenAPI's form of it, which AsyncAPI refuses.
+    del schema["discriminator"]  # This is OpenAPI's form of a discriminator, which AsyncAPI rejects.
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
@@ -118,7 +121,7 @@ def encode_round(round_: Round) -> list[bytes]:
         "parts": len(contents),
         "pods": [],
     }
-    if round_.isolation:  # In every part, as any of them may be lost.
+    if round_.isolation:  # Every part carries it, because any part may be lost.
         envelope["isolation"] = round_.isolation
     return [orjson.dumps(envelope | {"part": number} | content) for number, content in enumerate(contents, 1)]
 
@@ -127,7 +130,7 @@ def _encode_pod(pod: PodSample) -> bytes:
     encoded = orjson.dumps(pod)
     if len(encoded) <= _PART_BYTES:
         return encoded
-    # Hundreds of engines: the gauges and counters matter more than the latencies.
+    # A pod this large has hundreds of engines. Its latency histograms are dropped to keep the gauges and counters.
     engines = [replace(e, queue_seconds=None, first_token_seconds=None, token_gap_seconds=None) for e in pod.engines]
     return orjson.dumps(replace(pod, engines=engines))
 

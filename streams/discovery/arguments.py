@@ -17,7 +17,7 @@ _SECRET = re.compile(
 _COUNTS_TOKENS = re.compile(r"\b(?:max|num)-(?:[a-z]+-)*?tokens\b|\btoken-threshold\b")
 _OF_ONE_POD = re.compile(r"\b(?:ports?|host|ip|addr|address|url|endpoint|id|index|seed)\b|(?<!lora)-rank\b")
 _NUMBER_OR_BOOLEAN = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]{1,6})?[kmg]?|true|false", re.I)
-# The value of these flags is one of the server's own words.
+# These flags take one of a fixed set of words, so their values are safe to show.
 _TAKES_A_WORD = re.compile(r".*-(?:dtype|quantization|backend|parser|policy|mode|load-format|runner|task)")
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,23}")
 _SHELL_OPTION = re.compile(r"-[a-z]*c[a-z]*")
@@ -38,7 +38,9 @@ def safe_arguments(container: Json) -> str:
 
 
 def _server_command(arguments: list[str]) -> list[str] | None:
-    """Returns None for a script that does not start exactly one server, as far as can be told."""
+    """Returns the words of the server's command line, or None for a script that does not clearly start exactly one
+    server.
+    """
     script = next((text for option, text in pairwise(arguments) if _SHELL_OPTION.fullmatch(option) and " " in text), "")
     if not script:
         # A script in the image may pass any flag.

@@ -1,4 +1,4 @@
-"""A target for each address of a DNS name, such as a headless Service's."""
+"""Discovers a target for each address of a DNS name, such as that of a headless Service."""
 
 import asyncio
 import socket

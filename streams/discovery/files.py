@@ -72,10 +72,12 @@ class FileSource(TargetSource):
         before, stamps = self._stamps, await in_daemon_thread(self._stamp_all)
         self._stamps, before = stamps, stamps if before is None else before
         if not 0 < len(stamps) <= _MAX_FILES:
-            # More likely a volume that is away than a fleet that is gone. A file that lists nothing says that.
+            # A missing volume is more likely than a missing fleet. An empty fleet is stated by a file that lists no
+            # targets.
             self.failure = f"over {_MAX_FILES} files match" if stamps else "no file matches"
             return
-        # A change counts once it has stood for a whole look: half a YAML file is often valid.
+        # A change is read only after it has lasted from one check to the next, because a half-written YAML file is
+        # often valid.
         files = {path: file for path, file in self._files.items() if path in stamps or path in before}
         for path, stamp in stamps.items():
             known = files.get(path)
@@ -123,7 +125,7 @@ class FileSource(TargetSource):
             raise ValueError(f"its targets have over {MAX_VALUES:,} labels in all")
         found = [target for group in groups for target in self._targets_of(group.targets or [], group.labels or {})]
         found = _join_ranks(found)
-        # Ports with labels of their own are no ranks of one server.
+        # Ports that have different labels are not ranks of one server.
         ports = Counter(key[:2] for key in {(t.name, t.labels.get("namespace"), t.url.port) for t in found})
         return [
             replace(t, name=f"{t.name[:500]}:{t.url.port}") if ports[t.name, t.labels.get("namespace")] > 1 else t
@@ -145,7 +147,7 @@ class FileSource(TargetSource):
 
 
 def _join_ranks(targets: list[Target]) -> list[Target]:
-    """Targets that differ only in their ports are the ranks of the pod that their label names."""
+    """Joins targets that differ only in their ports, which are the ranks of the pod that their label names."""
     alike: dict[object, list[Target]] = defaultdict(list)
     for target in targets:
         alike[target.name, target.url.with_port(None), *sorted(target.labels.items())].append(target)
@@ -178,7 +180,8 @@ def _parse(content: bytes, path: str) -> object:
 def _parse_yaml(text: str) -> object:
     import yaml
 
-    # The loader takes a minute and gigabytes for a file that libyaml measures in seconds. Syntax is left to the loader.
+    # libyaml checks the size first. It takes seconds on a file for which the loader needs a minute and gigabytes.
+    # Syntax errors are left to the loader.
     with suppress(yaml.YAMLError):
         depth = count = 0
         for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):

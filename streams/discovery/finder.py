@@ -1,4 +1,4 @@
-"""Runs every source of targets, takes this scraper's share of them, and says when a source is in trouble."""
+"""Runs every discovery source, takes this scraper's shard of the targets, and reports sources that fail."""
 
 import asyncio
 import hashlib
@@ -25,7 +25,7 @@ _NO_TARGETS = Problem("no_targets", "nothing matches, so nothing is watched")
 class Discovery:
     def __init__(self, settings: DiscoverySettings, scrape: ScrapeSettings, groups: GroupLabels) -> None:
         self._settings, shard = settings, settings.shard
-        # Not by role: a model's prefill and decode pods share a router.
+        # The role is not part of the shard key, because a model's prefill and decode pods share a router.
         self._shard_by = [[name] for name in shard.by] if shard and shard.by else [groups.namespace, groups.model]
         share = shard and (shard.index, shard.count, self._shard_by)
         self._common = SourceSettings(scrape.auth, settings.labels, scrape.id or socket.gethostname(), share)
@@ -62,7 +62,8 @@ class Discovery:
     def targets(self) -> Iterator[Target]:
         for task in self._tasks:
             if task.done() and not task.cancelled():
-                task.result()  # A source that has died must not pass for a fleet that never changes.
+                # This raises a crashed source's error, which would otherwise look like a fleet that never changes.
+                task.result()
         found = {source: source.targets for source in self._sources}
         is_blind = not any(found.values())
         taken: set[URL] = set()
@@ -85,13 +86,17 @@ class Discovery:
         return int.from_bytes(hashlib.sha256(orjson.dumps(values)).digest()[:8]) % shard.count == shard.index
 
     def _trouble(self, source: TargetSource, problem: Problem) -> Target:
-        """As a target it is logged, counted and judged like any other that leaves us blind."""
+        """Returns a placeholder target for a failing source, so that it is logged, counted and judged like a failed
+        scrape.
+        """
         self._said.pop(source, None)
         labels = self._settings.labels | {DISCOVERY_LABEL: source.name}
         return Target(f"discovery of {source.name}", URL(), labels, TargetAuth(), "other", problem=problem)
 
     def _say(self, source: TargetSource, count: int, own_count: int) -> None:
-        """Once for each change between none and some, as the count itself changes all day."""
+        """Logs the number of targets only when it changes between none and some, since the number itself changes all
+        day.
+        """
         now = "ours" if own_count else "others" if count else "none"
         if self._said.get(source) == now:
             return

@@ -1,4 +1,4 @@
-"""The pods of one namespace, listed once and then watched."""
+"""Discovers the pods of one namespace by listing them once and then watching for changes."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ from streams.scraping.targets import Target
 
 PAGE_PODS = 200
 _REQUEST_SECONDS = 30
-# The server ends each watch after this. One that outlasts it is on a connection that has died silently.
+# The server ends each watch after this long. A watch that lasts longer is on a connection that has died silently.
 WATCH_SECONDS = 60
 _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.5, 10
 _LIST_ATTEMPTS = 3
@@ -58,7 +58,7 @@ class KubernetesSource(TargetSource):
     async def start(self) -> None:
         try:
             await self._list()
-            (await self._open_watch()).close()  # A role may allow the one and not the other.
+            (await self._open_watch()).close()  # A role may allow list but not watch.
         except _ExpiredError:
             self._version = None
         except Exception as error:
@@ -76,7 +76,7 @@ class KubernetesSource(TargetSource):
                 self._version = None
                 backoff.reset()
             except Exception as error:
-                # The next attempt lists again with new credentials, whichever of the two was at fault.
+                # The next attempt reloads the credentials and lists again, since either could have been at fault.
                 self.failure, self._version = self._explain(error), None
                 self._has_failed = True
             await asyncio.sleep(backoff.next_seconds())
@@ -148,7 +148,8 @@ class KubernetesSource(TargetSource):
         self._access = await current_access(self._settings, self._access, self._has_failed)
         self._has_failed = False
         api: Any = CoreV1Api(self._access.client)
-        # Plain JSON: the client's typed objects are slow to build, and refuse values newer than they are.
+        # The response is read as plain JSON. The client's typed objects are slow to build, and reject values from newer
+        # servers.
         options |= {
             "label_selector": self._settings.selector,
             "_preload_content": False,
@@ -182,7 +183,7 @@ class KubernetesSource(TargetSource):
         return InputError(f"{self._server} answers HTTP {code} {message}".strip())
 
     def _explain(self, error: Exception) -> str:
-        """Never a library's text, which can quote a header."""
+        """Says why a request failed. It never quotes a library's error text, which can contain a header."""
         if isinstance(error, InputError):
             return str(error)
         if isinstance(error, aiohttp.ClientSSLError):

@@ -15,20 +15,23 @@ from streams.errors import InputError, describe_os_error
 
 ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _LOGIN_SECONDS = 60
-_LONGEST_PATH_CHARS = 255  # A longer one is more likely a kubeconfig in base64, tokens included.
+_LONGEST_PATH_CHARS = 255  # A longer value is more likely a kubeconfig in base64, tokens included.
 
 
 class Access(NamedTuple):
     client: ApiClient
     server: str
     own_namespace: str
-    # What the credentials were read from. The library itself reads a service account's token again.
+    # The files that the credentials came from. The library rereads a service account's token by itself.
     files: list[str]
     versions: FileVersions
 
 
 async def current_access(settings: KubernetesSettings, held: Access | None, has_failed: bool) -> Access:
-    """Replaces the held one after a failure or a renewal of its files, but keeps it while they are half renewed."""
+    """Returns the client to use.
+
+    It is replaced after a failure or a renewal of its files, unless they are half written.
+    """
     if held is None:
         return await open_access(settings)
     is_renewed = versions_of(held.files) != held.versions
@@ -84,7 +87,7 @@ async def _load_kubeconfig(configuration: Configuration, paths: str, context: st
     # The library's own messages can quote the whole file, tokens included, so none is passed on.
     try:
         files = KubeConfigMerger(paths).config_files.values()
-        # Of several files kubectl follows the first, and the library the last.
+        # With several files, kubectl uses the first file's current context, but the library would use the last.
         context = context or next((file["current-context"] for file in files if file.get("current-context")), None)
         contexts = [each["name"] for file in files for each in file.get("contexts") or ()]
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What a container's command line says of it. That is often a shell script, which is searched and never run."""
+"""Reads a container's command line. That is often a shell script, which is searched and never run."""
 
 import re
 from typing import Any
@@ -15,10 +15,10 @@ def arguments_of(container: Json) -> list[str]:
 
 
 def script_of(container: Json) -> str:
-    """Without comments, and with the variables whose values the manifest states."""
+    """Returns the command line without comments, and with the variables that the manifest sets filled in."""
     stated = {each["name"]: each["value"] for each in container.get("env") or () if each.get("value")}
     script = " ".join(_COMMENT.sub("", argument) for argument in arguments_of(container)).replace("\\\n", " ")
-    # Each is filled in once, which bounds the length.
+    # Each variable is filled in only once, which bounds the length.
     return _VARIABLE.sub(lambda match: stated.pop(match[1], match[0]), script)
 
 
@@ -27,7 +27,7 @@ def has_flag(script: str, flag: str) -> bool:
 
 
 def number_after(container: Json, flag: str) -> int | None:
-    """Given as a number, or as a variable that the manifest sets to one."""
+    """Returns a flag's numeric value, whether it is given directly or as a variable that the manifest sets."""
     stated = {each["name"]: each.get("value") or "" for each in container.get("env") or ()}
     given = re.search(rf"(?<![\w-]){flag}[\s=]+[\"']?(\$?[({{]?\w+)", script_of(container))
     variable = given and _VARIABLE.match(given[1])

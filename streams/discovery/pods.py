@@ -38,16 +38,16 @@ def looks_like_model_server(pod: Json) -> bool:
 
 
 def is_expected(pod: Json) -> bool:
-    """Completed and evicted pods stay listed for days."""
+    """Whether the pod should be serving metrics. Completed and evicted pods stay listed for days."""
     return (pod.get("status") or {}).get("phase") not in ("Succeeded", "Failed") and not _serves_nothing(pod)
 
 
 def _serves_nothing(pod: Json) -> bool:
-    """A multi-node server's worker, which has its leader's labels and no API server."""
+    """Whether the pod is a worker of a multi-node server, which has its leader's labels but no API server."""
     labels, server = pod["metadata"].get("labels") or {}, _server(pod)
     is_worker = labels.get("leaderworkerset.sigs.k8s.io/worker-index", "0") != "0"
     script = launch.script_of(server)
-    # A leader may run the same script as its workers, in which the flag is only theirs.
+    # A leader may run the same script as its workers, in which only the workers' branch has the flag.
     if "--headless" in launch.arguments_of(server) or (is_worker and launch.has_flag(script, "--headless")):
         return True
     is_kserve_worker = server["name"] == _KSERVE_WORKER or labels.get("app", "").endswith("-predictor-worker")
@@ -74,7 +74,7 @@ def labels_of(pod: Json) -> dict[str, str]:
 
 
 def _stated_cap(server: Json) -> str | None:
-    """vLLM's, which is of each engine. It reads a flag's hyphens and underscores alike."""
+    """Returns vLLM's --max-num-seqs, which applies to each engine. vLLM accepts hyphens or underscores in a flag."""
     cap = launch.number_after(server, "--max[-_]num[-_]seqs")
     return str(cap) if cap else None
 
@@ -142,7 +142,10 @@ def _message(wait: Json) -> str | None:
 
 
 def url_of(pod: Json, port: int | str | None) -> URL | Problem:
-    """The pod's own address, whatever its annotations say."""
+    """Returns the metrics URL, or why there is none.
+
+    The host is always the pod's own IP, whatever its annotations say.
+    """
     address, annotations = (pod.get("status") or {}).get("podIP"), pod["metadata"].get("annotations") or {}
     if not address:
         return Problem("unreachable", "it has no IP address yet")
@@ -162,14 +165,17 @@ def url_of(pod: Json, port: int | str | None) -> URL | Problem:
 
 
 def ranks_of(pod: Json, port: int | str | None) -> tuple[int, ...]:
-    """The ports of its ranks, if each has its own. A port that the settings name stands for them if it is one."""
+    """Returns the ports of the pod's ranks, if each has its own.
+
+    A configured port selects them all if it is among them.
+    """
     usual, _ = next(_endpoints(pod, port), (None, None))
     ports = rank_ports(_server(pod), pod["metadata"].get("annotations") or {}, usual) if usual else []
     return tuple(ports) if port is None or usual in ports else ()
 
 
 def _endpoints(pod: Json, port: int | str | None) -> Iterator[tuple[int, str | None]]:
-    """Ports, the best first, each with its path where an annotation for another port must not set it."""
+    """Yields candidate ports, best first. Each has a path if an annotation for another port must not supply it."""
     server, annotations = _server(pod), pod["metadata"].get("annotations") or {}
     annotated = {
         int(text): annotations.get(f"{prefix}/path") or "/metrics"
@@ -188,7 +194,7 @@ def _endpoints(pod: Json, port: int | str | None) -> Iterator[tuple[int, str | N
 
 
 def _server(pod: Json) -> Json:
-    """The model server's container, among sidecars that have ports of their own."""
+    """Returns the model server's container, among sidecars that have ports of their own."""
 
     def merit(container: Json) -> tuple[bool, bool, bool]:
         limits = (container.get("resources") or {}).get("limits") or {}
@@ -204,7 +210,10 @@ def _port_named(container: Json, name: str) -> int | None:
 
 
 def _is_probed_by_tls(pod: Json, port: int | None) -> bool:
-    """On that port, or on any: ranks are probed through their supervisor's."""
+    """Whether a probe uses HTTPS on that port.
+
+    None means any port, since ranks are probed on their supervisor's port.
+    """
     server = _server(pod)
     probes = [(server.get(f"{kind}Probe") or {}).get("httpGet") or {} for kind in ("readiness", "liveness", "startup")]
     return any(
@@ -228,7 +237,7 @@ def _owner(metadata: Json) -> Json:
 
 
 def _workload(metadata: Json) -> str | None:
-    """The same across a rollout: a ReplicaSet's name is its Deployment's and a hash."""
+    """Returns a workload name that survives a rollout. A ReplicaSet's name is its Deployment's name plus a hash."""
     labels = metadata.get("labels") or {}
     name: str = labels.get("leaderworkerset.sigs.k8s.io/name") or _owner(metadata).get("name", "")
     return name.removesuffix(f"-{labels.get('pod-template-hash')}") or None

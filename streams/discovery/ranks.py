@@ -1,4 +1,4 @@
-"""The ports of a server whose data-parallel ranks each have their own."""
+"""Finds the ports of a server whose data-parallel ranks each have their own port."""
 
 import re
 
@@ -6,7 +6,7 @@ from streams.discovery import launch
 from streams.discovery.launch import Json
 from streams.parsing.ports import MAX_PORTS
 
-# Such as rank0, dp-rank-1 and modelserver-2.
+# This matches port names such as rank0, dp-rank-1 and modelserver-2.
 _RANK_PORT = re.compile(r"(?:.*rank|dp|modelserver|vllm)-?\d+")
 _ACTIVE_PORTS = ("llm-d.ai/active-ports", "inference.networking.k8s.io/active-ports")
 _MULTI_PORT_FLAG = "--data-parallel-multi-port-external-lb"
@@ -15,7 +15,7 @@ _HIGHEST_PORT = 65_535
 
 
 def rank_ports(server: Json, annotations: dict[str, str], usual: int) -> list[int]:
-    """In their order, or none. `usual` is the port that would be scraped if there were only one."""
+    """Returns the ranks' ports in order, or an empty list. `usual` is the port to scrape if there were only one."""
     declared = {each["containerPort"]: each.get("name") or "" for each in server.get("ports") or ()}
     named = sorted(number for number, name in declared.items() if _RANK_PORT.fullmatch(name))
     if named and usual == named[0] - 1:
@@ -39,7 +39,7 @@ def _active_ports(annotations: dict[str, str]) -> list[int]:
 
 
 def _by_flags(server: Json, declared: set[int], usual: int, active_count: int) -> list[int]:
-    """vLLM counts up from its own port."""
+    """Derives the ranks' ports from vLLM's flags. vLLM counts up from its own port."""
     first = launch.number_after(server, "--port") or usual
     count = active_count or launch.number_after(server, "--data-parallel-size-local")
     if not count:

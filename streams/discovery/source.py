@@ -1,4 +1,4 @@
-"""What every way of finding targets has in common."""
+"""The base class of all discovery sources."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ class SourceSettings:
     auth: TargetAuth
     labels: Mapping[str, str]
     scraper_id: str
-    # Which share of the fleet this scraper takes, as plain data.
+    # This scraper's shard of the fleet, as plain data.
     share: object = None
 
 
@@ -32,7 +32,7 @@ class TargetSource(ABC):
         self.name, self._common = redacted(name)[:400], common
         described = orjson.dumps([identity, sorted(common.labels.items()), common.share])
         self.origin = hashlib.sha256(described).hexdigest()[:16]
-        # Why its targets may be out of date. They are kept all the same.
+        # Why the targets may be out of date. They are kept even so.
         self.failure: str | None = None
 
     @property
@@ -41,7 +41,7 @@ class TargetSource(ABC):
 
     @abstractmethod
     async def start(self) -> None:
-        """Takes a first look. Raises InputError for what waiting will not mend."""
+        """Finds the first targets. Raises InputError for a problem that retrying cannot fix."""
 
     @abstractmethod
     async def follow(self) -> None:

@@ -1,1 +1,1 @@
-"""What people have in place of a recording: logs, saved series, and folders of /metrics bodies."""
+"""Reads logs, saved series and folders of /metrics bodies, for users who have no recording."""

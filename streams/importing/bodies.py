@@ -1,4 +1,4 @@
-"""Saved /metrics bodies, one in each file. Their pods and times are in the files' names, or else their times."""
+"""Reads saved /metrics bodies, one in each file. Pods and times come from file names or modification times."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,8 +31,8 @@ _DATE = re.compile(
 )
 _DAY = re.compile(r"20\d\d([-_.]?)[01]\d\1[0-3]\d")
 _FILLER = re.compile(r"(?<![^\W_])(metrics?|scrapes?|snapshots?)(?![^\W_])", re.I)
-# What can change from one scrape of a pod to the next, and in which part of the path: a time of day, alone or as `date`
-# prints it, or a counter.
+# The parts of a path that can change between a pod's scrapes: a time of day, alone or as `date` prints it, or a
+# counter. Each pattern comes with the index of the path component that it applies to.
 _CLOCK = (
     r"(?:[A-Z][a-z]{2}[ _]+[A-Z][a-z]{2}[ _]+\d\d?[ _]+)?(?<!\d)\d\d([-_.:])\d\d\1\d\d(?:[ _][A-Z]{3,5}[ _]20\d\d)?"
 )
@@ -42,7 +42,7 @@ _CHANGING = (
     (-1, re.compile(r"\d+")),
     (-2, re.compile(r"(?:(?:round|run)[-_ ]?)?\d[-_.:\d]*(?=\D*$)")),
 )
-# Files that are closer in time were copied, and not scraped.
+# Files whose times are closer than this were copied, not scraped.
 _LEAST_GAP_MS = 200
 _RUNNING = re.compile(rf"\n((?:{'|'.join(map(re.escape, sorted(RUNNING)))})(?:\{{.*\}})?) ")
 
@@ -55,7 +55,10 @@ class _Placed(NamedTuple):
 
 
 def is_body(document: Document) -> bool:
-    """One line such as `world_size 8` can stand in any text."""
+    """Whether the file is a /metrics body.
+
+    One matching line is not enough, since any text can contain `world_size 8`.
+    """
     head = document.head
     if _TYPE.search(head):
         return True
@@ -64,12 +67,15 @@ def is_body(document: Document) -> bool:
 
 
 def shape_of(path: PurePath | None) -> str:
-    """What a loop's files have in common, so that one with an error in it, or nothing, counts as a failed scrape."""
+    """Returns a path with its numbers masked.
+
+    An empty file or error page of the same shape counts as a failed scrape.
+    """
     return re.sub(r"\d+", "0", str(path))
 
 
 def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
-    _text(documents[0])  # A file of many bodies is to be refused as that, and not for its name.
+    _text(documents[0])  # This rejects a file of several bodies for that reason, before its name is checked.
     placed = _told_apart(_by_names(documents, importing) or _by_times(documents, importing))
     pods = _timelines(placed, "pod")
     if not (gaps_ms := [b.time_ms - a.time_ms for of_pod in pods for a, b in pairwise(of_pod)]):
@@ -95,7 +101,7 @@ def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator
 
 
 def _timelines(placed: list[_Placed], *fields: str) -> list[list[_Placed]]:
-    """The files that are alike in these fields, in the order of time."""
+    """Groups the files by these fields, and sorts each group by time."""
     return grouped(sorted(placed, key=attrgetter("time_ms")), attrgetter(*fields))
 
 
@@ -125,7 +131,7 @@ def _text(document: Document) -> str:
 
 def _by_names(documents: Sequence[Document], importing: Importing) -> list[_Placed] | None:
     timed = [(each, _split_time(each, importing)) for each in documents]
-    # One time in all the names is that of the run.
+    # If all names have the same time, it is the time of the run and not of each scrape.
     if len({found[0] for _, found in timed if found}) < 2:
         return None
     if untimed := [each.name for each, found in timed if found is None]:
@@ -137,10 +143,11 @@ def _by_names(documents: Sequence[Document], importing: Importing) -> list[_Plac
 
 
 def _split_time(document: Document, importing: Importing) -> tuple[float, list[str]] | None:
-    """The last time in its path, and the path without it."""
+    """Returns the last time in the file's path, and the parts of the path without it."""
     text = "/".join(_parts(document))
     within = [match for part in re.finditer("[^/]+", text) for match in _DATE.finditer(text, *part.span())]
-    # As in 2026-09-21/14-00-05.txt. A day's folder can also hold a counter or an address, which are no time.
+    # A time can span folders, as in 2026-09-21/14-00-05.txt. A day's folder can also hold counters or addresses, which
+    # are not times.
     across = [each for each in _DATE.finditer(text) if each[6] and text[each.end(4)] in "-_:h/"]
     for match in sorted([*_EPOCH.finditer(text), *within, *across], key=lambda each: (-each.end(), each.re is _EPOCH)):
         if (time_ms := _time_ms(match, importing)) is not None:
@@ -176,7 +183,11 @@ def _by_times(documents: Sequence[Document], importing: Importing) -> list[_Plac
 
 
 def _without_changing(paths: list[tuple[float, list[str], Document]]) -> list[_Placed]:
-    """A pod's number and a scrape's look alike. Without the right one, each pod's files cover the whole time."""
+    """Removes the part of each name that numbers the scrapes.
+
+    A pod's number looks the same, so the choice is the part whose removal makes each pod's files cover the longest
+    time.
+    """
 
     def without(index: int, pattern: re.Pattern[str]) -> Iterator[_Placed]:
         for time_ms, parts, document in paths:
@@ -189,7 +200,7 @@ def _without_changing(paths: list[tuple[float, list[str], Document]]) -> list[_P
 
 
 def _spans_ms(placed: list[_Placed]) -> list[float]:
-    """Of the files with one name in one folder."""
+    """Returns the time span that each pod's files cover, separately for each folder."""
     return [alike[-1].time_ms - alike[0].time_ms for alike in _timelines(placed, "folder", "pod")]
 
 
@@ -199,7 +210,7 @@ def _parts(document: Document) -> list[str]:
 
 
 def _pod_and_folder(parts: list[str]) -> tuple[str, str]:
-    """The pod is the last part of the path that says more than a time."""
+    """Returns the pod and its folder. The pod is the last part of the path that contains more than a time."""
     *folders, pod = [name for part in parts if (name := _tidied(part)) and not _DAY.fullmatch(name)] or ["pod"]
     return pod, "/".join(folders)
 
@@ -209,7 +220,10 @@ def _tidied(part: str) -> str:
 
 
 def _told_apart(placed: list[_Placed]) -> list[_Placed]:
-    """Files of one name in two folders are of one pod if one's times follow the other's, and otherwise of two."""
+    """Separates files of the same name in different folders.
+
+    They are one pod if their times follow each other, and two if they overlap.
+    """
     pods = grouped(_timelines(placed, "folder", "pod"), lambda of_folder: of_folder[0].pod)
     shared = {a[0].pod for folders in pods for a, b in pairwise(folders) if b[0].time_ms < a[-1].time_ms}
     return [each._replace(pod=f"{each.folder}/{each.pod}") if each.pod in shared else each for each in placed]

@@ -16,34 +16,35 @@ HEAD_CHARS = 64 * 1024
 
 @dataclass(frozen=True)
 class Document:
-    # For messages.
+    # The name to use in messages.
     name: str
-    # Its own name, after the folders that it lies in within what was given. None for standard input.
+    # The file's path within the folder or archive that was given. None for standard input.
     path: PurePath | None
     modified_ms: int | None
-    # Its first lines, by which its form is told. The last may be cut short.
+    # The first lines, which are used to detect the format. The last line may be cut short.
     head: str
-    # Each call reads it from its start: decompressed, decoded, without blank lines, and with each line's number.
+    # Each call reads the file from its start, and yields its numbered lines, decompressed and decoded, without blank
+    # ones.
     lines: Callable[[], Iterator[tuple[int, str]]]
 
 
 @dataclass(frozen=True)
 class Importing:
-    """What every reader is given."""
+    """The settings and callbacks that every reader is given."""
 
     files: FileSettings
     groups: GroupLabels
     prometheus: PrometheusSettings
     reader: TargetReader
     thresholds: Sequence[Threshold]
-    # Takes a sentence on what was assumed or cannot be seen. Each is told once, and goes in the report.
+    # Takes a sentence about an assumption or a blind spot. Each sentence is shown once, and goes in the report.
     assume: Callable[[str], None] = field(default=lambda _: None)
-    # By rule, why this data cannot show its faults, where the rule itself cannot know that.
+    # For each rule, why this data cannot show its faults, in cases where the rule itself cannot know.
     blind_rules: dict[str, str] = field(default_factory=dict)
 
     @property
     def pod_label(self) -> str:
-        """For a pod that a file names in some other way than by a label."""
+        """The label to use for a pod that a file names in some other way than by a label."""
         return "pod" if "pod" in self.prometheus.pod_labels else self.prometheus.pod_labels[0]
 
 

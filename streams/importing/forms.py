@@ -1,4 +1,4 @@
-"""Tells what form each file has, and reads those of one replay as rounds."""
+"""Detects the format of each input file, and reads the files of one replay as rounds."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ from streams.recordings import native
 from streams.recordings.files import name_of, read_head, read_lines
 from streams.recordings.merged import Recording, read_recordings
 
-# The richest first.
+# The formats, from the most informative to the least.
 Form = Literal["recordings", "/metrics bodies", "saved series", "logs"]
 
 FORMS_READ = (
@@ -33,7 +33,7 @@ FORMS_READ = (
 _READERS = {"/metrics bodies": read_bodies, "saved series": read_series, "logs": read_logs}
 _OF_PRESENCE = ("target_down", "telemetry_gap", "replica_flapping")
 _KEY = re.compile(r'"(ts|pod|body|status|error|departed)"\s*:')
-# The start of each is kept, and each may be open at once.
+# This is limited because the start of each file is kept in memory, and all may be open at once.
 _MAX_LONG_FILES = 1_000
 
 
@@ -43,7 +43,7 @@ def read_any(
     on_form: Callable[[Form], None] = lambda _: None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Iterator[native.Entry]:
-    """`on_progress` is called with the share that has been read."""
+    """Reads the paths in the best format among them. `on_progress` is called with the share that has been read."""
     with ExitStack() as stack:
         unpacker = Unpacker(importing.files.tz, stack, lambda line: _is_recording(line.decode(errors="replace")))
         progress = _Progress(on_progress)
@@ -70,10 +70,13 @@ _Sorted = dict[Form | Literal["empty", "unknown"], list[tuple[Found, Document]]]
 def _begin(
     form: Form, by_form: _Sorted, importing: Importing, is_last: bool, progress: "_Progress"
 ) -> Iterator[Round] | None:
-    """None where the files show nothing and another form is left, as with a body of each pod or a CSV among logs."""
+    """Starts reading one format.
+
+    Returns None if its files are unusable and another format remains, as with a CSV among logs.
+    """
     held: list[str] = []
     tell = importing.assume if is_last else held.append
-    # What is assumed of files that are then left out is not told. `tell` changes once they are known to be read.
+    # Assumptions about files that end up unused are not shown. `tell` changes once the files are known to be usable.
     trial = replace(importing, assume=lambda sentence: tell(sentence))
     documents = [document for _, document in _choose(form, by_form, trial, progress)]
     if form == "logs":
@@ -126,7 +129,7 @@ def _form_of(document: Document, is_named: bool) -> Form | Literal["empty", "unk
         return "empty"
     if _is_recording(first):
         return "recordings"
-    # Before the others, as a log may be exported as CSV, or be pasted beside a few metrics.
+    # Logs are checked first, as a log may be exported as CSV or pasted beside a few metrics.
     if has_figures(document) and not first.startswith("{"):
         return "logs"
     if is_series(document):
@@ -135,7 +138,7 @@ def _form_of(document: Document, is_named: bool) -> Form | Literal["empty", "unk
         return "/metrics bodies"
     if is_log(document):
         return "logs"
-    # Its reader says what is wrong with it.
+    # A damaged recording goes to the reader of recordings, which explains what is wrong with it.
     is_near_miss = first.startswith("{") and {"ts", "pod"} & set(_KEY.findall(first))
     return "recordings" if is_named and (is_near_miss or not first) else "unknown"
 
@@ -146,7 +149,10 @@ def _is_recording(line: str) -> bool:
 
 
 def _choose(form: Form, by_form: _Sorted, importing: Importing, progress: "_Progress") -> list[tuple[Found, Document]]:
-    """Only one form: a pod's counters from its log and from its metrics would not add up."""
+    """Returns the files of one format and reports the rest as skipped.
+
+    A pod's counters from two formats would not agree.
+    """
     chosen, empty, unknown = by_form[form], by_form["empty"], by_form["unknown"]
     if form == "/metrics bodies":
         shapes = {shape_of(found.path) for found, _ in chosen}

@@ -1,4 +1,4 @@
-"""The `[files]` table: what a file does not say of itself."""
+"""The `[files]` table, which supplies what imported files do not state."""
 
 import re
 from datetime import UTC, timedelta, timezone, tzinfo

@@ -1,4 +1,4 @@
-"""The files in what was given: files, folders, archives and pipes. An archive is never written to disk."""
+"""Finds the files in the given files, folders, archives and pipes. An archive is never unpacked to disk."""
 
 import io
 import os
@@ -29,16 +29,22 @@ class Found(NamedTuple):
     modified_ms: int | None
     size_bytes: int
     open: Opener
-    # Whether the user named it, and did not only name what holds it.
+    # Whether the user named this file itself, and not just its folder or archive.
     is_named: bool = False
     is_pipe: bool = False
 
 
 class Unpacker:
-    """Its limits are for all that one replay is given. Zips stay open until `stack` is closed."""
+    """Lists the input files of one replay, within limits that apply to all of them.
+
+    Zips stay open until `stack` closes.
+    """
 
     def __init__(self, zone: tzinfo, stack: ExitStack, streams_on: Callable[[bytes], bool]) -> None:
-        """`streams_on` says of a pipe's first line whether one reading is enough. Any other pipe is held in memory."""
+        """`streams_on` decides from a pipe's first line whether one pass is enough.
+
+        Any other pipe is held in memory.
+        """
         self._zone, self._stack, self._streams_on = zone, stack, streams_on
         self._files = self._unpacked_bytes = self._held_bytes = 0
         self._dictionary: zstandard.ZstdCompressionDict | None = None
@@ -71,7 +77,7 @@ class Unpacker:
             with open_content(found.name, found.open) as (content, _):
                 start = content.read(_TAR_MARK.stop)
         except InputError:
-            start = b""  # Whoever reads it says what is wrong.
+            start = b""  # The file's reader will report what is wrong.
         if start[_TAR_MARK] == b"ustar":
             members = self._of_tar(found)
         elif start.startswith(_ZIP_MARKS):
@@ -85,7 +91,7 @@ class Unpacker:
             raise InputError(f"{found.name} is damaged: {error}") from None
 
     def _of_tar(self, archive: Found) -> Iterator[Found]:
-        """It can be read only from its start, so its members are held."""
+        """Yields a tar's members. A tar can be read only from its start, so they are held in memory."""
         with open_content(archive.name, archive.open) as (content, _), tarfile.open(fileobj=content, mode="r|") as tar:
             while member := tar.next():
                 cast(Any, tar).members.clear()  # tarfile would keep them all.
@@ -116,7 +122,7 @@ class Unpacker:
 
     def _held(self, name: str, file: IO[bytes], is_counted: bool = False) -> tuple[int, Opener]:
         piece = file.read(_STEP_BYTES)
-        # Bodies differ in little but their numbers, and shrink to a fifth beside an earlier one.
+        # Bodies differ in little but their numbers, and shrink to a fifth with an earlier body as the dictionary.
         if self._dictionary is None and b"# TYPE" in piece:
             self._dictionary = zstandard.ZstdCompressionDict(piece[:_DICTIONARY_BYTES], zstandard.DICT_TYPE_RAWCONTENT)
         dictionary, held, size_bytes = self._dictionary, bytearray(), 0
@@ -151,7 +157,7 @@ class Unpacker:
 
 
 def place_of_pipe(path: Path) -> PurePath | None:
-    """A pipe's name can name its pod, and the shell's `<(…)` must give each another."""
+    """Returns the path that names a pipe's pod. Each `<(…)` of the shell gets a different name."""
     if str(path) in ("-", "/dev/stdin"):
         return None
     return PurePath(f"pipe-{path.name}" if path.name.isdecimal() else path.name)

@@ -1,1 +1,1 @@
-"""From the text of a /metrics body to samples."""
+"""Parses the text of a /metrics body into samples."""

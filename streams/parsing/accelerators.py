@@ -8,7 +8,7 @@ from detectors.gpus import MAX_NAME_LENGTH, MAX_XIDS
 from streams.parsing.exposition import SelectiveParser
 
 _DCGM = "DCGM_FI_DEV_"
-# By the figure that they give. DCGM's exporter renamed its series in 4.9, and AMD's has its prefix only by default.
+# Series names, by the value that they give. DCGM's exporter renamed its series in 4.9, and AMD's prefix is optional.
 _DCGM_SERIES = {
     "percent": ("GPU_UTIL", "GPU_UTIL_RATIO"),
     "xid": ("XID_ERRORS", "XID_ERROR"),
@@ -44,7 +44,7 @@ _EXPORTERS: dict[str, Mapping[str, Sequence[str]]] = {
     "accelerator_": {"percent": ("gpu_utilization",)},
 }
 _SERIES = {pre + name: figure for pre, table in _EXPORTERS.items() for figure, names in table.items() for name in names}
-# Gives percent and MHz.
+# These factors convert values to percent and MHz.
 _FACTORS = {_DCGM + "GPU_UTIL_RATIO": 100.0, _DCGM + "SM_CLOCK_HERTZ": 1e-6}
 NAMES = tuple(_SERIES)
 # DCGM's exporter leaves these off by default. Each is listed with the figure that it gives, and with what that adds.
@@ -54,7 +54,7 @@ _FURTHER_SERIES = {
     "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": ("throttle_bits", "why a GPU has slowed down"),
 }
 _ORDINARY = ("percent", "clock_mhz", "celsius")
-_BLANK = 0x7FFFFFF0  # From here on, DCGM's values stand for "not available".
+_BLANK = 0x7FFFFFF0  # DCGM uses values from here upwards to mean "not available".
 
 
 class Holder(NamedTuple):
@@ -71,16 +71,16 @@ class Card:
     node: str | None
     model: str | None
     is_nvidia: bool
-    # Several pods can share one. Empty if none holds it, or if the exporter does not know.
+    # The pods that use this GPU. The set is empty if none does, or if the exporter does not know.
     holders: set[Holder] = field(default_factory=set)
     figures: dict[str, float] = field(default_factory=dict)
     xids: dict[str, float] = field(default_factory=dict)
-    # Of all but its use, clock and temperature. Most GPUs do, and need no closer look.
+    # Whether all values other than utilization, clock and temperature are zero. Such a GPU needs no closer look.
     shows_only_zeros: bool = True
 
 
 class _Meaning(NamedTuple):
-    # The first fields of a card.
+    # The first fields of a `GpuReading`.
     card: tuple[str, str, str | None, str | None, bool]
     holder: Holder | None
     figure: str
@@ -92,7 +92,7 @@ def _classify(name: str, labels: dict[str, str]) -> _Meaning:
     def first(*names: str) -> str | None:
         return next((labels[each][:MAX_NAME_LENGTH] for each in names if labels.get(each)), None)
 
-    # Gaudi's own names come first: beside them, `pod` and `namespace` are the exporter's.
+    # Gaudi's label names come first, because in its series `pod` and `namespace` name the exporter.
     pod, namespace = first("pod_name", "exported_pod", "pod"), first("pod_namespace", "exported_namespace", "namespace")
     node, uuid = first("node", "Hostname", "hostname"), first("UUID", "gpu_uuid", "serial_number")
     index, model = first("gpu", "gpu_id", "device") or uuid or "0", first("modelName", "card_model")

@@ -15,7 +15,7 @@ _SETTING = re.compile("cache|caching|block|kv_|gpu_memory|offload|swap|window|ma
 
 
 def read_cache_config(body: str) -> dict[str, str] | None:
-    """Of the first engine. The result is shared between bodies, and is not to be changed."""
+    """Returns the first engine's cache settings. The result is shared between bodies and must not be changed."""
     # vLLM writes it near the end, with the lines of all engines together.
     if (found := body.rfind(_METRIC + "{")) < 0:
         return None
@@ -31,7 +31,7 @@ def read_cache_config(body: str) -> dict[str, str] | None:
 def _settings_in(line: str) -> dict[str, str] | None:
     try:
         labels = next((series.labels for series in select_series(line, _LINES)), {})
-    except ExpositionError:  # It only adds words to a finding, which is no reason to refuse the body.
+    except ExpositionError:  # The settings only add detail to a finding, so a bad line is no reason to reject the body.
         return None
     names = sorted(name for name in labels if len(name) <= MAX_SETTING_LENGTH and _SETTING.search(name))
     return {name: labels[name][:MAX_SETTING_LENGTH] for name in names[:MAX_SETTINGS]} or None

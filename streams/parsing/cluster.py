@@ -1,4 +1,4 @@
-"""Withheld cards and Pending pods from kube-state-metrics, of whose large body only a few lines are parsed."""
+"""Reads withheld GPUs and Pending pods from kube-state-metrics. Only a few lines of its large body are parsed."""
 
 import re
 from collections import defaultdict

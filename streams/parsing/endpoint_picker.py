@@ -9,7 +9,7 @@ from streams.parsing.exposition import Series, lines_named
 from streams.parsing.router import ModelCounts, RouterReading, series_by_name, totals_by
 
 PREFIXES = ("llm_d_epp_", "inference_objective_", "inference_model_", "inference_pool_", "inference_extension_")
-# The current name, and the older ones that may be emitted beside it.
+# Each value's current metric name, followed by older names that may be emitted beside it.
 NAMES = {
     "requests": ("llm_d_epp_request_total", "inference_objective_request_total", "inference_model_request_total"),
     "errors": (
@@ -34,7 +34,7 @@ NAMES = {
 _LINES = lines_named(name for names in NAMES.values() for name in names)
 # Each data-parallel rank is an endpoint, and some releases put the namespace first.
 _ENDPOINT = re.compile(r"(?:.*/)?(.*?)(?:-rank-(\d{1,4}))?", re.S | re.A)
-# The one error that befalls a request after it was admitted, and so counted.
+# This is the only error that occurs after admission, so its request is already in the count of requests.
 _AFTER_ADMISSION = "ModelServerError"
 
 
@@ -51,7 +51,7 @@ def read_picker(body: str) -> RouterReading:
             endpoints[named[1]][named[2] or "0"] = value
     ready, ranks = total("ready"), sum(map(len, endpoints.values()))
     if ready and ranks > len(endpoints):
-        # Not down to none while a rank is ready.
+        # The count must not round down to zero while any rank is ready.
         ready = float(max(1, ready * len(endpoints) // ranks))
     seconds, scheduled = total("scheduling"), total("scheduled")
     return RouterReading(

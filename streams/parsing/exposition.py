@@ -26,7 +26,8 @@ _ESCAPE = re.compile(r'\\([\\"n])')
 _MAX_REMEMBERED_CHARS = 16_000_000
 MAX_LINE_CHARS = 65_536
 MAX_SELECTED_SERIES = 100_000
-# Parsing costs time and memory for each of these, however few bytes it has. A pod with 256 engines has under a third.
+# Each line, label and escape costs time and memory, however short it is. A pod with 256 engines uses under a third of
+# these limits.
 _MAX_LINES, _MAX_LABELS, _MAX_ESCAPES = 400_000, 1_000_000, 500_000
 _COSTLY = (("\n", _MAX_LINES, "lines"), ("=", _MAX_LABELS, "labels"), ("\\", _MAX_ESCAPES, "escapes"))
 
@@ -36,14 +37,17 @@ class ExpositionError(ValueError):
 
 
 def check_counts(body: str, allowance: int = 1) -> None:
-    """Refuses a body of many tiny parts before any is made. An ordinary body is too short to need counting."""
+    """Rejects a body with too many lines, labels or escapes before parsing it.
+
+    An ordinary body is too short to count.
+    """
     for mark, most, what in _COSTLY:
         if len(body) > most * allowance and body.count(mark) > most * allowance:
             raise ExpositionError(f"more than {most * allowance:,} {what}")
 
 
 class SelectiveParser(Generic[T]):
-    """Yields the value of each series with a wanted name, beside what `classify` makes of it."""
+    """Parses only the series that have a wanted name, and pairs each value with the result of `classify`."""
 
     def __init__(self, names: frozenset[str], classify: Callable[[str, dict[str, str]], T | None]) -> None:
         self._names, self._classify = names, classify
@@ -52,7 +56,7 @@ class SelectiveParser(Generic[T]):
         self._known_chars = 0
 
     def select(self, lines: list[str]) -> list[tuple[int, T, float]]:
-        """With the index of each one's line."""
+        """Returns the line index, the classification and the value of each wanted series."""
         known, selected = self._known, []
         for index, line in enumerate(lines):
             if not line or line[0] == "#":
@@ -75,7 +79,7 @@ class SelectiveParser(Generic[T]):
         return selected
 
     def telling_start(self, line: str) -> str | None:
-        """Of a line just parsed: a start that any other line must share to be read alike, if there is one."""
+        """Returns the prefix that another line must share with this parsed line to be read the same way, or None."""
         if line.startswith("#"):
             return "#"
         series = line.rpartition(" ")[0]
@@ -84,7 +88,7 @@ class SelectiveParser(Generic[T]):
         head = _NAME.match(line)
         if not head or not head[1] or head[1] in self._names:
             return f"{series} "
-        # No more of an unwanted name than it takes to tell it from every wanted one.
+        # Only as much of an unwanted name is kept as distinguishes it from every wanted name.
         size = 1
         while size <= len(head[1]) and head[1][:size] in self._name_starts:
             size += 1
@@ -122,7 +126,7 @@ class Series(NamedTuple):
 
 
 def select_series(body: str, lines: re.Pattern[str]) -> Iterator[Series]:
-    """For bodies that are too large or too varied to remember. Series without a finite value are left out."""
+    """Yields the matching series that have finite values. It caches nothing, which suits large or varied bodies."""
     label_count = 0
     for count, match in enumerate(lines.finditer(body)):
         if count >= _MAX_LINES or label_count > _MAX_LABELS:
@@ -147,7 +151,7 @@ def lines_named(names: Iterable[str]) -> re.Pattern[str]:
 
 
 def _parse_rest(line: str, head: re.Match[str]) -> tuple[dict[str, str], int, float]:
-    """The labels, where they end, and the value."""
+    """Returns a line's labels, the position where they end, and its value."""
     if len(line) > MAX_LINE_CHARS:
         raise ValueError
     labels, end = _parse_labels(line, head)

@@ -25,7 +25,8 @@ _MAX_REMEMBERED_BLOCKS = 1_000_000
 _VARIANTS = 8
 _NUMBERS = msgspec.json.Decoder(list[float])
 
-# By the length of a block's text: the mask that keeps only that text, and the comma and spaces that follow a value.
+# Both tables are indexed by the length of a block's text. One masks off the rest of the block, and the other pads it
+# with a comma and spaces.
 _MASKS = np.array([[0xFF] * size + [0] * (_BLOCK_BYTES - size) for size in range(_BLOCK_BYTES + 1)], np.uint8)
 _COMMAS = np.array([[*(bytes(size) + b",").ljust(_BLOCK_BYTES)] for size in range(_BLOCK_BYTES)], np.uint8)
 
@@ -45,7 +46,7 @@ class _Lines:
         return self._blocks[positions].view(_ROW)
 
     def telltale(self) -> bytes:
-        """A series from the middle, whose labels tell one model's bodies from another's."""
+        """Returns a series from the middle of the body, whose labels distinguish one model's bodies from another's."""
         middle = len(self.starts) // 2
         nearby = self.starts[middle : middle + 5]
         for line in self._text[nearby[0] + 1 : nearby[-1]].split(b"\n"):
@@ -93,7 +94,7 @@ class _Layout:
 
 
 class LayoutCache(Generic[T, Plan]):
-    """Gives a body's wanted values, and what `make_plan` made of their meanings."""
+    """Reads a body's wanted values, together with the plan that `make_plan` built for that layout."""
 
     def __init__(self, parser: SelectiveParser[T], make_plan: Callable[[list[T]], Plan]) -> None:
         self._parser, self._make_plan = parser, make_plan
@@ -132,7 +133,7 @@ def _encoded(text: str) -> bytes:
 
 
 def _numbers(text: bytes) -> list[float]:
-    """Converts numbers that are separated by commas. Returns none if any of them is malformed."""
+    """Converts comma-separated numbers. Returns an empty list if any of them is malformed."""
     try:
         return _NUMBERS.decode(b"[%b]" % text)
     except ValueError:  # JSON is the quicker way, but it has no NaN or infinity.

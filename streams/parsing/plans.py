@@ -1,4 +1,4 @@
-"""Which of a body's values make up each field of each sample. Worked out once for each layout."""
+"""Maps a body's values to the fields of its samples. The mapping is computed once for each layout."""
 
 import math
 from collections import defaultdict
@@ -26,7 +26,7 @@ class _HistogramPlan(NamedTuple):
 
 @dataclass(slots=True)
 class _Fields:
-    """Each field's place among the values."""
+    """The index of each field in the list of values."""
 
     numbers: dict[str, int] = field(default_factory=dict)
     histograms: dict[str, _HistogramPlan] = field(default_factory=dict)
@@ -46,9 +46,11 @@ class _Fields:
 class Plan:
     def __init__(self, meanings: list[tuple[Slot, ...]]) -> None:
         self._value_count = len(meanings)
-        # Values that are made of several: the sum over shares of the highest of each. They follow the body's own.
+        # Derived values that are sums, where each term is the highest of several values. They are appended to the
+        # body's values.
         self._sums: list[list[list[int]]] = []
-        # Values that are an even part of another, by its place and the number of parts. They follow the sums.
+        # Derived values that are equal shares of another value, as its index and the number of shares. They follow the
+        # sums.
         self._parts: list[tuple[int, int]] = []
         signals: dict[Place, list[tuple[Slot, int]]] = defaultdict(list)
         for index, slots in enumerate(meanings):
@@ -90,13 +92,13 @@ class Plan:
 
     def _add_zeros(self, numbers: dict[str, int], dialect: Dialect) -> None:
         absent = [name for name, beside in dialect.zero_beside.items() if beside in numbers]
-        # Once it has made a step, a gauge that is missing has been lost on the way.
+        # After the engine's first step, a missing gauge has been dropped somewhere and does not mean zero.
         if numbers.pop(STARTED, None) is not None and "steps" not in numbers:
             absent += _ZERO_UNTIL_USED
         numbers |= {name: self._place_of([]) for name in absent if name not in numbers}
 
     def _divide(self, of_all: _Fields, engines: list[_Fields]) -> None:
-        """Evenly, so that the pod's sums and means are true."""
+        """Divides pod-wide values evenly among the engines, so that the pod's sums and means stay correct."""
 
         def part(place: int) -> int:
             self._parts.append((place, len(engines)))
@@ -117,7 +119,7 @@ class Plan:
         return self._value_count + len(self._sums) - 1
 
     def samples(self, values: list[float]) -> dict[str | None, PodSample]:
-        """A sample for each model that has valid counts, as yet without the pod's name."""
+        """Returns a sample for each model that has valid request counts. The pod's name is not filled in yet."""
         for shares in self._sums:
             total = 0.0
             for places in shares:
@@ -173,5 +175,5 @@ def _engine(name: str, found: dict[str, Any]) -> EngineSample:
     if engine.kv_usage is not None and engine.kv_usage > 1:
         engine.kv_usage = None
     if engine.accepted_length is not None and engine.accepted_length < 1:
-        engine.accepted_length = None  # It does not speculate, or has yet to decode.
+        engine.accepted_length = None  # The engine does not use speculative decoding, or has not decoded yet.
     return engine

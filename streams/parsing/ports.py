@@ -11,7 +11,7 @@ from detectors.samples import MAX_ENGINES_PER_POD, MAX_TEXT_LENGTH, EngineSample
 from detectors.signals import MAX_VALUE, POD_SIGNALS, Combine
 from streams.parsing.reading import Reading
 
-MAX_PORTS = 64  # More than a node has cards.
+MAX_PORTS = 64  # This is more than the number of GPUs in any node.
 NEXT_PORT = "\n# inferwatch: next port\n"
 
 
@@ -19,12 +19,13 @@ def _mean(values: Sequence[float]) -> float:
     return sum(values) / len(values)
 
 
-# The others are added up. Each rank has an API server of its own, which can use one core.
+# How these signals are combined across ranks. All others are summed. Each rank has its own API server, which can use
+# one core.
 _COMBINED: dict[str, Combine] = {"started_at_seconds": max, "cpu_seconds": _mean}
 
 
 def joined(bodies: Sequence[str | None]) -> str:
-    """In the order of the ports."""
+    """Joins the bodies of a pod's ports, which must be in the order of the ports."""
     return "".join(NEXT_PORT + (body or "") for body in bodies)
 
 
@@ -49,7 +50,7 @@ def read_ports(body: str, read: Callable[[str], Reading | Problem]) -> Reading |
 def _as_one(samples: dict[int, PodSample], silent_ports: int) -> PodSample:
     engines = {each.engine: each for index, sample in samples.items() for each in _named(index, sample.engines)}
     pod = PodSample("", list(engines.values()), dialect=next(iter(samples.values())).dialect)
-    # A sum over some of the ports would fall now, and leap when the others are back.
+    # A sum over only some ports would drop now and jump when the others return, so none is reported.
     for name in () if silent_ports else POD_SIGNALS:
         if values := [value for sample in samples.values() if (value := getattr(sample, name)) is not None]:
             setattr(pod, name, min(_COMBINED.get(name, sum)(values), MAX_VALUE))
@@ -58,7 +59,10 @@ def _as_one(samples: dict[int, PodSample], silent_ports: int) -> PodSample:
 
 
 def _named(index: int, engines: list[EngineSample]) -> list[EngineSample]:
-    """Servers that know nothing of each other all count from 0. A name must not depend on which ports answer."""
+    """Gives the engines of one port unique names.
+
+    Independent servers all number theirs from 0, and a name must not depend on which ports answer.
+    """
     if index == 0 or engines[0].engine != "0":
         return engines
     if len(engines) == 1:

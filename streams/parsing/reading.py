@@ -1,4 +1,4 @@
-"""One body's engines, by model."""
+"""Reads the engines in one /metrics body, by model."""
 
 from dataclasses import dataclass, field
 
@@ -23,17 +23,17 @@ _LAYOUTS = LayoutCache(SelectiveParser(NAMES, slots_of), Plan)
 
 @dataclass(slots=True)
 class Reading:
-    """A sample for each model that the pod serves, as yet without the pod's name."""
+    """What one body contains. For a model server, that is a sample for each model, still without the pod's name."""
 
     models: dict[str | None, PodSample] = field(default_factory=dict)
     kind: TargetKind = "model"
-    # What a target of another kind has instead.
+    # These fields are for targets that are not model servers.
     router: RouterReading | None = None
     cluster: ClusterSample | None = None
     cards: list[Card] = field(default_factory=list)
     watched: dict[str, float] | None = None
     watched_counts: dict[str, Histogram] | None = None
-    # Where a model server says that it only prefills or only decodes.
+    # Set if a model server reports that it only prefills or only decodes.
     role: str | None = None
     cache_config: dict[str, str] | None = None
 

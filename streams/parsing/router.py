@@ -1,4 +1,4 @@
-"""What is read of a router, whichever it is."""
+"""The data that is read from any kind of router."""
 
 import re
 from collections import defaultdict
@@ -11,10 +11,10 @@ from streams.parsing.exposition import MAX_SELECTED_SERIES, ExpositionError, Ser
 
 @dataclass(slots=True)
 class ModelCounts:
-    # The name asked for may be an alias or an adapter, and the one it was rewritten to an adapter.
+    # The requested name may be an alias or an adapter, and the name that it was rewritten to may be an adapter.
     model: str
     target_model: str
-    # Admitted or not, so that the errors are a share of them.
+    # This includes requests that were not admitted, so that the errors are a share of it.
     requests: float = 0.0
     errors: dict[str, float] = field(default_factory=dict)
 
@@ -22,7 +22,7 @@ class ModelCounts:
 @dataclass(slots=True)
 class RouterReading:
     models: list[ModelCounts]
-    # In pods, where each rank is an endpoint.
+    # This counts pods, even if the router treats each rank as an endpoint.
     ready_endpoints: float | None
     # The pods that it sends to, by name or by host:port, each with the queues of its ranks where it knows them.
     endpoints: dict[str, dict[str, float]]

@@ -1,4 +1,4 @@
-"""Where in a sample each series belongs, worked out from the dialects' tables."""
+"""Maps each series to a field of a sample, using the dialects' tables."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ _REPEATS = frozenset({"pid", "tp_rank", "pp_rank", "moe_ep_rank", "attn_tp_rank"
 _RAY_REPLICA_LABELS = ("ReplicaId", "WorkerId")
 _ROLES = ("prefill", "decode")
 
-# In place of an engine, for what a server counts once for all of them. No label's value is empty.
+# This engine name stands for values that a server counts once for all engines. No real label value is empty.
 ALL_ENGINES = ""
-# In place of a field, for a dialect's `start_metric`.
+# This field name stands for a dialect's `start_metric`.
 STARTED = "started"
 
 
@@ -36,7 +36,7 @@ class Slot(NamedTuple):
     rank: int
     kind: Kind
     bound: str
-    # Series with different shares are added up. Of those with the same, the highest counts.
+    # Series with different shares are summed. Among series with the same share, the highest value is used.
     share: tuple[tuple[str, str], ...]
     role: str | None
     # The name of a metric that is added to the signal. It is ranked only against its own other spellings.
@@ -89,7 +89,7 @@ NAMES = frozenset(_USES)
 
 
 def signals_named(name: str, dialect: str | None) -> list[tuple[str, Kind, Metric]]:
-    """Those that a series of this name is read into."""
+    """Returns the signals that a series of this name is read into."""
     uses = (use for use in _USES.get(name, ()) if use.field != STARTED)
     return [(use.field, use.kind, use.metric) for use in uses if use.dialect is None or use.dialect.name == dialect]
 

@@ -23,7 +23,7 @@ _MISSING: dict[TargetKind, Problem] = {
 
 
 def for_kind(problem: Problem, kind: TargetKind) -> Problem:
-    """What a lack of engine series means for a target that is known to be something else."""
+    """Rewords a lack of engine series for a target that is known not to be a model server."""
     return _MISSING.get(kind, problem) if problem.kind == "no_engine_series" else problem
 
 
@@ -34,7 +34,7 @@ class TargetReader:
         self._cluster = cluster.ClusterReader(card_resources)
 
     def read(self, body: str, kind: TargetKind | None) -> Reading | Problem:
-        """Without a stated kind, the series tell it."""
+        """Reads one body. If `kind` is None, the kind of target is inferred from the series."""
         try:
             if body.startswith(ports.NEXT_PORT):
                 check_counts(body)
@@ -52,7 +52,7 @@ class TargetReader:
     def _with_watched(self, reading: Reading | Problem, body: str, kind: TargetKind | None) -> Reading | Problem:
         values, counts = read_watched(self._thresholds, partial(matching, list(select_series(body, self._lines))))
         if values or counts:
-            # A model server with its metrics off is not to pass for healthy because it has some other series.
+            # A model server whose metrics are off must not look healthy just because it has some other series.
             if isinstance(reading, Problem) and reading.kind == "no_engine_series" and kind == "other":
                 reading = Reading(kind="other")
             if isinstance(reading, Reading):
@@ -77,7 +77,9 @@ class TargetReader:
         return reading
 
     def watch_signals(self, round_: Round) -> None:
-        """For a round that was recorded without these thresholds."""
+        """Fills in the threshold rules' values from the signals, for a round that was recorded without these
+        thresholds.
+        """
         for pod in round_.pods if self._thresholds else ():
             values, counts = read_watched(self._thresholds, partial(held_by, round_.group.model, pod))
             pod.watched = (pod.watched or {}) | values or None

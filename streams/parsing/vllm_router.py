@@ -14,9 +14,9 @@ NAMES = (_SUCCEEDED, _ERRORS, _RETRIES, _EXHAUSTED, _ACTIVE, *_OF_WORKERS)
 _LINES = lines_named(NAMES)
 
 _BREAKER_OPEN = 1
-# In effect a 4xx, which is its client's fault unless the pods' own statuses say otherwise.
+# This is in effect a 4xx, which is the client's fault unless the pods' own status codes say otherwise.
 _BAD_REQUEST = "non_retryable_error"
-# Counted for each attempt. If the last one fails too, the request is among the exhausted.
+# This is counted for each attempt. If the last attempt fails too, the request also counts as exhausted.
 _NO_WORKER = "no_available_workers"
 # A data-parallel rank follows its server's URL, after an @.
 _WORKER = re.compile(r"(?:\w+://)?(?:[^/]*@(?!\d+$))?([^/@]*)")

@@ -1,4 +1,4 @@
-"""What the user's threshold rules read: from a body's series, or from the signals of a sample."""
+"""Reads the values for the user's threshold rules, from a body's series or from a sample's signals."""
 
 import math
 from collections import defaultdict
@@ -12,7 +12,7 @@ from streams.parsing.exposition import Series
 from streams.parsing.slots import Kind, signals_named
 
 Labels = Sequence[tuple[str, str]]
-# The series of a name that have these labels. None if there is no telling.
+# Returns the series that have a given name and labels, or None if that cannot be determined.
 Select = Callable[[str, Labels], list[Series] | None]
 Watched = tuple[dict[str, float], dict[str, Histogram]]
 
@@ -20,13 +20,13 @@ _ROUTE_LABELS = {"handler", "endpoint"}
 
 
 def read_watched(thresholds: Iterable[Threshold], select: Select) -> Watched:
-    """Of several matching series, counters are added up, and the gauge furthest towards the limit counts."""
+    """Reads each threshold's value. If several series match, counters are summed and the worst gauge is used."""
     values, counts = {}, {}
     for threshold in thresholds:
         if (own := select(threshold.series_names[0], threshold.labels)) is None:
             continue
         if threshold.per:
-            # A counter of errors has no series before its first.
+            # An error counter has no series until the first error.
             if (whole := select(threshold.per, threshold.per_labels)) and (own or threshold.is_rate):
                 counts[threshold.name] = Histogram(_total(own), _total(whole))
         elif threshold.quantile is not None:
@@ -61,7 +61,7 @@ def _histogram(buckets: Iterable[Series]) -> Histogram | None:
 
 
 def held_by(model: str | None, pod: PodSample, name: str, labels: Labels) -> list[Series] | None:
-    """The series that a sample's signals were read from, as far as they can be given back."""
+    """Reconstructs, as far as possible, the series that a sample's signals were read from."""
     dialect, wanted = dialect_named(pod.dialect), dict(labels)
     engine = wanted.pop(dialect.engine_label, None)
     bound = wanted.pop("le", None) if any(kind == "bucket" for _, kind, _ in signals_named(name, pod.dialect)) else None
@@ -78,7 +78,10 @@ def held_by(model: str | None, pod: PodSample, name: str, labels: Labels) -> lis
 
 
 def _selects(metric: Metric, wanted: Mapping[str, str]) -> bool:
-    """Whether the signal is those series. Without a status, a count of HTTP answers is those of all three."""
+    """Whether the labels select the series behind a signal.
+
+    Without a status, all three counts of HTTP responses match.
+    """
     where = {label: allowed for label, allowed in metric.where.items() if label not in _ROUTE_LABELS}
     if where != metric.where and not wanted:
         return True

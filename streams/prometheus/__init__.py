@@ -1,1 +1,1 @@
-"""From the samples that a Prometheus has stored to rounds."""
+"""Turns the samples that a Prometheus has stored into rounds."""

@@ -1,4 +1,4 @@
-"""Finds whose each stored series is, and how its target exposed it."""
+"""Finds the target that each stored series came from, and the labels that the target exposed it with."""
 
 import logging
 from collections import defaultdict
@@ -21,7 +21,7 @@ Key = tuple[tuple[str, str], ...]
 
 _MAX_FEEDS = 50_000
 _KINDS_BY_WEIGHT: tuple[TargetKind, ...] = ("other", "accelerator", "cluster", "router", "model")
-# What tells two jobs apart, or the two of an HA pair, where there is no `up` to compare with.
+# These labels distinguish two jobs, or the members of an HA pair, when there is no `up` series to compare with.
 _SOURCE_LABELS = (
     *("job", "instance", "prometheus"),
     *("prometheus_replica", "replica", "__replica__", "rule_replica", "thanos_ruler_replica"),
@@ -58,7 +58,7 @@ class Attribution:
         self._mixed_families &= self._families()
 
     def instants(self, chunk: Chunk) -> list[tuple[int, Feed, Instant]]:
-        """In the order of time."""
+        """Returns the chunk's samples grouped by feed and timestamp, in time order."""
         chunk = self._copies.once(Chunk(*map(_without_stale_markers, chunk)), [dict(key) for key in self.feeds])
         ups = {_key(up.labels): up for up in chunk.ups}
         targets: dict[Address, dict[Key, Labels]] = defaultdict(dict)
@@ -82,9 +82,9 @@ class Attribution:
         return sorted(timed, key=lambda entry: entry[0])
 
     def _owner(self, series: Stored, nearby: dict[Key, Labels]) -> tuple[Key, Labels | None]:
-        """The key of its feed, and its target's labels."""
+        """Returns the key of the feed that a series belongs to, and the labels of its target."""
         labels = series.labels
-        # An exporter's pod and namespace are those that it reports on, and can replace its target's.
+        # An exporter's pod and namespace labels name what it reports on, and can replace the labels of its target.
         is_exporter = series.name.startswith("kube_") or self._kinds.get(series.name) == "accelerator"
         if nearby:
             key = max(nearby, key=lambda key: sum(labels.get(name) == text for name, text in key))
@@ -109,7 +109,7 @@ class Attribution:
             exposed = _as_exposed(series.labels, target or {})
             model = exposed.get("model_name", "")[:MAX_TEXT_LENGTH]
             if model and self._groups.model and not feed.engines:
-                # So that it is in its group even if it is down from the start.
+                # This puts the pod in its group even if it is down from the start.
                 feed.labels[self._groups.model[0]] = model
             if len(feed.engines) < MAX_ENGINES_PER_POD:
                 feed.engines.add((model, exposed.get("engine") or exposed.get("dp_rank") or "0"))
@@ -129,7 +129,9 @@ class Attribution:
         return self.feeds[key]
 
     def _adopt(self, neighbours: list[Stored]) -> dict[Key, Stored]:
-        """A target that has never answered is taken for a model server if all that answer beside it are."""
+        """Adds the targets that have never answered as model servers, if all similar targets that answer are model
+        servers.
+        """
         strangers = {key: up for up in neighbours if (key := _key(up.labels)) not in self.feeds}
         if not strangers:
             return {}
@@ -169,18 +171,18 @@ class Attribution:
 
 
 def _without_stale_markers(found: list[Stored]) -> list[Stored]:
-    """VictoriaMetrics and dumps give the end of a series as a NaN, which would pass for a scrape."""
+    """Removes stale markers. VictoriaMetrics and dumps end a series with a NaN, which would look like a scrape."""
     kept = []
     for series in found:
         samples = [sample for sample in series.samples if sample[1] != "NaN"]
-        # One that was recalled has never had samples.
+        # A series from `Queries.recall` has no samples, and is kept.
         if samples or not series.samples:
             kept.append(Stored(series.name, series.labels, samples))
     return kept
 
 
 def _as_exposed(labels: Labels, target: Labels) -> Labels:
-    """Without the labels that Prometheus added, and with those that it renamed to make room for them."""
+    """Returns the labels as the target exposed them, by undoing Prometheus's additions and `exported_` renames."""
     own = {name: text for name, text in labels.items() if target.get(name) != text or name == "model_name"}
     for name in [name for name in own if name.startswith(_EXPORTED)]:
         if name.removeprefix(_EXPORTED) in labels:

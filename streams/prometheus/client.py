@@ -20,7 +20,7 @@ MAX_ANSWER_BYTES = 32 * 2**20
 _MAX_WARNINGS = 10
 _LIMITS = re.compile("too many|too large|exceed|limit|exhausted|timed out|timeout", re.I)
 _BAD_QUERY = re.compile("parse error|cannot parse|invalid regexp")
-# VictoriaMetrics begins with the whole query, whose words would hide the cause or be taken for it.
+# VictoriaMetrics starts an error with the whole query, whose words could hide the cause or be mistaken for it.
 _ECHO = re.compile(r'^error when executing query="(?:[^"\\]|\\.)*+"[^:]*+: ')
 _HINTS = {
     401: "check [prometheus.auth], and for Mimir or Cortex the tenant",
@@ -54,7 +54,7 @@ class Client:
         self.latency_ms = 0
 
     def now_ms(self) -> int:
-        """By its own clock, which its samples are timed by."""
+        """Returns the current time on the store's clock, which is the clock of its samples."""
         try:
             result = self._query("time()", None, may_reword=False)
             # VictoriaMetrics gives a vector, whose value is set back by its -search.latencyOffset.
@@ -76,13 +76,13 @@ class Client:
         return frozenset(map(str, names))
 
     def samples(self, selector: str, after_ms: int, until_ms: int) -> list[Stored]:
-        """The samples later than `after_ms`, up to and including `until_ms`."""
+        """Returns the samples later than `after_ms`, up to and including `until_ms`."""
         # Releases differ in whether a range includes its start, so ask for more and cut.
         found = self._series(f"{selector}[{until_ms - after_ms + 1}ms]", until_ms, after_ms)
         return [series for series in found if series.samples]
 
     def steps(self, expression: str, after_ms: int, until_ms: int, step_ms: int) -> list[Stored]:
-        """Its values at the multiples of the step in that range."""
+        """Returns the expression's values at each multiple of the step in the range."""
         # VictoriaMetrics counts steps from the start of the range, and Prometheus from the epoch.
         first_ms, last_ms = after_ms - after_ms % step_ms, until_ms - until_ms % step_ms
         if first_ms == last_ms:
@@ -91,7 +91,7 @@ class Client:
         return [series for series in found if series.samples]
 
     def lately_seen(self, selector: str, span_ms: int, until_ms: int) -> list[Stored]:
-        """Only names and labels."""
+        """Returns the names and labels, without samples, of the series seen in the span before `until_ms`."""
         return self._series(f"last_over_time({selector}[{span_ms}ms])", until_ms, until_ms)
 
     def _series(self, query: str, until_ms: int, after_ms: int, may_reword: bool = True) -> list[Stored]:

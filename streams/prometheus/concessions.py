@@ -1,24 +1,24 @@
-"""How a store is asked, given what it has refused so far. Each refusal is met once, so that none needs a setting."""
+"""Adapts queries to what a store has rejected so far, so that the differences between stores need no settings."""
 
 import re
 from collections.abc import Collection
 from urllib.parse import quote_plus
 
-# Thanos would splice an HA pair's series one by one, and leave out a store that fails.
+# By default Thanos would merge an HA pair's series one by one, and leave out a store that fails.
 _THANOS_OPTIONS = {"dedup": "false", "partial_response": "false"}
-# VictoriaMetrics takes 16 KiB.
+# VictoriaMetrics accepts queries of up to 16 KiB.
 _MAX_POSTED_BYTES = 16_000
-# Many proxies take 8 KiB for the URL and the headers together, and a token needs its part.
+# Many proxies allow 8 KiB for the URL and headers together, and a token needs part of that.
 _MAX_IN_URL_BYTES = 6000
 _MIN_QUERY_BYTES = 1000
-# All that OpenShift's kube-rbac-proxy says when the parameter is missing.
+# This is the whole error message of OpenShift's kube-rbac-proxy when the namespace parameter is missing.
 NO_NAMESPACE = "The request or configuration is malformed"
 _NO_NAME_PATTERNS = re.compile(r"unsupported match\w* for the __name__|exact matcher on __name__")
 
 
 class Concessions:
     def __init__(self, in_url: Collection[str], namespace: str | None) -> None:
-        """`in_url` names the user's own parameters, which prevail."""
+        """`in_url` names the parameters in the user's own URL, which take precedence."""
         self.method = "POST"
         self.takes_name_patterns = True
         self.options = {name: text for name, text in _THANOS_OPTIONS.items() if name not in in_url}
@@ -31,9 +31,9 @@ class Concessions:
         return len(quote_plus(query) if self.method == "GET" else query.encode()) <= self._max_query_bytes
 
     def concede(self, status: int, said: str) -> bool:
-        """Whether this refusal has changed how the store is asked."""
+        """Changes the options in response to a rejected query. Returns False if there is nothing left to change."""
         if status in (403, 405) and self.method == "POST":
-            # To Kubernetes a POST creates something, which a viewer may not.
+            # Kubernetes authorizes a POST as a create, which a viewer's role does not allow.
             self.method, self._max_query_bytes = "GET", min(self._max_query_bytes, _MAX_IN_URL_BYTES)
         elif status == 400 and NO_NAMESPACE in said and self._namespace and not self.scope:
             self.scope = {"namespace": self._namespace}

@@ -13,23 +13,26 @@ from streams.prometheus.client import Stored
 from streams.prometheus.queries import Address, Chunk, address_of
 
 Labels = dict[str, str]
-# Whose scrapes they are, but for the label in question.
+# The labels that identify the source of a scrape, apart from the label being tested.
 Origin = tuple[str | None, ...]
 
 _RECEIVER_LABEL = re.compile(r"(?:thanos_)?receiver?_(?:replica|instance|pod)")
 _MAX_SUSPECTS = 8
-# Of one address. It keeps the search for pairs short where many targets share an address.
+# At most this many `up` series of one address are compared, which bounds the search if many targets share it.
 _MAX_COMPARED_UPS = 16
 
 
 class Copies:
     def __init__(self, origin_labels: Sequence[str], pod_labels: Sequence[str], meaningful: Collection[str]) -> None:
-        """A label in `meaningful` is never taken for a receiver's."""
+        """A label in `meaningful` is never treated as a receiver's label."""
         self._origin_labels, self._pod_labels, self._meaningful = origin_labels, pod_labels, meaningful
         self._suspects = [] if "replica" in meaningful else ["replica"]
 
     def once(self, chunk: Chunk, known: Collection[Labels]) -> Chunk:
-        """`known` are the labels of the feeds so far, which a target's series should stay with."""
+        """Returns the chunk with one copy of each series.
+
+        `known` has the existing feeds' labels, which are preferred.
+        """
         present = {name for part in chunk for series in part for name in series.labels}
         if plain := {name for name in present if _RECEIVER_LABEL.fullmatch(name) and name not in self._meaningful}:
             chunk = Chunk(*(_merged((each, _without(each.labels, plain)) for each in part) for part in chunk))
@@ -40,7 +43,10 @@ class Copies:
         return chunk
 
     def _suspect(self, ups: list[Stored]) -> None:
-        """A receiver's label may have any name. It shows as the one difference between two copies of an `up`."""
+        """Looks for labels that a receiver may have added.
+
+        Such a label is the only difference between two copies of `up`.
+        """
         by_address: dict[Address, list[Stored]] = defaultdict(list)
         for up in ups:
             by_address[address_of(up.labels)].append(up)
@@ -54,7 +60,7 @@ class Copies:
         del self._suspects[_MAX_SUSPECTS:]
 
     def _gathered(self, chunk: Chunk, label: str, known: Collection[Labels]) -> Chunk:
-        """With one value of the label for all that came from the same scrapes."""
+        """Gives the label a single value on all series that came from the same scrapes, and merges them."""
         times_ms: dict[Origin, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
         for series in (*chunk.series, *chunk.ups):
             of_holder = times_ms[self._origin(series.labels, label)][series.labels.get(label, "")]
@@ -62,11 +68,11 @@ class Copies:
         with_up, with_feed = self._holders((up.labels for up in chunk.ups), label), self._holders(known, label)
         leaders: dict[tuple[Origin, str], str] = {}
         for origin, by_holder in times_ms.items():
-            # What a store adds is on `up` too. This is the target's own label, and tells its series apart.
+            # A label that the store adds is on `up` too. This label is not, so it is the target's own and must be kept.
             if with_up[origin] == {""}:
                 continue
             for holders in _sharing_scrapes(by_holder):
-                # A failed scrape leaves nothing but `up`, so only a holder of that can stand for the target.
+                # A failed scrape leaves only `up`, so only a replica that holds `up` can represent the target.
                 able = holders & with_up[origin] or holders
                 leader = min(able & with_feed[origin] or able)
                 leaders |= {(origin, holder): leader for holder in holders - {leader}}
@@ -79,7 +85,8 @@ class Copies:
                 return labels
             return labels | {label: leader} if leader else _without(labels, {label})
 
-        # In the holders' order, so that a pair that scrapes at the same times gives one's values and not a blend.
+        # The series are sorted by replica, so that an HA pair with equal timestamps gives one member's values and not a
+        # blend.
         parts = (sorted(part, key=lambda series: series.labels.get(label, "")) for part in chunk)
         return Chunk(*(_merged((series, led(series.labels)) for series in part) for part in parts))
 
@@ -96,7 +103,7 @@ class Copies:
 
 def _sharing_scrapes(times_ms: dict[str, set[int]]) -> list[set[str]]:
     groups: list[tuple[set[str], set[int]]] = []
-    # The fullest first, since it links a receiver that has left to one that has joined.
+    # The replica with the most samples goes first, since it links a receiver that has left to one that has joined.
     for holder, own_ms in sorted(times_ms.items(), key=lambda entry: (-len(entry[1]), entry[0])):
         if group := next((group for group in groups if _coincide(own_ms, group[1])), None):
             group[0].add(holder)
@@ -107,7 +114,7 @@ def _sharing_scrapes(times_ms: dict[str, set[int]]) -> list[set[str]]:
 
 
 def _coincide(one: Collection[object], other: Collection[object]) -> bool:
-    """For the most part: an HA pair may meet in a millisecond by chance."""
+    """Whether most items are shared. The members of an HA pair may share a few timestamps by coincidence."""
     return 2 * sum(each in other for each in one) > min(len(one), len(other))
 
 
@@ -116,12 +123,12 @@ def _without(labels: Labels, names: Collection[str]) -> Labels:
 
 
 def _merged(relabelled: Iterable[tuple[Stored, Labels]]) -> list[Stored]:
-    """Each copy fills the others' holes, as a write succeeds without reaching every receiver."""
+    """Merges the copies of each series. Each fills the others' gaps, as a write need not reach every receiver."""
     found: dict[tuple[str, frozenset[tuple[str, str]]], tuple[Labels, dict[int, str]]] = {}
     for series, labels in relabelled:
         _, values = found.setdefault((series.name, frozenset(labels.items())), (labels, {}))
         for time_ms, value in series.samples:
-            # If one of a pair has reached the target, it was up.
+            # If either member of an HA pair reached the target, it was up.
             if time_ms not in values or (series.name == "up" and value != "0"):
                 values[time_ms] = value
     return [Stored(name, labels, sorted(values.items())) for (name, _), (labels, values) in found.items()]

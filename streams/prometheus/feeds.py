@@ -1,4 +1,4 @@
-"""One pod as one job of one Prometheus has stored it: its scrapes, and how often they come."""
+"""A feed is one pod as one job of one Prometheus has stored it. This module tracks its scrapes and their interval."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Instant:
     # Whether it has a series that shows the target's kind, and whether requests are running.
     is_telling: bool = False
     is_busy: bool = False
-    # Where it is known, and so is that this is a scrape and no copy of one.
+    # The scrape interval, if known. It is set only when this is certainly a scrape and not a repeat of one.
     interval_ms: int | None = None
 
 
@@ -35,7 +35,7 @@ class StoredScrape(NamedTuple):
     # The round that it is due in.
     slot_ms: int
     time_ms: int
-    # None if it failed.
+    # None if the scrape failed.
     body: str | None
     is_telling: bool
 
@@ -44,12 +44,12 @@ class StoredScrape(NamedTuple):
 class Feed:
     pod: PodId
     kind: TargetKind
-    # Those that groups are formed by.
+    # The labels that decide the pod's group.
     labels: dict[str, str]
     # The labels of its `up`. None for a recording rule's series, or those that a collector relays.
     target: dict[str, str] | None
     instance: str
-    # Each model and rank that it has shown.
+    # Every model and rank that the feed has reported.
     engines: set[tuple[str, str]] = field(default_factory=set)
     interval_ms: int | None = None
     heard_at_ms: int | None = None
@@ -65,7 +65,7 @@ class Feed:
 
     def take(self, time_ms: int, instant: Instant) -> None:
         if not (instant.is_telling if self.target is None else instant.is_up is not None):
-            # Rules of another group, which are evaluated at their own times.
+            # These samples come from another group of recording rules, which is evaluated at its own times.
             if len(self._loose) < _MAX_LOOSE_SERIES:
                 self._loose |= instant.values
             return
@@ -109,7 +109,11 @@ class Feed:
         return round_interval_ms(gap_ms)
 
     def _slot_ms(self, time_ms: int, interval_ms: int) -> int:
-        """The next multiple of the interval, unless jitter around one would crowd one round and empty the next."""
+        """Returns the time of a scrape's round.
+
+        That is the next multiple of the interval, unless jitter would then put two scrapes in one round and none in the
+        next.
+        """
         jitter_ms = min(interval_ms // 10, _MAX_JITTER_MS)
         if self._scrapes:
             last = self._scrapes[-1]
@@ -120,7 +124,7 @@ class Feed:
 
 
 def round_interval_ms(gap_ms: int) -> int:
-    """The interval that somebody configured, from a gap between scrapes with its jitter."""
+    """Estimates the configured scrape interval from a gap between scrapes, which includes jitter."""
     for unit_ms in (5000, 1000):
         whole_ms = round(gap_ms / unit_ms) * unit_ms
         if abs(whole_ms - gap_ms) <= gap_ms / 20:

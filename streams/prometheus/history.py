@@ -1,4 +1,4 @@
-"""The rounds of a past range of time."""
+"""Reads the rounds of a past time range from Prometheus."""
 
 import logging
 import time
@@ -31,7 +31,7 @@ def read_history(
     thresholds: Sequence[Threshold],
     on_progress: Callable[[float], None] | None = None,
 ) -> Iterator[Round]:
-    """In the order of time. `on_progress` is called with the share of the range that has been read."""
+    """Yields the rounds in time order. `on_progress` is called with the share of the range that has been read."""
     if until_ms <= since_ms:
         raise InputError(f"--since ({rfc3339(since_ms)}) must be before --until ({rfc3339(until_ms)})")
     source = PrometheusSource(settings, labels, reader, thresholds, HISTORY)
@@ -50,7 +50,7 @@ def read_history(
 
 
 def _read_patiently(source: PrometheusSource, until_ms: int) -> Iterator[Round]:
-    """A long read is not to be lost to one dropped connection."""
+    """Reads the next chunk with retries, so that one dropped connection does not end a long read."""
     for seconds in _RETRY_SECONDS:
         try:
             return source.read(until_ms)
@@ -61,12 +61,12 @@ def _read_patiently(source: PrometheusSource, until_ms: int) -> Iterator[Round]:
 
 
 def is_gap(span_ms: int, interval_ms: int) -> bool:
-    """Whether so long a time without samples is worth telling."""
+    """Whether this span without samples is long enough to report."""
     return span_ms > max(_MIN_GAP_MS, _GAP_ROUNDS * interval_ms)
 
 
 class _Gaps:
-    """Says where there was nothing to judge, lest no finding be taken for health."""
+    """Warns about periods without samples, so that the lack of findings is not mistaken for health."""
 
     def __init__(self, since_ms: int) -> None:
         self._last_ms, self._warnings, self.interval_ms = since_ms, 0, 0

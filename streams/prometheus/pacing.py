@@ -9,7 +9,7 @@ from streams.scraping.grouping import GroupLabels, PodId, RoundBuilder
 
 # A detector drops rounds while it changes scrapers, so a departure is stated more than once.
 _DEPARTURE_ROUNDS = 6
-# For a group that was gone before its interval could be learned.
+# This is used for a group that disappeared before its interval could be learned.
 _DEFAULT_INTERVAL_MS = 5_000
 
 
@@ -34,7 +34,7 @@ class Pacer:
     def resume(self, pod: KnownPod) -> None:
         # Unless Prometheus shows the pod again, if only in its past, a new selector has left it out.
         self._builder.resume(pod, is_retired=True)
-        # At a shorter pace, its departure would be stated only in rounds that are too early to be sent.
+        # With a shorter interval, the pod's departure would be reported only in rounds that are too early to be sent.
         self._paces |= {group: _Pace(pod.interval_ms) for group in pod.groups}
 
     def rounds(self, time_ms: int, pods: dict[PodId, Pod], is_wanted: bool) -> list[Round]:
@@ -52,7 +52,7 @@ class Pacer:
         return [round_ for round_ in rounds.values() if self._fit(round_, by_id, is_wanted)]
 
     def _fit(self, round_: Round, by_id: dict[PodId, Pod], is_wanted: bool) -> bool:
-        """Cut the round down to what is new, and say whether it is to be sent."""
+        """Reduces the round to the scrapes that are new, and returns whether to send it."""
         group, time_ms = round_.group, round_.time_ms
         pods = {sample.pod: by_id[PodId(sample.pod, group.namespace, group.cluster)] for sample in round_.pods}
         pace = self._paces.setdefault(group, _Pace(0))

@@ -12,7 +12,7 @@ from streams.scraping.earlier_run import KnownPod
 from streams.scraping.grouping import GroupLabels, Scrape
 from streams.scraping.problem_log import ProblemLog
 
-# A feed's samples of one time, or a cluster in which something was scraped in the span before that time.
+# An event is either a feed's samples of one time, or the news that a cluster had scrapes in the span before that time.
 Event = tuple[int, Feed, Instant] | tuple[int, str | None, int]
 
 
@@ -20,7 +20,8 @@ class Playback:
     def __init__(self, labels: GroupLabels, reader: TargetReader, scraper: Scraper, attribution: Attribution) -> None:
         self._reader = reader
         self._pacer, self._problems = Pacer(labels, scraper), ProblemLog(labels)
-        # Until a pod shows its own. If all are gone none does, and their departure still needs rounds.
+        # The previous run's intervals apply until a pod shows its own. If all pods are gone, their departures still
+        # need rounds.
         self._earlier_intervals_ms: set[int] = set()
         self.restart(attribution, 0, 0)
 
@@ -28,7 +29,7 @@ class Playback:
         """Forgets the feeds, but not the pods that rounds have named. No round is given before `since_ms`."""
         self.attribution, self.tracker = attribution, PodTracker(self._reader)
         self._intervals_ms = set(self._earlier_intervals_ms)
-        # Every sample up to here has been read, and every round up to here given.
+        # All samples up to this time have been read, and all rounds up to it have been yielded.
         self.read_until_ms = read_until_ms
         self.since_ms = since_ms
 
@@ -44,14 +45,14 @@ class Playback:
 
     @property
     def scrapes(self) -> list[Scrape]:
-        """Each pod's latest."""
+        """The latest scrape of each pod."""
         return [pod.scrape for pod in self.tracker.pods.values() if pod.followed]
 
     def next_round_ms(self) -> int | None:
         return min(((self.read_until_ms // each + 1) * each for each in self._intervals_ms), default=None)
 
     def play(self, events: Iterable[Event], end_ms: int) -> Iterator[Round]:
-        """`events` are all those up to `end_ms`."""
+        """Yields the rounds up to `end_ms`. `events` must include every event up to that time."""
         for event in sorted(events, key=lambda event: event[0]):
             yield from self._advance(event[0] - 1)
             match event:
@@ -62,7 +63,7 @@ class Playback:
                 case time_ms, str() | None as cluster, int() as span_ms:
                     self.tracker.note_cluster_scraped(cluster, time_ms, span_ms)
         yield from self._advance(end_ms)
-        # During the lead-in, a feed that was recalled may have yet to be heard.
+        # During the lead-in, a recalled feed may not have had a sample yet, so no feed is forgotten.
         if end_ms >= self.since_ms:
             self.attribution.forget(set(self.attribution.feeds.values()) - set(self.tracker.feeds))
 

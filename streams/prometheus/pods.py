@@ -1,4 +1,4 @@
-"""The pods behind the feeds: each counted once, with its latest scrape, until it departs."""
+"""Tracks the pods behind the feeds. Each pod is counted once, with its latest scrape, until it departs."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -29,12 +29,12 @@ class PodTracker:
     def __init__(self, reader: TargetReader) -> None:
         self._reader = reader
         self.pods: dict[PodId, Pod] = {}
-        # For each cluster: how long its Prometheus has been seen to work, and when that last was.
+        # For each cluster, the total time that its Prometheus has been seen working, and when it was last seen.
         self._worked: dict[str | None, tuple[int, int]] = {}
         self._worked_when_scraped_ms: dict[Feed, int] = {}
 
     def note_cluster_scraped(self, cluster: str | None, time_ms: int, span_ms: int) -> int:
-        """Something was scraped in the span before that time."""
+        """Records that the cluster had scrapes in the span before `time_ms`. Returns its total working time."""
         worked_ms, last_ms = self._worked.get(cluster, (0, time_ms))
         worked_ms += max(0, min(time_ms - last_ms, span_ms))
         self._worked[cluster] = worked_ms, time_ms
@@ -51,7 +51,7 @@ class PodTracker:
         return self._worked_when_scraped_ms.keys()
 
     def update(self, time_ms: int) -> None:
-        # Only the time in which Prometheus worked counts: its own outage is no pod's departure.
+        # Only time in which Prometheus was working counts, so that its own outage does not look like a pod's departure.
         self._worked_when_scraped_ms = {
             feed: heard_ms
             for feed, heard_ms in self._worked_when_scraped_ms.items()
@@ -78,7 +78,7 @@ class PodTracker:
             return bool(feed.engines), has_own_up, scrape.is_telling, answers, -interval_ms, feed is pod.followed
 
         best, *others = sorted(current, key=merit, reverse=True)
-        # Another job's scrape can be the older, and counters that fall would look like a restart.
+        # Another job's scrape can be older, and counters that fall would look like a restart.
         if current[best].time_ms <= pod.scraped_at_ms:
             return
         ranks, engines = [best], set(best.engines)
@@ -98,7 +98,7 @@ class PodTracker:
 
 
 def _by_pod(feeds: Collection[Feed]) -> dict[PodId, list[Feed]]:
-    """A job that knows a pod only by its address, or without its namespace, yields to one that knows more."""
+    """Groups feeds by pod. A feed that lacks the pod's name or namespace joins a feed of that address that has them."""
     named = {
         (feed.instance, feed.pod.cluster): feed
         for feed in sorted(feeds, key=lambda feed: feed.pod.namespace is not None)
@@ -114,5 +114,5 @@ def _by_pod(feeds: Collection[Feed]) -> dict[PodId, list[Feed]]:
 
 
 def _labels(feeds: list[Feed]) -> dict[str, str]:
-    """Of all its feeds, so that a pod stays in its group whichever is followed."""
+    """Merges the labels of all of a pod's feeds, so that it stays in its group whichever feed is followed."""
     return {name: text for feed in reversed(feeds) for name, text in feed.labels.items()}

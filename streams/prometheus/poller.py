@@ -1,4 +1,4 @@
-"""Follows a Prometheus as it stores samples, for those who cannot reach their pods."""
+"""Polls a Prometheus for new samples, for users who cannot scrape their pods directly."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# A detector follows a restarted scraper from its third round. Older ones could set its clock back.
+# The detectors accept a restarted scraper from its third round. Older rounds could set their clock back.
 _ROUNDS_BEFORE_START = 3
 _START_SPAN_MS = 60_000
 _MAX_CATCH_UP_MS = 3_600_000
@@ -52,9 +52,9 @@ class PrometheusPoller:
         self._first: list[Round] = []
         self._is_behind, self._heard_at_ms = False, 0
         self._trouble: str | None = None
-        # Called at least every few seconds while Prometheus is away or has nothing new.
+        # This is called at least every few seconds while Prometheus is unavailable or has no new samples.
         self.on_blind: Callable[[], None] = lambda: None
-        # Safe to show: without credentials.
+        # The name has no credentials in it, so it is safe to show.
         self.name = self._source.client.name
 
     async def __aenter__(self) -> Self:
@@ -64,13 +64,13 @@ class PrometheusPoller:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        """No connection outlives its query."""
+        """Does nothing, because each query closes its own connection."""
 
     def resume(self, pods: Sequence[KnownPod]) -> None:
         self._source.resume(pods)
 
     async def rounds(self) -> AsyncIterator[list[Round]]:
-        """The rounds of one time after another, for ever. None are given while Prometheus is away."""
+        """Yields the rounds of each timestamp in turn, forever. It yields nothing while Prometheus is unavailable."""
         found, self._first = self._first, []
         while True:
             for _, rounds in groupby(found, key=lambda round_: round_.time_ms):
@@ -136,13 +136,16 @@ class PrometheusPoller:
             log.warning("%s; nothing is watched until that changes", trouble)
         elif self._trouble and not trouble:
             log.info("%s gives samples again", self.name)
-        # Another reason, such as a broker that is away, is not ours to clear.
+        # Any other reason for not being ready, such as an unavailable broker, is left in place.
         if trouble or self._telemetry.not_ready == self._trouble:
             self._telemetry.not_ready = trouble
         self._trouble = trouble
 
     async def _while_beating(self, work: Awaitable[T]) -> T:
-        """Every query has its timeout, and a slow Prometheus is no reason to be restarted."""
+        """Awaits the work while keeping the liveness check passing.
+
+        Queries have timeouts, and a restart would not help.
+        """
         task = asyncio.ensure_future(work)
         try:
             while not task.done():

@@ -1,4 +1,4 @@
-"""Asks for the series that are read, and no others."""
+"""Queries Prometheus for only the series that inferwatch reads."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -54,7 +54,7 @@ def address_of(labels: dict[str, str]) -> Address:
 
 
 def target_kinds(thresholds: Sequence[Threshold], engine_marks: Collection[str]) -> dict[str, TargetKind]:
-    """By the series that show a target to be of a kind."""
+    """Maps the name of each series that identifies a kind of target to that kind."""
     kinds: dict[str, TargetKind] = dict.fromkeys(_watched(thresholds), "other")
     kinds |= dict.fromkeys(accelerators.NAMES, "accelerator")
     kinds |= dict.fromkeys(_ROUTER, "router")
@@ -69,7 +69,10 @@ class Queries:
         self.kinds = target_kinds(thresholds, _ENGINE_MARKS)
 
     def chunk(self, after_ms: int, until_ms: int, known: Collection[Address]) -> Chunk:
-        """`known` are the targets found so far, which have no series of their own while they are down."""
+        """Reads the samples of a time range.
+
+        `known` lists the targets found so far, which have only `up` while down.
+        """
 
         def samples(selector: str) -> list[Stored]:
             return self._client.samples(selector, after_ms, until_ms)
@@ -77,13 +80,13 @@ class Queries:
         ask = partial(self._gather, samples)
         series = ask(self._names, self._match)
         cards = ask(CARDS, _NO_CARDS, self._match)
-        # Without the nodes, every Pending pod would seem to lack cards.
+        # Without the node series, every Pending pod would seem to lack GPUs.
         if any(each.name == _CAPACITY for each in cards):
             series += cards + ask(["kube_pod_status_phase"], _PHASES, self._match)
         addresses = {*known, *(address_of(each.labels) for each in series if each.name in self.kinds)} - {("", "")}
         if not addresses:
             return Chunk(series, [], [])
-        # Not by the match, which may name a label that only the engines' series have.
+        # The user's matchers are left out here, because they may name a label that only the engines' series have.
         own = ask({"up", *_PROCESS}, one_of("handler", _HANDLERS), **_at(addresses))
         jobs = {each.labels.get("job", "") for each in series if each.name in _ENGINE_MARKS} - {""}
         return Chunk(
@@ -93,7 +96,10 @@ class Queries:
         )
 
     def recall(self, until_ms: int) -> Chunk:
-        """The model servers of the hour before, without samples: one that is down has nothing else to be known by."""
+        """Returns the model servers of the previous hour, without samples.
+
+        Nothing else identifies a server that is down.
+        """
 
         def seen(selector: str) -> list[Stored]:
             return self._client.lately_seen(selector, RECALL_MS, until_ms)
@@ -106,13 +112,13 @@ class Queries:
             return Chunk([], [], [])
 
     def signs_of_life(self, after_ms: int, until_ms: int, step_ms: int, by: Sequence[str]) -> list[Stored]:
-        """The steps in which any target at all was scraped."""
+        """Returns the steps in which Prometheus scraped any target at all."""
         counted = f"count by ({','.join(map(label_name, by))}) (count_over_time(up[{step_ms}ms]))"
         return self._client.steps(counted, after_ms, until_ms, step_ms)
 
 
 def label_name(name: str) -> str:
-    """As service discovery writes it: llm-d.ai/role becomes llm_d_ai_role."""
+    """Spells a label as service discovery does. For example, llm-d.ai/role becomes llm_d_ai_role."""
     return re.sub(r"\W|^\d", "_", name, flags=re.A)
 
 

@@ -1,4 +1,4 @@
-"""Puts a selection of series into as many selectors as its store needs, with no series in two of them."""
+"""Splits a selection of series into as many non-overlapping selectors as the store requires."""
 
 import re
 import time
@@ -9,7 +9,7 @@ from streams.prometheus.errors import QueryTooLargeError, SelectorRefusedError
 
 # A metric that is new to the store is missed for this long.
 _NAMES_KEPT_SECONDS = 60
-# Halving a shorter list makes more queries and hardly any room.
+# Splitting a shorter list would add queries and save hardly any space.
 _MIN_SPLIT_BYTES = 200
 _NAME = "__name__"
 
@@ -23,7 +23,7 @@ class Selecting:
     def gather(
         self, ask: Callable[[str], list[Stored]], names: Iterable[str], *matchers: str, **choices: Iterable[str]
     ) -> list[Stored]:
-        """`ask` is given each selector. `choices` are labels, each with the values that it may have."""
+        """Calls `ask` with each selector and joins the results. `choices` maps labels to their allowed values."""
         lists = {label: sorted(values) for label, values in {_NAME: names, **choices}.items()}
         while True:
             found: list[Stored] = []
@@ -36,7 +36,7 @@ class Selecting:
                             f"{self._client.name} sent answers of over {MAX_ANSWER_BYTES >> 20} MiB"
                         )
             except SelectorRefusedError:
-                # This ends, as a client has only so many concessions to make.
+                # The loop ends, because the query options can change only a limited number of times.
                 continue
             return found
 
@@ -48,7 +48,7 @@ class Selecting:
             yield from self._fitted({**lists, _NAME: [name]}, matchers)
 
     def _stored_among(self, names: list[str]) -> list[str]:
-        """The engines have hundreds of names between them, and a fleet uses a few dozen."""
+        """Returns the names that the store has. The dialects have hundreds of names, and a fleet uses a few dozen."""
         if time.monotonic() >= self._names_expire_at_seconds:
             self._stored_names = self._client.metric_names()
             self._names_expire_at_seconds = time.monotonic() + _NAMES_KEPT_SECONDS
@@ -70,11 +70,11 @@ class Selecting:
 def one_of(label: str, values: Sequence[str]) -> str:
     if len(values) == 1:
         return f"{label}={quoted(values[0])}"
-    # Prometheus looks a plain list of alternatives up in its index, if nothing more than this is escaped.
+    # Prometheus looks a plain list of alternatives up in its index, as long as only these characters are escaped.
     pattern = "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in values)
     return f"{label}=~{quoted(pattern)}"
 
 
 def quoted(text: str) -> str:
-    """For PromQL and for exposition text alike."""
+    """Quotes a string for PromQL or for exposition text."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -13,7 +13,7 @@ _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`)"""
 MATCHER = re.compile(rf"([a-zA-Z_]\w*+|{_STRING})\s*+(=~|!~|!=|=)\s*+({_STRING})", re.A)
 _MATCHERS = re.compile(rf"{MATCHER.pattern}(?:\s*+,\s*+{MATCHER.pattern})*+", re.A)
 _NAMESPACE = re.compile(r"""namespace\s*=\s*["'`]([a-z0-9-]+)["'`]""")
-# What is pasted from a browser or another tool's config.
+# These endings are removed from a URL that was pasted from a browser or another tool's config.
 _PAGE = re.compile(r"(?:/api/v1(?:/query(?:_range)?)?|/graph|/query|/vmui)?/*$")
 
 
@@ -64,16 +64,16 @@ class PrometheusSettings(Section):
 
 
 def sole_namespace(match: str) -> str | None:
-    """The one that the matchers ask for by name."""
+    """Returns the namespace that the matchers select by exact name, if there is one."""
     found = (_NAMESPACE.fullmatch(matcher[0]) for matcher in MATCHER.finditer(match))
     return next((each[1] for each in found if each), None)
 
 
 def base_url(text: str) -> URL:
-    """What /api/v1 is under. Takes `host:port` too."""
+    """Returns the URL that /api/v1 is under. It also accepts `host:port`."""
     try:
         url = url_or_address(text)
     except ValueError:
-        # Not the text, which can hold a password.
+        # The text is not quoted, because it can hold a password.
         raise ValueError("expected a URL like http://prometheus:9090 or https://mimir/prometheus") from None
     return url.with_path(_PAGE.sub("", url.raw_path, count=1), encoded=True, keep_query=True)

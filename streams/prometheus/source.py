@@ -1,4 +1,4 @@
-"""Walks through a Prometheus's samples in time, a chunk at a time. History and polling share it."""
+"""Reads a Prometheus's samples in time order, one chunk at a time, for both history and polling."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ from streams.prometheus.settings import PrometheusSettings
 from streams.scraping.earlier_run import KnownPod
 from streams.scraping.grouping import GroupLabels, Scrape
 
-# Read before the first round, to learn the intervals.
+# This much time is read before the first round, to learn the scrape intervals.
 _LEAD_IN_MS = 180_000
 _MIN_CHUNK_MS, _FIRST_CHUNK_MS, _MAX_CHUNK_MS = 1000, 60_000, 3_600_000
 _CHUNK_SAMPLES = 400_000
@@ -63,16 +63,22 @@ class PrometheusSource:
         self._last_answers_ms = [pod.reached_at_ms for pod in pods if pod.reached_at_ms is not None]
 
     def _earlier_hours(self, now_ms: int) -> list[int]:
-        """The ends of those in which the last run's pods last answered. One still down has no later series."""
+        """Returns the end of each hour in which the previous run's pods last answered.
+
+        A pod that is still down has no later series.
+        """
         ends_ms: list[int] = []
         for time_ms in sorted(self._last_answers_ms, reverse=True):
-            # Well inside the hour, since a pod's last answer is some time before its first failure.
+            # The time must be well inside the hour, since a pod's last answer comes some time before its first failure.
             if time_ms < (ends_ms[-1] if ends_ms else now_ms) - RECALL_MS // 2:
                 ends_ms.append(time_ms)
         return ends_ms[:_MOST_EARLIER_HOURS]
 
     def start(self, since_ms: int, with_departures: bool) -> None:
-        """`with_departures` states those of the hour before, for a detector that has been running."""
+        """Starts reading at `since_ms`.
+
+        `with_departures` also reports pods that left in the previous hour, for running detectors.
+        """
         recalled = [self._queries.recall(until_ms) for until_ms in (since_ms, *self._earlier_hours(since_ms))]
         self._playback.restart(self._new_attribution(), max(0, since_ms - _LEAD_IN_MS), since_ms)
         self._last_answers_ms = []
@@ -91,7 +97,7 @@ class PrometheusSource:
 
     @property
     def scrapes(self) -> list[Scrape]:
-        """Each pod's latest."""
+        """The latest scrape of each pod."""
         return self._playback.scrapes
 
     def next_round_ms(self) -> int | None:
@@ -105,7 +111,10 @@ class PrometheusSource:
         )
 
     def read(self, until_ms: int) -> Iterator[Round]:
-        """The rounds of one chunk, which may end sooner. After an error, the same chunk can be read again."""
+        """Reads one chunk, which may end before `until_ms`, and returns its rounds.
+
+        After an error the call can be repeated.
+        """
         while True:
             end_ms, bytes_before = min(until_ms, self.read_until_ms + self._chunk_ms), self.client.bytes_read
             try:
@@ -121,7 +130,10 @@ class PrometheusSource:
         return self._playback.play([*self._attribution.instants(chunk), *signs], end_ms)
 
     def _resize(self, chunk: Chunk, span_ms: int, size_bytes: int) -> None:
-        """Every answer repeats the labels, so long chunks are cheaper, as far as memory allows."""
+        """Adjusts the chunk length.
+
+        Every response repeats the labels, so longer chunks are cheaper while memory allows.
+        """
         samples = sum(len(series.samples) for series in chunk.series)
         has_room = 2 * samples < _CHUNK_SAMPLES and 2 * size_bytes < MAX_ANSWER_BYTES
         self._chunks_until_growth -= 1
@@ -131,7 +143,10 @@ class PrometheusSource:
             self._chunk_ms = min(2 * span_ms, _MAX_CHUNK_MS)
 
     def _signs_of_life(self, chunk: Chunk, end_ms: int) -> list[Event]:
-        """When all of a cluster's pods fall silent, other targets tell their departure from an outage of Prometheus."""
+        """Checks whether Prometheus still scraped other targets when all pods of a cluster fell silent.
+
+        That tells a departure from an outage of Prometheus.
+        """
         step_ms = self.longest_interval_ms
         heard = {
             self._attribution.cluster_of(series.labels)

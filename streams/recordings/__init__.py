@@ -1,1 +1,1 @@
-"""From files to rounds."""
+"""Writes recordings, and reads them back as rounds."""

@@ -1,4 +1,4 @@
-"""The lines of a recording, whether it is plain or compressed."""
+"""Reads the lines of a recording, whether it is plain or compressed."""
 
 import bz2
 import codecs
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _MAX_LINE_CHARS = 2 * MAX_BODY_BYTES
 _PROGRESS_CHARS = 2**16  # Asking a file for its position is a system call.
-_ZSTD_STEP_BYTES = 256  # Unpacks to 8 MiB at most, and damage loses no more than its own step.
+_ZSTD_STEP_BYTES = 256  # This much input unpacks to at most 8 MiB, and damage loses no more than its own step.
 _DAMAGE = (lzma.LZMAError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, zipfile.BadZipFile, EOFError)
 
 # TextIOWrapper, which splits and bounds the lines, takes a decoder only by a codec's name.
@@ -45,13 +45,13 @@ def name_of(path: Path) -> str:
 
 
 def open_file(path: Path) -> io.BufferedReader:
-    """`-` is standard input."""
+    """Opens a file for reading. The path `-` means standard input."""
     return open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb")
 
 
 @contextmanager
 def open_content(name: Path | str, opener: Opener) -> Iterator[tuple[io.BufferedReader, io.BufferedReader]]:
-    """What a file holds once it is decompressed, and the file beneath that."""
+    """Opens a file and yields its decompressed content together with the underlying file."""
     try:
         with opener() as file:
             yield io.BufferedReader(_decompressed(file), 2**16), file
@@ -63,13 +63,13 @@ def open_content(name: Path | str, opener: Opener) -> Iterator[tuple[io.Buffered
 
 @contextmanager
 def open_text(path: Path | str, opener: Opener | None = None) -> Iterator[tuple[IO[str], io.BufferedReader]]:
-    """The file's text, and the file beneath it. With `opener`, the path is only its name."""
+    """Opens a file and yields its text together with the underlying file. With `opener`, the path is only a name."""
     with open_content(path, opener or partial(open_file, Path(path))) as (content, file):
         yield io.TextIOWrapper(content, _ENCODING, errors="replace"), file
 
 
 def read_head(name: str, opener: Opener, most_chars: int) -> str:
-    """Damage after the first line is left to whoever reads the rest."""
+    """Returns the start of a file's text. Damage after the first line is left for the full read to report."""
     with open_text(name, opener) as (text, _), io.StringIO() as head:
         with suppress(EOFError):
             head.write(text.readline(most_chars))
@@ -82,7 +82,7 @@ def read_head(name: str, opener: Opener, most_chars: int) -> str:
 def read_lines(
     path: Path | str, on_progress: Callable[[int], None] | None = None, opener: Opener | None = None
 ) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, with its number. `on_progress` is called with the bytes of the file read so far."""
+    """Yields each line that is not blank, with its number. `on_progress` is called with the bytes read so far."""
     number = unreported_chars = 0
     with open_text(path, opener) as (text, file):
         try:
@@ -107,7 +107,7 @@ def read_lines(
 
 
 class _Unbuffered(io.RawIOBase):
-    """Hands on each piece as it is decompressed, so that a cut-off end costs nothing before it."""
+    """Passes on each piece as it is decompressed, so that a truncated file loses nothing before the cut."""
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream = stream
@@ -120,7 +120,7 @@ class _Unbuffered(io.RawIOBase):
 
 
 class _ZstdFrames(io.RawIOBase):
-    """zstandard's own reader takes a cut-off end for a proper one."""
+    """Decompresses zstd frames and detects truncation, which zstandard's own reader treats as a normal end."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file, self._ready = file, io.BytesIO()
@@ -143,7 +143,7 @@ class _ZstdFrames(io.RawIOBase):
 
 
 def _decompressed(file: io.BufferedReader) -> io.RawIOBase:
-    """By content, as a file's name is often wrong after a download."""
+    """Picks a decompressor by the file's content, as a file's name is often wrong after a download."""
     magic = file.peek(6)[:6]
     stream: object = file
     if magic.startswith(b"\x1f\x8b"):

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _CLOCK_SLACK_MS = 60_000
 _LATEST_BACKLOG_MS = 3_600_000
 _BATCH_RECORDS = 300
-# So that one wild timestamp does not end a group's range.
+# A group's range ends only after this many later rounds, so that one bad timestamp cannot end it.
 _LATER_ROUNDS = 3
 
 
@@ -54,7 +54,10 @@ def read_range(settings: KafkaSettings, since_ms: int, until_ms: int) -> Iterato
 def read_group(
     settings: KafkaSettings, group: GroupKey, since_ms: int, until_ms: int, is_wanted: Callable[[int], bool]
 ) -> Iterator[Round]:
-    """Gives a group's rounds whose time is wanted. Those that the samples topic has dropped come from the evidence."""
+    """Yields a group's rounds whose time is wanted.
+
+    Rounds that the samples topic has dropped come from the evidence topic.
+    """
     topic = settings.samples_topic
     with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
         try:
@@ -82,7 +85,7 @@ def read_group(
 
 
 def first_offset_since(reader: LogReader, number: int, since_ms: int) -> int:
-    """No round of that time or later comes before this offset."""
+    """Returns an offset before which there is no round from `since_ms` or later."""
     return reader.first_sent_since(number, max(0, since_ms - _CLOCK_SLACK_MS))
 
 
@@ -117,7 +120,8 @@ def records_in(reader: LogReader, number: int, offsets: range, times_ms: Mapping
 def _of_partition(reader: LogReader, number: int, since_ms: int, until_ms: int) -> Iterator[Entry]:
     unread = range(first_offset_since(reader, number, since_ms), reader.offsets(number).stop)
     assembler, unreadable, far_beyond = Assembler(), 0, 0
-    # A whole batch's worth, so that neither one wild timestamp nor a twin's backlog ends the range early.
+    # The read ends only after a whole batch of later records, so that neither one bad timestamp nor a redundant
+    # scraper's backlog ends it early.
     while unread and far_beyond < _BATCH_RECORDS:
         for stored in list(reader.read(number, unread[:_BATCH_RECORDS])):
             try:

@@ -1,4 +1,4 @@
-"""Any number of recordings, raw or native, as one stream in the order of time."""
+"""Merges any number of recordings, raw or native, into one stream in time order."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -61,7 +61,7 @@ def read_recordings(files: Sequence[Recording], labels: GroupLabels, reader: Tar
 
 
 def _when_due(read: Callable[[Lines], Iterator[T]], lines: Lines, reopen: Callable[[], Lines] | None) -> Iterator[T]:
-    """A merge asks for a stream's second item only once its first is due. Until then the file can stay closed."""
+    """Keeps a file closed until its first item is due. A merge asks for a stream's second item only at that point."""
     if reopen is None:
         return read(lines)
 
@@ -72,12 +72,15 @@ def _when_due(read: Callable[[Lines], Iterator[T]], lines: Lines, reopen: Callab
 
 
 def merge_timed(streams: Sequence[Iterator[Timed]]) -> Iterator[tuple[int, native.Entry]]:
-    """Each entry with the number of its stream, whose own order is kept."""
+    """Merges streams by time and keeps each stream's own order. Each entry comes with the number of its stream."""
     return ((number, entry) for _, number, entry in heapq.merge(*streams, key=lambda each: each[0]))
 
 
 def timed(entries: Iterator[native.Entry], number: int) -> Iterator[Timed]:
-    """An entry that is far ahead of the next goes at once, or it would hold up all behind it."""
+    """Adds a sort key to each entry.
+
+    An entry that is far ahead of the next sorts first, so that it cannot block the rest.
+    """
     held = next(entries, None)
     while held is not None:
         following = next(entries, None)

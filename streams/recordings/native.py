@@ -22,7 +22,10 @@ HEADER = orjson.dumps({"format": FORMAT, "schema": SCHEMA_VERSION})
 
 
 class Entry(NamedTuple):
-    """A tick speaks only for the groups of its own partition. It is None outside Kafka."""
+    """A record and its Kafka partition, which is None outside Kafka.
+
+    A tick applies only to the groups of its partition.
+    """
 
     record: Round | wire.Tick | wire.GroupMoved
     partition: int | None = None
@@ -64,7 +67,7 @@ def entries_of(record: wire.Record, partition: int | None, assembler: Assembler)
 def read_entries(name: str, lines: Iterator[tuple[int, str]]) -> Iterator[Entry]:
     assemblers: dict[int | None, Assembler] = defaultdict(Assembler)
     for number, line in lines:
-        # Files that were joined with `cat` have several.
+        # Files that were joined with `cat` have several headers.
         if is_header(line):
             if (version := orjson.loads(line).get("schema")) != SCHEMA_VERSION:
                 shown = reprlib.repr(version)

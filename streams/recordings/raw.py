@@ -38,13 +38,13 @@ class TimedScrape(NamedTuple):
     time_ms: float
     pod: str
     labels: dict[str, str]
-    # None states that the pod has departed.
+    # None means that the pod has departed.
     result: Reading | Problem | None
     kind: TargetKind | None
     place: str
     listing: Listing = UNLISTED
     probes: Sequence[Probe] | None = None
-    # Of a departure: that it says nothing of the pod's model, whose other pods may be missing from the data.
+    # True for a departure that says nothing about the pod's model, whose other pods may be missing from the data.
     is_retired: bool = False
 
 
@@ -58,7 +58,7 @@ def encode_scrape(
     probes: Sequence[Probe] | None = None,
     is_retired: bool = False,
 ) -> bytes:
-    """`outcome` is a body, why there is none, or None for a departure."""
+    """Encodes one line of a raw recording. `outcome` is the body, the reason there is none, or None for a departure."""
     line: dict[str, object] = {"schema": SCHEMA_VERSION, "ts": time_ms / 1000, "pod": pod, "labels": labels}
     if kind:
         line["kind"] = kind
@@ -113,7 +113,7 @@ def _scrape(entry: Any, place: str, reader: TargetReader) -> TimedScrape:
     if not isinstance(labels, dict):
         raise ValueError('"labels" must be an object')
     labels = {name: _text(value, f"label {name}") for name, value in labels.items() if value is not None}
-    # Other tools write a "kind" of their own, so one that is not ours is just an extra key.
+    # Other tools write a "kind" of their own, so an unknown value is ignored.
     kind = entry.get("kind") if entry.get("kind") in get_args(TargetKind) else None
     result = _result(entry, reader, kind)
     time_ms = parse_time_ms(entry["ts"])
@@ -153,7 +153,8 @@ def _result(entry: dict[str, Any], reader: TargetReader, kind: TargetKind | None
     if entry.get("departed") is True:
         return None
     status, body, error = entry.get("status"), entry.get("body"), entry.get("error")
-    if isinstance(status, str) and status.isdecimal():  # As curl's %{http_code} gives it, 000 for no answer.
+    # curl's %{http_code} is text, and is 000 if there was no response.
+    if isinstance(status, str) and status.isdecimal():
         status = int(status)
     if status is not None and (isinstance(status, bool) or not isinstance(status, int | float)):
         raise ValueError('"status" must be an HTTP status code or null')
@@ -172,7 +173,7 @@ def _result(entry: dict[str, Any], reader: TargetReader, kind: TargetKind | None
 
 
 def parse_time_ms(stamp: Any) -> float:
-    """From Unix seconds, milliseconds or finer, as a number or text, or from RFC 3339."""
+    """Parses RFC 3339 or a Unix time in seconds, milliseconds or finer units. Returns Unix milliseconds."""
     unreadable = ValueError(f'"ts" is {str(stamp)[:40]!r}; expected Unix seconds, milliseconds or RFC 3339')
     if isinstance(stamp, bool) or not isinstance(stamp, str | int | float):
         raise unreadable

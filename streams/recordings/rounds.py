@@ -52,13 +52,13 @@ def form_rounds(scrapes: Iterable[TimedScrape], labels: GroupLabels) -> Iterator
 
 
 def tidied(scrapes: Iterator[TimedScrape]) -> Iterator[TimedScrape]:
-    """One file's scrapes in order, so that a wild timestamp holds up no merge."""
+    """Sorts one file's scrapes, so that a bad timestamp cannot block a merge."""
     head, interval_ms = _infer_interval(scrapes)
     return _in_order(head, scrapes, interval_ms)
 
 
 def _infer_interval(scrapes: Iterator[TimedScrape]) -> tuple[list[TimedScrape], int]:
-    """The usual time between two scrapes of one pod, and the scrapes that were read to find it."""
+    """Returns the scrapes that were read to infer the scrape interval, and that interval."""
     head: list[TimedScrape] = []
     times: dict[object, set[float]] = defaultdict(set)
     for scrape in scrapes:
@@ -75,7 +75,7 @@ def _infer_interval(scrapes: Iterator[TimedScrape]) -> tuple[list[TimedScrape], 
 
 
 def _in_order(head: list[TimedScrape], rest: Iterable[TimedScrape], interval_ms: int) -> Iterator[TimedScrape]:
-    """Sorts what is a little out of order. Drops a stray timestamp, and follows a clock that was stepped."""
+    """Sorts scrapes that are slightly out of order. It drops stray timestamps, and follows a clock that has jumped."""
     jump_ms, slack_ms = max(_JUMP_MS, 4 * interval_ms), _REORDER_ROUNDS * interval_ms
     heap: list[tuple[float, int, TimedScrape]] = []
     strays: list[TimedScrape] = []
@@ -135,7 +135,7 @@ def _drop(strays: list[TimedScrape]) -> None:
 
 
 def _batches(scrapes: Iterable[TimedScrape], interval_ms: int, builder: RoundBuilder) -> Iterator[list[TimedScrape]]:
-    """A round ends when its interval is over, or when a pod in it is scraped again."""
+    """Splits scrapes into rounds. A round ends when its interval is over, or when a pod in it is scraped again."""
     batch: dict[PodId, TimedScrape] = {}
     began_ms = 0.0
     for scrape in scrapes:

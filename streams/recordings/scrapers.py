@@ -21,7 +21,10 @@ class _Held:
 
 
 def merge_rounds(entries: Iterable[tuple[int, Entry]]) -> Iterator[Entry]:
-    """Each entry comes with the number of its file. One group's rounds of one interval become one round."""
+    """Joins a group's rounds of the same interval from different files.
+
+    Each entry comes with the number of its file.
+    """
     held: dict[GroupKey, _Held] = {}
     for file, entry in entries:
         round_ = entry.record
@@ -55,7 +58,7 @@ def _union(first: Round, second: Round) -> Round:
 
 @dataclass(slots=True)
 class _Numbering:
-    """Where the rounds of one group have got to."""
+    """The scraper, sequence number and time of a group's latest round."""
 
     scraper: Scraper
     sequence: int
@@ -72,7 +75,7 @@ class _Numbering:
 
 
 def from_one_scraper(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """A recording that one scraper made passes unchanged."""
+    """Renumbers the rounds as if one scraper had made them all. A recording from a single scraper is unchanged."""
     numberings: dict[GroupKey, _Numbering] = {}
     for entry in entries:
         round_ = entry.record

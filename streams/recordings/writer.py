@@ -20,14 +20,14 @@ _PLAIN_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 class _Codec(NamedTuple):
     compress: Callable[[bytes], bytes]
-    # Gives out all that it holds, and goes on.
+    # Flushes all buffered data without ending the file.
     sync: Callable[[], bytes]
     finish: Callable[[], bytes]
 
 
 def _codec(suffix: str) -> _Codec:
     if suffix == ".zst":
-        # The window must reach back to the same pod's lines in the round before.
+        # The compression window must reach back to the same pod's lines in the previous round.
         parameters = zstandard.ZstdCompressionParameters.from_level(3, window_log=24, write_checksum=True)
         zstd = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
         return _Codec(zstd.compress, lambda: zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK), zstd.flush)
@@ -58,7 +58,7 @@ class Destination:
 
 
 class RecordingWriter:
-    """Nothing is created or replaced before there is something to write, but a bad path is refused at once."""
+    """Writes a recording. A bad path is rejected at once, but no file is created or replaced before the first write."""
 
     def __init__(self, destination: Destination, is_raw: bool = False) -> None:
         self._destination, self._header = destination, [] if is_raw else [native.HEADER]
@@ -69,7 +69,7 @@ class RecordingWriter:
         self._file: IO[bytes] | None = None
         self._opened_at_ms = self._size_bytes = 0
         self.rotates = destination.rotates
-        # The first file and the last.
+        # The first and the latest file that were written.
         self.paths: list[Path] = []
         if str(path) == "-":
             raise InputError("a recording goes to a file, not to standard output")
@@ -89,13 +89,13 @@ class RecordingWriter:
         self.write(native.encode(entry), entry.record.time_ms)
 
     def writing(self, entries: Iterable[native.Entry]) -> Iterator[native.Entry]:
-        """Hands each on once it is written."""
+        """Writes each entry and then yields it."""
         for entry in entries:
             self.write_entry(entry)
             yield entry
 
     def end_round(self, next_round_ms: int) -> None:
-        """Hand all to the operating system, and end the file if it is large or old enough."""
+        """Flushes to the operating system, and closes the file if it is large or old enough to rotate."""
         if self._file is None:
             return
         with self._explained():

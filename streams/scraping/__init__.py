@@ -1,1 +1,1 @@
-"""From targets to rounds."""
+"""Scrapes targets and groups their samples into rounds."""

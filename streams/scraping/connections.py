@@ -1,4 +1,4 @@
-"""Connections to the targets, kept from one scrape to the next. A general HTTP client costs much more CPU."""
+"""A pool of connections to the targets, reused between scrapes."""
 
 import asyncio
 import socket
@@ -13,7 +13,7 @@ from streams.scraping.response import NotHttpError, Response
 T = TypeVar("T")
 
 _KEEP_IDLE_SECONDS = 20
-_SWEEP_EVERY_SECONDS = 5  # Also how long a name's addresses are remembered.
+_SWEEP_EVERY_SECONDS = 5  # This is also how long DNS results are cached.
 _NEXT_ADDRESS_AFTER_SECONDS = 0.25
 
 
@@ -47,19 +47,19 @@ class _Connection(asyncio.Protocol):
             is_usable = response.leaves_connection_usable
         finally:
             self._awaited = None
-            del settled  # Its error refers to this frame, and that cycle would keep a refused body in memory.
+            del settled  # The future's error refers to this frame, and that cycle would keep a rejected body in memory.
             if not is_usable:
                 self.transport.abort()
 
     def data_received(self, data: bytes) -> None:
         if not self._tell(Response.feed, data):
-            self.transport.abort()  # What nobody asked for must not pass for the next answer.
+            self.transport.abort()  # Unsolicited data must not be mistaken for the next response.
 
     def connection_lost(self, error: Exception | None) -> None:
         self._tell(Response.feed_end, error)
 
     def _tell(self, feed: Callable[[Response, T], None], news: T) -> bool:
-        """False if no response is awaited."""
+        """Passes data or the end of the connection to the awaited response. Returns False if none is awaited."""
         if self._awaited is None or self._awaited[1].done():
             return False
         response, settled = self._awaited
@@ -74,7 +74,7 @@ class _Connection(asyncio.Protocol):
 
 
 class Connections:
-    """Made within the event loop, and closed after use."""
+    """The connection pool. Create it inside the event loop, and close it after use."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -124,17 +124,22 @@ class Connections:
             raise CannotConnectError(error.errno, "") from None
 
     async def _reach_name(self, host: str, port: int) -> socket.socket:
-        """One lookup at a time for each name, or a hung DNS server would make them pile up."""
+        """Connects to a host by name.
+
+        Concurrent calls share a lookup, so that a hung DNS server cannot pile them up.
+        """
         lookup = self._lookups.get((host, port))
         if lookup is None or _has_failed(lookup):
             asking = self._loop.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG)
             lookup = self._lookups[host, port] = asyncio.ensure_future(asking)
-            lookup.add_done_callback(_has_failed)  # Or asyncio logs the error of one that outlasts its scrape.
+            # Otherwise asyncio logs the error of a lookup that outlasts its scrape.
+            lookup.add_done_callback(_has_failed)
         addresses = await asyncio.shield(lookup)
         return await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER_SECONDS)
 
     def _sweep(self) -> None:
-        """Forgets the targets that have departed, too."""
+        """Closes connections that have been idle too long, such as those to removed targets, and expires DNS results.
+        """
         oldest = self._loop.time() - _KEEP_IDLE_SECONDS
         for server, idle in list(self._idle.items()):
             while idle and idle[0].idle_since < oldest:
@@ -150,5 +155,5 @@ def _has_failed(lookup: asyncio.Future[Any]) -> bool:
 
 
 def _is_address(host: str) -> bool:
-    """No name has a colon, or ends in a label of digits."""
+    """Whether the host is an IP address. A DNS name never has a colon or a last label of digits."""
     return ":" in host or host.rpartition(".")[2].isdecimal()

@@ -10,7 +10,7 @@ _Settings = dict[str, str]
 
 
 class Stated(NamedTuple):
-    """What a pod and its labels say of its settings. None is unknown."""
+    """A pod's settings, from its metrics and labels. None means unknown."""
 
     image: str | None
     cap: float | None
@@ -20,7 +20,7 @@ class Stated(NamedTuple):
 
 class Differences:
     def __init__(self) -> None:
-        # Settings seldom change, so each group's last result is kept with what it was made from.
+        # Settings seldom change, so each group's last result is cached with its inputs.
         self._last: dict[GroupKey, tuple[Sequence[Stated], list[_Settings | None]]] = {}
 
     def add_to(self, groups: Mapping[GroupKey, Sequence[tuple[PodSample, Stated]]]) -> None:
@@ -49,7 +49,7 @@ def _flags_in(arguments: str) -> _Settings:
 
 
 def _settings_of(stated: Stated, flags: _Settings, absent: _Settings) -> _Settings:
-    """A flag is known to be absent only from arguments that are known in full."""
+    """Returns one pod's settings. A flag counts as absent only if the pod's arguments are known in full."""
     is_whole = stated.arguments is not None and HIDDEN not in stated.arguments.split()
     settings = {**(absent if is_whole else {}), **flags, **(stated.cache_config or {})}
     if stated.image:
@@ -60,6 +60,6 @@ def _settings_of(stated: Stated, flags: _Settings, absent: _Settings) -> _Settin
 
 
 def _disagree(values: set[str]) -> bool:
-    # Of numbers, the lowest and the highest are furthest apart.
+    # Among numbers, the lowest and the highest are furthest apart.
     ordered = sorted(values, key=lambda value: (value == HIDDEN, number_in(value) or 0, value))
     return not all(are_alike(ordered[0], value) for value in ordered[1:])

@@ -1,4 +1,4 @@
-"""What the detectors' restored state tells a new scraper of the pods that the last one had."""
+"""Recovers the pods of the previous run from the detectors' restored state, for a scraper that has restarted."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,12 +10,12 @@ from detectors.samples import GroupKey, TargetKind
 @dataclass(frozen=True, slots=True)
 class KnownPod:
     name: str
-    # Several, if it serves several models. They have the same namespace and cluster.
+    # A pod that serves several models has several groups, all in the same namespace and cluster.
     groups: tuple[GroupKey, ...]
     kind: TargetKind
     origin: str | None
     interval_ms: int
-    # By the scraper's clock. None if it never was.
+    # When the pod last answered, by the scraper's clock. None if it never has.
     reached_at_ms: int | None
     # True for the last pod of a model that has none left. Stating its departure again keeps that model's rounds going.
     is_removed: bool = False

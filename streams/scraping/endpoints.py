@@ -7,7 +7,10 @@ from detectors.samples import PodSample
 
 
 def targets_by_endpoint(endpoints: Container[str], pods: Iterable[PodSample]) -> dict[str, list[PodSample]]:
-    """A pod's ranks may be listed as targets of their own, named POD:PORT. Those come in the order of their ports."""
+    """Returns each endpoint's targets.
+
+    A pod's ranks may be separate targets named POD:PORT, which are sorted by port.
+    """
     found: dict[str, list[PodSample]] = defaultdict(list)
     for pod in sorted(pods, key=lambda pod: (len(pod.pod), pod.pod)):
         name, _, port = pod.pod.rpartition(":")
@@ -19,7 +22,7 @@ def targets_by_endpoint(endpoints: Container[str], pods: Iterable[PodSample]) ->
 
 
 def add_queues(queues: Mapping[str, float], targets: list[PodSample]) -> None:
-    """Gives each of one pod's targets the longest queue of those ranks that it shows itself."""
+    """Sets `router_waiting` on each target of one pod, to the longest queue among the ranks that the target exposes."""
     by_rank = {int(rank): size for rank, size in queues.items()}
     if not by_rank:
         return
@@ -34,6 +37,6 @@ def add_queues(queues: Mapping[str, float], targets: list[PodSample]) -> None:
         if len(targets) == 1 and (unscraped <= 0 or not target.engines):
             target.router_waiting = max(by_rank.values())
             continue
-        # An engine is numbered across all pods, and an endpoint within its own.
+        # Engines are numbered across all pods, but a router numbers its endpoints within each pod.
         own = [int(each.engine) % (max(by_rank) + 1) for each in target.engines if each.engine.isdecimal()]
         target.router_waiting = max((by_rank[rank] for rank in own if rank in by_rank), default=None)

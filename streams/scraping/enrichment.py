@@ -1,4 +1,4 @@
-"""Puts each group's slice of the routers' and exporters' metrics into its round, so that no worker needs a join."""
+"""Adds the metrics of routers and exporters to each group's round, so that workers never need a join."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from streams.scraping.routing import RouterScrape, Routing
 
 
 class AuxiliaryScrape(NamedTuple):
-    """A target that answered and is no model server."""
+    """The scrape of a target that answered and is not a model server."""
 
     sample: PodSample
     group: GroupKey

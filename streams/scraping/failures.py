@@ -1,4 +1,4 @@
-"""Why a scrape failed, from its status or from the text of an error."""
+"""Classifies a failed scrape by its HTTP status or its error text."""
 
 import re
 
@@ -20,6 +20,6 @@ def status_problem(status: int) -> Problem:
 
 
 def described_problem(error: str) -> Problem:
-    """For a failure of which only the text is known, as in a recording."""
+    """Classifies a failure of which only the error text is known, as in a recording."""
     kind: ProblemKind = next((kind for kind, pattern in _KINDS if pattern.search(error)), "unreachable")
     return Problem(kind, error[:MAX_TEXT_LENGTH] or "no answer")

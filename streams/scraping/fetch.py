@@ -58,7 +58,10 @@ class Fetcher:
         return outcome
 
     def _pause_timeouts(self) -> None:
-        """Until the caller next waits. No other answer is read while it parses, which is no fault of theirs."""
+        """Pauses the other scrapes' timeouts until the caller next awaits.
+
+        Their responses cannot be read while it parses.
+        """
         loop = asyncio.get_running_loop()
         seconds_left = {
             each: due - loop.time()
@@ -125,7 +128,7 @@ class Fetcher:
         host, port = url.raw_host or "", url.port or 0
         if url.scheme != "https":
             return Server(host, port, None, None)
-        # Connections are kept by their context, so those that were made before a renewal are not used again.
+        # The pool is keyed by TLS context, so connections made before a certificate renewal are not reused.
         return Server(host, port, target.auth.ssl_context().current(), (target.server_name or host).rstrip("."))
 
 
@@ -152,7 +155,7 @@ def _failure(error: Exception) -> Problem:
             return Problem("unreachable", os.strerror(error.errno).lower() if error.errno else "cannot connect")
         case InputError():
             return Problem("unreachable", str(error)[:MAX_TEXT_LENGTH])
-    # Not the error's text, which can quote the URL or a header.
+    # The error's own text is left out, because it can quote the URL or a header.
     return Problem("unreachable", "the exchange broke off or was not HTTP")
 
 

@@ -16,7 +16,7 @@ _Kind = tuple[GroupKey, str | None]
 
 class GroupInference:
     def __init__(self) -> None:
-        # It outlives the pods, as a lone replica may be gone before its successor starts.
+        # Entries outlive their pods, because a lone replica may be gone before its replacement starts.
         self._groups: dict[_Kind, tuple[GroupKey, ...]] = {}
 
     def learn(self, by_labels: GroupKey, labels: Mapping[str, str], groups: tuple[GroupKey, ...]) -> None:

@@ -35,12 +35,13 @@ from streams.validation import Section
 # A detector drops rounds while it changes scrapers, so a departure is stated more than once.
 _DEPARTURE_ROUNDS = 12
 _DEPARTURE_MS = 60_000
-_EMPTY_MS = DAY_MS + 3_600_000  # Long enough for the detector to give the model up first.
+# An empty group's rounds continue for longer than the detectors keep tracking its model.
+_EMPTY_MS = DAY_MS + 3_600_000
 _CAP_DIGITS = 6
-# Marks the target that stands for a source of targets in trouble. Each is a group of its own.
+# This label marks the placeholder target of a failing discovery source. Each such target is its own group.
 DISCOVERY_LABEL = "__discovery__"
 IMAGE_LABEL, CAP_LABEL = "image", "max_num_seqs"
-# Set by discovery, which has taken out whatever may be a secret.
+# Discovery sets this label to the server's flags, without anything that may be a secret.
 ARGUMENTS_LABEL = "__arguments__"
 DYNAMO_TYPE_LABELS = ("nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type")
 
@@ -48,7 +49,7 @@ _Reason = Literal["removed", "identified", "regrouped"]
 
 
 class GroupLabels(Section):
-    """The target labels that each part of a group's key is read from. The first one present counts."""
+    """The target labels that each part of a group's key is read from. The first label that is present is used."""
 
     cluster: list[Name] = ["cluster"]
     namespace: list[Name] = ["exported_namespace", "namespace"]
@@ -57,7 +58,7 @@ class GroupLabels(Section):
     node: list[Name] = ["node"]
     revision: list[Name] = ["nvidia.com/dynamo-worker-hash", "pod-template-hash", "controller-revision-hash", "version"]
     extra: list[Name] = Field(default=[], max_length=16)
-    # These part no group, and go into its findings.
+    # These labels are copied into findings, and do not split groups.
     pass_on: list[Name] = Field(default=[], max_length=MAX_LABELS)
 
     def pod_id(self, name: str, labels: Mapping[str, str]) -> "PodId":
@@ -65,7 +66,7 @@ class GroupLabels(Section):
 
 
 class PodId(NamedTuple):
-    """Pods of one name can run in several namespaces."""
+    """A pod's identity. The name is not enough, because pods in different namespaces can share a name."""
 
     name: str
     namespace: str | None
@@ -85,7 +86,7 @@ class Scrape(NamedTuple):
 
 
 class _Placing(NamedTuple):
-    """What follows from an answer's labels and models, kept because they seldom change."""
+    """The groups and node that follow from a pod's labels and models. They are cached because they seldom change."""
 
     basis: tuple[object, ...]
     groups: tuple[GroupKey, ...]
@@ -122,14 +123,14 @@ class RoundBuilder:
         return pod in self._members and self._members[pod].has_answered
 
     def recall(self, pod: PodId, groups: tuple[GroupKey, ...]) -> None:
-        """Place a pod that has not answered by what an earlier run, or a twin, knew of it."""
+        """Assigns a pod that has not answered to the groups that an earlier run or a redundant scraper found for it."""
         if pod not in self._members or not self._members[pod].is_group_inferred:
             self._place(pod, groups, "regrouped")
             for group in (group for group in groups if group.model):
                 self._reach.recall(group, pod.name, reached_at_ms=0)
 
     def resume(self, pod: KnownPod, is_retired: bool) -> None:
-        """Go on with a pod as the run before this one had it. If it is no target, it then departs like any other."""
+        """Restores a pod from the previous run. If it is no longer a target, it then departs like any other pod."""
         has_answered, is_retired = pod.reached_at_ms is not None, is_retired and not pod.is_removed
         self._members.setdefault(
             id_of(pod), _Member(pod.groups, has_answered=has_answered, kind=pod.kind, is_retired=is_retired)
@@ -139,12 +140,15 @@ class RoundBuilder:
                 self._reach.recall(group, pod.name, pod.reached_at_ms)
 
     def retire(self, pod: PodId, group: GroupKey) -> None:
-        """State that a pod which an earlier run had in this group is gone."""
+        """Reports the departure of a pod that an earlier run had in this group."""
         if pod not in self._members:
             self._depart(group, pod, "removed")
 
     def remove(self, pod: PodId, is_retired: bool = False) -> None:
-        """`is_retired` says that the pod was taken out of our own config, and may still be serving."""
+        """Reports a pod's departure.
+
+        `is_retired` means that it was removed from our config and may still be serving.
+        """
         if member := self._members.pop(pod, None):
             for group in member.groups:
                 reason: _Reason = "identified" if is_discovery_group(group) else "removed"
@@ -159,7 +163,7 @@ class RoundBuilder:
         stated: dict[GroupKey, list[tuple[PodSample, Stated]]] = defaultdict(list)
         auxiliaries = []
         described: set[tuple[GroupKey, str]] = set()
-        # Answers first, as they place the pods that have given none. By name, so that a replay does the same.
+        # Successful scrapes go first, as they help to group the failed ones. Sorting by name makes replays repeatable.
         for scrape in sorted(scrapes, key=lambda scrape: (isinstance(scrape.result, Problem), scrape.pod)):
             for group, sample in self._samples_of(scrape, sequence):
                 sample.state, sample.terminating, sample.origin, sample.address = scrape.listing
@@ -182,7 +186,7 @@ class RoundBuilder:
         for (group, _), (departure, _) in self._departing.items():
             departed[group].append(departure)
         self._departing = {key: (said, left - 1) for key, (said, left) in self._departing.items() if left > 1}
-        # The rounds of a model go on without pods, since only rounds make time pass for its outage.
+        # A model's rounds continue after its last pod has gone, because only rounds advance the clock of its outage.
         lost = ((group, time_ms if at_ms is None else at_ms) for group, at_ms in self._lost_at_ms.items())
         self._lost_at_ms = {group: at for group, at in lost if group not in samples and time_ms - at <= _EMPTY_MS}
         if sequence % 1000 == 0:
@@ -208,13 +212,16 @@ class RoundBuilder:
     def _add_revision(
         self, sample: PodSample, scrape: Scrape, group: GroupKey, described: set[tuple[GroupKey, str]]
     ) -> None:
-        """What a revision runs goes with its first pod that answers: on every pod it would bloat the round."""
+        """Sets the pod's revision.
+
+        Only a revision's first answering pod carries its image and config, to keep rounds small.
+        """
         if isinstance(scrape.result, Reading) and scrape.result.cache_config:
             sample.cache_tokens = cache_tokens(scrape.result.cache_config)
         sample.revision = revision = _first(scrape.labels, self._labels.revision)
         if revision and isinstance(scrape.result, Reading) and (group, revision) not in described:
             described.add((group, revision))
-            # A long name differs at its end, in the tag or the digest.
+            # The end of a long image name is kept, because that is where the tag or digest is.
             sample.image = scrape.labels.get(IMAGE_LABEL, "")[-MAX_TEXT_LENGTH:] or None
             sample.cache_config = scrape.result.cache_config
 
@@ -275,7 +282,7 @@ class RoundBuilder:
         member = self._members.setdefault(pod, _Member(groups))
         if member.groups != groups:
             for group in set(member.groups) - set(groups):
-                # A pod that serves the same model under other labels has only been sorted anew.
+                # A pod that serves the same model under new labels has only changed groups.
                 is_retired = reason == "removed" and any(each.model == group.model for each in groups)
                 left: _Reason = "identified" if group.model is None and reason == "removed" else reason
                 self._depart(group, pod, left, is_retired)

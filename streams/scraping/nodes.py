@@ -36,7 +36,7 @@ class _Placed(NamedTuple):
     card: Card
     node: str
     holders: list[Holder]
-    # None if it has nothing to show.
+    # None if the GPU shows nothing unusual.
     notable: Gpu | None
 
 
@@ -53,7 +53,7 @@ def add_down_neighbours(rounds: Sequence[Round]) -> None:
 
 
 class GpuMatcher:
-    """Matches the GPUs of one cluster to its pods. In most rounds neither has changed, and the last match holds."""
+    """Matches the GPUs of one cluster to its pods. The last match is reused while neither has changed."""
 
     def __init__(self) -> None:
         self._asked: tuple[list[_Exporter], list[_Pod]] = [], []
@@ -87,7 +87,7 @@ def _match(exporters: Sequence[_Exporter], pods: Sequence[_Pod]) -> tuple[list[N
     for place, pod in enumerate(pods):
         own, is_sure = held.get(place), True
         if not own:
-            # Where the exporter does not say who holds the GPUs, only a pod that is alone on its node is sure to.
+            # If the exporter does not say which pod holds a GPU, only a pod that is alone on its node surely holds it.
             of_node = on_node.get(pod.node or "", {}).values()
             own = [each for each in of_node if not each.holders]
             is_sure = pods_on[pod.node] == 1 and len(own) == len(of_node)
@@ -136,7 +136,10 @@ def _place(card: Card, exporter: _Exporter, usual_clocks: dict[str | None, float
 
 
 def _held_by(pods: Sequence[_Pod], cards: Sequence[_Placed]) -> dict[int, list[_Placed]]:
-    """By each pod's place in the list. A LeaderWorkerSet names a worker after its leader, with a number added."""
+    """Returns each pod's GPUs, by its index in `pods`.
+
+    A LeaderWorkerSet worker, named LEADER-N, counts as its leader.
+    """
     places, held = defaultdict(list), defaultdict(list)
     for place, pod in enumerate(pods):
         places[pod.name].append((place, pod.namespace))

@@ -17,16 +17,21 @@ from streams.scraping.probe_routes import Route
 from streams.scraping.probe_settings import ProbeSettings
 from streams.scraping.targets import Target
 
-_HEAD_BYTES = 256  # Enough to tell an answer from an error or a web page. No more is read.
-_WRONG_ROUTE = (200, 400, 401, 403, 404, 405, 422, 501)  # After any other, such as 429, the server is left alone.
+_HEAD_BYTES = 256  # This much of a body is enough to tell a completion from an error or a web page.
+# These statuses lead to the next route. After any other, such as 429, probing stops.
+_WRONG_ROUTE = (200, 400, 401, 403, 404, 405, 422, 501)
 _NEEDS_KEY = (401, 403)
-_CONNECT_SHARE = 0.5  # Of the timeout. A request that never reached the server says nothing of its engine.
+# The share of the timeout that is allowed for connecting. A failure to connect says nothing about the engine.
+_CONNECT_SHARE = 0.5
 
 
 async def send_probe(
     probe: Probe, target: Target, routes: Sequence[Route], settings: ProbeSettings, timeout_seconds: float
 ) -> Probe:
-    """Returns it with its outcome. Only a request that the server took and left waiting is unanswered."""
+    """Sends a probe and returns it with its outcome.
+
+    It is unanswered only if the server accepted it and never replied.
+    """
     statuses: list[int] = []
     try:
         token = read_secret(settings.bearer_token, settings.bearer_token_file)
@@ -53,13 +58,13 @@ async def send_probe(
     except InputError as error:
         detail = str(error)[:MAX_TEXT_LENGTH]
     except REQUEST_ERRORS as error:
-        # Not the error's text, which can quote the URL or a header.
+        # The error's own text is left out, because it can quote the URL or a header.
         detail = f"the exchange broke off or never began ({type(error).__name__})"
     return replace(probe, outcome="inconclusive", detail=detail)
 
 
 async def _tls(target: Target) -> ssl.SSLContext | bool:
-    """Loading the certificates takes long enough to hold up a scrape."""
+    """Returns the target's TLS context. It is loaded in a thread, because loading is slow enough to delay a scrape."""
     return await asyncio.to_thread(target.auth.ssl_context) if target.url.scheme == "https" else True
 
 

@@ -1,4 +1,4 @@
-"""The smallest request that makes one engine of a server work."""
+"""Builds the smallest request that makes one engine of a server do work."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from streams.scraping.targets import Target
 
 _PROMPT = "Hi"
 _RANK_HEADER = "X-data-parallel-rank"
-_HEALTH_TIMEOUT_SECONDS = 30  # Longer than ours, so that a hang is always our own timeout and never a status.
+# This exceeds the probe's own timeout, so that a hang always shows as a timeout and never as an HTTP status.
+_HEALTH_TIMEOUT_SECONDS = 30
 
 
 class Route(NamedTuple):
@@ -21,7 +22,10 @@ class Route(NamedTuple):
 
 
 def routes_to(target: Target, group: GroupKey, sample: PodSample, engine: str) -> list[Route]:
-    """To be tried in turn while they are refused. Empty where this engine cannot be addressed."""
+    """Returns the routes to try, in order, until one is accepted.
+
+    The list is empty if the engine cannot be addressed.
+    """
     dialect, names = dialect_named(sample.dialect), [each.engine for each in sample.engines]
     url, headers = target.url, {}
     if target.more_ports:
@@ -31,7 +35,7 @@ def routes_to(target: Target, group: GroupKey, sample: PodSample, engine: str) -
     elif len(names) > 1:
         if not all(name.isascii() and name.isdecimal() for name in names):
             return []
-        # A vLLM that has only some of the ranks counts them from its own first.
+        # A vLLM server that hosts only some of the ranks numbers them from its own first rank.
         headers = {_RANK_HEADER: str(int(engine) - (min(map(int, names)) if dialect is VLLM else 0))}
     if not (path := url.path.rstrip("/")).endswith("/metrics"):
         return []  # Nothing says where its API is, and a guess could reach another server behind the same proxy.
@@ -52,5 +56,5 @@ def routes_to(target: Target, group: GroupKey, sample: PodSample, engine: str) -
     if dialect is VLLM:
         health = [each._replace(url=each.url.update_query(timeout_s=_HEALTH_TIMEOUT_SECONDS)) for each in health]
     if dialect is SGLANG and group.role in ("prefill", "decode"):
-        return health  # Half of a pair cannot serve a request by itself.
+        return health  # One half of a prefill and decode pair cannot serve a request by itself.
     return requests + health

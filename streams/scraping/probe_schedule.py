@@ -1,4 +1,4 @@
-"""Decides from the rounds which probes go out, and keeps each until the rounds have carried its result. No I/O."""
+"""Decides which probes to send, and keeps each result until the rounds have carried it. This module does no I/O."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,11 +20,12 @@ SHORTEST_PAUSE_MS = 30_000
 # The pause doubles up to this, as regular requests keep an autoscaler from scaling to zero.
 LONGEST_PAUSE_MS = ANSWER_HOLDS_MS // 2
 _MOST_DOUBLINGS = (LONGEST_PAUSE_MS // SHORTEST_PAUSE_MS).bit_length()
-FLEET_PER_SECOND, FLEET_BURST = 1, 20  # A fault of the whole fleet must not be met with a flood.
-_QUICK_TRIES = 5  # A hang is asked at the shortest pause until it has had time to page.
+# These limit the rate of probes, so that a fleet-wide fault does not cause a flood.
+FLEET_PER_SECOND, FLEET_BURST = 1, 20
+_QUICK_TRIES = 5  # A hung engine is probed at the shortest pause this many times, which gives it time to page.
 _RESULT_ROUNDS = 2  # A server may count a request just after it has answered it.
 _HORIZON_ROUNDS = 6
-# Of the stall rule's `warning_seconds`, so that an answer comes before its warning would.
+# These are shares of the stall rule's `warning_seconds`, so that a probe's result arrives before the warning.
 _SUSPICION_SHARE, _TIMEOUT_SHARE = 0.5, 0.75
 _LEAST_TIMEOUT_SECONDS, _MOST_TIMEOUT_SECONDS = 1.0, 15.0  # SGLang's health route gives up after 20 s.
 
@@ -45,7 +46,7 @@ class _Asked:
 
     probe: Probe
     at_ms: int
-    # How many in a row have ended as the last one did, and how that was.
+    # How many consecutive probes had the same outcome, and what that outcome was.
     streak: int = 0
     ended_as: str = ""
     rounds_left: int = _RESULT_ROUNDS
@@ -54,7 +55,8 @@ class _Asked:
 @dataclass(slots=True)
 class _Pod:
     uid: str | None
-    # The detector's own view, by model, so that both suspect the same things and overlook the same probes.
+    # The same history as the detectors keep, by model, so that both suspect the same engines and discount the same
+    # probes.
     histories: dict[str | None, PodHistory] = field(default_factory=dict)
     asked: dict[_EngineId, _Asked] = field(default_factory=dict)
     asked_at_ms: int = -SHORTEST_PAUSE_MS
@@ -70,7 +72,7 @@ class ProbeSchedule:
         return [asked.probe for asked in known.asked.values() if asked.rounds_left] if known else ()
 
     def note_result(self, pod: PodId, probe: Probe) -> bool:
-        """Returns whether it differs from the one before."""
+        """Records a probe's result, and returns whether its outcome differs from the previous one."""
         asked = self._pods[pod].asked.get((probe.model, probe.engine)) if pod in self._pods else None
         if asked is None or asked.probe.sent_at_ms != probe.sent_at_ms:
             return False
@@ -81,11 +83,11 @@ class ProbeSchedule:
     def plan(
         self, rounds: Sequence[Round], targets: Mapping[PodId, Target], rules: Settings
     ) -> tuple[list[Order], int]:
-        """From one interval's rounds: the probes to send now, and how many more are due."""
+        """Returns the probes to send after one interval's rounds, and the number that the rate limit has postponed."""
         self._pods = {pod: known for pod, known in self._pods.items() if pod in targets}
         if not rounds:
             return [], 0
-        now_ms = (rounds[0].sequence + 1) * rounds[0].interval_ms  # Unlike the time of day, it never steps.
+        now_ms = (rounds[0].sequence + 1) * rounds[0].interval_ms  # Unlike the wall clock, this never jumps.
         self._budget = min(FLEET_BURST, self._budget + FLEET_PER_SECOND * (now_ms - self._now_ms) / 1000)
         self._now_ms = now_ms
         due: dict[PodId, list[Order]] = {}
@@ -146,7 +148,7 @@ class ProbeSchedule:
         return orders
 
     def _within_limits(self, due: dict[PodId, list[Order]]) -> tuple[list[Order], int]:
-        """Whoever has waited longest goes first, so that all get their turn."""
+        """Applies the rate limit. The pod that has waited longest goes first, so that every pod gets a turn."""
         sent: list[Order] = []
         put_off = 0
         for pod in sorted(due, key=lambda pod: self._pods[pod].asked_at_ms):

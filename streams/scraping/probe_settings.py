@@ -7,6 +7,6 @@ from streams.validation import ExistingFile, Section
 
 class ProbeSettings(Section):
     enabled: bool = False
-    # The servers' API key, which their /metrics does not ask for. Without it a probe has the scrape's credentials.
+    # The servers' API key, which /metrics does not require. Without it, a probe uses the scrape's credentials.
     bearer_token: SecretStr | None = None
     bearer_token_file: ExistingFile | None = None

@@ -31,7 +31,7 @@ class Prober:
         return self._schedule.probes_of(pod)
 
     def follow(self, rounds: Sequence[Round], targets: Mapping[PodId, Target]) -> None:
-        """Returns at once. The rounds are looked at once they have been handed on."""
+        """Plans and sends probes in the background, after the rounds have been passed on. Returns immediately."""
         self._start(self._plan(rounds, targets))
 
     async def stop(self) -> None:

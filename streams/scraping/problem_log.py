@@ -1,4 +1,4 @@
-"""Tells the operator at once why a target gives nothing, and says it only once."""
+"""Logs why a target cannot be scraped, immediately and only once."""
 
 import logging
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Tells when a scraper reaches none of its targets, which no single group's round can show."""
+"""Detects that a scraper cannot reach any of its targets, which no single group's round can show."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,10 @@ class Reach:
         self._reached_at_ms.setdefault((group, pod), reached_at_ms)
 
     def isolation(self, rounds: Sequence[Round]) -> Isolation | None:
-        """Takes all the rounds of one interval. Any answer, a router's or an error's too, shows a working network."""
+        """Checks all rounds of one interval for isolation.
+
+        Any response, even an error, shows that the network works.
+        """
         before, self._reached_at_ms, is_any_reached = self._reached_at_ms, {}, False
         for round_ in rounds:
             for sample in round_.pods:
@@ -30,7 +33,7 @@ class Reach:
                 elif place in before:
                     self._reached_at_ms[place] = before[place]
         targets = set() if is_any_reached else _out_of_reach(rounds)
-        # Once begun it lasts under one key, also if the pods that showed it are replaced meanwhile.
+        # An isolation keeps its key until it ends, even if the pods that revealed it are replaced.
         self._key = (self._key or self._new_key(rounds)) if targets else None
         return Isolation(self._key, len(targets)) if self._key else None
 
@@ -45,7 +48,8 @@ class Reach:
         # Groups of the same pods are servers with several models, and fail as one.
         if len(set(map(frozenset, lost.values()))) < 2:
             return None
-        # By the fleet, and not by the scraper or the time, so that a twin, a successor and a replay give the same.
+        # The key depends only on the fleet, so that a redundant scraper, a restarted scraper and a replay all agree on
+        # it.
         return cause_key("scraper_reaches_nothing", sorted(str(each.group) for each in rounds if _has_models(each)))
 
 

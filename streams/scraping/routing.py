@@ -1,4 +1,4 @@
-"""Finds the groups and the pool behind each router, and gives each group its slice of the router's figures."""
+"""Finds the groups and the pool behind each router, and gives each group its share of the router's metrics."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,14 +18,17 @@ class RouterScrape(NamedTuple):
 
 
 class _Reach(NamedTuple):
-    """What a router was last known to send to."""
+    """The groups and endpoints that a router was last known to send requests to."""
 
     groups: frozenset[GroupKey] = frozenset()
     endpoints: frozenset[str] = frozenset()
     pool_name: str | None = None
 
     def is_same_pool(self, other: "_Reach") -> bool:
-        """By their endpoints, since two releases of one chart name their pools alike."""
+        """Whether two routers serve the same pool.
+
+        Endpoints decide, because two releases of one chart share a pool name.
+        """
         if self.groups.isdisjoint(other.groups):
             return False
         if self.endpoints and other.endpoints:
@@ -35,7 +38,8 @@ class _Reach(NamedTuple):
 
 class Routing:
     def __init__(self) -> None:
-        # A router with no ready endpoint names no pod, and that is when it matters most.
+        # These are remembered because a router names no pods when it has no ready endpoint, which is when they matter
+        # most.
         self._reaches: dict[tuple[str, GroupKey], _Reach] = {}
 
     def add_to(self, rounds: Sequence[Round], routers: Sequence[RouterScrape]) -> None:
@@ -53,12 +57,15 @@ class Routing:
             _add_router(router, pool, _ready_targets(reading, served, bool(before.endpoints)), served)
         for reach in silent:
             if not any(reach.is_same_pool(other) for other in pools.values()):
-                # The other pools' endpoints would be compared with the pods of all.
+                # Without this router's pool, the other pools' endpoints would be compared with the pods of all pools.
                 for sample in (each for round_ in rounds if round_.group in reach.groups for each in round_.routers):
                     sample.ready_endpoints = None
 
     def _forget_departed(self, rounds: Sequence[Round], routers: Sequence[RouterScrape]) -> list[_Reach]:
-        """Returns those of the routers that are still targets, but did not answer."""
+        """Forgets the routers that are no longer targets.
+
+        Returns the pools of the remaining routers that did not answer.
+        """
         answered = {(router.name, router.group) for router in routers}
         targets = {(pod.pod, each.group) for each in rounds if each.group.role == INFRASTRUCTURE for pod in each.pods}
         self._reaches = {key: reach for key, reach in self._reaches.items() if key in targets}
@@ -66,7 +73,10 @@ class Routing:
 
 
 def _served(router: RouterScrape, rounds: Sequence[Round], before: frozenset[GroupKey]) -> list[Round]:
-    """The groups behind a router: by its `model` label, else by its endpoints, else by the models it counts."""
+    """Returns the rounds of the groups behind a router.
+
+    Its `model` label decides, or else its endpoints or model names.
+    """
     nearby = [
         round_
         for round_ in rounds
@@ -102,12 +112,12 @@ def _add_router(router: RouterScrape, pool: str, ready: float | None, served: li
     for round_ in served:
         for endpoint, targets in targets_by_endpoint(reading.endpoints, round_.pods).items():
             add_queues(reading.endpoints[endpoint], targets)
-    # A model's prefill and decode pods share its requests, and one finding will do.
+    # A model's prefill and decode pods share its requests, so only one group gets the counts and raises the finding.
     leads: dict[str | None, Round] = {}
     for round_ in sorted(served, key=lambda round_: round_.group.role == "prefill"):
         leads.setdefault(round_.group.model, round_)
     for index, (model, round_) in enumerate(leads.items()):
-        # With one model behind it, every alias and adapter is that model's.
+        # If the router has only one model behind it, every alias and adapter belongs to that model.
         counts = [each for each in reading.models if len(leads) == 1 or model in (each.model, each.target_model)]
         errors: Counter[str] = Counter()
         for each in counts:

@@ -24,10 +24,11 @@ from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
-# A burst costs a third of the CPU of scrapes spread out. Its size bounds the bodies held at once,
-# and the wait for it is short, so that hung pods hold up no other.
+# Scraping in bursts takes a third of the CPU time of evenly spread scrapes. A burst's size bounds the bodies in memory,
+# and the wait for a burst is short so that hung pods do not delay the others.
 _BURST_TARGETS = 25
-# A GPU exporter collects its values only every 30 s, so its answer stands for this long, and for this many rounds.
+# A GPU exporter refreshes its values only every 30 s, so its response is reused for at most this long and this many
+# rounds.
 _EXPORTER_MS, _EXPORTER_ROUNDS = 20_000, 4
 _BURST_WAIT_SECONDS = 0.005
 _TIMEOUT_SHARE_OF_INTERVAL = 0.8
@@ -35,7 +36,7 @@ _DISCOVERY_SETTLES_MS = 30_000  # Some DNS servers give a few of the addresses a
 
 
 class RoundSource(Protocol):
-    """The pods themselves, or a Prometheus that scrapes them."""
+    """A source of rounds: either direct scrapes of the pods, or a Prometheus that scrapes them."""
 
     async def __aenter__(self) -> Self: ...
 
@@ -44,7 +45,10 @@ class RoundSource(Protocol):
     ) -> None: ...
 
     def resume(self, pods: Sequence[KnownPod]) -> None:
-        """Before it is entered. These keep their groups while they are down, and depart if they are gone."""
+        """Restores the previous run's pods, before the source is entered.
+
+        They keep their groups while down, and depart if gone.
+        """
 
     def rounds(self) -> AsyncIterator[list[Round]]: ...
 
@@ -57,14 +61,14 @@ class _Answer(NamedTuple):
 
 class TargetFinder(Protocol):
     async def start(self) -> None:
-        """Returns with the first targets, and goes on following them."""
+        """Finds the first targets, and then keeps following changes in the background."""
 
     async def stop(self) -> None: ...
 
     def targets(self) -> Iterable[Target]: ...
 
     def current_origins(self) -> set[str]:
-        """The origins of which it knows every target just now."""
+        """Returns the origins whose list of targets is currently complete."""
 
 
 class FleetScraper:
@@ -84,7 +88,7 @@ class FleetScraper:
         self.finder, self.prober = finder, prober
         self._listed: dict[PodId, Target] = {}
         self._fetcher = Fetcher(min(settings.timeout_seconds, _TIMEOUT_SHARE_OF_INTERVAL * settings.interval_seconds))
-        # Those of the latest round, and those of the next.
+        # The thresholds of the latest round, and those of the next round.
         self.thresholds = self._next_thresholds = tuple(thresholds)
         self._card_resources = settings.card_resources
         self._reader = TargetReader(thresholds, self._card_resources)
@@ -117,7 +121,7 @@ class FleetScraper:
 
     @property
     def targets(self) -> dict[PodId, Target]:
-        """The listed ones and those found. Of two with one name the first counts."""
+        """All targets, both configured and discovered. If two have the same name, the first is used."""
         targets = dict(self._listed)
         urls = {target.url for target in targets.values()}
         for target in self.finder.targets() if self.finder else ():
@@ -126,7 +130,7 @@ class FleetScraper:
         return targets
 
     def set_targets(self, targets: Sequence[Target]) -> None:
-        """Targets that are no longer listed are stated to have departed."""
+        """Replaces the configured targets. Those that are no longer listed are reported as departed."""
         listed: dict[PodId, Target] = {}
         for target in targets:
             if listed.setdefault(self.builder.pod_id(target.name, target.labels), target) is not target:
@@ -134,7 +138,7 @@ class FleetScraper:
         self._listed = listed
 
     def set_thresholds(self, thresholds: Sequence[Threshold]) -> None:
-        """From the next round on, so that no round mixes two sets."""
+        """Replaces the thresholds from the next round on, so that no round mixes two sets."""
         self._next_thresholds = tuple(thresholds)
 
     def resume(self, pods: Sequence[KnownPod]) -> None:
@@ -169,12 +173,12 @@ class FleetScraper:
         return rounds
 
     async def rounds(self) -> AsyncIterator[list[Round]]:
-        """Each interval's rounds, for ever. The sequence follows the monotonic clock."""
+        """Yields each interval's rounds forever. Their sequence numbers follow the monotonic clock."""
         interval_ms, origin, sequence = self.interval_ms, time.monotonic(), -1
         while True:
             wait_ms = interval_ms - time.time() * 1000 % interval_ms
             await asyncio.sleep(wait_ms / 1000)
-            # The nearest boundary, as the sleep may end a little early or, after a suspend, far too late.
+            # This takes the nearest boundary, as the sleep may end a little early or, after a suspend, far too late.
             time_ms = round(time.time() * 1000 / interval_ms) * interval_ms
             if sequence < 0:
                 origin = time.monotonic()
@@ -189,7 +193,10 @@ class FleetScraper:
             self._telemetry.beat()
 
     def _settle_earlier(self, targets: dict[PodId, Target], age_ms: int) -> None:
-        """A pod that is no target has left, unless a discovery that cannot tell just now may have found it."""
+        """Resolves the previous run's pods.
+
+        A pod that is not a target has left, unless its discovery is starting or failing.
+        """
         current = self.finder.current_origins() if self.finder else set()
         is_any_failing = any(each.problem and each.problem.kind == "discovery_failed" for each in targets.values())
         earlier, self._earlier = self._earlier, []
@@ -201,10 +208,10 @@ class FleetScraper:
                 self.builder.resume(pod, is_retired=pod.origin not in current)
 
     async def _scrape(self, time_ms: int, pod: PodId, target: Target) -> Scrape:
-        # Before the fetch, so that the body is no older than any result.
+        # The probes are read before the fetch, so that the body is no older than any probe result.
         probes = self.prober.probes_of(pod) if self.prober else None
         last, stands_ms = self._exporters.pop(pod, None), min(_EXPORTER_MS, _EXPORTER_ROUNDS * self.interval_ms)
-        # All are fetched in the same rounds, so that nothing changes in the others.
+        # All exporters are fetched in the same rounds, so that GPU data does not change in the rounds between.
         standing = last if last and time_ms // stands_ms == last.time_ms // stands_ms else None
         body = standing.body if standing else await self._fetcher.fetch(target)
         self.on_outcome(time_ms, target, body, probes)

@@ -1,4 +1,4 @@
-"""What to scrape, and with which credentials."""
+"""The targets to scrape, and the settings and credentials for scraping and probing them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ class ScrapeSettings(Section):
 
 
 class Listing(NamedTuple):
-    """What is known of a target without scraping it, as `PodSample` has it."""
+    """What is known about a target without scraping it. The fields are those of `PodSample`."""
 
     state: PodState | None = None
     terminating: bool = False
@@ -83,7 +83,7 @@ UNLISTED = Listing()
 @dataclass(frozen=True)
 class Target:
     name: str
-    # Without the user and password that it may have been given with.
+    # The URL, without any user and password that it was given with.
     url: URL
     labels: dict[str, str]
     auth: TargetAuth
@@ -91,9 +91,9 @@ class Target:
     listing: Listing = UNLISTED
     # Why there is nothing to fetch, as for a pod with no address yet. Its URL is then empty.
     problem: Problem | None = None
-    # The DNS name that the URL's address came from, which its certificate is for.
+    # The DNS name that resolved to the URL's address. The certificate is checked against this name.
     server_name: str | None = None
-    # The ports of its further ranks, which differ from the URL in nothing else.
+    # The ports of the target's other ranks, whose URLs differ only in the port.
     more_ports: tuple[int, ...] = ()
 
     @property
@@ -102,7 +102,10 @@ class Target:
 
     @cached_property
     def listing_with_address(self) -> Listing:
-        """Not its path or query, which can hold a secret."""
+        """The listing with the URL's origin as its address.
+
+        The path and query are left out, as they can hold a secret.
+        """
         return self.listing._replace(address=str(self.url.origin())[:MAX_TEXT_LENGTH] if self.url.host else None)
 
     @property
@@ -111,7 +114,7 @@ class Target:
 
 
 def parse_url(text: str) -> URL:
-    """Takes `host:port` too, and adds /metrics where there is no path."""
+    """Parses a target's URL or `host:port`, and adds /metrics if there is no path."""
     try:
         url = url_or_address(text)
     except ValueError:
@@ -125,7 +128,7 @@ def parse_url(text: str) -> URL:
 
 
 def shown_url(url: URL) -> str:
-    """A query can hold a secret."""
+    """Returns the URL for use in messages, without its credentials or its query, which can hold a secret."""
     return redacted(str(url.with_user(None).with_query(None).with_fragment(None)))
 
 

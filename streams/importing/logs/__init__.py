@@ -1,4 +1,4 @@
-"""The logs of vLLM and SGLang, as rounds."""
+"""Reads the logs of vLLM and SGLang as rounds."""
 
 from streams.importing.logs.reading import has_figures, is_log, read_logs
 

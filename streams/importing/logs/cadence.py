@@ -1,4 +1,4 @@
-"""What all of an engine's lines show together: how often it logs, and whether they can be those of one server."""
+"""Surveys all of an engine's lines, to find how often it logs and whether the lines come from a single server."""
 
 from bisect import bisect_right
 from collections import Counter, deque
@@ -18,7 +18,7 @@ _SHORT_GAP_MS = DEFAULT_INTERVAL_MS - 1000
 # A restart or a rotated file gives one odd line. Servers that are mixed give them throughout.
 _MIN_ODD_LINES, _ODD_SHARE = 4, 0.25
 _PIDS_KEPT = 64
-# One call may hold several prompts, so access lines overstate a wait. They are relied on only for a queue this deep.
+# One request may hold several prompts, so access lines overstate a wait. They are used only for a queue this deep.
 _DEEP_REQUESTS, _DEEP_MS = 10, 120_000
 _FIX = "give each server's log as a file of its own name, or use `kubectl logs --prefix`"
 
@@ -41,7 +41,7 @@ class Cadence:
 def survey(pod: str, events: Iterator[Event], answers_ms: Sequence[int], documents: Sequence[Document]) -> Cadence:
     last = next(events)
     found, gaps_ms, pids = Cadence(last.time_ms), Counter[int](), deque([last.pid], maxlen=_PIDS_KEPT)
-    # The places of the lines that a single server would not have written.
+    # The positions of the lines that a single server would not have written.
     returns, turns, crowded = (list[tuple[int, int]]() for _ in range(3))
     seconds, went_back = 0, False
     for event in chain([last], events):

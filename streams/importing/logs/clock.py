@@ -1,4 +1,4 @@
-"""The spellings of time in a log, and the year and the zone that most of them lack."""
+"""Parses the timestamps in logs, and supplies the year and the time zone that most of them lack."""
 
 import re
 from collections.abc import Sequence
@@ -16,16 +16,16 @@ _NOT_ISO = re.compile(r"[.,]\d+| (?=[U+-])")
 _NO_YEAR = 4  # A leap year, which has every date.
 # A file's time is in UTC, and its lines may be in any zone.
 _AHEAD_OF_FILE = timedelta(days=1)
-# A date that goes back by less is lines out of order. By more, it is the next year.
+# A date that goes back by less than `_DISORDER` means lines out of order. A larger jump means the next year.
 _DISORDER, _YEAR = timedelta(days=90), timedelta(days=366)
 _YEARS_BETWEEN_LEAPS = 8
 _EARLIEST_FILE_MS = 1_600_000_000_000  # Archives that hide their files' times say 1970 or 1980.
-_SUMMER_TIME_STEP_MS = range(3_000_000, 3_600_001)  # An hour, less the time between two lines.
+_SUMMER_TIME_STEP_MS = range(3_000_000, 3_600_001)  # This is an hour, less the time between two lines.
 _LATE_LINE_MS = 60_000
 
 
 def parse_stamp(text: str) -> datetime:
-    """Reads one of the spellings above, or the journal's microseconds, to the second."""
+    """Parses a timestamp in one of the formats above, or in the journal's microseconds, to the second."""
     if spelling := _SPELLING.fullmatch(text):
         plain = _NOT_ISO.sub("", text).replace("/", "-").replace("UTC", "Z")
         with suppress(ValueError):
@@ -40,7 +40,7 @@ def parse_stamp(text: str) -> datetime:
 
 
 def _in_years(stamp: datetime, zone: tzinfo, *years: int) -> list[datetime]:
-    """Leaves out the years that do not have its date."""
+    """Returns the timestamp in each of the years, except those that do not have its date."""
     moments = []
     for year in years:
         with suppress(ValueError):
@@ -49,7 +49,10 @@ def _in_years(stamp: datetime, zone: tzinfo, *years: int) -> list[datetime]:
 
 
 class Calendar:
-    """One for a replay, so that its logs agree on the year."""
+    """Completes timestamps with a year and a zone.
+
+    A replay has a single calendar, so that its logs agree on the year.
+    """
 
     def __init__(self, first_stamps: Sequence[datetime], modified_ms: int, importing: Importing) -> None:
         self._importing, self._zone = importing, importing.files.tz
@@ -58,7 +61,7 @@ class Calendar:
         self._has_told_zone = importing.files.zone is not None
 
     def time_ms(self, stamp: datetime, previous_ms: int | None) -> int:
-        """`previous_ms` is the time of the same server's line before."""
+        """Converts a timestamp to Unix milliseconds. `previous_ms` is the time of the same server's previous line."""
         if stamp.tzinfo:
             return int(stamp.timestamp()) * 1000
         moment = self._with_year(stamp, previous_ms) if stamp.year == _NO_YEAR else stamp.replace(tzinfo=self._zone)
@@ -82,7 +85,8 @@ class Calendar:
 
     def _find_start(self, stamp: datetime) -> datetime:
         yearless = sorted(each for each in self._first_stamps if each.year == _NO_YEAR) or [stamp]
-        # On the circle of the year, the first comes after the widest gap: 31 December is before 1 January.
+        # The year is treated as a circle, and the logs start after its widest gap. So 31 December comes before 1
+        # January.
         first = yearless[max(range(len(yearless)), key=lambda at: (yearless[at] - yearless[at - 1]) % _YEAR)]
         if year := self._importing.files.year:
             if starts := _in_years(first, self._zone, year):

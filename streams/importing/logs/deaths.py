@@ -1,4 +1,4 @@
-"""When a log shows that its server died of a known error, and until when it was down."""
+"""Finds when a log shows that its server died of a known error, and until when it was down."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,8 @@ from streams.importing.logs.messages import FATAL, Kind
 from streams.importing.logs.pods import Pod
 
 _ENDS = (Kind.EXIT, Kind.CRASH, Kind.WATCHDOG, Kind.ALIVE, Kind.ESTIMATED_ALIVE)
-_LAST_FIGURES_MS = 15_000  # A dying server may log its figures once more. Later ones show that it has survived.
+# A dying server may log its statistics once more. Any later statistics show that it survived.
+_LAST_FIGURES_MS = 15_000
 
 
 class Death(NamedTuple):
@@ -19,7 +20,7 @@ class Death(NamedTuple):
 
 
 def deaths_of(pod: Pod, times_ms: Mapping[Kind, Sequence[int]]) -> list[Death]:
-    """`times_ms` has the times of the process's lines. Of the errors before one exit, the first is the cause."""
+    """Returns the pod's deaths, given the times of its process's lines. The first error before an exit is the cause."""
     errors = sorted((time_ms, kind) for kind in FATAL for time_ms in times_ms.get(kind, ()))
     if not errors:
         return []

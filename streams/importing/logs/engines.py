@@ -1,4 +1,4 @@
-"""One engine's state at any time, from its lines and from its process's starts and exits."""
+"""Reconstructs one engine's state at any time, from its lines and from its process's starts and exits."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ _EXITS = (Kind.EXIT, Kind.CRASH, Kind.WATCHDOG)
 _FAILING_MS = 20_000  # Shorter runs of failures also come as a process exits.
 _FIRST_FAILURE_MS = 120_000  # Failures that begin later say nothing of the silence before them.
 _COUNTING_MS = 5000  # SGLang's gauges flicker from one line to the next.
-_BURST = 10  # Fewer requests come at once by chance.
+_BURST = 10  # Fewer requests than this can arrive together by coincidence.
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Engine:
     of_pod: Collection[Cadence]
     spans: Sequence[tuple[int, int]]
     has_requests: bool
-    # Takes a topic, and a sentence on it.
+    # Takes a topic and a sentence that states an assumption about it.
     assume: Callable[[str, str], None]
     events: Iterator[Event]
 
@@ -52,7 +52,10 @@ class Engine:
         self._stretch: Stretch | None = Stretch(0, None)
 
     def at(self, time_ms: int) -> tuple[Figures, Work] | None:
-        """Returns its gauges, and its work since its process started. Time may only go forward."""
+        """Returns the engine's gauges, and its counters since the process started.
+
+        `time_ms` must not decrease between calls.
+        """
         while self._stretch and self._stretch.end_ms <= time_ms:
             if remark := self._stretch.remark:
                 span = f"From {_clock(self._began_ms)} to {_clock(self._stretch.end_ms)}"
@@ -67,7 +70,7 @@ class Engine:
 
     @property
     def unseen_until_ms(self) -> int | None:
-        """After `at` has found nothing, when to ask again. None for never."""
+        """After `at` has returned None, this is the time to call it again. None means never."""
         return self._stretch.end_ms if self._stretch else None
 
     def _follow(self) -> Iterator[Stretch]:
@@ -78,7 +81,8 @@ class Engine:
                 yield from self._end(run, like, event)
                 run = _Run(self._new_lines(), "" if is_new else run.pid)
                 self.has_exited = not is_new
-                # By this fall the detectors know a restart. A server that drains logs on after its exit line.
+                # The detectors recognize a restart by this drop in the counters. A draining server keeps logging after
+                # its exit line.
                 self._done = Work() if is_new else self._done
             if event.figures:
                 yield from self._until_line(run, event, event.figures)
@@ -106,7 +110,7 @@ class Engine:
         return [*before, final]
 
     def _with_failures(self, run: _Run, last: Event, silence: Iterable[Stretch], end_ms: int) -> Iterable[Stretch]:
-        """A silence that says nothing by itself is a stop, if the server goes on to fail requests or health checks."""
+        """Treats an ambiguous silence as a stall, if the server fails requests or health checks during it."""
         failures, run.failures, is_sglang = run.failures, [], self.cadence.is_sglang
         is_unhealthy = any(each.kind is Kind.UNHEALTHY for each in failures)
         if not (last.figures and (is_sglang or has_throughput(last)) and len(failures) > 1):
@@ -145,7 +149,7 @@ class Engine:
             self.assume("exit", f"{self.pod} exits at about {_clock(end.time_ms)}, and is not judged while it is away.")
             return Ending(end.time_ms, end.time_ms, end.kind is Kind.WATCHDOG)
         else:
-            # Where requests are logged, their end is the process's.
+            # If requests are logged, the process is taken to end with its last access line.
             presumed_ms = own_ms if self.has_requests else min(end.time_ms, own_ms + _PRESUMED_MS)
             basis = "it starts anew only later"
         if run.stuck_since_ms is not None and not self.cadence.is_sglang:
@@ -163,13 +167,17 @@ class Engine:
 
 
 def _departures(answers: float, rise: float) -> float:
-    """An answer is logged as it ends, but a streamed one as it begins. The rise of the requests in flight tells."""
+    """Estimates how many requests finished.
+
+    A response is logged when it ends, but a streamed response when it begins, and the rise of requests in flight tells
+    which happened.
+    """
     is_burst_of_streams = answers >= rise > max(_BURST, answers / 2)
     return answers - rise if is_burst_of_streams else max(answers, -rise)
 
 
 def _unused(run: _Run, like: Figures, until_ms: int) -> Iterator[Stretch]:
-    """A server that has come up logs nothing until it has work."""
+    """Yields the idle time after startup, during which a server logs nothing until it has work."""
     yield Stretch(run.ready_at_ms or until_ms, None)
     if run.ready_at_ms:
         yield from held(run.ready_at_ms, until_ms, idle(like))

@@ -11,19 +11,19 @@ import msgspec
 
 from streams.importing.logs.messages import Figures, Kind
 
-# In place of an engine's name, for what happens to the whole process.
+# This engine name stands for events of the whole process.
 PROCESS = ""
 
 
 class Event(NamedTuple):
     time_ms: int
-    # The file's place among those given, and the line's number.
+    # The file's index among those given, and the line's number.
     document: int
     line: int
     kind: Kind
     figures: Figures | None
     pid: str
-    # The number of equal lines before it in that second, which are not copies.
+    # The number of equal lines before it in the same second, which tells real repeats from copies in overlapping files.
     repeat: int
 
 

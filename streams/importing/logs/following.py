@@ -1,4 +1,4 @@
-"""Follows the lines that one source wrote to one file, and keeps those that matter."""
+"""Reads the lines that one source wrote to one file, and keeps the relevant lines as events."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -11,10 +11,11 @@ from streams.importing.logs.messages import ACCESS, FATAL, OF_SGLANG, Figures, K
 from streams.importing.logs.prefixes import Line, Source
 
 _ANY_REQUEST = "any"
-# The scraper and the kubelet keep their pace in a hang. Clients do not, so they come last.
+# The routes whose pace can date untimed lines. The scraper and the kubelet keep their pace during a hang. Clients do
+# not, so they come last.
 _PACEMAKERS = ("/metrics", "/health", "/ping", _ANY_REQUEST)
 _MIN_LINES_FOR_A_PACE = 3
-_SLOWEST_PACE_MS = 90_000  # Rarer requests are somebody's curl, and would each stand for hours.
+_SLOWEST_PACE_MS = 90_000  # Rarer requests are manual ones, and each would stand for hours.
 
 
 @dataclass
@@ -22,7 +23,8 @@ class Stream:
     document: int
     source: Source
     calendar: Calendar
-    # Whether its figures are timed by a prefix. A time of the other sort may be in another zone, or part of a prompt.
+    # Whether its statistics lines get their time from a collector's prefix. The other kind of timestamp is ignored, as
+    # it may be in another zone or part of a prompt.
     has_outer_stamps: bool
     settings: set[Settings] = field(default_factory=set)
     # For each engine, the ranks whose lines are read. Its other tensor and pipeline ranks repeat them.
@@ -63,7 +65,7 @@ class Stream:
             self._add_request(access["route"], messages.answer_in(access), is_timed=time_ms is not None)
 
     def finish(self, before_ms: int | None = None) -> None:
-        """Notes until when the process is seen to live."""
+        """Records the last time at which the process is known to have been alive."""
         if self._time_ms is not None:
             elapsed_ms = self._elapsed_ms()
             if before_ms is not None:
@@ -86,7 +88,7 @@ class Stream:
             self._this_second.clear()
         if self._time_ms is not None:
             self._spread_errors(self._time_ms, max(0, time_ms - self._time_ms))
-            # While the model loads, nobody is answered.
+            # No request is answered while the model loads, so that time does not count towards the pace.
             if self.engines and time_ms >= self._time_ms:
                 self._paced_ms += time_ms - self._time_ms
                 self._paced.update(self._untimed)
@@ -96,7 +98,7 @@ class Stream:
     def _elapsed_ms(self) -> int:
         least = max(_MIN_LINES_FOR_A_PACE, self._paced_ms / _SLOWEST_PACE_MS)
         route = next((each for each in _PACEMAKERS if self._paced[each] >= least), None)
-        # The first may have come at once.
+        # The first request may have come immediately, so it adds no time.
         return max(0, self._untimed[route] - 1) * self._paced_ms // self._paced[route] if route else 0
 
     def _add_request(self, route: str, kind: Kind | None, is_timed: bool) -> None:
@@ -106,7 +108,7 @@ class Stream:
         if kind is None or self._time_ms is None:
             return
         if is_timed or kind is Kind.ANSWERED:
-            # It sorts after that second's figures, whichever of two overlapping files has them.
+            # The event sorts after that second's statistics, whichever of two overlapping files has them.
             self._add(self._time_ms + 1, kind, repeat=self._this_second[kind])
             self._this_second[kind] += 1
         else:

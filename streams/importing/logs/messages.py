@@ -1,4 +1,4 @@
-"""What a message of vLLM or SGLang says: an engine's figures, an answer, a start, an exit or its settings."""
+"""Parses a log message of vLLM or SGLang: an engine's statistics, a response, a start, an exit or the settings."""
 
 import re
 from enum import IntEnum
@@ -10,20 +10,20 @@ from detectors.dialects import INFERENCE_ROUTES
 
 class Kind(IntEnum):
     STATS = 1  # vLLM's periodic line.
-    OLD_STATS = 2  # That of its V0 engine.
-    PREFILL = 3  # SGLang writes one for each prefill batch.
-    DECODE = 4  # It writes one for every 40 decode steps.
-    REMOTE_DECODE = 5  # Of a pod that only decodes: its requests arrive without a line.
+    OLD_STATS = 2  # The periodic line of vLLM's V0 engine.
+    PREFILL = 3  # SGLang writes this line for each prefill batch.
+    DECODE = 4  # SGLang writes this line every 40 decode steps.
+    REMOTE_DECODE = 5  # The decode line of a pod that only decodes, whose requests arrive without a line.
     START = 6
     READY = 7
     EXIT = 8
     CRASH = 9  # The engine has died. The API server usually exits too.
     WATCHDOG = 10  # SGLang's scheduler gives up on a step.
     ALIVE = 11  # The last of the process's lines.
-    ESTIMATED_ALIVE = 12  # The same, where it has no time of its own.
+    ESTIMATED_ALIVE = 12  # Like ALIVE, but the line has no time of its own.
     ANSWERED = 13  # An inference request got a 2xx.
-    REFUSED = 14  # It got a 4xx.
-    FAILED = 15  # It got a 5xx.
+    REFUSED = 14  # An inference request got a 4xx.
+    FAILED = 15  # An inference request got a 5xx.
     UNHEALTHY = 16  # A health check failed.
     GPU_MEMORY = 17  # This and the next two are errors of which a server dies.
     DOES_NOT_FIT = 18
@@ -53,14 +53,15 @@ class Figures(NamedTuple):
 
 
 class Settings(NamedTuple):
-    model: tuple[bool, str] | None  # Whether it is the served name, which outranks the loaded path, and the name.
+    # Whether the name is the served name, which outranks the loaded path, and then the name.
+    model: tuple[bool, str] | None
     role: str | None
     cap: int | None  # It is 0 where the server starts without a stated cap.
 
 
 MARKER = re.compile(r"Avg prompt t(?:hrough)?put: ?\d|(?:Prefill|Decode) batch(?: \[\d+\])?[.,] #")
 _ENGINE = re.compile(r"(?:Engine (\d{1,6})|\d+ Engines (Aggregated)): $")
-# What may stand before the figures in a logging format of the user's own. A quote opens a prompt or source code.
+# A custom logging format may put any text before the statistics, but a quote means a prompt or source code.
 _QUOTING = re.compile(r"""prompt: |['"].*['"]|\\n""")
 _NUMBER = r"(-?\d{1,9}(?:\.\d+)?)"
 _VLLM_FIELD = re.compile(rf"([A-Z][A-Za-z ]{{1,40}}): {_NUMBER}(?: tok(?:en)?s/s| reqs|%|(?=, ))")
@@ -98,13 +99,13 @@ _SERVED, _LOADED = re.compile(rf"\bserved_model_name{_MODEL_NAME}"), re.compile(
 _ROLE = re.compile(r"""(?:disaggregation_mode|kv_role)['"]?[=:] ?['"](prefill|decode|kv_producer|kv_consumer)\b""")
 _KV_ROLES = {"kv_producer": "prefill", "kv_consumer": "decode"}
 _CAP = re.compile(r"""\bmax_(?:num_seqs|running_requests)['"]?[=:] ?(\d{1,6})[,)}]""")
-# The cap is then not that of one line's figures, which may be a sum over the engines.
+# With data parallelism the cap is not used, because one line's statistics may be a sum over the engines.
 _DATA_PARALLEL = re.compile(r"""\b(?:data_parallel|dp)_size['"]?[=:] ?(?!1\b)\d""")
 ACCESS = re.compile(r'"(?P<method>[A-Z]+) (?P<route>/[^\s?]*+)\S*+ HTTP/[\d.]+"+ (?P<status>\d)\d\d')
 
 
 def figures_in(message: str, ranks: str) -> Figures | None:
-    """Raises ValueError for a line of figures that is damaged."""
+    """Returns the statistics in a message, or None if it has none. Raises ValueError if they are damaged."""
     marker = MARKER.search(message)
     if marker is None or _QUOTING.search(before := message[: marker.start()]):
         return None

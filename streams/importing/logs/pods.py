@@ -1,4 +1,4 @@
-"""Which pod wrote each stream of lines, and what it serves."""
+"""Finds which pod wrote each stream of lines, and which model it serves."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from streams.importing.logs.following import Stream
 from streams.importing.logs.messages import Settings
 
 _PACKED = re.compile(r"\.(?:gz|xz|zst|bz2)$", re.I)
-# What follows the ending is rotation's, as in chat-0.log.1 and 0.log.20251225-165321.
+# Anything after the extension comes from log rotation, as in chat-0.log.1 and 0.log.20251225-165321.
 _ENDING = re.compile(
     r"(?:[._-](?:previous|prev|old|current))?(?:-json)?\.(?:log|txt|out|err|jsonl?)(?:[._-].*)?$", re.I
 )
@@ -46,9 +46,9 @@ class Pod:
 
 
 def find_pods(streams: Sequence[Stream], documents: Sequence[Document], assume: Callable[[str], None]) -> list[Pod]:
-    """Those that have figures, or that died before they could log any."""
+    """Returns the pods that logged statistics, or that died before they could."""
     files = _names_of_files(documents)
-    # The details of the sources with figures, under each name that a file or its lines give.
+    # For each pod name that a file or its lines give, the details of the sources that logged statistics.
     servers: dict[tuple[str, str | None], set[tuple[str, ...]]] = defaultdict(set)
     keys = [(each.source.pod or files[each.document][0], files[each.document][1]) for each in streams]
     for key, stream in zip(keys, streams, strict=True):
@@ -83,7 +83,7 @@ def _told_apart(name: str, stream: Stream, servers: set[tuple[str, ...]]) -> str
 
 
 def _names_of_files(documents: Sequence[Document]) -> list[tuple[str, str | None]]:
-    """A pod and a namespace for each."""
+    """Returns a pod name and a namespace for each file."""
     names = [_name_of_file(document) for document in documents]
     folders: dict[tuple[str, str | None], set[PurePath]] = defaultdict(set)
     for name, document in zip(names, documents, strict=True):
@@ -96,7 +96,8 @@ def _names_of_files(documents: Sequence[Document]) -> list[tuple[str, str | None
 
 
 def _with_folder(name: str, folder: PurePath, folders: set[PurePath]) -> str:
-    """Files of one name in several folders are several pods."""
+    """Adds the folder to a pod's name if files of that name are in several folders, since they are then different pods.
+    """
     if len(folders) < 2:
         return name
     shared = set.intersection(*(set(each.parts) for each in folders))
@@ -120,7 +121,7 @@ def _name_models(pods: Sequence[Pod], streams: Sequence[Stream], assume: Callabl
     for pod in pods:
         named = max((each.model for each in pod.settings if each.model), default=None)
         pod.model = named[1] if named else None
-    # Under Ray, the process that names the model is not the one that logs the figures.
+    # Under Ray, one process names the model and another logs the statistics.
     anywhere = (max((each.model for each in stream.settings if each.model), default=None) for stream in streams)
     models = {pod.model for pod in pods if pod.model} or {named[1] for named in anywhere if named}
     unnamed = [pod for pod in pods if pod.model is None]

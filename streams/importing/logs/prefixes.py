@@ -1,4 +1,4 @@
-"""Takes off what Kubernetes, Docker, journald, Ray and the server's own logger put around a message."""
+"""Strips the prefixes that Kubernetes, Docker, journald, Ray and the server's own logger put around a message."""
 
 import re
 from typing import NamedTuple
@@ -7,10 +7,10 @@ import orjson
 
 from streams.importing.logs.clock import DATED, SYSLOG, YEARLESS
 
-# All that is read stands at a line's start. The rest may be a prompt of megabytes.
+# Everything needed is near the start of a line. The rest may be a prompt of several megabytes.
 _READ_CHARS = 8192
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|#033|\^\[|\u241b|\ufffd)\[[\d;]*[mK]|\[[\d;]{1,9}m")
-_MAY_HAVE_COLOUR = re.compile(r"\[[\d;]*[mK]")  # Many times quicker.
+_MAY_HAVE_COLOUR = re.compile(r"\[[\d;]*[mK]")  # This check is many times quicker than `_COLOUR`.
 _NAME = r"[\w.@-]{1,253}"
 _OF_KUBECTL = rf"\[pod/(?P<pod>{_NAME})/(?P<container>{_NAME})\] "
 _OF_COMPOSE = rf"(?P<service>[A-Za-z]{_NAME})(?:@{_NAME})? +\| "
@@ -46,7 +46,7 @@ class Line(NamedTuple):
     outer_stamp: str | None
     own_stamp: str | None
     pid: str
-    # SGLang's, such as " DP1 TP1".
+    # SGLang's rank prefix, such as " DP1 TP1".
     ranks: str
     message: str
 

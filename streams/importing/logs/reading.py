@@ -1,4 +1,4 @@
-"""Tells a log from other files, and takes the logs of a replay through to rounds."""
+"""Recognizes log files, and turns the logs of a replay into rounds."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ from streams.recordings.rounds import form_rounds
 
 _SEARCHED_CHARS = 8 * 2**20
 _MAX_STREAMS = 20_000
-# A log without figures is still a log: it may be one rotated file of a pod, or all that a pod in a crash loop leaves.
+# A log without statistics is still a log. It may be one rotated file, or all that a pod in a crash loop leaves.
 _OTHER_SIGNS = re.compile(
     r"vLLM API server version|server_args=(?:ServerArgs\(|\{)|\((?:APIServer|RustFrontend|EngineCore\w*) pid=\d+\)"
     r"|INFO \d\d-\d\d \d\d:\d\d:\d\d \[?\w+\.py:\d+\]|INFO: +\S+ - \\?\"(?:GET /(?:metrics|health)|POST /v1/)"
@@ -68,7 +68,8 @@ def read_logs(documents: Sequence[Document], importing: Importing) -> Iterator[R
 
 
 def _opening(document: Document) -> tuple[datetime | None, bool]:
-    """Returns the time of its first line of figures, or else its first time, and whether a prefix gives that time."""
+    """Returns the time of the first statistics line, or else the first time in the file, and whether a prefix gave it.
+    """
     found: tuple[datetime | None, bool] = None, False
     for _, text in document.lines():
         has_figures = MARKER.search(text) is not None

@@ -1,4 +1,4 @@
-"""The scrapes that the logs stand for: each pod's state at even times, as the few signals that its lines show."""
+"""Synthesizes scrapes from logs: each pod's state at regular times, with the few signals that its lines show."""
 
 import heapq
 import re
@@ -23,8 +23,9 @@ from streams.recordings.raw import TimedScrape
 
 _MOST_REMARKS = 4
 _NAMED_ROLE = re.compile(r".*(?:prefill|(decode))", re.I)
-# A prefill pod generates one token for each prompt. These are output tokens for each prompt token: the most for a pod
-# whose name says that it prefills, and for one that must also have many times less than another pod of its model.
+# A prefill pod generates one token for each prompt. The first two numbers are the most output tokens per prompt token
+# for a pod that is named as a prefill pod, and for one that is not. The latter must also generate `_TIMES_LESS` times
+# less than another pod of its model.
 _NAMED_PREFILL_OUTPUT, _PREFILL_OUTPUT, _TIMES_LESS = 0.05, 0.01, 30
 _OUTLIVED_MS = 60_000  # An API server that still fails requests this long after its engine died has not exited.
 
@@ -49,7 +50,10 @@ class _Server:
         self.role, self.cap = roles.pop() if len(roles) == 1 else None, caps.pop() if len(caps) == 1 else None
 
     def events(self, engine: str) -> Iterator[Event]:
-        """Leaves out the crashes of an engine whose API server stays up, so that its failures are seen."""
+        """Yields an engine's events.
+
+        A crash is left out if the API server stays up, so that its failed requests are seen.
+        """
         failures_ms, outlived_until_ms = self.times_ms[Kind.FAILED], 0.0
         for event in heapq.merge(self.pod.events(engine), self.pod.events(PROCESS), key=lambda event: event[:3]):
             if event.kind is Kind.CRASH and event.time_ms >= outlived_until_ms:
@@ -60,7 +64,10 @@ class _Server:
                 yield event
 
     def scrape(self, time_ms: int) -> Reading | Problem | None:
-        """Each death fails at least one scrape, even if the log ends with it. Time may only go forward."""
+        """Returns the pod's state at a time, which must not decrease.
+
+        Each death fails at least one scrape, even at the log's end.
+        """
         reading = self._reading(time_ms) if self.engines else None
         self.is_dead &= reading is None
         while len(self.deaths) > 1 and self.deaths[1].at_ms < time_ms:
@@ -128,7 +135,7 @@ def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Im
 
 
 def _likely_role(server: _Server, servers: Sequence[_Server], assume: Callable[[str], None]) -> str | None:
-    """For a pod that states none: from its name, or else from its tokens. SGLang's lines would have stated it."""
+    """Guesses a pod's role from its name, or else from its token counts. SGLang's lines would have stated the role."""
     named = _NAMED_ROLE.match(server.pod.name)
     if not server.cadences:
         return None
@@ -142,7 +149,7 @@ def _likely_role(server: _Server, servers: Sequence[_Server], assume: Callable[[
 
 
 def _tell_once(told: set[tuple[str, str]], assume: Callable[[str], None], pod: str, topic: str, sentence: str) -> None:
-    """A pod in a crash loop would fill the page."""
+    """Reports each topic once for each pod, and only a few in all, since a crash loop would fill the page."""
     is_new = (pod, topic) not in told and len(told) < _MOST_REMARKS
     told.update([(pod, topic)] if is_new else [])
     assume(sentence if is_new else "The logs have more exits or silences than are listed here.")

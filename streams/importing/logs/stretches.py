@@ -1,4 +1,4 @@
-"""What an engine did from one line to the next. The servers differ in what their silence means."""
+"""Infers what an engine did between one line and the next. Silence means different things in vLLM and SGLang."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,15 +7,16 @@ from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, has_throughput
 from streams.importing.logs.events import Event
 from streams.importing.logs.messages import Figures, Kind
 
-# A line may be this many intervals after the last before any is missing.
+# A gap of up to this many intervals does not mean that a line is missing.
 _LATE_INTERVALS = 1.5
 # Longer silences are skipped, so that a wrong date does not make years of rounds.
 _LONGEST_IDLE_MS, _LONGEST_HANG_MS = 3_600_000, 86_400_000
-# In tokens a second. A slow GPU's rate explains a silence of any length, if prompts are this many times the output.
+# A slow GPU's prefill rate, in tokens a second. That rate explains a silence of any length, if the prompt tokens are
+# `_PROMPT_FACTOR` times the output tokens.
 _GPU_PREFILL_RATE, _PROMPT_FACTOR = 200, 100
-_MOST_PREFILLING = 2  # Of more, one would be decoding.
+_MOST_PREFILLING = 2  # With more running requests than this, one would be decoding.
 _CPU_PREFILL_RATE, _LONGEST_SLOW_PREFILL_MS = 20, 300_000
-# SGLang's lines follow its steps. A gap beyond both of these is no mere slowness.
+# SGLang logs by steps and not by time. A gap that exceeds both of these is a pause and not just slowness.
 _SGLANG_PAUSE_MS, _SGLANG_PAUSE_GAPS = 15_000, 5
 _SGLANG_FRESH_MS = 2000
 _OVERDUE_INTERVALS = 4  # The end of a log may be only estimated.
@@ -32,19 +33,19 @@ class Work(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """From the end of the one before."""
+    """A span of an engine's time, which starts where the previous stretch ended."""
 
     end_ms: int
     gauges: Figures | None  # None where the log does not show the engine.
-    work: Work = Work()  # Done evenly over the stretch.
-    remark: str = ""  # What the reader should know of it, after "From ... to ... the pod".
+    work: Work = Work()  # The counters rise evenly over the stretch.
+    remark: str = ""  # A note for the user, which completes the sentence "From ... to ... POD".
 
 
 class Ending(NamedTuple):
     """Until when a process is known to have lived."""
 
     own_ms: int
-    # Further, where only the other logs or its own restart show that time went on.
+    # A later time, for which only the other logs or the process's own restart show that time went on.
     presumed_ms: int
     by_watchdog: bool = False
 
@@ -54,7 +55,7 @@ def idle(like: Figures) -> Figures:
 
 
 def is_stuck(event: Event) -> bool:
-    """vLLM's last line before a hang."""
+    """Whether the line shows requests but no throughput, as vLLM's last line before a hang does."""
     figures = event.figures
     return figures is not None and not has_throughput(event) and bool(figures.running or figures.waiting)
 
@@ -66,7 +67,11 @@ def held(since_ms: int, until_ms: int, gauges: Figures) -> Iterator[Stretch]:
 
 
 class VllmLines:
-    """A line gives the mean throughput since the one before, logged or not. It is logged unless both had none."""
+    """Interprets vLLM's lines.
+
+    Each gives the mean throughput of the last interval, and is omitted only if that interval and the one before had
+    none.
+    """
 
     def __init__(self, interval_ms: int) -> None:
         self._interval_ms = interval_ms
@@ -110,7 +115,10 @@ def _work(figures: Figures, span_ms: int) -> Work:
 
 
 def _was_prefilling(earlier: Figures | None, stuck: Figures, work: Work, gap_ms: int) -> bool:
-    """A long prompt is counted only when it is through. Until then just the cache moves, which a hang would freeze."""
+    """Whether a silence was one long prefill.
+
+    Its tokens are counted only at its end, and until then only the KV cache usage moves, which a hang would freeze.
+    """
     rate = work.prompt_tokens / gap_ms * 1000
     is_only_prompts = work.prompt_tokens >= _PROMPT_FACTOR * work.generation_tokens
     has_moved = earlier.kv_usage != stuck.kv_usage if earlier else rate >= _CPU_PREFILL_RATE
@@ -119,7 +127,10 @@ def _was_prefilling(earlier: Figures | None, stuck: Figures, work: Work, gap_ms:
 
 
 class SglangLines:
-    """Nothing is logged when the last request ends, so only what comes after a silence tells a hang from idleness."""
+    """Interprets SGLang's lines.
+
+    Nothing is logged when the last request ends, so only what follows a silence tells a hang from idleness.
+    """
 
     def __init__(self) -> None:
         self._decoded_at_ms: int | None = None

@@ -1,4 +1,4 @@
-"""Saved series: answers of the query API, dumps, exposition text with timestamps, and Grafana's CSV."""
+"""Reads saved series: query API responses, dumps, exposition text with timestamps, and Grafana's CSV."""
 
 from streams.importing.series.reading import is_series, read_series
 

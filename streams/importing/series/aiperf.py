@@ -14,7 +14,7 @@ from streams.importing.series.store import Batch, Named, Piece
 _EXPORT = re.compile(r'\s*\{(?=.*"endpoint_url"\s*:)(?=.*"metrics"\s*:\s*\{\s*(?:\}|"[^"]*"\s*:\s*\[))')
 _SUMMARY = re.compile(r'# AIPerf Server Metrics|\{[^{]*"aiperf_version"(?s:.*)"endpoints_configured"')
 _GENERATED = names_of("generation_tokens")
-# A shorter silence may be a slower pace, and after a longer one it is another run that goes on.
+# A shorter silence may just be a slower scrape rate, and a longer silence separates two runs.
 _LEAST_SILENCE_MS, _MOST_SILENCE_MS = 10_000, 3_600_000
 
 
@@ -55,12 +55,15 @@ def read_export(document: Document, intake: Intake) -> None:
     fastest: dict[str, float] = {}
 
     def fill_silence(pod: str, until_ms: int, later: dict[Piece, float]) -> None:
-        """AIPerf omits a scrape that equals the one before, and one that fails. Work done meanwhile tells which."""
+        """Repeats the last scrape during a gap in which no work was done.
+
+        AIPerf omits both unchanged and failed scrapes, and work during the gap shows that they failed.
+        """
         since_ms, values = latest.get(pod, (until_ms, {}))
         if pod not in fastest or not _LEAST_SILENCE_MS < until_ms - since_ms < _MOST_SILENCE_MS:
             return
         has_worked = _tokens(later) - _tokens(values) > fastest[pod] * _LEAST_SILENCE_MS / 1000
-        # No two scrapes have the same CPU time.
+        # CPU time changes with every scrape, so a pod that reports it has no unchanged scrapes.
         if not has_worked and not any(piece.name in CPU_SECONDS for piece in values):
             intake.assume(f"AIPerf omits scrapes that change nothing, so {pod} is taken to stand still in its gaps.")
             for time_ms, (piece, value) in product(range(since_ms + 1000, until_ms - 500, 1000), values.items()):
@@ -74,7 +77,7 @@ def read_export(document: Document, intake: Intake) -> None:
             intake.refuse_unless_cut_off(document, number, line, error)
             continue
         since_ms, before = latest.get(pod, (0, {}))
-        # It scrapes three times a second, and once is enough.
+        # AIPerf scrapes three times a second, and one scrape a second is enough.
         if time_ms // 1000 == since_ms // 1000:
             continue
         values = {}
@@ -97,7 +100,7 @@ def _tokens(values: dict[Piece, float]) -> float:
 
 
 def _series(scrape: _Scrape, intake: Intake) -> Iterator[tuple[str, dict[str, str], float]]:
-    """AIPerf names a family, so a counter lacks its `_total`."""
+    """Yields the wanted series of a scrape. AIPerf names metric families, so a counter's name lacks its `_total`."""
     for family, samples in scrape.metrics.items():
         for sample in samples:
             labels = sample.labels or {}

@@ -1,4 +1,4 @@
-"""Saved answers of Prometheus's query API, whole or as jq and promtool cut them down."""
+"""Reads saved responses of Prometheus's query API, either whole or as jq and promtool trim them."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _FIRST_KEYS |= {"warnings", "infos", "isPartial", "stats", "query"}
 _SLICE_CHARS = 65_536
 _MAX_DEPTH, _MAX_KEYS = 32, 1000
 
-# A JSON object: by key, its values in one flat list. So the pairs of `values` follow one another.
+# A JSON object, with each key's values in one flat list. The pairs of `values` therefore follow one another.
 _Object = dict[str, list[Any]]
 
 
@@ -48,7 +48,7 @@ def read_answers(document: Document, intake: Intake) -> None:
 
 
 def _objects(document: Document) -> Iterator[tuple[int, _Object]]:
-    """Each as it ends, and is then forgotten. Only a series' labels are kept in the object that holds them."""
+    """Yields each JSON object as it ends. Nested objects are then discarded, except for a series' labels."""
     stack: list[_Object] = [{"": (scalars := list[Any]())}]
     for line, events in _events(document):
         for event, value in events:
@@ -71,7 +71,7 @@ def _objects(document: Document) -> Iterator[tuple[int, _Object]]:
 
 
 def _events(document: Document) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
-    """A slice at a time, since an answer is often one long line."""
+    """Yields the JSON parser's events one slice at a time, since a response is often one long line."""
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True, use_float=True)
     number, cause = 0, "not valid JSON"

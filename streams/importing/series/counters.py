@@ -1,4 +1,4 @@
-"""Keeps a counter that is not one, or has lost its last digits, from looking like a stall."""
+"""Checks imported counters, so that a rate or a rounded counter is not mistaken for a stall."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,8 @@ from streams.importing.series.store import Piece, Samples, Store, grouped
 
 # A counter falls only when its server restarts.
 _MOST_FALLS, _MOST_FALLING_SHARE = 2, 0.15
-# In units of the last digit. Below the first, one reading may equal the last by rounding alone.
+# These are in units of the last digit. Below `_CLEAR_MOVE`, a reading may equal the previous one through rounding
+# alone.
 _CLEAR_MOVE, _USABLE_MOVE = 2, 5
 _MOST_PERCENT = 101
 _ADVICE = "export with Formatted data switched off"
@@ -23,7 +24,10 @@ def magnitude(value: float) -> int:
 
 
 def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], None]) -> list[Piece]:
-    """A metric of one batch stays or goes as a whole, since the series of a pod are added up."""
+    """Returns the pieces whose values fit their metric.
+
+    A batch's metric is kept or dropped whole, as a pod's series are summed.
+    """
     kept = [piece for piece in pieces if not piece.is_claimed]
     for alike in grouped((each for each in pieces if each.is_claimed), attrgetter("batch", "name", "is_rate")):
         batch, name = alike[0].batch, alike[0].name
@@ -45,7 +49,7 @@ def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], No
 
 def _scale_percentages(pieces: list[Piece], peak: float, assume: Callable[[str], None]) -> None:
     first = pieces[0]
-    # Some pollers write "pct" over vLLM's own fraction, which shows where a full cache stops just at 1.
+    # Some pollers label vLLM's fraction as "pct". That shows when a full cache peaks at just 1.
     is_percent = peak > 1.5 or (first.is_percent and not 0.95 <= peak <= 1)
     if is_percent != first.is_percent or (is_percent and 0 < peak <= 1):
         unit = "a percentage" if is_percent else "a fraction"
@@ -55,20 +59,20 @@ def _scale_percentages(pieces: list[Piece], peak: float, assume: Callable[[str],
 
 
 def _flaw_of_counter(pieces: list[Piece], store: Store) -> str | None:
-    """Why these values cannot serve as the counter that they are said to be."""
+    """Returns why these values cannot be the counter that they are said to be, or None if they can."""
     has_moved = is_coarse = False
     for piece in pieces:
         name, values = piece.name, list(store.samples(piece).values())
         moves = [(later - earlier, later) for earlier, later in pairwise(values) if later != earlier]
         falls = sum(move < 0 for move, _ in moves)
         is_falling = falls > max(_MOST_FALLS, _MOST_FALLING_SHARE * len(moves))
-        # A steady rate that drops to 0 and comes back, where a counter would go on rising.
+        # This catches a steady rate that drops to 0 and comes back, where a counter would keep rising.
         is_falling |= 0 < len(moves) <= 2 * falls and len(values) > 10 * len(moves) and values[0] == values[-1] != 0
         if is_falling or (name in WHOLE_NUMBERS and any(value % 1 for value in values)):
             flaw = f"its values {'fall' if is_falling else 'have fractions'}, as a rate's do and a counter's do not"
             flag = f"'{'COLUMN=' * piece.batch.is_polled}rate({name})'"
             flaw += f"; for a rate per second, give --metric {flag}" if name in PROGRESS else ""
-            # A poller's heading was only guessed at.
+            # A poller's heading was only a guess, so the column is skipped without an error.
             if piece.batch.is_polled:
                 return flaw
             raise InputError(f"{piece.place}: export {name} without rate() or increase(): {flaw}")
@@ -88,13 +92,16 @@ def is_rounded(piece: Piece) -> bool:
 
 
 def without_doubtful_repeats(samples: Samples, piece: Piece, gauges_move: Callable[[int, int], bool]) -> Samples:
-    """A rounded counter shows a stall only if it stops after clear moves, while every gauge stands still too."""
+    """Drops the repeats of a rounded counter that may not be a stall.
+
+    A stall needs clear increases before it, and gauges that stand still too.
+    """
     kept: Samples = {}
     moves = [0.0, 0.0]
     for (earlier_ms, earlier), (time_ms, value) in pairwise([(0, math.inf), *samples.items()]):
         last_digit = piece.last_digits.get(magnitude(value), 1)
         if value != earlier:
-            # The last move before a stall is that of part of an interval.
+            # The last increase before a stall covers only part of an interval, so two increases are kept.
             moves = [moves[1], value - earlier]
         elif gauges_move(earlier_ms, time_ms):
             moves = [0.0, 0.0]
@@ -104,7 +111,7 @@ def without_doubtful_repeats(samples: Samples, piece: Piece, gauges_move: Callab
 
 
 def from_rate(samples: Samples, step_ms: int) -> Samples:
-    """A counter that has this rate."""
+    """Integrates a rate into a counter."""
     counter: Samples = {}
     total, last_ms = 0.0, None
     for time_ms, rate in samples.items():

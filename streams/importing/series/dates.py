@@ -1,4 +1,4 @@
-"""A column of times, however they are spelled. The whole column decides what one cell leaves open."""
+"""Parses a column of times in any format. The whole column is used to resolve what one cell leaves ambiguous."""
 
 import re
 import warnings
@@ -22,7 +22,7 @@ T = TypeVar("T")
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.]) ?\d")
 _NAMED_OFFSET = re.compile(r"\s*(?:GMT|UTC)(?=[-+]\d)|\s*\([^()]*\)$", re.I)
 _DAY_ZERO, _RUN_START = datetime(1899, 12, 30), datetime(2000, 1, 1, tzinfo=UTC)  # noqa: DTZ001
-# Leap years, whose difference shows what a text leaves out.
+# A text is parsed with each of these defaults, in leap years. The results differ in the fields that the text lacks.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)  # noqa: DTZ001
 _ADVICE = "write the times like 2026-03-04 13:05:00, or name another column with --metric COLUMN=time"
 
@@ -34,7 +34,7 @@ class _UnclearError(ValueError):
 def parse_times(
     cells: dict[str, int], heading: str, file: str, files: FileSettings, assume: Callable[[str], None]
 ) -> dict[str, datetime]:
-    """`cells` are the column's texts, each with the first line that has it."""
+    """Parses a column of times. `cells` maps each distinct text to the first line that has it."""
 
     def column(parse: Callable[[str], T]) -> dict[str, T]:
         found = {}
@@ -48,15 +48,16 @@ def parse_times(
 
     first = next(iter(cells))
     if is_number(first) and not re.fullmatch(r"20\d{12}|\d+\.\d\d?\.\d+", first):
-        # Only a decimal mark stands alone in a time, as in 1,007 seconds.
+        # In a time, a mark that occurs only once is a decimal mark, as in 1,007 seconds.
         mark = next((each for text in cells for each in ".," if text.count(each) == 1), ".")
         mark = other_mark(mark) if any(text.count(mark) > 1 for text in cells) else mark
         numbers = column(lambda text: parse_number(text, mark))
         least, most = min(numbers.values()).value, max(numbers.values()).value
-        # A spreadsheet's count of days: the years 1982 to 2118, in steps of under a quarter of an hour.
+        # These are a spreadsheet's day numbers, for the years 1982 to 2118, in steps of under a quarter of an hour.
         if 30_000 < least < 80_000 and most - least < len(cells) / 100:
             return column(lambda text: _DAY_ZERO + timedelta(seconds=round(numbers[text].value * 86_400)))
-        # A run starts near 0, and one damaged cell must not make Unix times count as such.
+        # Elapsed times start near 0. The median is used so that one damaged cell cannot make Unix times look like
+        # elapsed times.
         if median(each.value for each in numbers.values()) >= 1e8 and next(iter(numbers.values())).value:
             return column(lambda text: _from_unix(numbers[text], len(cells)))
         assume(f"{heading} gives no date, so its times are counted from {_RUN_START:%Y-%m-%d} at 00:00 UTC.")
@@ -113,7 +114,10 @@ def _checked(moment: datetime) -> datetime:
 
 
 def in_zone(moments: list[datetime], files: FileSettings, assume: Callable[[str], None]) -> list[int]:
-    """In Unix milliseconds. An hour comes twice when the clocks go back, and only the rows' order tells which."""
+    """Converts times to Unix milliseconds.
+
+    An hour repeats when the clocks go back, and the rows' order decides which it is.
+    """
     if files.zone is None and any(moment.tzinfo is None for moment in moments):
         assume("Times without a zone are taken as UTC; --zone sets another.")
     zone = files.tz

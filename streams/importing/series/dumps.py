@@ -1,4 +1,5 @@
-"""A sample on each line, with its time: `promtool tsdb dump`, OpenMetrics, and Prometheus's text."""
+"""Reads files with a timestamped sample on each line: `promtool tsdb dump`, OpenMetrics and Prometheus's text format.
+"""
 
 import re
 from functools import lru_cache
@@ -20,7 +21,7 @@ _SAMPLE = re.compile(
 
 
 def is_dump(head: str) -> bool:
-    """Most of its samples have a time. A /metrics body may have one on a few."""
+    """Whether most samples in the file have a timestamp. A /metrics body may have timestamps on a few."""
     lines = (line for line in head.split("\n") if line.strip() and not line.lstrip().startswith("#"))
     timed = [bool(sample and sample[3]) for sample in map(_SAMPLE.fullmatch, islice(lines, _HEAD_LINES))]
     return any(timed) and 2 * sum(timed) >= len(timed)
@@ -30,7 +31,7 @@ def read_dump(document: Document, intake: Intake) -> None:
     batch = Batch(document.name, is_raw=True, pod=without_endings(document.path.name) if document.path else None)
     untimed, last_time = set[str](), ""
 
-    # It has a limit because a dump may have any number of series that are not read.
+    # The cache is bounded because a dump may have any number of series that are not read.
     @lru_cache(MAX_SERIES)
     def piece_of(series: str) -> Piece | None:
         return intake.stored_piece(batch, number, *without_labels(series))

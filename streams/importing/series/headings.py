@@ -1,4 +1,4 @@
-"""What the columns of a table mean, where a poller's author chose their headings."""
+"""Guesses what a table's columns mean, when the author of a polling script chose the headings."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,7 +7,7 @@ from detectors.dialects import DIALECTS, VLLM
 from streams.importing.series.selection import OF_PODS, PROGRESS, RUNNING, names_of
 from streams.importing.series.store import Named
 
-# The surest first. Each is matched against the heading's words, without those of `_TIME_FILLER`.
+# The most certain pattern comes first. Each is matched against the heading's words, without those of `_TIME_FILLER`.
 _TIMES = (
     "(epoch|unix)( ?(epoch|time|timestamp|ts))?|(time|timestamp|ts|t) (epoch|unix)",
     "time ?stamp|ts|date ?time|(sampled|scraped|collected|recorded) at",
@@ -50,7 +50,7 @@ def words_of(heading: str) -> str:
 
 
 def time_rank(heading: str) -> int | None:
-    """Lower for a heading that is more surely that of the rows' times, and None for any other."""
+    """Returns a rank that is lower the more surely a heading names the time column, or None if it does not."""
     words = words_of(re.sub(r"[(\[].*", "", heading[:80])).replace("date per time", "datetime")
     rest = _without(_TIME_FILLER, words)
     if not rest and words not in ("sec", "secs", "seconds", "utc"):
@@ -63,10 +63,14 @@ def names_pod(heading: str) -> bool:
 
 
 def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str, Named]:
-    """The best column for each signal that the table lacks. `given` has the metrics of the headings that name one."""
+    """Picks the best column for each signal that the table lacks.
+
+    `given` maps the headings that name a metric to that metric.
+    """
     words, known = {heading: words_of(heading) for heading in headings}, set(given.values())
     for dialect in DIALECTS[1:]:
-        # Only its own names are safe: SGLang's generation_tokens_total, unlike vLLM's, would look like a stall.
+        # Only the dialect's own names are safe. SGLang's generation_tokens_total, read as vLLM's, would look like a
+        # stall.
         own = {heading: dialect.prefixes[0] + text.replace(" ", "_") for heading, text in words.items()}
         if not RUNNING.isdisjoint([*own.values(), *(name for name in known if name.startswith(dialect.prefixes))]):
             return {
@@ -85,7 +89,10 @@ def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str
 
 
 def _candidates(words: dict[str, str]) -> Iterator[tuple[bool, int, bool, int, str, str]]:
-    """The best sorts first: a total before a rate, and then the plainest heading."""
+    """Yields the possible meanings of each heading.
+
+    The best sorts first: a total before a rate, then the plainest heading.
+    """
     for heading, text in words.items():
         rest = _without(_FILLER, _without(_SHARE, _without(_RATE, text)))
         for rank, (signal, pattern, needed) in enumerate(_SIGNALS):

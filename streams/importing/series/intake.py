@@ -1,4 +1,4 @@
-"""What the reader of each form hands its series to."""
+"""Collects the series from the readers of all formats."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from streams.importing.series.selection import RUNNING, Selection
 from streams.importing.series.store import Batch, Named, Piece, Store
 from streams.prometheus.queries import STARTED
 
-# 1973 and 5138 as seconds, so that no real time could be in either of two units.
+# As Unix seconds these are the years 1973 and 5138, so the unit of a real time is never ambiguous.
 _LEAST_SECONDS, _MOST_SECONDS = 1e8, 1e11
 
 
@@ -29,7 +29,7 @@ class Intake:
         self._unnamed: dict[str, dict[str, None]] = {}
 
     def piece(self, batch: Batch, line: int, named: Named | None, is_claimed: bool = False) -> Piece | None:
-        """None for a series that is not read."""
+        """Returns a new piece for a series, or None if the series is not read."""
         if named is None or (name := self.selection.known(named.name)) is None:
             return None
         labels = {label.lower() if label.isupper() else label: text for label, text in named.labels.items() if text}
@@ -38,7 +38,7 @@ class Intake:
         return Piece(batch, line, name, labels, is_claimed, named.is_rate, named.is_percent)
 
     def stored_piece(self, batch: Batch, line: int, name: str, labels: dict[str, str]) -> Piece | None:
-        """For a series from Prometheus, whose name a query may have dropped."""
+        """Like `piece`, but for a series from Prometheus, whose name a query may have dropped."""
         if name:
             return self.piece(batch, line, Named(name, labels))
         if (named := self.naming.of_legend("", batch.file, labels)) is None:
@@ -90,7 +90,7 @@ def pod_of_address(text: str) -> str:
 
 
 def epoch_ms(number: float) -> int:
-    """From seconds, milliseconds, microseconds or nanoseconds since 1970."""
+    """Converts a Unix time in seconds, milliseconds, microseconds or nanoseconds to milliseconds."""
     for per_second in (1, 1e3, 1e6, 1e9):
         if _LEAST_SECONDS <= number / per_second < _MOST_SECONDS:
             return round(number * 1000 / per_second)

@@ -1,4 +1,4 @@
-"""Makes one series of what several files have of it."""
+"""Joins the pieces of one series that come from several files."""
 
 import math
 from bisect import bisect_left
@@ -12,12 +12,12 @@ from streams.importing.series.selection import PROGRESS
 from streams.importing.series.steps import Scrape
 from streams.importing.series.store import Piece, Samples, Store, clash_error, grouped
 
-# Two exports of one series may differ where the later knew a newer sample, but not all along.
+# Two exports of one series may differ where the later export saw a newer sample, but not throughout.
 _MOST_DIFFERING_SHARE, _FEW_DIFFERENCES = 0.25, 2
 
 
 def by_series(pieces: list[Piece]) -> list[list[Piece]]:
-    """The pieces of each, the best first. A rate or a rounded counter cannot be joined to the exact counter."""
+    """Groups pieces by series, best first. A rate or a rounded counter cannot be joined to the exact counter."""
 
     def flaws(piece: Piece) -> tuple[bool, bool]:
         return piece.is_rate, counters.is_rounded(piece) and piece.name in PROGRESS
@@ -28,7 +28,7 @@ def by_series(pieces: list[Piece]) -> list[list[Piece]]:
 
 
 def merged(pieces: Sequence[Piece], store: Store) -> Samples:
-    """Where they overlap, the first counts."""
+    """Merges the samples of a series' pieces. Where they overlap, the first piece wins."""
     found = store.samples(pieces[0])
     for piece in pieces[1:]:
         samples = store.samples(piece)
@@ -59,7 +59,7 @@ def at_scrapes(pieces: list[Piece], scrapes: list[Scrape], interval_ms: int, sto
         for scrape in scrapes[first:last]:
             if scrape.time_ms not in found and (step_ms or interval_ms) <= scrape.interval_ms:
                 is_own = scrape.shown_at_ms in samples
-                # Where the pace changes, two scrapes can be nearest to one sample. It goes to the later.
+                # Where the interval changes, one sample can be the nearest to two scrapes. It goes to the later scrape.
                 if at_ms := scrape.shown_at_ms if is_own else _showing(times_ms, scrape, step_ms, interval_ms):
                     taken[at_ms] = scrape.time_ms
         found |= {time_ms: samples[at_ms] for at_ms, time_ms in taken.items()}
@@ -67,7 +67,7 @@ def at_scrapes(pieces: list[Piece], scrapes: list[Scrape], interval_ms: int, sto
 
 
 def _showing(times_ms: list[int], scrape: Scrape, step_ms: int | None, interval_ms: int) -> int | None:
-    """The time, on another grid than the scrape's own, that is surest to show it and not the one before or after."""
+    """Returns the time on another grid that most surely shows this scrape, and not the scrape before or after it."""
     if step_ms is None:
         wanted_ms, reach_ms = scrape.time_ms - interval_ms // 2, interval_ms
     else:

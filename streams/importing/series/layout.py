@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 
 def find_header(head: str) -> tuple[int, str] | None:
-    """How many lines that are not blank stand above it, and the separator. csv.Sniffer is misled by titles."""
+    """Returns the number of non-blank lines above the header, and the separator. csv.Sniffer is misled by titles."""
     lines = list(islice(filter(str.strip, head.split("\n")), _MAX_TITLE_ROWS + _ROWS_TO_TELL))
     untimed = None
     for above, line in enumerate(lines[:_MAX_TITLE_ROWS]):
@@ -67,7 +67,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_header(filled: list[str]) -> bool:
-    """A row of data can have a label such as `t`, but then it has a number too."""
+    """Whether the cells are a header. A row of data can have a label such as `t`, but then it has a number too."""
     if filled[0].lower() == "time":
         return True
     return not any(map(is_number, filled)) and any(time_rank(cell) is not None for cell in filled)
@@ -95,7 +95,7 @@ class _Header:
         others = {at: cell for at, cell in headings.items() if ranks[at] is None}
         values = {at: cell for at, cell in others.items() if VALUE.fullmatch(cell)}
         names = {at: cell.lower().replace(" ", "_") for at, cell in others.items() if at not in values}
-        # Grafana's table format, and its transformation Series to rows.
+        # This is the long form, which Grafana's table format and its "Series to rows" transformation write.
         is_long = bool(values) and all(map(_LABEL.fullmatch, names.values()))
         self._labels = names if is_long else {at: _LABELS[name] for at, name in names.items() if name in _LABELS}
         self._pods = [at for at in others if roles[at] == "pod"]
@@ -128,7 +128,7 @@ class _Header:
 
 
 def rows_of(document: Document, above: int, separator: str, intake: Intake) -> Iterator[Row]:
-    """The first row is the header, and any later one may be that of another table."""
+    """Yields the data rows of a CSV file. The first row is the header, and a later header starts another table."""
     number, line, header, has_told = 0, "", None, False
 
     def lines() -> Iterator[str]:

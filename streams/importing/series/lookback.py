@@ -21,15 +21,15 @@ _CPU_MOVING_SHARE = 0.9
 
 
 def mark_lookbacks(servers: list[Target], assume: Callable[[str], None]) -> None:
-    """Fills in when each was gone."""
+    """Fills in `gone_ms` for each server."""
     last_change_ms = max((at for each in servers for track in each.tracks for at in track.changes_ms[-1:]), default=0)
     last_ms = max((track.times_ms[-1] for each in servers for track in each.tracks), default=0)
-    # Of the busy pods that stand still until their series end.
+    # The final span of unchanged values, for each busy pod whose series end that way.
     ends: dict[Target, tuple[int, int]] = {}
     for target in servers:
         tracks, interval_ms = target.tracks, target.interval_ms
         lead = max(tracks, key=lambda track: (len(track.changes_ms), -track.step_ms))
-        # The API server works on while its engine hangs, and even a scrape takes CPU time.
+        # The API server keeps working while its engine hangs, and even a scrape takes CPU time.
         has_pulse = len(lead.cpu_changes_ms) >= max(_STILL_INTERVALS, _CPU_MOVING_SHARE * len(lead.changes_ms))
         has_progress = any(each.names & PROGRESS for each in tracks)
         for after_ms, until_ms, is_last in () if lead.is_raw or lead.is_polled else _stillnesses(target, lead):
@@ -38,7 +38,7 @@ def mark_lookbacks(servers: list[Target], assume: Callable[[str], None]) -> None
             # Other tracks' steps can go on a little longer.
             until_ms += max(each.step_ms for each in tracks) if is_last and len(tracks) > 1 else 0
             is_as_long = is_last and LOOKBACK_MS - 2 * lead.step_ms < length_ms <= LOOKBACK_MS
-            # Its length says nothing if it is the export that ended, with other pods still at work.
+            # The span's length means nothing if the export itself ended while other pods were still working.
             is_cut = is_busy and until_ms >= last_ms and last_change_ms > last_ms - LOOKBACK_MS // 2
             could_be = _STILL_INTERVALS * interval_ms <= length_ms <= LOOKBACK_MS + interval_ms + lead.step_ms
             if (has_pulse and could_be) or (is_as_long and not is_cut):
@@ -62,7 +62,7 @@ def mark_lookbacks(servers: list[Target], assume: Callable[[str], None]) -> None
 
 
 def _stillnesses(target: Target, lead: Track) -> Iterator[tuple[int, int, bool]]:
-    """The times after which and until which no value changes, and whether the series end there."""
+    """Yields the start and end of each span in which no value changes, and whether the series end with it."""
     for run in lead.runs():
         for after_ms, next_ms in pairwise([*within(lead.changes_ms, run[0], run[-1]), run[-1] + lead.step_ms]):
             until_ms = next_ms - lead.step_ms

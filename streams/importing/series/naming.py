@@ -18,7 +18,7 @@ MAX_LEGEND_CHARS = 16_384
 BRACES = re.compile(r'\{(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+\}')
 VALUE = re.compile(r"value(?: #\w+)?", re.I)
 _BY = r"(?:by\s*+\([^()]*+\)\s*+)?"
-# A series or its rate. A sum of either is as good, since the labels that remain say what it covers.
+# This matches a series or its rate. A sum of either is accepted too, since the remaining labels say what it covers.
 _QUERY = re.compile(rf"(?:sum\s*+{_BY}\(\s*+)?(i?rate\s*+\(\s*+)?([\w:]++)\s*+(?:\[[^\]]*+\])?[\s)]*+{_BY}", re.I)
 _WORD = re.compile(r"[a-zA-Z_][\w:]*+(?<!:)|[a-zA-Z_]\w*+", re.A)
 _ARITHMETIC = re.compile(r"[\w:]\(|\bby \(|\s[/+]\s|\*|/[\d.]++$|\[(?:\d++[smhd]|\$\w++)\]")
@@ -55,13 +55,16 @@ class Naming:
         return _Flag(text, split[1].strip() if split else "", Named(name, labels, bool(query[1])))
 
     def given(self, legend: str, file: str) -> str | None:
-        """The metric that the legend spells out, or that a flag names."""
+        """Returns the metric that the legend spells out or that a flag names, if any."""
         rest, _ = without_labels(legend)
         name = (query := _QUERY.fullmatch(rest)) and self._selection.known(query[2])
         return name or next((flag.metric.name for flag in self._flags_for(file, rest)), None)
 
     def of_legend(self, legend: str, file: str, labels: Labels) -> Named | None:
-        """None if nothing names it. The name is empty for a series that is known not to be read."""
+        """Returns the metric and labels of a legend, or None if nothing names it.
+
+        The name is empty if the series is not read.
+        """
         rest, own = without_labels("" if VALUE.fullmatch(legend) else legend)
         query, flags = _QUERY.fullmatch(rest), self._flags_for(file, rest)
         words = [query[2]] if query else [word for word in _WORD.findall(rest) if word.lower() != "up"]
@@ -91,7 +94,9 @@ class Naming:
         return named._replace(labels=named.labels | labels | own)
 
     def _flags_for(self, file: str, legend: str) -> list[_Flag]:
-        """The most particular first: by the longest words of the legend, then by the file, then for all."""
+        """Returns the flags that apply, most specific first: by the longest match in the legend, by the file, then for
+        all.
+        """
         by_words = [flag for flag in self._flags if flag.where and _phrase(flag.where).search(legend)]
         by_file = [flag for flag in self._flags if flag.where and _is_file(flag.where, file)]
         for_all = [flag for flag in self._flags if not flag.where]
@@ -99,7 +104,7 @@ class Naming:
 
 
 def without_labels(text: str) -> tuple[str, Labels]:
-    """The text without its braces, and the labels in them. A name among the labels takes the braces' place."""
+    """Returns the text without its braces, and the labels in them. A name among the labels takes the braces' place."""
     if not (braces := BRACES.search(text)):
         return text.strip(), {}
     # A legend is typed by hand, and a query's selector has matchers of other kinds.

@@ -28,7 +28,7 @@ _MAX_CELL_CHARS, _WORDS_KEPT = 400, 40
 
 class Number(NamedTuple):
     value: float
-    # What its last digit is worth.
+    # The place value of the last digit.
     last_digit: float
     # "%", "s", "/s", "B" or none.
     unit: str
@@ -45,13 +45,13 @@ def is_number(cell: str) -> bool:
 
 @dataclass
 class Marks:
-    """What some cells show of their decimal mark. `1,234` by itself shows nothing."""
+    """The evidence about a column's decimal mark. A cell such as `1,234` is ambiguous by itself."""
 
     decimal: set[str] = field(default_factory=set)
     # The first cell that could be read either way, and its line.
     doubtful: tuple[str, int] | None = None
     has_bare_number: bool = False
-    # The first few cells that are no numbers.
+    # The first few cells that are not numbers.
     words: list[str] = field(default_factory=list)
 
     def note(self, cell: str, line: int) -> None:
@@ -59,7 +59,7 @@ class Marks:
             self.has_bare_number |= cell != "0"
         elif match := _NUMBER.fullmatch(cell[:_MAX_CELL_CHARS]):
             marks = [each for each in match[2] if each in ".,"]
-            # Before K or Mil there are no thousands.
+            # A number before K or Mil has no thousands separator.
             if _MAY_BE_THOUSANDS.fullmatch(match[2]) and not match[3] and _MULTIPLES.get(match[4].lower(), 1) == 1:
                 self.doubtful = self.doubtful or (cell, line)
             elif marks:
@@ -83,7 +83,7 @@ def parse_number(cell: str, decimal_mark: str) -> Number:
         raise ValueError(f"does not have the decimal mark {decimal_mark!r}, as other cells do")
     sign, exponent = "" if match[1] in "+" else "-", int(match[3] or 0)
     value = float(f"{sign}{whole.replace(other_mark(decimal_mark), '')}.{fraction}e{exponent}")
-    # Rounded, as 1.1 times 1000 is not quite whole.
+    # The result is rounded, because 1.1 times 1000 is not quite whole in floating point.
     scaled = value if unit[0] == 1 else float(f"{value * unit[0]:.15g}")
     return Number(scaled, float(f"1e{exponent - len(fraction)}") * unit[0], unit[1])
 

@@ -1,4 +1,7 @@
-"""From files to rounds: store every sample, find each target's scrapes, and play them as Prometheus's are."""
+"""Turns saved series into rounds.
+
+It stores all samples, finds each target's scrapes, and plays them like Prometheus's.
+"""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -20,11 +23,11 @@ def is_series(document: Document) -> bool:
 
 
 def read_series(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
-    """All the files make one recording, in the order of time."""
+    """Reads all the files as one recording, in time order."""
     try:
         with closing(Store()) as store:
             intake = Intake(store, importing)
-            # So that the order in which files are given changes nothing.
+            # The files are sorted so that the order in which they were given does not matter.
             for document in sorted(documents, key=lambda each: each.name):
                 if (read := _reader_of(document.head)) is None:
                     raise InputError(f"{document.name} is no answer of the query API, dump of series or table")

@@ -57,7 +57,8 @@ def _rounds(
         importing.blind_rules.update(dict.fromkeys(("target_down", "telemetry_gap"), "there is no `up` series"))
 
     def attribution() -> Attribution:
-        """It knows every target from the start, since one that is down has only its `up` to be known by."""
+        """Returns an attribution that knows every target from the start, since a target that is down has only its `up`.
+        """
         found = Attribution(settings.pod_labels, importing.groups, kinds)
         found.instants(Chunk(marks, [Stored(*series[number], []) for number in ups], []))
         return found
@@ -73,11 +74,11 @@ def _rounds(
             intervals_ms[pods[number], time_ms] = interval_ms
         stored = [Stored(*series[number], samples[number]) for number in sorted(samples)]
         of_targets = [each for each in stored if each.name == "up"]
-        # A match may leave out a neighbour's engine series, and not its `up`.
+        # The user's matchers may exclude a neighbour's engine series but not its `up`.
         neighbours = [] if settings.match else [each for each in of_targets if each.samples]
         chunk = Chunk([each for each in stored if each.name != "up"], of_targets, neighbours)
         events = playback.attribution.instants(chunk)
-        # A recording rule's series come between the scrapes that `up` marks, and are none themselves.
+        # A recording rule's samples come between the scrapes that `up` marks, and are not scrapes themselves.
         ruled = {feed for _, feed, instant in events if instant.is_up and not instant.is_telling}
         for time_ms, feed, instant in events:
             instant.interval_ms = intervals_ms.get((feed.pod.name, time_ms)) or None
@@ -89,7 +90,7 @@ def _rounds(
 
 
 def _chunks(timeline: Iterator[Row]) -> Iterator[tuple[list[Row], bool]]:
-    """Each with whether another follows soon. None ends within the samples of one time."""
+    """Yields chunks of rows, each with whether another follows soon. A chunk never splits the samples of one time."""
     rows: list[Row] = []
     for time_ms, alike in groupby(timeline, key=itemgetter(0)):
         is_soon = not rows or time_ms - rows[-1][0] <= RECALL_MS

@@ -54,7 +54,7 @@ class Selection:
             raise InputError(f"--match has a pattern that cannot be read: {error}") from None
 
     def known(self, name: str) -> str | None:
-        """The name as its server spells it, if it is read."""
+        """Returns the name as its server spells it, or None if the series is not read."""
         return name if name in self.names else self._by_lower_case.get(name.lower())
 
     def matches(self, name: str, labels: Labels) -> bool:
@@ -67,6 +67,6 @@ class Selection:
 
 
 def _unquoted(text: str) -> str:
-    """PromQL escapes its strings as Python does, and not at all between backticks."""
+    """Decodes a PromQL string. PromQL escapes as Python does, except between backticks, where nothing is escaped."""
     with warnings.catch_warnings(action="ignore"):
         return str(literal_eval(text)) if text[0] in "\"'" else text.strip("`")

@@ -17,12 +17,12 @@ from typing import NamedTuple
 from streams.importing.series.store import Piece, Store, grouped
 
 _INTERVALS_SECONDS = (300, 180, 120, 90, 60, 45, 40, 30, 25, 20, 15, 12, 10, 8, 7, 6, 5, 4, 3, 2, 1)
-# With fewer changes than this a beat may be chance, and none slower than the usual slowest is believed.
+# With fewer changes than this, a beat may be a coincidence, so no interval beyond the usual slowest is accepted.
 ENOUGH_CHANGES, _USUAL_SLOWEST_MS = 8, 60_000
 # A beat shifts when a scraper restarts, so it need only hold in most stretches of this many changes.
 _STRETCH, _HOLDING_SHARE = 12, 0.75
 _SAMPLES_FOR_OWN_STEP = 5
-# Closer samples are no steps of a query, and a round for each would take hours.
+# Samples closer than this are not the steps of a query, and a round for each would take hours.
 _LEAST_STEP_MS = 100
 
 
@@ -31,12 +31,15 @@ class Scrape(NamedTuple):
     # The time of the step that shows it.
     shown_at_ms: int
     interval_ms: int
-    # By how much it may have been earlier.
+    # How much earlier than `time_ms` the scrape may have been.
     doubt_ms: int
 
 
 def note_steps(pieces: Sequence[Piece], store: Store) -> None:
-    """A batch has steps if all its series keep exactly to one grid. Scrapes have jitter, and targets are staggered."""
+    """Sets the step of each piece whose batch keeps exactly to one grid.
+
+    Real scrapes have jitter, and targets are staggered.
+    """
     for of_batch in grouped((piece for piece in pieces if not piece.batch.is_raw), lambda piece: piece.batch):
         steps_ms = _steps_ms(of_batch, store)
         grids = {(step_ms, piece.first_ms % step_ms) for piece, step_ms in steps_ms.items()}
@@ -46,7 +49,10 @@ def note_steps(pieces: Sequence[Piece], store: Store) -> None:
 
 
 def _steps_ms(pieces: list[Piece], store: Store) -> dict[Piece, int]:
-    """Empty if any keeps to no step. Each query of a panel may have its own."""
+    """Returns each piece's step, or nothing if any piece has no regular step.
+
+    Each query of a panel may have its own step.
+    """
     own, least_ms = {}, []
     for piece in pieces:
         times_ms = list(store.samples(piece))
@@ -64,7 +70,10 @@ def _steps_ms(pieces: list[Piece], store: Store) -> dict[Piece, int]:
 
 
 def scrape_interval_ms(changes_ms: Sequence[int], step_ms: int, usual_ms: int = 0) -> int:
-    """The slowest beat that the changes keep to, or else the step. `usual_ms` is that of targets like this one."""
+    """Returns the longest interval that fits the changes, or else the step.
+
+    `usual_ms` is the interval of similar targets.
+    """
     is_enough = len(changes_ms) >= ENOUGH_CHANGES
     slowest_ms = _INTERVALS_SECONDS[0] * 1000 if is_enough else usual_ms or _USUAL_SLOWEST_MS
     candidates_ms = (each * 1000 for each in _INTERVALS_SECONDS if step_ms < each * 1000 <= slowest_ms)
@@ -78,7 +87,7 @@ def _keeps_beat(changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> bo
 
 
 def _is_on_beat(changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> bool:
-    """Each change shows within a step of its scrape, and no scrape makes two."""
+    """Whether the changes fit the interval. Each must show within a step of its scrape, and no scrape may cause two."""
     if len(changes_ms) < 2:
         return True
     phases_ms = sorted(time_ms % interval_ms for time_ms in changes_ms)
@@ -90,7 +99,7 @@ def _is_on_beat(changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> bo
 
 
 def scrapes_of(times_ms: Sequence[int], changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> list[Scrape]:
-    """Of steps without a gap, at some of which values changed."""
+    """Infers the scrapes behind a run of steps without a gap, given the steps at which values changed."""
     if interval_ms <= step_ms:
         return [Scrape(time_ms, time_ms, step_ms, step_ms) for time_ms in times_ms]
     scrapes: list[Scrape] = []
@@ -103,14 +112,14 @@ def scrapes_of(times_ms: Sequence[int], changes_ms: Sequence[int], step_ms: int,
 
 
 def _beats_ms(first_ms: int, last_ms: int, changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> Iterator[int]:
-    """One within the step before each change, and between changes one in every interval."""
+    """Yields scrape times: one within the step before each change, and one in every interval between changes."""
     beat_ms = changes_ms[0] if changes_ms else first_ms
     if changes_ms:
         yield from reversed(range(beat_ms - 2 * interval_ms, first_ms - 1, -interval_ms))
         yield beat_ms - interval_ms
     yield beat_ms
     for earlier_ms, change_ms in pairwise(changes_ms):
-        # The fewest that fit, since one too many would be a scrape without progress.
+        # This is the smallest count that fits, since one too many would be a scrape without progress.
         count = max(1, math.ceil((change_ms - earlier_ms - step_ms) / interval_ms))
         yield from range(beat_ms + interval_ms, beat_ms + count * interval_ms, interval_ms)
         beat_ms = max(change_ms - step_ms + 1, min(beat_ms + count * interval_ms, change_ms))

@@ -32,20 +32,20 @@ class Named(NamedTuple):
 
 @dataclass(eq=False)
 class Batch:
-    """One answer, dump or table."""
+    """One query response, dump or table."""
 
     file: str
-    # Whether its times are those of the scrapes for certain, and not a query's steps.
+    # Whether the times are certainly those of scrapes, and not a query's steps.
     is_raw: bool = False
     # Whether a script asked the server itself, at an uneven pace and without a query's lookback.
     is_polled: bool = False
-    # For series that name no pod.
+    # The pod to use for series that do not name one.
     pod: str | None = None
 
 
 @dataclass(eq=False, slots=True)
 class Piece:
-    """One series as one batch has it."""
+    """The part of one series that is in one batch."""
 
     batch: Batch
     line: int
@@ -57,9 +57,9 @@ class Piece:
     is_rate: bool = False
     # Whether its heading says that the values are percentages.
     is_percent: bool = False
-    # For written-out numbers: by the count of digits before the point, what the last digit is worth.
+    # For formatted numbers, the place value of the last digit, by the number's order of magnitude.
     last_digits: dict[int, float] = field(default_factory=dict)
-    # None for the times of scrapes.
+    # The query's step, or None if the times are those of scrapes.
     step_ms: int | None = None
     first_ms: int = 0
     scale: float = 1.0
@@ -72,7 +72,7 @@ class Piece:
 
     @property
     def grid(self) -> tuple[int, int] | None:
-        """Its step and where in a step its times lie."""
+        """The step, and the offset of the piece's times within a step."""
         return (self.step_ms, self.first_ms % self.step_ms) if self.step_ms else None
 
 
@@ -85,7 +85,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 class Store:
     def __init__(self) -> None:
-        # Without a name, SQLite makes a file that nobody else can open and that goes with the process.
+        # With an empty name, SQLite creates a private file that is deleted when the process ends.
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(
             """
@@ -128,7 +128,7 @@ class Store:
         self._buffers.clear()
 
     def samples(self, piece: Piece) -> Samples:
-        """In the order of time."""
+        """Returns a piece's samples in time order."""
         times, values = array("q"), array("d")
         for block in self._database.execute("SELECT times, numbers FROM blocks WHERE piece = ?", (piece.number,)):
             times.frombytes(block[0])

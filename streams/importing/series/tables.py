@@ -1,4 +1,7 @@
-"""A CSV file from Grafana or a poller. It is read twice: to learn how it writes times and numbers, and for them."""
+"""Reads a CSV file from Grafana or a poller.
+
+A first pass learns its time and number formats, and a second reads the values.
+"""
 
 import math
 import shlex
@@ -36,7 +39,7 @@ def read_table(document: Document, intake: Intake) -> None:
             check_limit(file, len(marks), MAX_SERIES, "series")
             check_limit(file, cell_count, MAX_SAMPLES, "cells")
     except InputError as error:
-        # What is wrong with an unrelated table need not stop the others.
+        # An error in an unrelated table need not stop the other files from being read.
         if _pieces(marks, file, heading, intake):
             raise
         intake.problems.append(str(error))
@@ -61,7 +64,9 @@ def read_table(document: Document, intake: Intake) -> None:
 
 
 def _tell_of_turns(marks: dict[Series, Marks], file: str, intake: Intake) -> None:
-    """Rows of several pods, whose column is not known as such, would be read as one pod's."""
+    """Warns if the rows seem to alternate between pods whose column is not recognized, as they would be read as one
+    pod.
+    """
     for series, words in ((series, each.words) for series, each in marks.items()):
         takes_turns = 4 * len(set(words)) <= len(words) < 2 * sum(a != b for a, b in pairwise(words))
         if takes_turns and intake.pod_label not in dict(series.labels):
@@ -77,21 +82,21 @@ def _pieces(columns: Collection[Series], file: str, time_heading: str, intake: I
     if pairs := [f"{legend} as {'the rate of ' * named.is_rate}{named.name}" for legend, named in read.items()]:
         intake.assume(f"Columns are read by their headings: {listed(pairs, 12)}. --metric COLUMN=NAME names another.")
     names = {*given.values(), *(each.name for each in guessed.values())}
-    # Grafana heads its times with just this word, and a query's names have a prefix.
+    # Grafana's time column is always headed "Time", and a query's metric names have a prefix.
     is_polled = time_heading != "Time" and len(names) > 1 and bool(names & RUNNING) and ":" not in "".join(legends)
     batches: dict[int, Batch] = defaultdict(lambda: Batch(file, is_polled=is_polled))
     pieces, unread = {}, []
     for series in sorted(columns):
         labels, guess = dict(series.labels), guessed.get(series.legend)
         named = guess._replace(labels=labels) if guess else intake.naming.of_legend(series.legend, file, labels)
-        # A poller's other columns are usual, and the sentence above says which are read.
+        # A poller often has other columns, and the message above already says which are read.
         if named is None and not guessed:
             intake.note_unnamed(file, series.legend)
         elif named and not named.name:
             unread.append(series.legend.partition("{")[0][:60] or "others")
         elif piece := intake.piece(batches[series.header_line], series.header_line, named, is_claimed=True):
             pieces[series] = piece
-    # Other metrics beside those that are read are usual too, but of a formula one would expect some use.
+    # Unread metrics are common and are not reported. A formula is reported, since its author expects it to be used.
     if told := [legend for legend in unread if not pieces or not legend.replace(":", "").isidentifier()]:
         intake.assume(f"{file}: left out, as no rule reads them: {listed(told)}.")
     return pieces
@@ -102,7 +107,7 @@ def _decimal_mark(piece: Piece, own: Marks, of_file: set[str], separator: str) -
         return max(own.decimal, default=".")
     cell, line = own.doubtful
     mark = "." if "." in cell else ","
-    # 987 and then 1,002 in a count.
+    # In a count, 1,002 after 987 has a thousands separator.
     if piece.name in WHOLE_NUMBERS and not piece.is_rate and own.has_bare_number:
         return other_mark(mark)
     if len(of_file) == 1:

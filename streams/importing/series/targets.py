@@ -1,4 +1,4 @@
-"""Sorts series by the target that they were scraped from, and gives back the labels that a sum or a legend took."""
+"""Groups series by the target that they were scraped from, and restores labels that a sum or a legend removed."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -31,7 +31,7 @@ class Target:
     # These are filled in where a query or a poller hides when it was scraped.
     tracks: list[Track] = field(default_factory=list)
     interval_ms: int = 0
-    # In order, the times after which and until which a query only repeated its last scrape.
+    # The start and end of each span in which a query only repeated the last scrape, in order.
     gone_ms: list[tuple[int, int]] = field(default_factory=list)
 
     def is_gone(self, time_ms: int) -> bool:
@@ -68,7 +68,7 @@ def sort_into_targets(pieces: Sequence[Piece], importing: Importing) -> list[Tar
 
 
 def _name_pollers(batches: set[Batch]) -> None:
-    """Several pollers' files are of a pod each, named by the least of their paths that tells them apart."""
+    """Names a pod for each poller's file, using the shortest part of the paths that tells the files apart."""
     paths = {batch: PurePath(without_endings(batch.file)) for batch in batches}
     if len(distinct := set(paths.values())) > 1:
         ways = (attrgetter("name"), attrgetter("parent.name"), str)
@@ -94,7 +94,10 @@ def _with_pods(pieces: Sequence[Piece], importing: Importing) -> list[Piece]:
 
 
 def _with_lost_labels(pieces: list[Piece], importing: Importing) -> list[Piece]:
-    """`sum by (pod)` of one metric belongs with the full series of another, if the pod has only one engine."""
+    """Restores missing labels.
+
+    `sum by (pod)` of one metric belongs with another metric's full series, if the pod has one engine.
+    """
     pod_labels = importing.prometheus.pod_labels
     of_source = (*_OF_SOURCE, *pod_labels)
     # By each label that can name a pod, the identities of its series that have any.

@@ -17,12 +17,12 @@ from streams.importing.series.targets import Target
 from streams.importing.series.tracks import Track, schedule, tracks_of, within
 from streams.scraping.targets import MAX_INTERVAL_SECONDS
 
-# From here on, a fault of a minute or two can fall between two steps.
+# With a step this long or longer, a fault of a minute or two can fall between two steps.
 _COARSE_STEP_MS = 60_000
 
 
 def lay_out(targets: list[Target], store: Store, importing: Importing) -> list[tuple[str, Labels]]:
-    """Fills the store's timeline, and gives the series that its numbers stand for."""
+    """Fills the store's timeline. Returns the series, in the order of their numbers in the timeline."""
     pieces, assume = [piece for target in targets for piece in target.pieces], importing.assume
     note_steps(pieces, store)
     kept = set(counters.believable(_fine_enough(pieces, assume), store, assume))
@@ -56,7 +56,10 @@ def lay_out(targets: list[Target], store: Store, importing: Importing) -> list[t
 
 
 def _find_intervals(targets: list[Target], assume: Callable[[str], None]) -> None:
-    """A target whose values seldom change is taken to be scraped no more slowly than the others of its job."""
+    """Sets each target's scrape interval.
+
+    If its values seldom change, the interval is at most that of the others in its job.
+    """
 
     def merit(track: Track) -> tuple[int, bool, int]:
         return min(len(track.changes_ms), ENOUGH_CHANGES), track.is_raw, -track.step_ms
@@ -99,7 +102,7 @@ def _series(target: Target, scrapes: list[Scrape], store: Store) -> Iterator[tup
         elif first.name in ENGINE_MARKS and counted_ms:
             samples = {at: value for at, value in samples.items() if at in counted_ms}
         elif first.name == "up" and beside_up and any(piece.batch not in beside_up for piece in alike):
-            # Beyond the range of the other files, it would seem to answer without engine series.
+            # Beyond the time range of the other files, the target would seem to answer without engine series.
             samples = {at: value for at, value in samples.items() if not value}
         yield first, samples
 

@@ -16,7 +16,10 @@ _USUAL_SLIPS, _BRIEF_MS = 3, 15_000
 
 
 class Track:
-    """Its times are a query's steps, or else those of the scrapes. They are packed, as a fleet has millions."""
+    """The series of one target that share a query's steps or the scrapes' times.
+
+    Times are packed, as a fleet has millions.
+    """
 
     def __init__(self, pieces: list[Piece], store: Store) -> None:
         self.names = {piece.name for piece in pieces}
@@ -40,11 +43,11 @@ class Track:
         gaps_ms = [later - earlier for earlier, later in pairwise(self.times_ms)]
         self.step_ms = pieces[0].step_ms or round_interval_ms(median_low(gaps_ms or [1000]))
         if self.is_raw and self.is_polled:
-            # A poller sleeps for whole seconds as a rule, and then waits for an answer.
+            # A poller usually sleeps for whole seconds, and then waits for a response.
             self.step_ms = max(1000, round(self.step_ms, -3))
 
     def runs(self) -> list[Sequence[int]]:
-        """Its times, cut at each gap."""
+        """Returns the track's times, split at each gap."""
         cuts = (at for at, (a, b) in enumerate(pairwise(self.times_ms), 1) if b - a > _GAP_STEPS * self.step_ms)
         return [self.times_ms[start:end] for start, end in pairwise([0, *cuts, len(self.times_ms)])]
 
@@ -57,7 +60,7 @@ class Track:
         counts = [bisect_right(self.changes_ms, scrape.shown_at_ms) for scrape in scrapes if self.names & PROGRESS]
         fours = zip(counts, counts[1:], counts[2:], counts[3:], scrapes[2:], strict=False)
         slips = {scrape for earlier, before, own, after, scrape in fours if earlier < before == own < after}
-        # A rare one at a slow pace is more likely a real stall, unless even the CPU time stood still.
+        # A rare repeat at a long interval is more likely a real stall, unless even the CPU time stood still.
         is_jitter = len(slips) >= _USUAL_SLIPS or bool(self.cpu_changes_ms)
         return [each for each in scrapes if each not in slips or not (is_jitter or each.interval_ms <= _BRIEF_MS)]
 
@@ -71,14 +74,17 @@ def within(times_ms: Sequence[int], after_ms: int, until_ms: int) -> Sequence[in
 
 
 def schedule(tracks: list[Track], interval_ms: int) -> list[Scrape]:
-    """At each time, the pace is that of the coarsest track that has a series which no finer one has."""
+    """Returns a target's scrapes.
+
+    At each time they follow the coarsest track that has a series which no finer track has.
+    """
 
     def merit(track: Track) -> tuple[int, bool, bool, int]:
-        # It is the counters of progress that must not be read twice.
+        # Tracks with progress counters are preferred, because reading those twice would look like a stall.
         return max(track.step_ms, interval_ms), not track.is_raw, not track.names & PROGRESS, -len(track.changes_ms)
 
     own = {track: track.scrapes(interval_ms) for track in sorted(tracks, key=merit)}
-    # For each track, where its runs start and end by turns.
+    # For each track, the alternating start and end times of its runs.
     edges_ms = {track: [at for run in track.runs() for at in (run[0], run[-1] + track.step_ms)] for track in own}
     scrapes: list[Scrape] = []
     for span_ms in pairwise(sorted({at for of_track in edges_ms.values() for at in of_track})):
