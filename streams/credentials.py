@@ -69,7 +69,7 @@ class RenewingContext(ssl.SSLContext):
             self._loaded = _load(*self._files)
         except InputError as error:  # Most often the certificate has been written, and its key not yet.
             if self._failed_at is None:
-                log.warning("%s; the certificates that were loaded before stay in use until that changes", error)
+                log.warning("%s; the previous certificates stay in use until the new ones can be loaded", error)
             self._failed_at = time.monotonic()
         else:
             self._failed_at = None

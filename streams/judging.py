@@ -49,7 +49,12 @@ def judge_record(fleet: Fleet, record: Round | wire.Tick | wire.GroupMoved, tele
         telemetry.rule_failures.labels(step).inc()
         if (step, type(error)) not in _reported_failures:
             _reported_failures.add((step, type(error)))
-            log.error("%s failed on %s; the rest goes on", step, getattr(record, "group", "a tick"), exc_info=error)
+            log.error(
+                "%s failed on %s; the other rules and steps continue",
+                step,
+                getattr(record, "group", "a tick"),
+                exc_info=error,
+            )
     for finding in outcome.findings:
         telemetry.findings.labels(finding.rule, finding.status).inc()
     errors = {step: message_of(error) for step, error in outcome.failures}

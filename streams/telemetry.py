@@ -61,7 +61,9 @@ class TargetsUp(Snapshot):
         # Maps a target's name and labels to its pod, namespace and cluster.
         self.identify: Callable[[str, Mapping[str, str]], Sequence[str | None]] = lambda pod, _: (pod, None, None)
         labels = ["pod", "namespace", "cluster"]
-        super().__init__("inferwatch_target_up", "Whether the last scrape gave engines.", labels, registry)
+        super().__init__(
+            "inferwatch_target_up", "Whether the last scrape of the target returned usable metrics.", labels, registry
+        )
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         self.rows = {
@@ -72,15 +74,15 @@ class TargetsUp(Snapshot):
 
 # Each gauge's help text, followed by any labels that it has in addition to the group's.
 _FIGURES = {
-    "group_occupancy": ("Running requests over the working engines' caps.",),
-    "group_prefix_hit_rate": ("Over the last three minutes.",),
+    "group_occupancy": ("Running requests as a share of the working engines' concurrency limits.",),
+    "group_prefix_hit_rate": ("The prefix cache hit rate over the last three minutes.",),
     "group_queued_minutes": ("Minutes with a queue in the last 7 days.",),
     "group_requests_per_second": ("Requests that arrived in the last two minutes.",),
-    "group_limit_requests_per_second": ("The most that the group can serve.", "bound"),
-    "group_replicas_needed": ("For the demand and the backlog. While the limit is unknown, the present size.",),
-    "group_seconds_to_saturation": ("While demand rises steadily, or has reached the limit.",),
-    "objective_attained": ("The share that met the objective in the last hour.", "objective"),
-    "objective_burn_rate": ("Misses over those allowed, in the last five minutes.", "objective"),
+    "group_limit_requests_per_second": ("The highest request rate that the group can serve.", "bound"),
+    "group_replicas_needed": ("Replicas needed for the demand and backlog, or the current size if unknown.",),
+    "group_seconds_to_saturation": ("Time until demand reaches capacity. Set only while it rises or is at capacity.",),
+    "objective_attained": ("The share of requests that met the objective in the last hour.", "objective"),
+    "objective_burn_rate": ("The error budget's burn rate over the last five minutes.", "objective"),
     "rollout_verdict": ("1 for the verdict on the new revision.", "revision", "verdict"),
 }
 
@@ -105,7 +107,7 @@ def _labels_of(key: GroupKey) -> tuple[str, ...]:
     return str(key), key.model or "", key.namespace or "", key.role or "", key.cluster or ""
 
 
-class _Shown(NamedTuple):
+class _GroupMetrics(NamedTuple):
     basis: tuple[object, ...] | None
     series: list[tuple[str, tuple[str, ...], float]]
 
@@ -123,7 +125,7 @@ class Telemetry:
 
         self.ready = snapshot("ready", "Whether /readyz answers 200.", "command")
         self.scrapes = counter("scrapes", "Scrapes, failed ones included.")
-        self.scrape_errors = counter("scrape_errors", "Scrapes that gave no engines.", "kind")
+        self.scrape_errors = counter("scrape_errors", "Scrapes that returned no usable metrics.", "kind")
         self.probes = counter("probes", "Probes that have ended.", "outcome")
         self.probes_put_off = counter("probes_put_off", "Times that a due probe had to wait for the fleet's limit.")
         self.missed_rounds = counter("missed_rounds", "Rounds skipped because the scraper was late.")
@@ -141,10 +143,10 @@ class Telemetry:
         self.figures = {
             name: snapshot(name, help_text, *_GROUP_LABELS, *labels) for name, (help_text, *labels) in _FIGURES.items()
         }
-        self._shown: dict[GroupKey, _Shown] = {}
+        self._shown: dict[GroupKey, _GroupMetrics] = {}
         self._has_logged_failure = False
         self.dead_letters = counter("dead_letters", "Records that could not be read.")
-        self.bad_records = counter("bad_records", "Records that a reader stepped over.", "topic")
+        self.bad_records = counter("bad_records", "Invalid records that a reader skipped.", "topic")
         self.lag_records = snapshot("lag_records", "Records not yet judged.", "partition")
         self.clock_skew = snapshot("clock_skew_seconds", "How far a scraper's clock is ahead of ours.", "scraper")
 
@@ -185,7 +187,7 @@ class Telemetry:
             for track, diagnosis in group.incidents.announced()
         )
 
-    def _show(self, group: GroupDetector, settings: Settings, is_behind: bool) -> _Shown:
+    def _show(self, group: GroupDetector, settings: Settings, is_behind: bool) -> _GroupMetrics:
         """Returns a group's metrics.
 
         They are cached, as most change only when a period closes and cost a pass over all pods.
@@ -209,9 +211,9 @@ class Telemetry:
         except Exception:  # A failure to compute metrics must not stop detection.
             self.rule_failures.labels("figures").inc()
             if not self._has_logged_failure:
-                log.exception("the figures of %s failed; the rest goes on", key)
+                log.exception("cannot compute the metrics of %s; detection continues", key)
             self._has_logged_failure, is_reusable, found = True, False, []
         if is_behind or not found:
             found += held  # If a series has two rows, the later row wins.
         series = [(name, (*_labels_of(key), *labels), value) for name, labels, value in found if value is not None]
-        return _Shown(basis if is_reusable else None, series)
+        return _GroupMetrics(basis if is_reusable else None, series)

@@ -26,7 +26,7 @@ def _existing_file(path: Path, info: ValidationInfo) -> Path:
     # A value that does not look like a path may be the secret itself, so it is not quoted.
     if path.suffix in _FILE_SUFFIXES or (path.parent.name and os.path.isdir(full.parent)):
         raise ValueError(f"there is no file {full}")
-    raise ValueError("there is no file of that name; give the file's path, not what it holds")
+    raise ValueError("there is no file of that name; give the file's path, not its contents")
 
 
 # The path of a file that must exist. A relative path is resolved against the config file's folder.

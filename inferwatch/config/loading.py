@@ -28,8 +28,7 @@ from streams.notify.settings import NotifierSettings
 from streams.parsing.target_reader import TargetReader
 from streams.prometheus.settings import PrometheusSettings
 from streams.scraping.grouping import GroupLabels
-from streams.scraping.probe_settings import ProbeSettings
-from streams.scraping.targets import ScrapeSettings, Target, TargetSettings, build_targets, parse_url
+from streams.scraping.targets import ProbeSettings, ScrapeSettings, Target, TargetSettings, build_targets, parse_url
 from streams.validation import Section
 
 Key = tuple[str, ...]

@@ -21,7 +21,7 @@ from detectors.window.hours import Hour
 from inferwatch.config import Config, import_detectors
 from streams import wire
 from streams.errors import InputError
-from streams.importing.document import Importing
+from streams.importing.document import ImportContext
 from streams.importing.forms import Form, read_any
 from streams.judging import judge_record
 from streams.prometheus.history import read_history
@@ -55,7 +55,7 @@ def read_files(
     provenance: Provenance | None = None,
 ) -> Iterator[Entry]:
     provenance, thresholds = provenance or Provenance(), config.rules.watched
-    importing = Importing(
+    importing = ImportContext(
         config.files,
         config.groups,
         config.prometheus,

@@ -43,7 +43,7 @@ class DnsSource(TargetSource):
         try:
             addresses = await in_daemon_thread(lambda: self._resolver(self._host))
         except (OSError, UnicodeError) as error:
-            reason = describe_os_error(error) if isinstance(error, OSError) else "it is no valid host name"
+            reason = describe_os_error(error) if isinstance(error, OSError) else "it is not a valid host name"
             self.failure = f"the name does not resolve ({reason})"
             return
         # A dual-stack pod has an address of each kind, and would be counted twice.

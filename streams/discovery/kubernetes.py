@@ -176,7 +176,8 @@ class KubernetesSource(TargetSource):
         if code == 403:
             role = "ClusterRole" if self._namespace == ALL_NAMESPACES else "Role"
             return InputError(
-                f"it may not {verb} pods in {self._place}; bind it a {role} with list and watch on pods ({message})"
+                f"this account may not {verb} pods in {self._place}; "
+                f"bind it to a {role} with list and watch on pods ({message})"
             )
         if code == 400:
             return InputError(f"the selector is not valid ({message})")
@@ -194,4 +195,6 @@ class KubernetesSource(TargetSource):
             return f"cannot connect to {self._server}: {os.strerror(error.errno or 0).lower()}"
         if isinstance(error, TimeoutError):
             return f"{self._server} does not answer in time"
-        return f"the exchange with {self._server} broke off or was not Kubernetes's ({type(error).__name__})"
+        return (
+            f"the exchange with {self._server} broke off, or it is not a Kubernetes API server ({type(error).__name__})"
+        )

@@ -82,8 +82,8 @@ def _load_account(configuration: Configuration) -> str:
 async def _load_kubeconfig(configuration: Configuration, paths: str, context: str | None) -> str:
     if not any(os.path.isfile(os.path.expanduser(path)) for path in paths.split(os.pathsep)):  # noqa: ASYNC240
         if "\n" in paths or paths.startswith("{") or max(map(len, paths.split(os.pathsep))) > _LONGEST_PATH_CHARS:
-            raise InputError("KUBECONFIG must be the path of a kubeconfig, not what it holds")
-        raise InputError(f"no credentials for Kubernetes: this is no pod, and there is no kubeconfig at {paths}")
+            raise InputError("KUBECONFIG must be the path of a kubeconfig, not its contents")
+        raise InputError(f"no credentials for Kubernetes: this is not a pod, and there is no kubeconfig at {paths}")
     # The library's own messages can quote the whole file, tokens included, so none is passed on.
     try:
         files = KubeConfigMerger(paths).config_files.values()

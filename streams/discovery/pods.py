@@ -8,8 +8,7 @@ from detectors.diagnosis.exits import IMAGE_WAITS
 from detectors.phrases import clipped
 from detectors.samples import MAX_TEXT_LENGTH, ORDINARY_WAITS, PodState, Problem
 from streams.discovery import launch
-from streams.discovery.arguments import safe_arguments
-from streams.discovery.launch import Json
+from streams.discovery.launch import Json, safe_arguments
 from streams.discovery.ranks import rank_ports
 from streams.redaction import without_paths
 from streams.scraping.group_inference import WORKLOAD_LABEL
@@ -161,7 +160,7 @@ def url_of(pod: Json, port: int | str | None) -> URL | Problem:
         scheme = "https" if is_tls else "http"
         return URL.build(scheme=scheme, host=address, port=number, path=f"/{path.lstrip('/')}", query_string=query)
     except ValueError:
-        return Problem("unreachable", "its address, port and path make no URL")
+        return Problem("unreachable", "its address, port and path do not form a valid URL")
 
 
 def ranks_of(pod: Json, port: int | str | None) -> tuple[int, ...]:
@@ -198,8 +197,8 @@ def _server(pod: Json) -> Json:
 
     def merit(container: Json) -> tuple[bool, bool, bool]:
         limits = (container.get("resources") or {}).get("limits") or {}
-        has_cards = any("/" in resource for resource in limits)
-        return bool(_port_named(container, _SERVER_PORT)), container["name"] in _SERVER_CONTAINERS, has_cards
+        has_gpus = any("/" in resource for resource in limits)
+        return bool(_port_named(container, _SERVER_PORT)), container["name"] in _SERVER_CONTAINERS, has_gpus
 
     containers: list[Json] = pod["spec"]["containers"]
     return max(containers, key=merit)

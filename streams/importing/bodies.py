@@ -12,7 +12,7 @@ from typing import NamedTuple
 from detectors import phrases
 from detectors.samples import MAX_TEXT_LENGTH, Problem, Round
 from streams.errors import InputError
-from streams.importing.document import Document, Importing, without_endings
+from streams.importing.document import Document, ImportContext, without_endings
 from streams.importing.series.selection import RUNNING
 from streams.importing.series.store import grouped
 from streams.parsing.reading import MAX_BODY_BYTES, Reading
@@ -47,7 +47,7 @@ _LEAST_GAP_MS = 200
 _RUNNING = re.compile(rf"\n((?:{'|'.join(map(re.escape, sorted(RUNNING)))})(?:\{{.*\}})?) ")
 
 
-class _Placed(NamedTuple):
+class _TimedBody(NamedTuple):
     time_ms: float
     pod: str
     folder: str
@@ -74,7 +74,7 @@ def shape_of(path: PurePath | None) -> str:
     return re.sub(r"\d+", "0", str(path))
 
 
-def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
+def read_bodies(documents: Sequence[Document], importing: ImportContext) -> Iterator[Round]:
     _text(documents[0])  # This rejects a file of several bodies for that reason, before its name is checked.
     placed = _told_apart(_by_names(documents, importing) or _by_times(documents, importing))
     pods = _timelines(placed, "pod")
@@ -82,7 +82,7 @@ def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator
         fix = "give a folder of them" if len(documents) < 2 else "give several of each pod, named like POD_EPOCH.prom"
         raise InputError(
             f"{documents[0].name}: one /metrics body of a pod shows no change, so {fix}; "
-            "for what a single one holds, use `inferwatch inspect`"
+            "to see what a single body contains, use `inferwatch inspect`"
         )
     if (gap_seconds := min(gaps_ms) / 1000) > MAX_INTERVAL_SECONDS:
         raise InputError(
@@ -100,12 +100,12 @@ def read_bodies(documents: Sequence[Document], importing: Importing) -> Iterator
     return form_rounds(scrapes, importing.groups)
 
 
-def _timelines(placed: list[_Placed], *fields: str) -> list[list[_Placed]]:
+def _timelines(placed: list[_TimedBody], *fields: str) -> list[list[_TimedBody]]:
     """Groups the files by these fields, and sorts each group by time."""
     return grouped(sorted(placed, key=attrgetter("time_ms")), attrgetter(*fields))
 
 
-def _result(document: Document, importing: Importing) -> Reading | Problem:
+def _result(document: Document, importing: ImportContext) -> Reading | Problem:
     body = _text(document)
     if _SAMPLE.search(body):
         return importing.reader.read(body, None)
@@ -129,20 +129,20 @@ def _text(document: Document) -> str:
     return body
 
 
-def _by_names(documents: Sequence[Document], importing: Importing) -> list[_Placed] | None:
+def _by_names(documents: Sequence[Document], importing: ImportContext) -> list[_TimedBody] | None:
     timed = [(each, _split_time(each, importing)) for each in documents]
     # If all names have the same time, it is the time of the run and not of each scrape.
     if len({found[0] for _, found in timed if found}) < 2:
         return None
     if untimed := [each.name for each, found in timed if found is None]:
-        importing.assume(f"Left out for having no time in their names, as the others have: {phrases.listed(untimed)}.")
+        importing.assume(f"These files are left out because their names have no time: {phrases.listed(untimed)}.")
     paths = [(*found, each) for each, found in timed if found]
-    placed = [_Placed(time_ms, *_pod_and_folder(parts), each) for time_ms, parts, each in paths]
+    placed = [_TimedBody(time_ms, *_pod_and_folder(parts), each) for time_ms, parts, each in paths]
     # A name can have a counter beside its time.
     return placed if any(_spans_ms(placed)) else _without_changing(paths)
 
 
-def _split_time(document: Document, importing: Importing) -> tuple[float, list[str]] | None:
+def _split_time(document: Document, importing: ImportContext) -> tuple[float, list[str]] | None:
     """Returns the last time in the file's path, and the parts of the path without it."""
     text = "/".join(_parts(document))
     within = [match for part in re.finditer("[^/]+", text) for match in _DATE.finditer(text, *part.span())]
@@ -155,7 +155,7 @@ def _split_time(document: Document, importing: Importing) -> tuple[float, list[s
     return None
 
 
-def _time_ms(match: re.Match[str], importing: Importing) -> float | None:
+def _time_ms(match: re.Match[str], importing: ImportContext) -> float | None:
     if match.re is _EPOCH:
         return parse_time_ms(match[0])
     year, month, day, hour, minute, second, fraction, zone = match.groups("")
@@ -165,41 +165,44 @@ def _time_ms(match: re.Match[str], importing: Importing) -> float | None:
     except ValueError:
         return None
     if moment.tzinfo is None and importing.files.zone is None:
-        importing.assume("The times in the files' names have no zone, and are taken for UTC; --zone sets another.")
+        importing.assume(
+            "The times in the files' names have no time zone, so they are read as UTC; --zone changes that."
+        )
     return moment.replace(tzinfo=moment.tzinfo or importing.files.tz).timestamp() * 1000
 
 
-def _by_times(documents: Sequence[Document], importing: Importing) -> list[_Placed]:
+def _by_times(documents: Sequence[Document], importing: ImportContext) -> list[_TimedBody]:
     placed = _without_changing([(each.modified_ms or 0, _parts(each), each) for each in documents])
     for of_pod in _timelines(placed, "folder", "pod"):
         for before, after in pairwise(of_pod):
             if after.time_ms - before.time_ms < _LEAST_GAP_MS:
                 raise InputError(
-                    f"{before.document.name} and {after.document.name} have no time in their names, and the same time "
-                    "as files, as after a copy; name each like POD_EPOCH.prom, or copy them with their times"
+                    f"{before.document.name} and {after.document.name} have no time in their names, and the same "
+                    "modification time, as after a copy; name each like POD_EPOCH.prom, "
+                    "or copy them with their times"
                 )
-    importing.assume("The files' names have no time, so each is taken to be of when it was last written.")
+    importing.assume("The files' names have no time, so their modification times are used.")
     return placed
 
 
-def _without_changing(paths: list[tuple[float, list[str], Document]]) -> list[_Placed]:
+def _without_changing(paths: list[tuple[float, list[str], Document]]) -> list[_TimedBody]:
     """Removes the part of each name that numbers the scrapes.
 
     A pod's number looks the same, so the choice is the part whose removal makes each pod's files cover the longest
     time.
     """
 
-    def without(index: int, pattern: re.Pattern[str]) -> Iterator[_Placed]:
+    def without(index: int, pattern: re.Pattern[str]) -> Iterator[_TimedBody]:
         for time_ms, parts, document in paths:
             rest = ["", *parts]
             rest[index] = pattern.sub("\0", rest[index], count=1)
-            yield _Placed(time_ms, *_pod_and_folder(rest), document)
+            yield _TimedBody(time_ms, *_pod_and_folder(rest), document)
 
     ways = (list(without(*each)) for each in _CHANGING)
     return max(ways, key=lambda placed: (median(spans_ms := _spans_ms(placed)), -len(spans_ms)))
 
 
-def _spans_ms(placed: list[_Placed]) -> list[float]:
+def _spans_ms(placed: list[_TimedBody]) -> list[float]:
     """Returns the time span that each pod's files cover, separately for each folder."""
     return [alike[-1].time_ms - alike[0].time_ms for alike in _timelines(placed, "folder", "pod")]
 
@@ -219,7 +222,7 @@ def _tidied(part: str) -> str:
     return "_".join(filter(None, (piece.strip("-_.@ ") for piece in _FILLER.sub("\0", part).split("\0"))))
 
 
-def _told_apart(placed: list[_Placed]) -> list[_Placed]:
+def _told_apart(placed: list[_TimedBody]) -> list[_TimedBody]:
     """Separates files of the same name in different folders.
 
     They are one pod if their times follow each other, and two if they overlap.

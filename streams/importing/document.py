@@ -29,7 +29,7 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Importing:
+class ImportContext:
     """The settings and callbacks that every reader is given."""
 
     files: FileSettings

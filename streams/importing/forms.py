@@ -14,10 +14,10 @@ from detectors import phrases
 from detectors.samples import Round
 from streams.errors import InputError
 from streams.importing.bodies import is_body, read_bodies, shape_of
-from streams.importing.document import HEAD_CHARS, Document, Importing
-from streams.importing.logs import has_figures, is_log, read_logs
+from streams.importing.document import HEAD_CHARS, Document, ImportContext
+from streams.importing.logs import has_stats, is_log, read_logs
 from streams.importing.series import is_series, read_series
-from streams.importing.unpacking import Found, Unpacker
+from streams.importing.unpacking import InputFile, Unpacker
 from streams.recordings import native
 from streams.recordings.files import name_of, read_head, read_lines
 from streams.recordings.merged import Recording, read_recordings
@@ -39,7 +39,7 @@ _MAX_LONG_FILES = 1_000
 
 def read_any(
     paths: Sequence[Path],
-    importing: Importing,
+    importing: ImportContext,
     on_form: Callable[[Form], None] = lambda _: None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Iterator[native.Entry]:
@@ -64,11 +64,11 @@ def read_any(
         _refuse(by_form, paths)
 
 
-_Sorted = dict[Form | Literal["empty", "unknown"], list[tuple[Found, Document]]]
+_Sorted = dict[Form | Literal["empty", "unknown"], list[tuple[InputFile, Document]]]
 
 
 def _begin(
-    form: Form, by_form: _Sorted, importing: Importing, is_last: bool, progress: "_Progress"
+    form: Form, by_form: _Sorted, importing: ImportContext, is_last: bool, progress: "_Progress"
 ) -> Iterator[Round] | None:
     """Starts reading one format.
 
@@ -106,7 +106,7 @@ def _first_minute(rounds: Iterator[Round]) -> list[Round]:
     raise InputError("they cover less than a minute")
 
 
-def _by_form(files: Iterator[Found], progress: "_Progress") -> _Sorted:
+def _by_form(files: Iterator[InputFile], progress: "_Progress") -> _Sorted:
     by_form: _Sorted = defaultdict(list)
     for found in files:
         on_read = None if found.is_pipe else partial(progress.note, found.name)
@@ -130,7 +130,7 @@ def _form_of(document: Document, is_named: bool) -> Form | Literal["empty", "unk
     if _is_recording(first):
         return "recordings"
     # Logs are checked first, as a log may be exported as CSV or pasted beside a few metrics.
-    if has_figures(document) and not first.startswith("{"):
+    if has_stats(document) and not first.startswith("{"):
         return "logs"
     if is_series(document):
         return "saved series"
@@ -148,7 +148,9 @@ def _is_recording(line: str) -> bool:
     return native.is_header(line.lstrip("\ufeff")) or "body" in keys or (len(keys) > 2 and keys >= {"ts", "pod"})
 
 
-def _choose(form: Form, by_form: _Sorted, importing: Importing, progress: "_Progress") -> list[tuple[Found, Document]]:
+def _choose(
+    form: Form, by_form: _Sorted, importing: ImportContext, progress: "_Progress"
+) -> list[tuple[InputFile, Document]]:
     """Returns the files of one format and reports the rest as skipped.
 
     A pod's counters from two formats would not agree.
@@ -159,8 +161,10 @@ def _choose(form: Form, by_form: _Sorted, importing: Importing, progress: "_Prog
         chosen = chosen + [each for each in (*empty, *unknown) if shape_of(each[0].path) in shapes]
         empty, unknown = ([each for each in some if shape_of(each[0].path) not in shapes] for some in (empty, unknown))
     _refuse_named(unknown)
-    left_out = {"empty": empty, "in no form that is read": unknown}
-    left_out |= {f"{other}, which say less than {form}": by_form[other] for other in get_args(Form) if other != form}
+    left_out = {"empty": empty, "not in a supported format": unknown}
+    left_out |= {
+        f"{other}, which have less detail than {form}": by_form[other] for other in get_args(Form) if other != form
+    }
     for why, files in left_out.items():
         if names := [found.name for found, _ in files]:
             importing.assume(f"Left out as {why}: {phrases.listed(names)}.")
@@ -168,9 +172,9 @@ def _choose(form: Form, by_form: _Sorted, importing: Importing, progress: "_Prog
     return chosen
 
 
-def _refuse_named(unknown: list[tuple[Found, Document]]) -> None:
+def _refuse_named(unknown: list[tuple[InputFile, Document]]) -> None:
     if named := next((found.name for found, _ in unknown if found.is_named), None):
-        raise InputError(f"{named} is nothing that can be replayed. These are read: {FORMS_READ}")
+        raise InputError(f"{named} holds nothing that can be replayed. The supported formats are: {FORMS_READ}")
 
 
 def _refuse(by_form: _Sorted, paths: Sequence[Path]) -> NoReturn:
@@ -178,7 +182,7 @@ def _refuse(by_form: _Sorted, paths: Sequence[Path]) -> NoReturn:
     _refuse_named(unknown)
     if empty and all(found.is_named for found, _ in empty) and not unknown:
         raise InputError(f"{given} holds no scrapes")
-    raise InputError(f"{given} holds nothing that can be replayed. These are read: {FORMS_READ}")
+    raise InputError(f"{given} holds nothing that can be replayed. The supported formats are: {FORMS_READ}")
 
 
 class _Progress:
@@ -186,7 +190,7 @@ class _Progress:
         self._on_progress, self._total_bytes, self._read_bytes = on_progress, 0, 0
         self._positions: dict[str, int] = {}
 
-    def begin(self, files: Sequence[Found]) -> None:
+    def begin(self, files: Sequence[InputFile]) -> None:
         self._total_bytes, self._read_bytes = sum(each.size_bytes for each in files), 0
 
     def note(self, name: str, position: int) -> None:

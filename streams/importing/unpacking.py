@@ -23,7 +23,7 @@ _TAR_MARK = slice(257, 262)
 _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 
 
-class Found(NamedTuple):
+class InputFile(NamedTuple):
     name: str
     path: PurePath | None
     modified_ms: int | None
@@ -49,7 +49,7 @@ class Unpacker:
         self._files = self._unpacked_bytes = self._held_bytes = 0
         self._dictionary: zstandard.ZstdCompressionDict | None = None
 
-    def files_in(self, path: Path) -> Iterator[Found]:
+    def files_in(self, path: Path) -> Iterator[InputFile]:
         if str(path) != "-" and path.is_dir():
             for file in _walk(path):
                 yield from self._opened_up(self._on_disk(file, PurePath(path.resolve().name, file.relative_to(path))))
@@ -60,19 +60,19 @@ class Unpacker:
             found = self._piped(path)
             yield from [found] if found.is_pipe else self._opened_up(found)
 
-    def _on_disk(self, file: Path, place: PurePath) -> Found:
+    def _on_disk(self, file: Path, place: PurePath) -> InputFile:
         self._count(str(file), 0)
         stat = file.stat()
-        return Found(str(file), place, stat.st_mtime_ns // 10**6, stat.st_size, partial(open_file, file))
+        return InputFile(str(file), place, stat.st_mtime_ns // 10**6, stat.st_size, partial(open_file, file))
 
-    def _piped(self, path: Path) -> Found:
+    def _piped(self, path: Path) -> InputFile:
         name = name_of(path)
         content, _ = self._stack.enter_context(open_content(name, partial(open_file, path)))
         if self._streams_on(content.peek().partition(b"\n")[0]):
-            return Found(name, None, None, 0, lambda: content, is_named=True, is_pipe=True)
-        return Found(name, place_of_pipe(path), None, *self._held(name, content), is_named=True)
+            return InputFile(name, None, None, 0, lambda: content, is_named=True, is_pipe=True)
+        return InputFile(name, place_of_pipe(path), None, *self._held(name, content), is_named=True)
 
-    def _opened_up(self, found: Found) -> Iterator[Found]:
+    def _opened_up(self, found: InputFile) -> Iterator[InputFile]:
         try:
             with open_content(found.name, found.open) as (content, _):
                 start = content.read(_TAR_MARK.stop)
@@ -90,7 +90,7 @@ class Unpacker:
         except (tarfile.TarError, zipfile.BadZipFile, UnicodeError) as error:
             raise InputError(f"{found.name} is damaged: {error}") from None
 
-    def _of_tar(self, archive: Found) -> Iterator[Found]:
+    def _of_tar(self, archive: InputFile) -> Iterator[InputFile]:
         """Yields a tar's members. A tar can be read only from its start, so they are held in memory."""
         with open_content(archive.name, archive.open) as (content, _), tarfile.open(fileobj=content, mode="r|") as tar:
             while member := tar.next():
@@ -100,7 +100,7 @@ class Unpacker:
                     held = self._held(archive.name, file, is_counted=True)
                     yield _member(archive, member.name, round(member.mtime * 1000), *held)
 
-    def _of_zip(self, archive: Found) -> Iterator[Found]:
+    def _of_zip(self, archive: InputFile) -> Iterator[InputFile]:
         file = self._stack.enter_context(archive.open())
         opened = zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read(MAX_HELD_BYTES)))
         if "xl/workbook.xml" in opened.namelist():
@@ -133,7 +133,7 @@ class Unpacker:
             self._count(name, 0 if is_counted else len(piece), files=0)
             if self._held_bytes + len(held) > MAX_HELD_BYTES:
                 raise InputError(
-                    f"{name} needs over {MAX_HELD_BYTES >> 20} MiB of memory, which is the limit; give its files"
+                    f"{name} needs over {MAX_HELD_BYTES >> 20} MiB of memory, which is the limit; unpack it first"
                 )
             piece = file.read(_STEP_BYTES)
         packed = bytes(held + compressor.flush())
@@ -152,7 +152,7 @@ class Unpacker:
             )
         if self._unpacked_bytes > MAX_UNPACKED_BYTES:
             raise InputError(
-                f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, which is the limit; give its files"
+                f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, which is the limit; unpack it first"
             )
 
 
@@ -163,9 +163,9 @@ def place_of_pipe(path: Path) -> PurePath | None:
     return PurePath(f"pipe-{path.name}" if path.name.isdecimal() else path.name)
 
 
-def _member(archive: Found, name: str, modified_ms: int | None, size_bytes: int, opener: Opener) -> Found:
+def _member(archive: InputFile, name: str, modified_ms: int | None, size_bytes: int, opener: Opener) -> InputFile:
     folder = archive.path.name.partition(".")[0] if archive.path else ""
-    return Found(
+    return InputFile(
         f"{archive.name}/{name}", PurePath(folder, name.replace("\\", "/").lstrip("/")), modified_ms, size_bytes, opener
     )
 
@@ -174,7 +174,7 @@ def _open_member(name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -
     try:
         return io.BufferedReader(cast(io.RawIOBase, archive.open(member)))
     except RuntimeError:
-        raise InputError(f"{name} has a password, or is packed in a way that is not read; unpack it") from None
+        raise InputError(f"{name} has a password, or uses an unsupported compression; unpack it") from None
 
 
 def _is_hidden(path: PurePath) -> bool:

@@ -63,7 +63,7 @@ class Holder(NamedTuple):
 
 
 @dataclass(slots=True)
-class Card:
+class GpuReading:
     """One GPU as its exporter shows it."""
 
     id: str
@@ -79,16 +79,16 @@ class Card:
     shows_only_zeros: bool = True
 
 
-class _Meaning(NamedTuple):
+class _GpuSeries(NamedTuple):
     # The first fields of a `GpuReading`.
-    card: tuple[str, str, str | None, str | None, bool]
+    gpu: tuple[str, str, str | None, str | None, bool]
     holder: Holder | None
     figure: str
     factor: float
     xid: str | None
 
 
-def _classify(name: str, labels: dict[str, str]) -> _Meaning:
+def _classify(name: str, labels: dict[str, str]) -> _GpuSeries:
     def first(*names: str) -> str | None:
         return next((labels[each][:MAX_NAME_LENGTH] for each in names if labels.get(each)), None)
 
@@ -96,35 +96,37 @@ def _classify(name: str, labels: dict[str, str]) -> _Meaning:
     pod, namespace = first("pod_name", "exported_pod", "pod"), first("pod_namespace", "exported_namespace", "namespace")
     node, uuid = first("node", "Hostname", "hostname"), first("UUID", "gpu_uuid", "serial_number")
     index, model = first("gpu", "gpu_id", "device") or uuid or "0", first("modelName", "card_model")
-    card = uuid or f"{node}/{index}"[-MAX_NAME_LENGTH:], index, node, model, name.startswith("DCGM_")
-    return _Meaning(card, Holder(pod, namespace) if pod else None, _SERIES[name], _FACTORS.get(name, 1.0), first("xid"))
+    gpu = uuid or f"{node}/{index}"[-MAX_NAME_LENGTH:], index, node, model, name.startswith("DCGM_")
+    return _GpuSeries(
+        gpu, Holder(pod, namespace) if pod else None, _SERIES[name], _FACTORS.get(name, 1.0), first("xid")
+    )
 
 
 _PARSER = SelectiveParser(frozenset(NAMES), _classify)
 
 
-def read_cards(body: str) -> list[Card]:
-    cards: dict[str, Card] = {}
+def read_gpus(body: str) -> list[GpuReading]:
+    gpus: dict[str, GpuReading] = {}
     for _, (identity, holder, figure, factor, code), raw in _PARSER.select(body.split("\n")):
-        if (card := cards.get(identity[0])) is None:
-            card = cards[identity[0]] = Card(*identity)
+        if (gpu := gpus.get(identity[0])) is None:
+            gpu = gpus[identity[0]] = GpuReading(*identity)
         if holder:
-            card.holders.add(holder)
+            gpu.holders.add(holder)
         if not 0 <= (value := raw * factor) < _BLANK or (figure == "percent" and value > 100):
             continue
         if figure == "health" or (value and figure not in _ORDINARY):
-            card.shows_only_zeros = False
+            gpu.shows_only_zeros = False
         # A partitioned GPU repeats its figures for each partition.
-        card.figures[figure] = max(value, card.figures.get(figure, 0))
-        if value and figure in ("xid", "xid_count") and len(card.xids) < MAX_XIDS:
+        gpu.figures[figure] = max(value, gpu.figures.get(figure, 0))
+        if value and figure in ("xid", "xid_count") and len(gpu.xids) < MAX_XIDS:
             code, count = (f"{value:.0f}", 0.0) if figure == "xid" else (code, value)
             if code:
-                card.xids[code] = max(count, card.xids.get(code, 0))
-    return list(cards.values()) if any(card.figures for card in cards.values()) else []
+                gpu.xids[code] = max(count, gpu.xids.get(code, 0))
+    return list(gpus.values()) if any(gpu.figures for gpu in gpus.values()) else []
 
 
-def further_series(cards: Sequence[Card]) -> list[tuple[str, str]]:
+def further_series(gpus: Sequence[GpuReading]) -> list[tuple[str, str]]:
     """Returns the series that DCGM's exporter could give too, each with what it would add."""
-    given = {figure for card in cards for figure in card.figures}
+    given = {figure for gpu in gpus for figure in gpu.figures}
     missing = [(name, gain) for name, (figure, gain) in _FURTHER_SERIES.items() if figure not in given]
-    return missing if any(card.is_nvidia for card in cards) else []
+    return missing if any(gpu.is_nvidia for gpu in gpus) else []

@@ -22,15 +22,13 @@ class ClusterReader:
     def __init__(self, resources: Sequence[str]) -> None:
         # kube-state-metrics writes nvidia.com/gpu as nvidia_com_gpu.
         names = "|".join(re.sub(r"\W", "_", resource) for resource in resources)
-        self._card_lines = re.compile(
-            rf'^(?:{_CAPACITY}|{_ALLOCATABLE}|{_REQUESTS})\{{.*resource="(?:{names})".*', re.M
-        )
+        self._gpu_lines = re.compile(rf'^(?:{_CAPACITY}|{_ALLOCATABLE}|{_REQUESTS})\{{.*resource="(?:{names})".*', re.M)
 
     def read(self, body: str) -> ClusterSample:
         phases = {_pod_of(series.labels): series.labels.get("phase") for series in select_series(body, _PHASE_LINES)}
         nodes: dict[str, dict[tuple[str, str], float]] = {_CAPACITY: {}, _ALLOCATABLE: {}}
         asked: dict[tuple[PodKey, str, str], float] = defaultdict(float)
-        for name, labels, value in select_series(body, self._card_lines):
+        for name, labels, value in select_series(body, self._gpu_lines):
             node, resource = labels.get("node", ""), labels.get("resource", "")
             if name != _REQUESTS:
                 nodes[name][node, resource] = max(0.0, value)
@@ -57,12 +55,12 @@ def _pending(
     allocatable: dict[tuple[str, str], float],
 ) -> list[PendingPod]:
     free = dict(allocatable)
-    for (_, node, resource), cards in asked.items():
+    for (_, node, resource), gpus in asked.items():
         if (node, resource) in free:
-            free[node, resource] = max(0.0, free[node, resource] - cards)
+            free[node, resource] = max(0.0, free[node, resource] - gpus)
     by_resource: dict[str, list[float]] = defaultdict(list)
-    for (_, resource), cards in free.items():
-        by_resource[resource].append(cards)
+    for (_, resource), gpus in free.items():
+        by_resource[resource].append(gpus)
     waiting = sorted(key for key in asked if phases.get(key[0]) == "Pending")[:MAX_CLUSTER_ENTRIES]
     return [
         PendingPod(

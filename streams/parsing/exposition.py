@@ -78,7 +78,7 @@ class SelectiveParser(Generic[T]):
             raise ExpositionError(f"more than {MAX_SELECTED_SERIES:,} engine series")
         return selected
 
-    def telling_start(self, line: str) -> str | None:
+    def identifying_prefix(self, line: str) -> str | None:
         """Returns the prefix that another line must share with this parsed line to be read the same way, or None."""
         if line.startswith("#"):
             return "#"

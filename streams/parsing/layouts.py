@@ -45,7 +45,7 @@ class _Lines:
         """Returns a copy of the bytes from each position on, with a row for each."""
         return self._blocks[positions].view(_ROW)
 
-    def telltale(self) -> bytes:
+    def fingerprint(self) -> bytes:
         """Returns a series from the middle of the body, whose labels distinguish one model's bodies from another's."""
         middle = len(self.starts) // 2
         nearby = self.starts[middle : middle + 5]
@@ -103,7 +103,7 @@ class LayoutCache(Generic[T, Plan]):
 
     def read(self, body: str) -> tuple[Plan, list[float]]:
         lines = _Lines(body)
-        key = len(lines.starts), lines.telltale()
+        key = len(lines.starts), lines.fingerprint()
         for known, plan in self._known.get(key, ()):
             if (values := known.values(lines)) is not None:
                 return plan, values
@@ -122,7 +122,7 @@ class LayoutCache(Generic[T, Plan]):
         """Returns None if some line has no prefix that tells how it is read."""
         sizes = []
         for line in lines:
-            if (prefix := self._parser.telling_start(line) if line else "\n") is None:
+            if (prefix := self._parser.identifying_prefix(line) if line else "\n") is None:
                 return None
             sizes.append(len(_encoded(prefix)))
         return sizes

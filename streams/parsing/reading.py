@@ -9,7 +9,7 @@ from detectors.samples import (
     TargetKind,
 )
 from detectors.signals import Histogram
-from streams.parsing.accelerators import Card
+from streams.parsing.accelerators import GpuReading
 from streams.parsing.exposition import ExpositionError, SelectiveParser, looks_like_exposition
 from streams.parsing.layouts import LayoutCache
 from streams.parsing.plans import Plan
@@ -30,7 +30,7 @@ class Reading:
     # These fields are for targets that are not model servers.
     router: RouterReading | None = None
     cluster: ClusterSample | None = None
-    cards: list[Card] = field(default_factory=list)
+    cards: list[GpuReading] = field(default_factory=list)
     watched: dict[str, float] | None = None
     watched_counts: dict[str, Histogram] | None = None
     # Set if a model server reports that it only prefills or only decodes.
@@ -54,7 +54,7 @@ def read_body(body: str) -> Reading | Problem:
     if looks_like_exposition(body):
         return Problem(
             "no_engine_series",
-            "it has no vLLM, SGLang, TGI or llama.cpp engine series; either it is no model server, "
+            "it has no vLLM, SGLang, TGI or llama.cpp engine series; either it is not a model server, "
             "or its metrics are off (vLLM: --disable-log-stats)",
         )
     what = {"<": "HTML", "{": "JSON"}.get(body.lstrip()[:1], "something else")

@@ -72,8 +72,8 @@ class TargetReader:
             return Reading(kind="router", router=endpoint_picker.read_picker(body))
         if kind in (None, "router") and _has_series(body, (vllm_router.PREFIX,)):
             return Reading(kind="router", router=vllm_router.read_vllm_router(body))
-        if kind in (None, "accelerator") and (cards := accelerators.read_cards(body)):
-            return Reading(kind="accelerator", cards=cards)
+        if kind in (None, "accelerator") and (gpus := accelerators.read_gpus(body)):
+            return Reading(kind="accelerator", cards=gpus)
         return reading
 
     def watch_signals(self, round_: Round) -> None:

@@ -7,8 +7,8 @@ from itertools import chain
 
 from detectors.samples import MAX_ENGINES_PER_POD, MAX_TEXT_LENGTH, TargetKind
 from streams.errors import InputError
-from streams.prometheus.client import Stored
-from streams.prometheus.copies import Copies
+from streams.prometheus.client import StoredSeries
+from streams.prometheus.copies import ReplicaDeduplicator
 from streams.prometheus.feeds import Feed, Instant
 from streams.prometheus.queries import RUNNING, Address, Chunk, address_of, label_name
 from streams.prometheus.selecting import quoted
@@ -42,7 +42,7 @@ class Attribution:
         self._spellings = {name: (name, label_name(name), *_OTHER_SPELLINGS.get(name, ())) for name in names}
         self.cluster_labels = [spelling for name in groups.cluster for spelling in self._spellings[name]]
         meaningful = {*_SOURCE_LABELS} - {"replica"} | {*pod_labels, *chain.from_iterable(self._spellings.values())}
-        self._copies = Copies((*_SOURCE_LABELS, *self.cluster_labels), pod_labels, meaningful)
+        self._copies = ReplicaDeduplicator((*_SOURCE_LABELS, *self.cluster_labels), pod_labels, meaningful)
         self.feeds: dict[Key, Feed] = {}
         self._mixed_families: set[tuple[str | None, ...]] = set()
 
@@ -81,7 +81,7 @@ class Attribution:
         timed = [(time_ms, feed, instant) for feed, of_feed in found.items() for time_ms, instant in of_feed.items()]
         return sorted(timed, key=lambda entry: entry[0])
 
-    def _owner(self, series: Stored, nearby: dict[Key, Labels]) -> tuple[Key, Labels | None]:
+    def _owner(self, series: StoredSeries, nearby: dict[Key, Labels]) -> tuple[Key, Labels | None]:
         """Returns the key of the feed that a series belongs to, and the labels of its target."""
         labels = series.labels
         # An exporter's pod and namespace labels name what it reports on, and can replace the labels of its target.
@@ -98,7 +98,7 @@ class Attribution:
         # The empty name keeps it apart from every target's key.
         return _key(whose | {"": "exporter" if is_exporter else ""}), None
 
-    def _meet(self, key: Key, kind: TargetKind, series: Stored, target: Labels | None) -> None:
+    def _meet(self, key: Key, kind: TargetKind, series: StoredSeries, target: Labels | None) -> None:
         feed = self.feeds.get(key)
         if feed is None or _KINDS_BY_WEIGHT.index(kind) > _KINDS_BY_WEIGHT.index(feed.kind):
             labels = series.labels if kind == "model" else target or dict(key)
@@ -128,7 +128,7 @@ class Attribution:
         self.feeds[key] = Feed(pod, kind, grouping, target, labels.get("instance", ""))
         return self.feeds[key]
 
-    def _adopt(self, neighbours: list[Stored]) -> dict[Key, Stored]:
+    def _adopt(self, neighbours: list[StoredSeries]) -> dict[Key, StoredSeries]:
         """Adds the targets that have never answered as model servers, if all similar targets that answer are model
         servers.
         """
@@ -142,7 +142,9 @@ class Attribution:
                 del strangers[key]
             elif family not in self._mixed_families and any(value != "0" for _, value in up.samples):
                 self._mixed_families.add(family)
-                log.warning("leaving out %s and any like it in job %s: it has no engine series", name, family[0])
+                log.warning(
+                    "leaving out %s and similar targets in job %s, because it has no engine series", name, family[0]
+                )
         adopted = {key: up for key, up in strangers.items() if self._family(up.labels) not in self._mixed_families}
         for key, up in adopted.items():
             self._add(key, "model", up.labels, up.labels)
@@ -158,7 +160,7 @@ class Attribution:
     def _group_labels(self, labels: Labels) -> Labels:
         return {name: text for name, spellings in self._spellings.items() if (text := _first(labels, spellings))}
 
-    def _spread(self, series: Stored, feed: Feed, target: Labels, instants: dict[int, Instant]) -> None:
+    def _spread(self, series: StoredSeries, feed: Feed, target: Labels, instants: dict[int, Instant]) -> None:
         # kube-state-metrics may report on its own namespace or node.
         exposed = _as_exposed(series.labels, {} if feed.kind == "cluster" else target)
         text = _series_text(series.name, exposed)
@@ -166,18 +168,18 @@ class Attribution:
             instants[time_ms].values[text] = value
         if self._kinds.get(series.name) == feed.kind:
             for time_ms, value in series.samples:
-                instants[time_ms].is_telling = True
+                instants[time_ms].shows_kind = True
                 instants[time_ms].is_busy |= series.name in RUNNING and value != "0"
 
 
-def _without_stale_markers(found: list[Stored]) -> list[Stored]:
+def _without_stale_markers(found: list[StoredSeries]) -> list[StoredSeries]:
     """Removes stale markers. VictoriaMetrics and dumps end a series with a NaN, which would look like a scrape."""
     kept = []
     for series in found:
         samples = [sample for sample in series.samples if sample[1] != "NaN"]
         # A series from `Queries.recall` has no samples, and is kept.
         if samples or not series.samples:
-            kept.append(Stored(series.name, series.labels, samples))
+            kept.append(StoredSeries(series.name, series.labels, samples))
     return kept
 
 

@@ -9,8 +9,8 @@ import orjson
 
 from detectors.samples import MAX_TIME_MS
 from streams.errors import InputError
-from streams.prometheus.concessions import NO_NAMESPACE, Concessions, is_too_long
 from streams.prometheus.errors import QueryTooLargeError, SelectorRefusedError, UnavailableError
+from streams.prometheus.query_options import NO_NAMESPACE, QueryOptions, is_too_long
 from streams.prometheus.settings import PrometheusSettings, base_url, sole_namespace
 from streams.scraping.targets import shown_url
 
@@ -29,7 +29,7 @@ _HINTS = {
 }
 
 
-class Stored(NamedTuple):
+class StoredSeries(NamedTuple):
     """A series, with its samples as times in milliseconds and values as text."""
 
     name: str
@@ -40,7 +40,7 @@ class Stored(NamedTuple):
 class Client:
     def __init__(self, settings: PrometheusSettings) -> None:
         if settings.url is None:
-            raise InputError("no Prometheus is named: give --prometheus URL, or url under [prometheus]")
+            raise InputError("no Prometheus URL is set: give --prometheus URL, or url under [prometheus]")
         self._settings, self._url = settings, base_url(settings.url)
         self._warned: set[str] = set()
         self.name = f"Prometheus at {shown_url(self._url).rstrip('/')}"
@@ -49,7 +49,7 @@ class Client:
 
         self._transport = Transport(self.name, self._url, settings.auth, settings.tenant, settings.timeout_seconds)
         self.bytes_read = 0
-        self.concessions = Concessions(self._url.query, sole_namespace(settings.match))
+        self.query_options = QueryOptions(self._url.query, sole_namespace(settings.match))
         # How far behind its clock the store takes its samples to be complete, as of the last `now_ms`.
         self.latency_ms = 0
 
@@ -75,13 +75,13 @@ class Client:
             raise self._not_the_api()
         return frozenset(map(str, names))
 
-    def samples(self, selector: str, after_ms: int, until_ms: int) -> list[Stored]:
+    def samples(self, selector: str, after_ms: int, until_ms: int) -> list[StoredSeries]:
         """Returns the samples later than `after_ms`, up to and including `until_ms`."""
         # Releases differ in whether a range includes its start, so ask for more and cut.
         found = self._series(f"{selector}[{until_ms - after_ms + 1}ms]", until_ms, after_ms)
         return [series for series in found if series.samples]
 
-    def steps(self, expression: str, after_ms: int, until_ms: int, step_ms: int) -> list[Stored]:
+    def steps(self, expression: str, after_ms: int, until_ms: int, step_ms: int) -> list[StoredSeries]:
         """Returns the expression's values at each multiple of the step in the range."""
         # VictoriaMetrics counts steps from the start of the range, and Prometheus from the epoch.
         first_ms, last_ms = after_ms - after_ms % step_ms, until_ms - until_ms % step_ms
@@ -90,18 +90,18 @@ class Client:
         found = self._series(f"({expression})[{last_ms - first_ms}ms:{step_ms}ms]", last_ms, after_ms, may_reword=False)
         return [series for series in found if series.samples]
 
-    def lately_seen(self, selector: str, span_ms: int, until_ms: int) -> list[Stored]:
+    def lately_seen(self, selector: str, span_ms: int, until_ms: int) -> list[StoredSeries]:
         """Returns the names and labels, without samples, of the series seen in the span before `until_ms`."""
         return self._series(f"last_over_time({selector}[{span_ms}ms])", until_ms, until_ms)
 
-    def _series(self, query: str, until_ms: int, after_ms: int, may_reword: bool = True) -> list[Stored]:
+    def _series(self, query: str, until_ms: int, after_ms: int, may_reword: bool = True) -> list[StoredSeries]:
         found = []
         try:
             for entry in self._query(query, until_ms, may_reword):
                 labels = {name: str(text) for name, text in entry["metric"].items()}
                 timed = ((round(seconds * 1000), str(value)) for seconds, value in entry.get("values", ()))
                 samples = [sample for sample in timed if after_ms < sample[0] <= until_ms]
-                found.append(Stored(labels.pop("__name__", ""), labels, samples))
+                found.append(StoredSeries(labels.pop("__name__", ""), labels, samples))
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise self._not_the_api() from None
         return found
@@ -112,7 +112,9 @@ class Client:
             form["time"] = f"{time_ms / 1000:.3f}"
         answer = self._negotiate(form, may_reword)
         if answer.get("isPartial") is True:
-            raise UnavailableError(f"{self.name} gave a partial answer, as some of its storage nodes are away")
+            raise UnavailableError(
+                f"{self.name} gave a partial answer, because some of its storage nodes are unavailable"
+            )
         if not isinstance(answer.get("data"), dict) or "result" not in answer["data"]:
             raise self._not_the_api()
         if (warnings := answer.get("warnings")) and len(self._warned) < _MAX_WARNINGS:
@@ -123,19 +125,19 @@ class Client:
         return answer["data"]["result"] or []
 
     def _negotiate(self, form: dict[str, str], may_reword: bool) -> dict[str, Any]:
-        concessions = self.concessions
+        query_options = self.query_options
         while True:
-            status, answer, body = self._ask(concessions.method, "query", form | concessions.options)
+            status, answer, body = self._ask(query_options.method, "query", form | query_options.parameters)
             if status == 200 and answer.get("status") != "error":
                 return answer
             error = _error_of(answer)
-            if not concessions.concede(status, error or _start_of(body)):
+            if not query_options.adapt(status, error or _start_of(body)):
                 raise self._refusal(status, error, body)
             if may_reword:
                 raise SelectorRefusedError(f"{self.name} answered HTTP {status}")
 
     def _ask(self, method: str, endpoint: str, form: dict[str, str]) -> tuple[int, dict[str, Any], bytes]:
-        in_url = self.concessions.scope | (form if method == "GET" else {})
+        in_url = self.query_options.scope | (form if method == "GET" else {})
         parameters = "&".join(filter(None, (self._url.raw_query_string, urlencode(in_url))))
         path = f"{self._url.raw_path.rstrip('/')}/api/v1/{endpoint}?{parameters}".removesuffix("?")
         status, body = self._transport.request(

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 
-from streams.prometheus.client import Stored
+from streams.prometheus.client import StoredSeries
 from streams.prometheus.queries import Address, Chunk, address_of
 
 Labels = dict[str, str]
@@ -22,7 +22,7 @@ _MAX_SUSPECTS = 8
 _MAX_COMPARED_UPS = 16
 
 
-class Copies:
+class ReplicaDeduplicator:
     def __init__(self, origin_labels: Sequence[str], pod_labels: Sequence[str], meaningful: Collection[str]) -> None:
         """A label in `meaningful` is never treated as a receiver's label."""
         self._origin_labels, self._pod_labels, self._meaningful = origin_labels, pod_labels, meaningful
@@ -42,12 +42,12 @@ class Copies:
                 chunk = self._gathered(chunk, label, known)
         return chunk
 
-    def _suspect(self, ups: list[Stored]) -> None:
+    def _suspect(self, ups: list[StoredSeries]) -> None:
         """Looks for labels that a receiver may have added.
 
         Such a label is the only difference between two copies of `up`.
         """
-        by_address: dict[Address, list[Stored]] = defaultdict(list)
+        by_address: dict[Address, list[StoredSeries]] = defaultdict(list)
         for up in ups:
             by_address[address_of(up.labels)].append(up)
         names = {name for up in ups for name in up.labels if name.endswith("_replica")}
@@ -122,7 +122,7 @@ def _without(labels: Labels, names: Collection[str]) -> Labels:
     return {name: text for name, text in labels.items() if name not in names}
 
 
-def _merged(relabelled: Iterable[tuple[Stored, Labels]]) -> list[Stored]:
+def _merged(relabelled: Iterable[tuple[StoredSeries, Labels]]) -> list[StoredSeries]:
     """Merges the copies of each series. Each fills the others' gaps, as a write need not reach every receiver."""
     found: dict[tuple[str, frozenset[tuple[str, str]]], tuple[Labels, dict[int, str]]] = {}
     for series, labels in relabelled:
@@ -131,4 +131,4 @@ def _merged(relabelled: Iterable[tuple[Stored, Labels]]) -> list[Stored]:
             # If either member of an HA pair reached the target, it was up.
             if time_ms not in values or (series.name == "up" and value != "0"):
                 values[time_ms] = value
-    return [Stored(name, labels, sorted(values.items())) for (name, _), (labels, values) in found.items()]
+    return [StoredSeries(name, labels, sorted(values.items())) for (name, _), (labels, values) in found.items()]

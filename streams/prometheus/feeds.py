@@ -25,7 +25,7 @@ class Instant:
     values: dict[str, str] = field(default_factory=dict)
     is_up: bool | None = None
     # Whether it has a series that shows the target's kind, and whether requests are running.
-    is_telling: bool = False
+    shows_kind: bool = False
     is_busy: bool = False
     # The scrape interval, if known. It is set only when this is certainly a scrape and not a repeat of one.
     interval_ms: int | None = None
@@ -37,7 +37,7 @@ class StoredScrape(NamedTuple):
     time_ms: int
     # None if the scrape failed.
     body: str | None
-    is_telling: bool
+    shows_kind: bool
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class Feed:
     # Every model and rank that the feed has reported.
     engines: set[tuple[str, str]] = field(default_factory=set)
     interval_ms: int | None = None
-    heard_at_ms: int | None = None
+    last_sample_ms: int | None = None
     _gaps_ms: deque[int] = field(default_factory=lambda: deque(maxlen=_GAPS_KEPT))
     _change_gaps_ms: deque[int] = field(default_factory=lambda: deque(maxlen=_GAPS_KEPT))
     _changed_at_ms: int | None = None
@@ -64,17 +64,17 @@ class Feed:
         return next((scrape for scrape in reversed(self._scrapes) if scrape.slot_ms <= time_ms), None)
 
     def take(self, time_ms: int, instant: Instant) -> None:
-        if not (instant.is_telling if self.target is None else instant.is_up is not None):
+        if not (instant.shows_kind if self.target is None else instant.is_up is not None):
             # These samples come from another group of recording rules, which is evaluated at its own times.
             if len(self._loose) < _MAX_LOOSE_SERIES:
                 self._loose |= instant.values
             return
-        if self.target is None or not instant.is_telling:
+        if self.target is None or not instant.shows_kind:
             instant.values = self._loose | instant.values
         self._loose = {}
-        if self.heard_at_ms is not None and 0 < time_ms - self.heard_at_ms <= _MAX_GAP_MS:
-            self._gaps_ms.append(time_ms - self.heard_at_ms)
-        self.heard_at_ms = time_ms
+        if self.last_sample_ms is not None and 0 < time_ms - self.last_sample_ms <= _MAX_GAP_MS:
+            self._gaps_ms.append(time_ms - self.last_sample_ms)
+        self.last_sample_ms = time_ms
         may_be_copy = self.target is None and not instant.interval_ms and self._note_change(time_ms, instant)
         if not self._gaps_ms and not instant.interval_ms:
             return
@@ -83,7 +83,7 @@ class Feed:
             lines = "".join([f"{series} {value}\n" for series, value in instant.values.items()])
             body = None if instant.is_up is False else lines
             slot_ms = self._slot_ms(time_ms, self.interval_ms)
-            self._scrapes.append(StoredScrape(slot_ms, time_ms, body, instant.is_telling))
+            self._scrapes.append(StoredScrape(slot_ms, time_ms, body, instant.shows_kind))
 
     def _note_change(self, time_ms: int, instant: Instant) -> bool:
         """Whether this may be a mere copy, which would look like a stall.

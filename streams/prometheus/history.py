@@ -75,6 +75,6 @@ class _Gaps:
         if is_gap(time_ms - self._last_ms, interval_ms) and self._warnings < _MAX_GAP_WARNINGS:
             self._warnings += 1
             log.warning(
-                "Prometheus has no model server's samples from %s to %s", *map(rfc3339, (self._last_ms, time_ms))
+                "Prometheus has no samples of any model server from %s to %s", *map(rfc3339, (self._last_ms, time_ms))
             )
         self._last_ms, self.interval_ms = time_ms, interval_ms

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from detectors.samples import Departure, GroupKey, Round, Scraper
-from streams.prometheus.pods import Pod
+from streams.prometheus.pods import TrackedPod
 from streams.scraping.earlier_run import KnownPod
 from streams.scraping.grouping import GroupLabels, PodId, RoundBuilder
 
@@ -37,7 +37,7 @@ class Pacer:
         # With a shorter interval, the pod's departure would be reported only in rounds that are too early to be sent.
         self._paces |= {group: _Pace(pod.interval_ms) for group in pod.groups}
 
-    def rounds(self, time_ms: int, pods: dict[PodId, Pod], is_wanted: bool) -> list[Round]:
+    def rounds(self, time_ms: int, pods: dict[PodId, TrackedPod], is_wanted: bool) -> list[Round]:
         # The whole fleet is built each time, due or not, as routers and exporters are joined across groups.
         self._builds += 1
         by_id = {self._builder.pod_id(pod.scrape.pod, pod.scrape.labels): pod for pod in pods.values()}
@@ -51,7 +51,7 @@ class Pacer:
                 del self._paces[group]
         return [round_ for round_ in rounds.values() if self._fit(round_, by_id, is_wanted)]
 
-    def _fit(self, round_: Round, by_id: dict[PodId, Pod], is_wanted: bool) -> bool:
+    def _fit(self, round_: Round, by_id: dict[PodId, TrackedPod], is_wanted: bool) -> bool:
         """Reduces the round to the scrapes that are new, and returns whether to send it."""
         group, time_ms = round_.group, round_.time_ms
         pods = {sample.pod: by_id[PodId(sample.pod, group.namespace, group.cluster)] for sample in round_.pods}

@@ -16,7 +16,7 @@ _UNKNOWN_INTERVAL_MS = 50_000
 
 
 @dataclass(slots=True)
-class Pod:
+class TrackedPod:
     scrape: Scrape
     followed: Feed | None = None
     interval_ms: int = 0
@@ -28,7 +28,7 @@ class Pod:
 class PodTracker:
     def __init__(self, reader: TargetReader) -> None:
         self._reader = reader
-        self.pods: dict[PodId, Pod] = {}
+        self.pods: dict[PodId, TrackedPod] = {}
         # For each cluster, the total time that its Prometheus has been seen working, and when it was last seen.
         self._worked: dict[str | None, tuple[int, int]] = {}
         self._worked_when_scraped_ms: dict[Feed, int] = {}
@@ -60,11 +60,11 @@ class PodTracker:
         }
         before, self.pods = self.pods, {}
         for pod_id, feeds in _by_pod(self.feeds).items():
-            pod = before.get(pod_id) or Pod(Scrape(pod_id.name, _labels(feeds), _FAILED, feeds[0].kind))
+            pod = before.get(pod_id) or TrackedPod(Scrape(pod_id.name, _labels(feeds), _FAILED, feeds[0].kind))
             self.pods[pod_id] = pod
             self._refresh(pod, feeds, time_ms)
 
-    def _refresh(self, pod: Pod, feeds: list[Feed], time_ms: int) -> None:
+    def _refresh(self, pod: TrackedPod, feeds: list[Feed], time_ms: int) -> None:
         current: dict[Feed, StoredScrape] = {}
         for feed in feeds:
             if (scrape := feed.latest(time_ms)) and time_ms - scrape.slot_ms < (feed.interval_ms or 0):
@@ -75,7 +75,7 @@ class PodTracker:
         def merit(feed: Feed) -> tuple[bool, bool, bool, bool, int, bool]:
             has_own_up, scrape = feed.target is not None, current[feed]
             answers, interval_ms = scrape.body is not None, feed.interval_ms or 0
-            return bool(feed.engines), has_own_up, scrape.is_telling, answers, -interval_ms, feed is pod.followed
+            return bool(feed.engines), has_own_up, scrape.shows_kind, answers, -interval_ms, feed is pod.followed
 
         best, *others = sorted(current, key=merit, reverse=True)
         # Another job's scrape can be older, and counters that fall would look like a restart.

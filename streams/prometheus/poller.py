@@ -50,7 +50,7 @@ class PrometheusPoller:
         self._delay_ms, self._poll_seconds = round(settings.delay_seconds * 1000), scrape.interval_seconds
         self._telemetry = telemetry
         self._first: list[Round] = []
-        self._is_behind, self._heard_at_ms = False, 0
+        self._is_behind, self._last_sample_ms = False, 0
         self._trouble: str | None = None
         # This is called at least every few seconds while Prometheus is unavailable or has no new samples.
         self.on_blind: Callable[[], None] = lambda: None
@@ -101,7 +101,7 @@ class PrometheusPoller:
             found += source.read(until_ms)
         if not (had_targets or source.has_targets):
             raise source.nothing_matches("in the last hour")
-        self._heard_at_ms = until_ms
+        self._last_sample_ms = until_ms
         return [each for each in found if each.time_ms > until_ms - _ROUNDS_BEFORE_START * each.interval_ms]
 
     def _poll(self) -> list[Round]:
@@ -109,15 +109,17 @@ class PrometheusPoller:
         behind_ms = until_ms - source.read_until_ms
         if not -_MAX_CLOCK_SETBACK_MS <= behind_ms <= _MAX_CATCH_UP_MS:
             source.start(until_ms, with_departures=True)
-            self._heard_at_ms = until_ms
-            log.warning("the time at %s has moved by %.0f s; going on from its present", self.name, behind_ms / 1000)
+            self._last_sample_ms = until_ms
+            log.warning(
+                "the time at %s has moved by %.0f s; continuing from its current time", self.name, behind_ms / 1000
+            )
         found = []
         if until_ms >= (source.next_round_ms() or source.read_until_ms + 1):
             found = list(source.read(until_ms))
             self._is_behind = source.read_until_ms < until_ms
         else:
             self._is_behind = False
-        self._heard_at_ms = max((each.time_ms for each in found if each.pods), default=self._heard_at_ms)
+        self._last_sample_ms = max((each.time_ms for each in found if each.pods), default=self._last_sample_ms)
         return found
 
     def _settled_ms(self) -> int:
@@ -126,7 +128,7 @@ class PrometheusPoller:
         return now_ms - max(self._delay_ms, client.latency_ms)
 
     def _silence(self) -> str | None:
-        silent_ms = self._source.read_until_ms - self._heard_at_ms
+        silent_ms = self._source.read_until_ms - self._last_sample_ms
         if silent_ms > max(_MIN_SILENCE_MS, _SILENT_ROUNDS * self._source.longest_interval_ms):
             return f"{self.name} has no new samples that match"
         return None
@@ -135,7 +137,7 @@ class PrometheusPoller:
         if trouble and trouble != self._trouble:
             log.warning("%s; nothing is watched until that changes", trouble)
         elif self._trouble and not trouble:
-            log.info("%s gives samples again", self.name)
+            log.info("%s is returning samples again", self.name)
         # Any other reason for not being ready, such as an unavailable broker, is left in place.
         if trouble or self._telemetry.not_ready == self._trouble:
             self._telemetry.not_ready = trouble

@@ -9,9 +9,9 @@ from detectors.dialects import DIALECTS, PROCESS_METRICS
 from detectors.rules.threshold import Threshold
 from detectors.samples import TargetKind
 from streams.parsing import accelerators, cache_config, endpoint_picker, slots, vllm_router
-from streams.prometheus.client import Client, Stored
+from streams.prometheus.client import Client, StoredSeries
 from streams.prometheus.errors import QueryTooLargeError
-from streams.prometheus.selecting import Selecting, one_of
+from streams.prometheus.selecting import SelectorSplitter, one_of
 
 RUNNING = frozenset(
     prefix + source.name for dialect in DIALECTS for prefix in dialect.prefixes for source in dialect.metrics["running"]
@@ -33,8 +33,8 @@ _PROCESS |= {
 }
 _PROCESS |= cache_config.NAMES
 _HANDLERS = ("", *(path for each in PROCESS_METRICS["http_requests"] for path in each.where["handler"]))
-CARDS = (_CAPACITY, "kube_node_status_allocatable", "kube_pod_container_resource_requests")
-_NO_CARDS = 'resource!~"cpu|memory|pods|ephemeral_storage|hugepages_.*|attachable_volumes_.*"'
+GPU_RESOURCES = (_CAPACITY, "kube_node_status_allocatable", "kube_pod_container_resource_requests")
+_ONLY_GPUS = 'resource!~"cpu|memory|pods|ephemeral_storage|hugepages_.*|attachable_volumes_.*"'
 _PHASES = 'phase=~"Pending|Succeeded|Failed"'
 RECALL_MS = 3_600_000
 
@@ -43,10 +43,10 @@ Address = tuple[str, str]
 
 
 class Chunk(NamedTuple):
-    series: list[Stored]
-    ups: list[Stored]
+    series: list[StoredSeries]
+    ups: list[StoredSeries]
     # The `up` of every target that matches and shares a job with a model server.
-    neighbours: list[Stored]
+    neighbours: list[StoredSeries]
 
 
 def address_of(labels: dict[str, str]) -> Address:
@@ -64,7 +64,7 @@ def target_kinds(thresholds: Sequence[Threshold], engine_marks: Collection[str])
 
 class Queries:
     def __init__(self, client: Client, match: str, thresholds: Sequence[Threshold]) -> None:
-        self._client, self._match, self._gather = client, match, Selecting(client).gather
+        self._client, self._match, self._gather = client, match, SelectorSplitter(client).gather
         self._names = (slots.NAMES - _PROCESS) | _ROUTER | set(accelerators.NAMES) | _watched(thresholds)
         self.kinds = target_kinds(thresholds, _ENGINE_MARKS)
 
@@ -74,15 +74,15 @@ class Queries:
         `known` lists the targets found so far, which have only `up` while down.
         """
 
-        def samples(selector: str) -> list[Stored]:
+        def samples(selector: str) -> list[StoredSeries]:
             return self._client.samples(selector, after_ms, until_ms)
 
         ask = partial(self._gather, samples)
         series = ask(self._names, self._match)
-        cards = ask(CARDS, _NO_CARDS, self._match)
+        resources = ask(GPU_RESOURCES, _ONLY_GPUS, self._match)
         # Without the node series, every Pending pod would seem to lack GPUs.
-        if any(each.name == _CAPACITY for each in cards):
-            series += cards + ask(["kube_pod_status_phase"], _PHASES, self._match)
+        if any(each.name == _CAPACITY for each in resources):
+            series += resources + ask(["kube_pod_status_phase"], _PHASES, self._match)
         addresses = {*known, *(address_of(each.labels) for each in series if each.name in self.kinds)} - {("", "")}
         if not addresses:
             return Chunk(series, [], [])
@@ -101,7 +101,7 @@ class Queries:
         Nothing else identifies a server that is down.
         """
 
-        def seen(selector: str) -> list[Stored]:
+        def seen(selector: str) -> list[StoredSeries]:
             return self._client.lately_seen(selector, RECALL_MS, until_ms)
 
         try:
@@ -111,7 +111,7 @@ class Queries:
         except QueryTooLargeError:
             return Chunk([], [], [])
 
-    def signs_of_life(self, after_ms: int, until_ms: int, step_ms: int, by: Sequence[str]) -> list[Stored]:
+    def signs_of_life(self, after_ms: int, until_ms: int, step_ms: int, by: Sequence[str]) -> list[StoredSeries]:
         """Returns the steps in which Prometheus scraped any target at all."""
         counted = f"count by ({','.join(map(label_name, by))}) (count_over_time(up[{step_ms}ms]))"
         return self._client.steps(counted, after_ms, until_ms, step_ms)

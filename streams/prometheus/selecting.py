@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from streams.prometheus.client import MAX_ANSWER_BYTES, Client, Stored
+from streams.prometheus.client import MAX_ANSWER_BYTES, Client, StoredSeries
 from streams.prometheus.errors import QueryTooLargeError, SelectorRefusedError
 
 # A metric that is new to the store is missed for this long.
@@ -14,19 +14,19 @@ _MIN_SPLIT_BYTES = 200
 _NAME = "__name__"
 
 
-class Selecting:
+class SelectorSplitter:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._stored_names: Collection[str] = ()
         self._names_expire_at_seconds = float("-inf")
 
     def gather(
-        self, ask: Callable[[str], list[Stored]], names: Iterable[str], *matchers: str, **choices: Iterable[str]
-    ) -> list[Stored]:
+        self, ask: Callable[[str], list[StoredSeries]], names: Iterable[str], *matchers: str, **choices: Iterable[str]
+    ) -> list[StoredSeries]:
         """Calls `ask` with each selector and joins the results. `choices` maps labels to their allowed values."""
         lists = {label: sorted(values) for label, values in {_NAME: names, **choices}.items()}
         while True:
-            found: list[Stored] = []
+            found: list[StoredSeries] = []
             bytes_before = self._client.bytes_read
             try:
                 for selector in self._selectors(lists, matchers):
@@ -41,7 +41,7 @@ class Selecting:
             return found
 
     def _selectors(self, lists: Mapping[str, list[str]], matchers: Sequence[str]) -> Iterator[str]:
-        if self._client.concessions.takes_name_patterns or len(lists[_NAME]) == 1:
+        if self._client.query_options.takes_name_patterns or len(lists[_NAME]) == 1:
             yield from self._fitted(lists, matchers)
             return
         for name in self._stored_among(lists[_NAME]):
@@ -58,7 +58,7 @@ class Selecting:
         texts = {label: one_of(label, values) for label, values in lists.items()}
         selector = "{" + ",".join(filter(None, (*texts.values(), *matchers))) + "}"
         long = [label for label, text in texts.items() if len(lists[label]) > 1 and len(text) > _MIN_SPLIT_BYTES]
-        if not long or self._client.concessions.fits(selector):
+        if not long or self._client.query_options.fits(selector):
             yield selector
             return
         label = max(long, key=lambda label: len(texts[label]))

@@ -99,11 +99,11 @@ def read_lines(
             if on_progress:
                 on_progress(file.tell())
         except EOFError:
-            log.warning("%s is cut off after line %d; reading what is there", path, number)
+            log.warning("%s is cut off after line %d; reading the lines before the cut", path, number)
         except _DAMAGE as error:
             if not number:
                 raise
-            log.warning("%s is damaged after line %d (%s); reading what is before", path, number, error)
+            log.warning("%s is damaged after line %d (%s); reading the lines before the damage", path, number, error)
 
 
 class _Unbuffered(io.RawIOBase):

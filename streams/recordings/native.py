@@ -78,7 +78,7 @@ def read_entries(name: str, lines: Iterator[tuple[int, str]]) -> Iterator[Entry]
         except wire.BadRecordError as error:
             if next(lines, None) or _is_json(line):
                 raise InputError(f"{name}, line {number}: {error}") from None
-            log.warning("%s, line %d is cut off; reading what is before it", name, number)
+            log.warning("%s, line %d is cut off; reading the lines before it", name, number)
             return
         try:
             partition = _PLACEMENT.decode(encoded).partition if '"partition"' in line else None

@@ -85,7 +85,7 @@ def read_scrapes(name: str, lines: Iterator[tuple[int, str]], reader: TargetRead
             entry = orjson.loads(line)
         except orjson.JSONDecodeError as error:
             if count and next(lines, None) is None:
-                log.warning("%s is cut off; reading what is before it", place)
+                log.warning("%s is cut off; reading the lines before it", place)
                 return
             hint = "" if count else "; a recording has one JSON object on each line"
             raise InputError(f"{place}: not JSON ({error.msg} at column {error.colno}){hint}") from None

@@ -130,7 +130,7 @@ def _is_reversed(head: list[TimedScrape]) -> bool:
 
 def _drop(strays: list[TimedScrape]) -> None:
     if strays:
-        log.warning("%s: left out %d scrape(s) timed far from their neighbours", strays[0].place, len(strays))
+        log.warning("%s: left out %d scrape(s) whose timestamps are far from the rest", strays[0].place, len(strays))
         strays.clear()
 
 

@@ -12,7 +12,7 @@ from streams.recordings.native import Entry
 
 
 @dataclass(slots=True)
-class _Held:
+class _PendingRound:
     round_: Round
     files: set[int]
 
@@ -25,7 +25,7 @@ def merge_rounds(entries: Iterable[tuple[int, Entry]]) -> Iterator[Entry]:
 
     Each entry comes with the number of its file.
     """
-    held: dict[GroupKey, _Held] = {}
+    held: dict[GroupKey, _PendingRound] = {}
     for file, entry in entries:
         round_ = entry.record
         if entry.partition is not None or not isinstance(round_, Round):
@@ -39,7 +39,7 @@ def merge_rounds(entries: Iterable[tuple[int, Entry]]) -> Iterator[Entry]:
             continue
         if same:
             yield Entry(held.pop(round_.group).round_)
-        held[round_.group] = _Held(round_, {file})
+        held[round_.group] = _PendingRound(round_, {file})
     yield from (Entry(each.round_) for each in held.values())
 
 

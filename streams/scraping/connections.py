@@ -73,7 +73,7 @@ class _Connection(asyncio.Protocol):
         return True
 
 
-class Connections:
+class ConnectionPool:
     """The connection pool. Create it inside the event loop, and close it after use."""
 
     def __init__(self) -> None:
@@ -138,8 +138,7 @@ class Connections:
         return await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER_SECONDS)
 
     def _sweep(self) -> None:
-        """Closes connections that have been idle too long, such as those to removed targets, and expires DNS results.
-        """
+        """Closes long-idle connections, such as those to removed targets, and expires DNS results."""
         oldest = self._loop.time() - _KEEP_IDLE_SECONDS
         for server, idle in list(self._idle.items()):
             while idle and idle[0].idle_since < oldest:

@@ -9,7 +9,7 @@ from detectors.window.setting_values import ABSENT, CAP, HIDDEN, IMAGE, PRESENT,
 _Settings = dict[str, str]
 
 
-class Stated(NamedTuple):
+class PodSettings(NamedTuple):
     """A pod's settings, from its metrics and labels. None means unknown."""
 
     image: str | None
@@ -21,9 +21,9 @@ class Stated(NamedTuple):
 class Differences:
     def __init__(self) -> None:
         # Settings seldom change, so each group's last result is cached with its inputs.
-        self._last: dict[GroupKey, tuple[Sequence[Stated], list[_Settings | None]]] = {}
+        self._last: dict[GroupKey, tuple[Sequence[PodSettings], list[_Settings | None]]] = {}
 
-    def add_to(self, groups: Mapping[GroupKey, Sequence[tuple[PodSample, Stated]]]) -> None:
+    def add_to(self, groups: Mapping[GroupKey, Sequence[tuple[PodSample, PodSettings]]]) -> None:
         last, self._last = self._last, {}
         for group, pods in groups.items():
             stated = [each for _, each in pods]
@@ -34,7 +34,7 @@ class Differences:
                 sample.settings = settings
 
 
-def _of(stated: Sequence[Stated]) -> list[_Settings | None]:
+def _of(stated: Sequence[PodSettings]) -> list[_Settings | None]:
     flags = [_flags_in(each.arguments or "") for each in stated]
     absent = {flag: ABSENT for of_pod in flags for flag in of_pod}
     pods = [_settings_of(each, own, absent) for each, own in zip(stated, flags, strict=True)]
@@ -48,7 +48,7 @@ def _flags_in(arguments: str) -> _Settings:
     return {flag[:MAX_SETTING_LENGTH]: value or PRESENT for flag, _, value in pairs}
 
 
-def _settings_of(stated: Stated, flags: _Settings, absent: _Settings) -> _Settings:
+def _settings_of(stated: PodSettings, flags: _Settings, absent: _Settings) -> _Settings:
     """Returns one pod's settings. A flag counts as absent only if the pod's arguments are known in full."""
     is_whole = stated.arguments is not None and HIDDEN not in stated.arguments.split()
     settings = {**(absent if is_whole else {}), **flags, **(stated.cache_config or {})}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from detectors.samples import GroupKey, PodSample, Round
-from streams.parsing.accelerators import Card
+from streams.parsing.accelerators import GpuReading
 from streams.parsing.reading import Reading
 from streams.scraping.nodes import GpuMatcher, add_down_neighbours
 from streams.scraping.routing import RouterScrape, Routing
@@ -27,7 +27,7 @@ class Enricher:
 
     def enrich(self, auxiliaries: Sequence[AuxiliaryScrape], rounds: Sequence[Round]) -> None:
         routers = []
-        exporters: dict[str | None, list[tuple[PodSample, list[Card]]]] = defaultdict(list)
+        exporters: dict[str | None, list[tuple[PodSample, list[GpuReading]]]] = defaultdict(list)
         for auxiliary in sorted(auxiliaries, key=lambda auxiliary: auxiliary.sample.pod):
             reading = auxiliary.reading
             if reading.cluster:

@@ -16,7 +16,7 @@ from streams.errors import InputError
 from streams.http_client import basic_auth
 from streams.parsing.ports import joined
 from streams.parsing.reading import MAX_BODY_BYTES
-from streams.scraping.connections import CannotConnectError, Connections, Server
+from streams.scraping.connections import CannotConnectError, ConnectionPool, Server
 from streams.scraping.failures import status_problem
 from streams.scraping.response import (
     DamagedBodyError,
@@ -43,7 +43,7 @@ class Fetcher:
         self._timeouts: set[asyncio.Timeout] = set()
 
     async def __aenter__(self) -> Self:
-        self._connections = Connections()
+        self._connections = ConnectionPool()
         return self
 
     async def __aexit__(

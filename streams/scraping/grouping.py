@@ -24,11 +24,11 @@ from detectors.scales import DAY_MS
 from detectors.window.revisions import cache_tokens
 from streams.parsing.reading import Reading
 from streams.parsing.target_reader import for_kind
-from streams.scraping.differences import Differences, Stated
+from streams.scraping.differences import Differences, PodSettings
 from streams.scraping.earlier_run import KnownPod
 from streams.scraping.enrichment import AuxiliaryScrape, Enricher
 from streams.scraping.group_inference import GroupInference
-from streams.scraping.reach import Reach
+from streams.scraping.reach import IsolationTracker
 from streams.scraping.targets import UNLISTED, Listing, Name
 from streams.validation import Section
 
@@ -85,7 +85,7 @@ class Scrape(NamedTuple):
     probes: Sequence[Probe] | None = None
 
 
-class _Placing(NamedTuple):
+class _GroupAssignment(NamedTuple):
     """The groups and node that follow from a pod's labels and models. They are cached because they seldom change."""
 
     basis: tuple[object, ...]
@@ -100,7 +100,7 @@ class _Member:
     seen_in_sequence: int = 0
     has_answered: bool = False
     is_group_inferred: bool = False
-    placing: _Placing | None = None
+    placing: _GroupAssignment | None = None
     kind: TargetKind | None = None
     # Set on a pod of an earlier run that this run's config no longer covers, until it turns out to be a target.
     is_retired: bool = False
@@ -110,7 +110,7 @@ class RoundBuilder:
     def __init__(self, labels: GroupLabels, scraper: Scraper, interval_ms: int) -> None:
         self._labels, self._scraper, self._interval_ms = labels, scraper, interval_ms
         self._enricher, self.inference = Enricher(), GroupInference()
-        self._reach, self._differences = Reach(), Differences()
+        self._reach, self._differences = IsolationTracker(), Differences()
         self._members: dict[PodId, _Member] = {}
         self._departing: dict[tuple[GroupKey, str], tuple[Departure, int]] = {}
         # For each model that has lost a pod, the time of that loss. None until the next round is built.
@@ -160,7 +160,7 @@ class RoundBuilder:
 
     def build(self, time_ms: int, sequence: int, scrapes: Iterable[Scrape]) -> list[Round]:
         samples: dict[GroupKey, list[PodSample]] = defaultdict(list)
-        stated: dict[GroupKey, list[tuple[PodSample, Stated]]] = defaultdict(list)
+        stated: dict[GroupKey, list[tuple[PodSample, PodSettings]]] = defaultdict(list)
         auxiliaries = []
         described: set[tuple[GroupKey, str]] = set()
         # Successful scrapes go first, as they help to group the failed ones. Sorting by name makes replays repeatable.
@@ -259,7 +259,7 @@ class RoundBuilder:
         if placing is None or placing.basis != basis:
             groups = tuple(self._group(labels, model, kind, reading.role) for model in models)
             by_labels = self._group(labels, None, scrape.kind or "model")
-            placing = _Placing(basis, groups, by_labels, _first(labels, self._labels.node))
+            placing = _GroupAssignment(basis, groups, by_labels, _first(labels, self._labels.node))
         self.inference.learn(placing.by_labels, labels, placing.groups)
         member = self._place(pod, placing.groups, "removed" if member and member.has_answered else "identified")
         member.placing, member.kind, member.has_answered = placing, kind, True
@@ -322,8 +322,8 @@ def _add_cap(sample: PodSample, stated: str) -> None:
         sample.engines = [replace(each, max_running=each.max_running or float(stated)) for each in sample.engines]
 
 
-def _stated(sample: PodSample, scrape: Scrape) -> Stated:
-    return Stated(
+def _stated(sample: PodSample, scrape: Scrape) -> PodSettings:
+    return PodSettings(
         scrape.labels.get(IMAGE_LABEL),
         sample.engines[0].max_running if sample.engines else None,
         scrape.result.cache_config if isinstance(scrape.result, Reading) else None,

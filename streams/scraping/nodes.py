@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from detectors.gpus import MAX_GPUS, Gpu, NodeGpus, is_slow_clock
 from detectors.samples import ANSWERED_BUT_UNUSABLE, GroupKey, PodSample, Round
-from streams.parsing.accelerators import Card, Holder
+from streams.parsing.accelerators import GpuReading, Holder
 
 _BUSY_PERCENT = 50  # A GPU that does less may have lowered its clock to save power.
 
@@ -16,24 +16,24 @@ _BUSY_PERCENT = 50  # A GPU that does less may have lowered its clock to save po
 class _Exporter(NamedTuple):
     name: str
     node: str | None
-    cards: list[Card]
+    readings: list[GpuReading]
 
 
-class _Pod(NamedTuple):
+class _PodLocation(NamedTuple):
     name: str
     node: str | None
     namespace: str | None
 
 
-class _OfPod(NamedTuple):
+class _PodGpus(NamedTuple):
     gpus: NodeGpus
     mean_percent: float | None
     lowest_clock_mhz: float | None
     highest_celsius: float | None
 
 
-class _Placed(NamedTuple):
-    card: Card
+class _LocatedGpu(NamedTuple):
+    reading: GpuReading
     node: str
     holders: list[Holder]
     # None if the GPU shows nothing unusual.
@@ -56,14 +56,14 @@ class GpuMatcher:
     """Matches the GPUs of one cluster to its pods. The last match is reused while neither has changed."""
 
     def __init__(self) -> None:
-        self._asked: tuple[list[_Exporter], list[_Pod]] = [], []
-        self._matched: tuple[list[NodeGpus], list[_OfPod | None]] = [], []
+        self._asked: tuple[list[_Exporter], list[_PodLocation]] = [], []
+        self._matched: tuple[list[NodeGpus], list[_PodGpus | None]] = [], []
 
-    def add_to(self, exporters: Sequence[tuple[PodSample, list[Card]]], rounds: Sequence[Round]) -> None:
+    def add_to(self, exporters: Sequence[tuple[PodSample, list[GpuReading]]], rounds: Sequence[Round]) -> None:
         pods = [(round_.group.namespace, pod) for round_ in rounds for pod in round_.pods if pod.kind == "model"]
         asked = (
-            [_Exporter(sample.pod, sample.node, cards) for sample, cards in exporters],
-            [_Pod(pod.pod, pod.node, namespace) for namespace, pod in pods],
+            [_Exporter(sample.pod, sample.node, readings) for sample, readings in exporters],
+            [_PodLocation(pod.pod, pod.node, namespace) for namespace, pod in pods],
         )
         if asked != self._asked:
             self._asked, self._matched = asked, _match(*asked)
@@ -74,16 +74,18 @@ class GpuMatcher:
                 pod.gpus, pod.accelerator_percent, pod.gpu_clock_mhz, pod.gpu_celsius = found
 
 
-def _match(exporters: Sequence[_Exporter], pods: Sequence[_Pod]) -> tuple[list[NodeGpus], list[_OfPod | None]]:
-    usual_clocks = _usual_clocks(card for exporter in exporters for card in exporter.cards)
-    of_exporters = [[_place(card, each, usual_clocks) for card in each.cards] for each in exporters]
-    on_node: dict[str, dict[str, _Placed]] = defaultdict(dict)
+def _match(
+    exporters: Sequence[_Exporter], pods: Sequence[_PodLocation]
+) -> tuple[list[NodeGpus], list[_PodGpus | None]]:
+    usual_clocks = _usual_clocks(reading for exporter in exporters for reading in exporter.readings)
+    of_exporters = [[_place(reading, each, usual_clocks) for reading in each.readings] for each in exporters]
+    on_node: dict[str, dict[str, _LocatedGpu]] = defaultdict(dict)
     for placed in (placed for each in of_exporters for placed in each):
-        on_node[placed.node][placed.card.id] = placed
-    held, taken = _held_by(pods, [each for cards in on_node.values() for each in cards.values()]), set[str]()
+        on_node[placed.node][placed.reading.id] = placed
+    held, taken = _held_by(pods, [each for readings in on_node.values() for each in readings.values()]), set[str]()
     # A pod that serves several models is listed for each.
     pods_on = Counter(node for _, node in {(pod.name, pod.node) for pod in pods})
-    of_pods: list[_OfPod | None] = []
+    of_pods: list[_PodGpus | None] = []
     for place, pod in enumerate(pods):
         own, is_sure = held.get(place), True
         if not own:
@@ -92,50 +94,52 @@ def _match(exporters: Sequence[_Exporter], pods: Sequence[_Pod]) -> tuple[list[N
             own = [each for each in of_node if not each.holders]
             is_sure = pods_on[pod.node] == 1 and len(own) == len(of_node)
         nodes = sorted({each.node for each in own} | ({pod.node} if pod.node in on_node else set()))
-        ids = {each.card.id for each in own}
+        ids = {each.reading.id for each in own}
         taken |= ids if is_sure else set()
         gpus = _shown([each for node in nodes for each in on_node[node].values()], ids, is_sure or None)
-        of_pods.append(_with_figures(gpus, [each.card.figures for each in own]) if nodes else None)
-    return [_shown(cards, {each.card.id for each in cards} - taken, True) for cards in of_exporters], of_pods
+        of_pods.append(_with_figures(gpus, [each.reading.figures for each in own]) if nodes else None)
+    return [
+        _shown(readings, {each.reading.id for each in readings} - taken, True) for readings in of_exporters
+    ], of_pods
 
 
-def _usual_clocks(cards: Iterable[Card]) -> dict[str | None, float]:
+def _usual_clocks(readings: Iterable[GpuReading]) -> dict[str | None, float]:
     clocks = defaultdict(list)
-    for card in cards:
-        if clock := _busy_clock(card):
-            clocks[card.model].append(clock)
+    for reading in readings:
+        if clock := _busy_clock(reading):
+            clocks[reading.model].append(clock)
     return {model: median_high(each) for model, each in clocks.items()}
 
 
-def _busy_clock(card: Card) -> float | None:
-    return card.figures.get("clock_mhz") if card.figures.get("percent", 0) >= _BUSY_PERCENT else None
+def _busy_clock(reading: GpuReading) -> float | None:
+    return reading.figures.get("clock_mhz") if reading.figures.get("percent", 0) >= _BUSY_PERCENT else None
 
 
-def _place(card: Card, exporter: _Exporter, usual_clocks: dict[str | None, float]) -> _Placed:
-    figures, node, clock = card.figures, exporter.node or card.node, _busy_clock(card)
+def _place(reading: GpuReading, exporter: _Exporter, usual_clocks: dict[str | None, float]) -> _LocatedGpu:
+    figures, node, clock = reading.figures, exporter.node or reading.node, _busy_clock(reading)
     # A collector may have put the exporter's own name on the GPUs that no pod holds.
-    holders = [each for each in card.holders if each.pod != exporter.name]
-    if card.shows_only_zeros and not is_slow_clock(clock, usual_clocks.get(card.model)):
-        return _Placed(card, node or exporter.name, holders, None)
+    holders = [each for each in reading.holders if each.pod != exporter.name]
+    if reading.shows_only_zeros and not is_slow_clock(clock, usual_clocks.get(reading.model)):
+        return _LocatedGpu(reading, node or exporter.name, holders, None)
     gpu = Gpu(
-        card.id,
-        card.index,
+        reading.id,
+        reading.index,
         node,
-        xids=card.xids,
+        xids=reading.xids,
         memory_errors=figures.get("remapped_rows", 0) + figures.get("double_bit_errors", 0),
         has_bad_memory=bool(figures.get("bad_memory")),
         is_unhealthy=figures.get("health") == 0,
         link_replays=figures.get("link_replays", 0),
         throttle_bits=int(figures.get("throttle_bits", 0)),
         clock_mhz=clock,
-        peers_clock_mhz=clock and (figures.get("peers_clock_mhz") or usual_clocks[card.model]),
+        peers_clock_mhz=clock and (figures.get("peers_clock_mhz") or usual_clocks[reading.model]),
         celsius=figures.get("celsius"),
         slowdown_celsius=figures.get("slowdown_celsius"),
     )
-    return _Placed(card, node or exporter.name, holders, gpu if gpu.is_notable else None)
+    return _LocatedGpu(reading, node or exporter.name, holders, gpu if gpu.is_notable else None)
 
 
-def _held_by(pods: Sequence[_Pod], cards: Sequence[_Placed]) -> dict[int, list[_Placed]]:
+def _held_by(pods: Sequence[_PodLocation], readings: Sequence[_LocatedGpu]) -> dict[int, list[_LocatedGpu]]:
     """Returns each pod's GPUs, by its index in `pods`.
 
     A LeaderWorkerSet worker, named LEADER-N, counts as its leader.
@@ -143,7 +147,7 @@ def _held_by(pods: Sequence[_Pod], cards: Sequence[_Placed]) -> dict[int, list[_
     places, held = defaultdict(list), defaultdict(list)
     for place, pod in enumerate(pods):
         places[pod.name].append((place, pod.namespace))
-    for placed in cards:
+    for placed in readings:
         for holder in placed.holders:
             leader, _, number = holder.pod.rpartition("-")
             found = places.get(holder.pod) or (places.get(leader, []) if number.isdecimal() else [])
@@ -153,15 +157,15 @@ def _held_by(pods: Sequence[_Pod], cards: Sequence[_Placed]) -> dict[int, list[_
     return held
 
 
-def _with_figures(gpus: NodeGpus, of_cards: Sequence[dict[str, float]]) -> _OfPod:
+def _with_figures(gpus: NodeGpus, of_gpus: Sequence[dict[str, float]]) -> _PodGpus:
     percents, clocks, heats = (
-        [each[name] for each in of_cards if name in each] for name in ("percent", "clock_mhz", "celsius")
+        [each[name] for each in of_gpus if name in each] for name in ("percent", "clock_mhz", "celsius")
     )
-    return _OfPod(gpus, fmean(percents) if percents else None, min(clocks, default=None), max(heats, default=None))
+    return _PodGpus(gpus, fmean(percents) if percents else None, min(clocks, default=None), max(heats, default=None))
 
 
-def _shown(cards: Sequence[_Placed], own: set[str], is_sure: bool | None) -> NodeGpus:
-    notable = [replace(gpu, is_own=gpu.id in own and is_sure) for each in cards if (gpu := each.notable)]
+def _shown(readings: Sequence[_LocatedGpu], own: set[str], is_sure: bool | None) -> NodeGpus:
+    notable = [replace(gpu, is_own=gpu.id in own and is_sure) for each in readings if (gpu := each.notable)]
     # Another pod's slow GPU is of no concern here, but a broken one is a fault of the node.
     kept = [gpu for gpu in notable if gpu.is_own is not False or gpu.has_errors]
-    return NodeGpus(len(cards), kept[:MAX_GPUS])
+    return NodeGpus(len(readings), kept[:MAX_GPUS])

@@ -14,8 +14,7 @@ from streams.errors import InputError
 from streams.http_client import REQUEST_ERRORS, create_session
 from streams.scraping.fetch import authorization
 from streams.scraping.probe_routes import Route
-from streams.scraping.probe_settings import ProbeSettings
-from streams.scraping.targets import Target
+from streams.scraping.targets import ProbeSettings, Target
 
 _HEAD_BYTES = 256  # This much of a body is enough to tell a completion from an error or a web page.
 # These statuses lead to the next route. After any other, such as 429, probing stops.
@@ -96,4 +95,4 @@ def _refusal(statuses: list[int]) -> str:
     if status := next((each for each in statuses if each in _NEEDS_KEY), None):
         return f"HTTP {status}; give the server's API key as bearer_token_file in [probe]"
     status = statuses[0] if statuses[-1] in _WRONG_ROUTE else statuses[-1]
-    return "the response is no model's answer" if status == 200 else f"HTTP {status}"
+    return "the response did not come from a model" if status == 200 else f"HTTP {status}"

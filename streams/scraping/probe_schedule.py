@@ -32,7 +32,7 @@ _LEAST_TIMEOUT_SECONDS, _MOST_TIMEOUT_SECONDS = 1.0, 15.0  # SGLang's health rou
 _EngineId = tuple[str | None, str]
 
 
-class Order(NamedTuple):
+class ProbeOrder(NamedTuple):
     pod: PodId
     probe: Probe
     target: Target
@@ -41,7 +41,7 @@ class Order(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Asked:
+class _LatestProbe:
     """An engine's latest probe."""
 
     probe: Probe
@@ -53,18 +53,18 @@ class _Asked:
 
 
 @dataclass(slots=True)
-class _Pod:
+class _ProbedPod:
     uid: str | None
     # The same history as the detectors keep, by model, so that both suspect the same engines and discount the same
     # probes.
     histories: dict[str | None, PodHistory] = field(default_factory=dict)
-    asked: dict[_EngineId, _Asked] = field(default_factory=dict)
+    asked: dict[_EngineId, _LatestProbe] = field(default_factory=dict)
     asked_at_ms: int = -SHORTEST_PAUSE_MS
 
 
 class ProbeSchedule:
     def __init__(self) -> None:
-        self._pods: dict[PodId, _Pod] = {}
+        self._pods: dict[PodId, _ProbedPod] = {}
         self._budget, self._now_ms = float(FLEET_BURST), 0
 
     def probes_of(self, pod: PodId) -> Sequence[Probe]:
@@ -82,7 +82,7 @@ class ProbeSchedule:
 
     def plan(
         self, rounds: Sequence[Round], targets: Mapping[PodId, Target], rules: Settings
-    ) -> tuple[list[Order], int]:
+    ) -> tuple[list[ProbeOrder], int]:
         """Returns the probes to send after one interval's rounds, and the number that the rate limit has postponed."""
         self._pods = {pod: known for pod, known in self._pods.items() if pod in targets}
         if not rounds:
@@ -90,7 +90,7 @@ class ProbeSchedule:
         now_ms = (rounds[0].sequence + 1) * rounds[0].interval_ms  # Unlike the wall clock, this never jumps.
         self._budget = min(FLEET_BURST, self._budget + FLEET_PER_SECOND * (now_ms - self._now_ms) / 1000)
         self._now_ms = now_ms
-        due: dict[PodId, list[Order]] = {}
+        due: dict[PodId, list[ProbeOrder]] = {}
         for round_ in rounds:
             window = Window(round_.group, now_ms, round_.interval_ms)
             stall = rules.of(engine_stall.RULE, round_.group.model)
@@ -107,7 +107,7 @@ class ProbeSchedule:
     def _observe(self, pod: PodId, window: Window, sample: PodSample) -> PodHistory:
         uid, model, now_ms = sample.state.uid if sample.state else None, window.group.model, window.now_ms
         if (known := self._pods.get(pod)) is None or known.uid != uid:
-            known = self._pods[pod] = _Pod(uid)
+            known = self._pods[pod] = _ProbedPod(uid)
         if (history := known.histories.get(model)) is None:
             known.histories = {m: h for m, h in known.histories.items() if h.seen_at_ms >= now_ms - window.interval_ms}
             history = known.histories[model] = PodHistory(sample.pod, now_ms, now_ms)
@@ -129,7 +129,7 @@ class ProbeSchedule:
         sample: PodSample,
         history: PodHistory,
         stall: engine_stall.Settings,
-    ) -> list[Order]:
+    ) -> list[ProbeOrder]:
         known, model = self._pods[pod], round_.group.model
         if window.now_ms - known.asked_at_ms < SHORTEST_PAUSE_MS or self.probes_of(pod):
             return []
@@ -144,12 +144,12 @@ class ProbeSchedule:
                 continue
             if routes := routes_to(target, round_.group, sample, name):
                 probe = Probe(model, name, round_.time_ms, before=reading)
-                orders.append(Order(pod, probe, target, routes, timeout_seconds))
+                orders.append(ProbeOrder(pod, probe, target, routes, timeout_seconds))
         return orders
 
-    def _within_limits(self, due: dict[PodId, list[Order]]) -> tuple[list[Order], int]:
+    def _within_limits(self, due: dict[PodId, list[ProbeOrder]]) -> tuple[list[ProbeOrder], int]:
         """Applies the rate limit. The pod that has waited longest goes first, so that every pod gets a turn."""
-        sent: list[Order] = []
+        sent: list[ProbeOrder] = []
         put_off = 0
         for pod in sorted(due, key=lambda pod: self._pods[pod].asked_at_ms):
             known = self._pods[pod]
@@ -159,7 +159,7 @@ class ProbeSchedule:
                 continue
             self._budget, known.asked_at_ms = self._budget - len(orders), self._now_ms
             for order in orders:
-                key, asked = (order.probe.model, order.probe.engine), _Asked(order.probe, self._now_ms)
+                key, asked = (order.probe.model, order.probe.engine), _LatestProbe(order.probe, self._now_ms)
                 if earlier := known.asked.get(key):
                     has_worked = (known.histories[key[0]].engines[key[1]].progressed_at_ms or 0) > earlier.at_ms
                     asked.streak, asked.ended_as = 0 if has_worked else earlier.streak, earlier.ended_as
@@ -167,12 +167,12 @@ class ProbeSchedule:
             sent += orders
         return sent, put_off
 
-    def _last_asked_ms(self, order: Order) -> int:
+    def _last_asked_ms(self, order: ProbeOrder) -> int:
         asked = self._pods[order.pod].asked.get((order.probe.model, order.probe.engine))
         return asked.at_ms if asked else 0
 
 
-def _pause_ms(asked: _Asked, engine: EngineHistory) -> int:
+def _pause_ms(asked: _LatestProbe, engine: EngineHistory) -> int:
     if asked.ended_as == "inconclusive":
         doublings = asked.streak
     elif engine.has_answered_probe:

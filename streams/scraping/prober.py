@@ -10,9 +10,8 @@ from detectors.samples import Probe, ProbeOutcome, Round
 from detectors.settings import Settings
 from streams.scraping.grouping import PodId
 from streams.scraping.probe_request import send_probe
-from streams.scraping.probe_schedule import Order, ProbeSchedule
-from streams.scraping.probe_settings import ProbeSettings
-from streams.scraping.targets import Target
+from streams.scraping.probe_schedule import ProbeOrder, ProbeSchedule
+from streams.scraping.targets import ProbeSettings, Target
 from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ class Prober:
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("probing failed, and scraping goes on", exc_info=error)
+            log.error("probing failed; scraping continues", exc_info=error)
 
     async def _plan(self, rounds: Sequence[Round], targets: Mapping[PodId, Target]) -> None:
         orders, put_off = self._schedule.plan(rounds, targets, self.rules)
@@ -54,7 +53,7 @@ class Prober:
         for order in orders:
             self._start(self._send(order))
 
-    async def _send(self, order: Order) -> None:
+    async def _send(self, order: ProbeOrder) -> None:
         probe = await send_probe(order.probe, order.target, order.routes, self._settings, order.timeout_seconds)
         self._telemetry.probes.labels(probe.outcome).inc()
         if not self._schedule.note_result(order.pod, probe):
@@ -63,6 +62,6 @@ class Prober:
         if probe.outcome == "answered":
             log.info("%s answered a probe in %s", who, phrases.latency(probe.seconds or 0))
         elif probe.outcome == "unanswered":
-            log.warning("%s gave a probe no answer in %s", who, phrases.duration(order.timeout_seconds))
+            log.warning("%s did not answer a probe within %s", who, phrases.duration(order.timeout_seconds))
         else:
-            log.warning("a probe of %s proved nothing: %s", who, probe.detail)
+            log.warning("a probe of %s was inconclusive: %s", who, probe.detail)

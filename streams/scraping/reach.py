@@ -11,7 +11,7 @@ _TOGETHER_MS = 60_000  # A group that stopped earlier had a fault of its own.
 _Target = tuple[str | None, str | None, str]
 
 
-class Reach:
+class IsolationTracker:
     def __init__(self) -> None:
         self._reached_at_ms: dict[tuple[GroupKey, str], int] = {}
         self._key: str | None = None

@@ -1,13 +1,12 @@
 """Finds the groups and the pool behind each router, and gives each group its share of the router's metrics."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from detectors.samples import INFRASTRUCTURE, MAX_LABEL_VALUES, MAX_ROUTERS, GroupKey, Round, RouterSample
+from detectors.samples import INFRASTRUCTURE, MAX_LABEL_VALUES, MAX_ROUTERS, GroupKey, PodSample, Round, RouterSample
 from detectors.signals import MAX_VALUE
 from streams.parsing.router import RouterReading
-from streams.scraping.endpoints import add_queues, targets_by_endpoint
 
 
 class RouterScrape(NamedTuple):
@@ -17,14 +16,14 @@ class RouterScrape(NamedTuple):
     reading: RouterReading
 
 
-class _Reach(NamedTuple):
+class _RouterPool(NamedTuple):
     """The groups and endpoints that a router was last known to send requests to."""
 
     groups: frozenset[GroupKey] = frozenset()
     endpoints: frozenset[str] = frozenset()
     pool_name: str | None = None
 
-    def is_same_pool(self, other: "_Reach") -> bool:
+    def is_same_pool(self, other: "_RouterPool") -> bool:
         """Whether two routers serve the same pool.
 
         Endpoints decide, because two releases of one chart share a pool name.
@@ -40,16 +39,16 @@ class Routing:
     def __init__(self) -> None:
         # These are remembered because a router names no pods when it has no ready endpoint, which is when they matter
         # most.
-        self._reaches: dict[tuple[str, GroupKey], _Reach] = {}
+        self._reaches: dict[tuple[str, GroupKey], _RouterPool] = {}
 
     def add_to(self, rounds: Sequence[Round], routers: Sequence[RouterScrape]) -> None:
         silent = self._forget_departed(rounds, routers)
-        pools: dict[str, _Reach] = {}
+        pools: dict[str, _RouterPool] = {}
         for router in routers:
-            reading, before = router.reading, self._reaches.get((router.name, router.group), _Reach())
+            reading, before = router.reading, self._reaches.get((router.name, router.group), _RouterPool())
             served = _served(router, rounds, before.groups)
             groups, endpoints = frozenset(round_.group for round_ in served), frozenset(reading.endpoints)
-            reach = self._reaches[router.name, router.group] = _Reach(
+            reach = self._reaches[router.name, router.group] = _RouterPool(
                 groups, endpoints or before.endpoints, reading.pool
             )
             pool = next((name for name, other in pools.items() if other.is_same_pool(reach)), router.name)
@@ -61,7 +60,7 @@ class Routing:
                 for sample in (each for round_ in rounds if round_.group in reach.groups for each in round_.routers):
                     sample.ready_endpoints = None
 
-    def _forget_departed(self, rounds: Sequence[Round], routers: Sequence[RouterScrape]) -> list[_Reach]:
+    def _forget_departed(self, rounds: Sequence[Round], routers: Sequence[RouterScrape]) -> list[_RouterPool]:
         """Forgets the routers that are no longer targets.
 
         Returns the pools of the remaining routers that did not answer.
@@ -137,3 +136,39 @@ def _add_router(router: RouterScrape, pool: str, ready: float | None, served: li
 
 def _bounded(counts: dict[str, float]) -> dict[str, float]:
     return {label[:100]: min(count, MAX_VALUE) for label, count in sorted(counts.items())[:MAX_LABEL_VALUES]}
+
+
+def targets_by_endpoint(endpoints: Container[str], pods: Iterable[PodSample]) -> dict[str, list[PodSample]]:
+    """Returns each endpoint's targets.
+
+    A pod's ranks may be separate targets named POD:PORT, which are sorted by port.
+    """
+    found: dict[str, list[PodSample]] = defaultdict(list)
+    for pod in sorted(pods, key=lambda pod: (len(pod.pod), pod.pod)):
+        name, _, port = pod.pod.rpartition(":")
+        if pod.pod in endpoints:
+            found[pod.pod].append(pod)
+        elif port.isdecimal() and name in endpoints:
+            found[name].append(pod)
+    return dict(found)
+
+
+def add_queues(queues: Mapping[str, float], targets: list[PodSample]) -> None:
+    """Sets `router_waiting` on each target of one pod, to the longest queue among the ranks that the target exposes."""
+    by_rank = {int(rank): size for rank, size in queues.items()}
+    if not by_rank:
+        return
+    unscraped = len(by_rank) - sum(len(target.engines) for target in targets)
+    if all(target.engines for target in targets):
+        targets[0].unscraped_ranks = max(float(unscraped), targets[0].unscraped_ranks or 0.0)
+    if len(targets) == len(by_rank):
+        for target, rank in zip(targets, sorted(by_rank), strict=True):
+            target.router_waiting = by_rank[rank]
+        return
+    for target in targets:
+        if len(targets) == 1 and (unscraped <= 0 or not target.engines):
+            target.router_waiting = max(by_rank.values())
+            continue
+        # Engines are numbered across all pods, but a router numbers its endpoints within each pod.
+        own = [int(each.engine) % (max(by_rank) + 1) for each in target.engines if each.engine.isdecimal()]
+        target.router_waiting = max((by_rank[rank] for rank in own if rank in by_rank), default=None)

@@ -145,3 +145,12 @@ def build_targets(listed: Sequence[TargetSettings], default_auth: TargetAuth) ->
         if twin.url != target.url:
             raise InputError(f"two targets are named {name}: give each a name of its own")
     return list(targets.values())
+
+
+class ProbeSettings(Section):
+    """The `[probe]` table."""
+
+    enabled: bool = False
+    # The servers' API key, which /metrics does not require. Without it, a probe uses the scrape's credentials.
+    bearer_token: SecretStr | None = None
+    bearer_token_file: ExistingFile | None = None

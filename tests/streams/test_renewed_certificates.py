@@ -25,8 +25,7 @@ from streams.prometheus.settings import PrometheusSettings
 from streams.scraping.fetch import Fetcher
 from streams.scraping.probe_request import send_probe
 from streams.scraping.probe_routes import Route
-from streams.scraping.probe_settings import ProbeSettings
-from streams.scraping.targets import Target, TargetAuth, parse_url
+from streams.scraping.targets import ProbeSettings, Target, TargetAuth, parse_url
 from tests.certificates import issue
 from tests.processes import PATIENCE_SECONDS
 from tests.servers import serving

@@ -17,7 +17,7 @@ from detectors.samples import EngineSample, PodSample, Problem, pod_values
 from inferwatch.config import Config, load_config
 from inferwatch.terminal.text import printable
 from streams.errors import InputError
-from streams.parsing.accelerators import Card, further_series
+from streams.parsing.accelerators import GpuReading, further_series
 from streams.parsing.reading import MAX_BODY_BYTES, Reading
 from streams.recordings.files import name_of, open_text
 from streams.scraping.fetch import Fetcher
@@ -89,17 +89,17 @@ def _to_json(reading: Reading) -> dict[str, Any]:
     return {"dialect": dialect, "models": models, **others}
 
 
-def _card_to_json(card: Card) -> dict[str, Any]:
+def _card_to_json(card: GpuReading) -> dict[str, Any]:
     names = {"id": card.id, "gpu": card.index, "node": card.node, "model": card.model, "holders": _holders(card)}
     pod, namespace = min(card.holders, key=str, default=(None, None))
     return names | {"pod": pod, "namespace": namespace, "percent": None} | card.figures | {"xids": list(card.xids)}
 
 
-def _holders(card: Card) -> list[str]:
+def _holders(card: GpuReading) -> list[str]:
     return sorted(holder.pod for holder in card.holders)
 
 
-def _gpus(cards: list[Card]) -> list[Text | Table]:
+def _gpus(cards: list[GpuReading]) -> list[Text | Table]:
     table = Table("GPU", "Node", "Held by", "Busy %", "MHz", "°C", "XID", box=None)
     for card in cards:
         figures = (f"{card.figures[name]:.0f}" if name in card.figures else "-" for name in _GPU_COLUMNS)

@@ -20,7 +20,7 @@ _MIN_ODD_LINES, _ODD_SHARE = 4, 0.25
 _PIDS_KEPT = 64
 # One request may hold several prompts, so access lines overstate a wait. They are used only for a queue this deep.
 _DEEP_REQUESTS, _DEEP_MS = 10, 120_000
-_FIX = "give each server's log as a file of its own name, or use `kubectl logs --prefix`"
+_FIX = "put each server's log in a file with a different name, or use `kubectl logs --prefix`"
 
 
 @dataclass
@@ -72,7 +72,7 @@ def survey(pod: str, events: Iterator[Event], answers_ms: Sequence[int], documen
     for odd, total, sign in (
         (returns, 0, "the lines of several processes take turns"),
         (turns, seconds, "different lines cover the same time"),
-        (uneven, gaps_ms.total(), "lines come too often and unevenly for one"),
+        (uneven, gaps_ms.total(), "lines come too often and too unevenly for one server"),
     ):
         if len(odd) >= max(_MIN_ODD_LINES, _ODD_SHARE * total):
             where = f"{documents[odd[0][0]].name}, line {odd[0][1]}"

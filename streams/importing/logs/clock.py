@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from streams.importing.document import Importing
+from streams.importing.document import ImportContext
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 DATED = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_TIME}(?:Z| ?UTC| ?[+-]\d\d:?\d\d)?"
@@ -54,7 +54,7 @@ class Calendar:
     A replay has a single calendar, so that its logs agree on the year.
     """
 
-    def __init__(self, first_stamps: Sequence[datetime], modified_ms: int, importing: Importing) -> None:
+    def __init__(self, first_stamps: Sequence[datetime], modified_ms: int, importing: ImportContext) -> None:
         self._importing, self._zone = importing, importing.files.tz
         self._first_stamps, self._modified_ms = first_stamps, modified_ms
         self._start: datetime | None = None
@@ -68,7 +68,7 @@ class Calendar:
         time_ms = int(moment.timestamp()) * 1000
         if not self._has_told_zone:
             self._has_told_zone = True
-            self._importing.assume("The logs' times name no zone, and are read as UTC; --zone sets it.")
+            self._importing.assume("The logs' times have no time zone, so they are read as UTC; --zone sets it.")
         if previous_ms is None or time_ms >= previous_ms - _LATE_LINE_MS:
             return time_ms
         if self._importing.files.zone is None and previous_ms - time_ms in _SUMMER_TIME_STEP_MS:
@@ -81,7 +81,7 @@ class Calendar:
         for moment in _in_years(stamp, self._zone, earliest.year, earliest.year + 1):
             if timedelta() <= moment - earliest < _YEAR:
                 return moment
-        raise ValueError("29 February is not in the year that was taken; set the year with --year")
+        raise ValueError("29 February is not in the assumed year; set the year with --year")
 
     def _find_start(self, stamp: datetime) -> datetime:
         yearless = sorted(each for each in self._first_stamps if each.year == _NO_YEAR) or [stamp]
@@ -101,6 +101,7 @@ class Calendar:
         years = range(latest.year - _YEARS_BETWEEN_LEAPS, latest.year + 1)
         start = max(moment for moment in _in_years(first, self._zone, *years) if moment <= latest)
         self._importing.assume(
-            f"The logs' times name no year, and are taken to begin in {start.year}, going by {basis}; --year sets it."
+            f"The logs' times have no year, so they are assumed to begin in {start.year}, based on {basis}; "
+            "--year sets it."
         )
         return start

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from detectors.scales import HOUR_MS
 from streams.importing.logs.messages import FATAL, Kind
-from streams.importing.logs.pods import Pod
+from streams.importing.logs.pods import LoggedPod
 
 _ENDS = (Kind.EXIT, Kind.CRASH, Kind.WATCHDOG, Kind.ALIVE, Kind.ESTIMATED_ALIVE)
 # A dying server may log its statistics once more. Any later statistics show that it survived.
@@ -19,7 +19,7 @@ class Death(NamedTuple):
     fatal_error: str
 
 
-def deaths_of(pod: Pod, times_ms: Mapping[Kind, Sequence[int]]) -> list[Death]:
+def deaths_of(pod: LoggedPod, times_ms: Mapping[Kind, Sequence[int]]) -> list[Death]:
     """Returns the pod's deaths, given the times of its process's lines. The first error before an exit is the cause."""
     errors = sorted((time_ms, kind) for kind in FATAL for time_ms in times_ms.get(kind, ()))
     if not errors:

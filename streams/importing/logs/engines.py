@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from streams.importing.logs.cadence import Cadence, has_throughput
 from streams.importing.logs.events import Event
-from streams.importing.logs.messages import Figures, Kind
-from streams.importing.logs.stretches import Ending, SglangLines, Stretch, VllmLines, Work, held, idle, is_stuck
+from streams.importing.logs.messages import EngineStats, Kind
+from streams.importing.logs.stretches import Counters, ProcessEnd, SglangLines, Stretch, VllmLines, held, idle, is_stuck
 
 # A pod that was killed leaves no line, so a hang is not presumed to last for long after its last one.
 _PRESUMED_MS = 300_000
@@ -48,10 +48,10 @@ class Engine:
     events: Iterator[Event]
 
     def __post_init__(self) -> None:
-        self._stretches, self._began_ms, self._done, self.has_exited = self._follow(), 0, Work(), False
+        self._stretches, self._began_ms, self._done, self.has_exited = self._follow(), 0, Counters(), False
         self._stretch: Stretch | None = Stretch(0, None)
 
-    def at(self, time_ms: int) -> tuple[Figures, Work] | None:
+    def at(self, time_ms: int) -> tuple[EngineStats, Counters] | None:
         """Returns the engine's gauges, and its counters since the process started.
 
         `time_ms` must not decrease between calls.
@@ -83,7 +83,7 @@ class Engine:
                 self.has_exited = not is_new
                 # The detectors recognize a restart by this drop in the counters. A draining server keeps logging after
                 # its exit line.
-                self._done = Work() if is_new else self._done
+                self._done = Counters() if is_new else self._done
             if event.figures:
                 yield from self._until_line(run, event, event.figures)
                 run.last, run.alive, run.pid, like = event, None, event.pid or run.pid, event.figures
@@ -97,7 +97,7 @@ class Engine:
             run.answers += event.kind is Kind.ANSWERED
         yield from self._end(run, like, None)
 
-    def _until_line(self, run: _Run, line: Event, figures: Figures) -> list[Stretch]:
+    def _until_line(self, run: _Run, line: Event, figures: EngineStats) -> list[Stretch]:
         if run.last is None:
             run.counted, run.answers, run.failures = line, 0, []
             return list(_unused(run, figures, line.time_ms))
@@ -125,7 +125,7 @@ class Engine:
         *_, final = silence
         return [Stretch(since_ms, None), *stopped, Stretch(end_ms, None, final.work)]
 
-    def _end(self, run: _Run, like: Figures | None, end: Event | None) -> Iterator[Stretch]:
+    def _end(self, run: _Run, like: EngineStats | None, end: Event | None) -> Iterator[Stretch]:
         if run.last:
             ending = self._ending(run, run.last, end)
             yield from self._with_failures(run, run.last, run.lines.after(run.last, ending), ending.own_ms)
@@ -135,35 +135,35 @@ class Engine:
     def _new_lines(self) -> VllmLines | SglangLines:
         return SglangLines() if self.cadence.is_sglang else VllmLines(self.cadence.interval_ms)
 
-    def _ending(self, run: _Run, last: Event, end: Event | None) -> Ending:
+    def _ending(self, run: _Run, last: Event, end: Event | None) -> ProcessEnd:
         alive, own_ms = run.alive, (run.alive or last).time_ms
         if self.has_exited:
-            return Ending(last.time_ms, last.time_ms)
+            return ProcessEnd(last.time_ms, last.time_ms)
         if end is None:
             own_ms = max(own_ms, *(each.last_ms for each in self.of_pod))
             # A log of another day says nothing of this one.
             others_ms = max(last_ms for first_ms, last_ms in self.spans if first_ms <= own_ms + _PRESUMED_MS)
             presumed_ms = min(others_ms, own_ms + _PRESUMED_MS)
-            basis = "the other logs go on"
+            basis = "the other logs continue"
         elif end.kind in _EXITS:
-            self.assume("exit", f"{self.pod} exits at about {_clock(end.time_ms)}, and is not judged while it is away.")
-            return Ending(end.time_ms, end.time_ms, end.kind is Kind.WATCHDOG)
+            self.assume("exit", f"{self.pod} exits at about {_clock(end.time_ms)}, and is not judged while it is down.")
+            return ProcessEnd(end.time_ms, end.time_ms, end.kind is Kind.WATCHDOG)
         else:
             # If requests are logged, the process is taken to end with its last access line.
             presumed_ms = own_ms if self.has_requests else min(end.time_ms, own_ms + _PRESUMED_MS)
-            basis = "it starts anew only later"
+            basis = "it restarts only later"
         if run.stuck_since_ms is not None and not self.cadence.is_sglang:
             if presumed_ms <= own_ms and alive and alive.kind is Kind.ESTIMATED_ALIVE:
-                basis = "its access lines, which have no times, go on for about that long at their earlier pace"
+                basis = "its access lines, which have no times, continue for about that long at their earlier rate"
             elif presumed_ms <= own_ms:
                 basis = ""
             until_ms = max(own_ms, presumed_ms)
-            stops = f"{self.pod}'s figures stop at {_clock(last.time_ms)} with requests in hand and no throughput"
+            stops = f"{self.pod}'s statistics stop at {_clock(last.time_ms)} with requests in flight and no throughput"
             if basis:
-                self.assume("hang", f"{stops}. It is taken to stay so until {_clock(until_ms)}, since {basis}.")
+                self.assume("hang", f"{stops}. It is assumed hung until {_clock(until_ms)}, since {basis}.")
             elif own_ms - run.stuck_since_ms <= 2 * self.cadence.interval_ms:
-                self.assume("end", f"{stops}. A hang begins so, but the log shows too little time after it to tell.")
-        return Ending(own_ms, max(own_ms, presumed_ms))
+                self.assume("end", f"{stops}. This may be a hang, but the log ends too soon to tell.")
+        return ProcessEnd(own_ms, max(own_ms, presumed_ms))
 
 
 def _departures(answers: float, rise: float) -> float:
@@ -176,15 +176,15 @@ def _departures(answers: float, rise: float) -> float:
     return answers - rise if is_burst_of_streams else max(answers, -rise)
 
 
-def _unused(run: _Run, like: Figures, until_ms: int) -> Iterator[Stretch]:
+def _unused(run: _Run, like: EngineStats, until_ms: int) -> Iterator[Stretch]:
     """Yields the idle time after startup, during which a server logs nothing until it has work."""
     yield Stretch(run.ready_at_ms or until_ms, None)
     if run.ready_at_ms:
         yield from held(run.ready_at_ms, until_ms, idle(like))
 
 
-def _plus(done: Work, more: Work, share: float) -> Work:
-    return Work(*(total + share * part for total, part in zip(done, more, strict=True)))
+def _plus(done: Counters, more: Counters, share: float) -> Counters:
+    return Counters(*(total + share * part for total, part in zip(done, more, strict=True)))
 
 
 def _clock(time_ms: int) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streams.importing.logs.messages import Figures, Kind
+from streams.importing.logs.messages import EngineStats, Kind
 
 # This engine name stands for events of the whole process.
 PROCESS = ""
@@ -21,7 +21,7 @@ class Event(NamedTuple):
     document: int
     line: int
     kind: Kind
-    figures: Figures | None
+    figures: EngineStats | None
     pid: str
     # The number of equal lines before it in the same second, which tells real repeats from copies in overlapping files.
     repeat: int

@@ -7,7 +7,7 @@ from detectors.samples import MAX_ENGINES_PER_POD
 from streams.importing.logs import messages
 from streams.importing.logs.clock import Calendar, parse_stamp
 from streams.importing.logs.events import PROCESS, Event, pack
-from streams.importing.logs.messages import ACCESS, FATAL, OF_SGLANG, Figures, Kind, Settings
+from streams.importing.logs.messages import ACCESS, FATAL, OF_SGLANG, EngineStats, Kind, ServerSettings
 from streams.importing.logs.prefixes import Line, Source
 
 _ANY_REQUEST = "any"
@@ -26,7 +26,7 @@ class Stream:
     # Whether its statistics lines get their time from a collector's prefix. The other kind of timestamp is ignored, as
     # it may be in another zone or part of a prompt.
     has_outer_stamps: bool
-    settings: set[Settings] = field(default_factory=set)
+    settings: set[ServerSettings] = field(default_factory=set)
     # For each engine, the ranks whose lines are read. Its other tensor and pipeline ranks repeat them.
     engines: dict[str, str] = field(default_factory=dict)
     events: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
@@ -35,7 +35,7 @@ class Stream:
     _stamp: str | None = None
     _time_ms: int | None = None
     _line: int = 0
-    _this_second: Counter[Figures | Kind] = field(default_factory=Counter)
+    _this_second: Counter[EngineStats | Kind] = field(default_factory=Counter)
     # Access lines often have no time. Their number, against their earlier pace, tells how much time has passed.
     _untimed: Counter[str] = field(default_factory=Counter)
     _paced: Counter[str] = field(default_factory=Counter)
@@ -43,7 +43,7 @@ class Stream:
     _untimed_errors: list[Kind] = field(default_factory=list)
 
     def read(self, number: int, line: Line) -> None:
-        figures = messages.figures_in(line.message, line.ranks)
+        figures = messages.stats_in(line.message, line.ranks)
         kind = None if figures else messages.life_event_in(line.message)
         if figures:
             self.has_outer_stamps = line.outer_stamp is not None
@@ -119,10 +119,10 @@ class Stream:
             self._add(since_ms + span_ms * number // (len(self._untimed_errors) + 1), kind, repeat=number)
         self._untimed_errors.clear()
 
-    def _add_figures(self, figures: Figures, line: Line, time_ms: int | None) -> None:
+    def _add_figures(self, figures: EngineStats, line: Line, time_ms: int | None) -> None:
         if time_ms is None:
             raise ValueError(
-                "a line of figures has no time in a known spelling; fetch the log with timestamps, "
+                "a line of statistics has no time in a known format; fetch the log with timestamps, "
                 "as `kubectl logs --timestamps` gives them"
             )
         if self.engines.setdefault(figures.engine, line.ranks) != line.ranks:
@@ -132,6 +132,8 @@ class Stream:
         self._add(time_ms, figures.kind, figures, line.pid, self._this_second[figures])
         self._this_second[figures] += figures.kind in OF_SGLANG
 
-    def _add(self, time_ms: int, kind: Kind, figures: Figures | None = None, pid: str = "", repeat: int = 0) -> None:
+    def _add(
+        self, time_ms: int, kind: Kind, figures: EngineStats | None = None, pid: str = "", repeat: int = 0
+    ) -> None:
         event = Event(time_ms, self.document, self._line, kind, figures, pid, repeat)
         self.events[figures.engine if figures else PROCESS].append(pack(event))

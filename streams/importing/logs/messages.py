@@ -35,7 +35,7 @@ FATAL = {Kind.GPU_MEMORY: "gpu_memory", Kind.DOES_NOT_FIT: "does_not_fit", Kind.
 _BY_STATUS = {"2": Kind.ANSWERED, "4": Kind.REFUSED, "5": Kind.FAILED}
 
 
-class Figures(NamedTuple):
+class EngineStats(NamedTuple):
     kind: Kind
     engine: str
     running: float
@@ -52,7 +52,7 @@ class Figures(NamedTuple):
     side_queues: float = 0  # The part of `waiting` that waits for SGLang's other pod.
 
 
-class Settings(NamedTuple):
+class ServerSettings(NamedTuple):
     # Whether the name is the served name, which outranks the loaded path, and then the name.
     model: tuple[bool, str] | None
     role: str | None
@@ -104,32 +104,32 @@ _DATA_PARALLEL = re.compile(r"""\b(?:data_parallel|dp)_size['"]?[=:] ?(?!1\b)\d"
 ACCESS = re.compile(r'"(?P<method>[A-Z]+) (?P<route>/[^\s?]*+)\S*+ HTTP/[\d.]+"+ (?P<status>\d)\d\d')
 
 
-def figures_in(message: str, ranks: str) -> Figures | None:
+def stats_in(message: str, ranks: str) -> EngineStats | None:
     """Returns the statistics in a message, or None if it has none. Raises ValueError if they are damaged."""
     marker = MARKER.search(message)
     if marker is None or _QUOTING.search(before := message[: marker.start()]):
         return None
     if MARKER.search(message, marker.end()):
-        raise ValueError("several lines of figures have run into one; the log has lost its line ends")
+        raise ValueError("several lines of statistics have run into one; the log has lost its line ends")
     text = message[marker.start() :]
     try:
         return _of_vllm(before, text) if text.startswith("Avg") else _of_sglang(ranks or f" {before}", text)
     except KeyError as error:
-        raise ValueError(f"a line of figures has no readable {error.args[0]!r}; is it wrapped or torn?") from None
+        raise ValueError(f"a line of statistics has no readable {error.args[0]!r}; is it wrapped or cut?") from None
 
 
 def _fields(pattern: re.Pattern[str], text: str) -> dict[str, float]:
     return {name: float(value) for name, value in pattern.findall(text) if not value.startswith("-")}
 
 
-def _of_vllm(before: str, text: str) -> Figures:
+def _of_vllm(before: str, text: str) -> EngineStats:
     for theirs, ours in _RUST_WORDS.items():
         text = text.replace(theirs, ours)
     fields, named = _fields(_VLLM_FIELD, text), _ENGINE.search(before)
     is_old = "Swapped" in fields or "Pending" in fields
     # The first is the device's own cache, whatever the device is called.
     percent = next((value for name, value in fields.items() if name.endswith("KV cache usage")), None)
-    return Figures(
+    return EngineStats(
         Kind.OLD_STATS if is_old else Kind.STATS,
         "0" if named is None else "all" if named[2] else str(int(named[1])),
         prompt_per_second=fields["Avg prompt throughput"],
@@ -142,13 +142,13 @@ def _of_vllm(before: str, text: str) -> Figures:
     )
 
 
-def _of_sglang(ranks: str, text: str) -> Figures:
+def _of_sglang(ranks: str, text: str) -> EngineStats:
     fields, engine = _fields(_SGLANG_FIELD, text), rank[1] if (rank := _DP_RANK.search(ranks)) else "0"
     # A hybrid model has several pools, of which the fullest holds requests back.
     usage = max((min(fields[name], 1) for name in fields if name.endswith(_SGLANG_POOLS)), default=None)
     aside = [fields[name] for name in _SGLANG_SIDE_QUEUES if name in fields]
     running, waiting = fields.get("#running-req", 0), fields["#queue-req"] + sum(aside)
-    figures = partial(Figures, engine=engine, waiting=waiting, kv_usage=usage, side_queues=sum(aside))
+    figures = partial(EngineStats, engine=engine, waiting=waiting, kv_usage=usage, side_queues=sum(aside))
     if text.startswith("Prefill"):
         new, tokens = fields["#new-seq"], fields["#new-token"] + fields["#cached-token"]
         role = "prefill" if aside else None
@@ -174,13 +174,13 @@ def answer_in(access: re.Match[str]) -> Kind | None:
     return Kind.UNHEALTHY if access["status"] == "5" and access["route"].startswith(("/health", "/ping")) else None
 
 
-def settings_in(message: str) -> Settings | None:
+def settings_in(message: str) -> ServerSettings | None:
     if not _SETTINGS.match(message):
         return None
     served, role, cap = _SERVED.search(message), _ROLE.search(message), _CAP.search(message)
     model = served or _LOADED.search(message)
     stated_cap = int(cap[1]) if cap and not _DATA_PARALLEL.search(message) else 0
-    return Settings(
+    return ServerSettings(
         (served is not None, model[1]) if model else None,
         _KV_ROLES.get(role[1], role[1]) if role else None,
         # An engine's own line of settings never has the cap, so its absence there does not mean the default.

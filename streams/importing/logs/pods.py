@@ -11,7 +11,7 @@ from detectors.samples import MAX_TEXT_LENGTH
 from streams.importing.document import Document
 from streams.importing.logs.events import Event, in_order
 from streams.importing.logs.following import Stream
-from streams.importing.logs.messages import Settings
+from streams.importing.logs.messages import ServerSettings
 
 _PACKED = re.compile(r"\.(?:gz|xz|zst|bz2)$", re.I)
 # Anything after the extension comes from log rotation, as in chat-0.log.1 and 0.log.20251225-165321.
@@ -27,7 +27,7 @@ _SAYS_NOTHING = re.compile(r"\d{0,3}|logs?|current|previous|std(?:out|err)|outpu
 
 
 @dataclass
-class Pod:
+class LoggedPod:
     name: str
     namespace: str | None
     streams: list[Stream] = field(default_factory=list)
@@ -38,14 +38,16 @@ class Pod:
         return sorted({engine for stream in self.streams for engine in stream.engines})
 
     @property
-    def settings(self) -> set[Settings]:
+    def settings(self) -> set[ServerSettings]:
         return {settings for stream in self.streams for settings in stream.settings}
 
     def events(self, engine: str) -> Iterator[Event]:
         return in_order(packed for stream in self.streams for packed in stream.events.get(engine, ()))
 
 
-def find_pods(streams: Sequence[Stream], documents: Sequence[Document], assume: Callable[[str], None]) -> list[Pod]:
+def find_pods(
+    streams: Sequence[Stream], documents: Sequence[Document], assume: Callable[[str], None]
+) -> list[LoggedPod]:
     """Returns the pods that logged statistics, or that died before they could."""
     files = _names_of_files(documents)
     # For each pod name that a file or its lines give, the details of the sources that logged statistics.
@@ -57,16 +59,16 @@ def find_pods(streams: Sequence[Stream], documents: Sequence[Document], assume: 
     for key, stream in zip(keys, streams, strict=True):
         if stream.has_fatal_error and key not in servers:
             servers[key].add(stream.source.details)
-    pods: dict[tuple[str, str | None], Pod] = {}
+    pods: dict[tuple[str, str | None], LoggedPod] = {}
     for key, stream in zip(keys, streams, strict=True):
         # Any other source is a sidecar, or another unit on the host.
         if stream.source.details in servers.get(key, ()):
             name = _told_apart(key[0], stream, servers[key])[:MAX_TEXT_LENGTH]
-            pods.setdefault((name, key[1]), Pod(name, key[1])).streams.append(stream)
+            pods.setdefault((name, key[1]), LoggedPod(name, key[1])).streams.append(stream)
     found = sorted(pods.values(), key=lambda pod: (pod.name, pod.namespace or ""))
     naming_files = {files[stream.document][0] for stream in streams if stream.source.pod}
     if silent := sorted({key[0] for key in keys if key not in servers} - naming_files):
-        assume(f"{phrases.listed(silent)} logged no figures, and cannot be judged.")
+        assume(f"{phrases.listed(silent)} logged no statistics, and cannot be judged.")
     _name_models(found, streams, assume)
     if len(namespaces := {pod.namespace for pod in found} - {None}) == 1:
         for pod in found:
@@ -96,8 +98,7 @@ def _names_of_files(documents: Sequence[Document]) -> list[tuple[str, str | None
 
 
 def _with_folder(name: str, folder: PurePath, folders: set[PurePath]) -> str:
-    """Adds the folder to a pod's name if files of that name are in several folders, since they are then different pods.
-    """
+    """Adds the folder to a pod's name if several folders have files of that name, which are then different pods."""
     if len(folders) < 2:
         return name
     shared = set.intersection(*(set(each.parts) for each in folders))
@@ -117,7 +118,7 @@ def _name_of_file(document: Document) -> tuple[str, str | None]:
     return next((name for name in names if not _SAYS_NOTHING.fullmatch(name)), plain), None
 
 
-def _name_models(pods: Sequence[Pod], streams: Sequence[Stream], assume: Callable[[str], None]) -> None:
+def _name_models(pods: Sequence[LoggedPod], streams: Sequence[Stream], assume: Callable[[str], None]) -> None:
     for pod in pods:
         named = max((each.model for each in pod.settings if each.model), default=None)
         pod.model = named[1] if named else None
@@ -128,8 +129,8 @@ def _name_models(pods: Sequence[Pod], streams: Sequence[Stream], assume: Callabl
     names = phrases.listed([pod.name for pod in unnamed]) if unnamed else ""
     if unnamed and len(models) == 1:
         (model,) = models
-        assume(f"No model is named for {names}; it is taken to be {model}, the only one in these logs.")
+        assume(f"No model is named for {names}; it is assumed to be {model}, the only one in these logs.")
         for pod in unnamed:
             pod.model = model
     elif len(unnamed) > 1:
-        assume(f"No model is named for {names}; they are taken to serve the same one.")
+        assume(f"No model is named for {names}; they are assumed to serve the same model.")

@@ -8,7 +8,7 @@ from functools import partial
 
 from detectors.samples import Round
 from streams.errors import InputError
-from streams.importing.document import HEAD_CHARS, Document, Importing
+from streams.importing.document import HEAD_CHARS, Document, ImportContext
 from streams.importing.logs.clock import Calendar, parse_stamp
 from streams.importing.logs.following import Stream
 from streams.importing.logs.messages import ACCESS, MARKER
@@ -27,13 +27,13 @@ _OTHER_SIGNS = re.compile(
 _RAY_FOLDED = re.compile(r"\[repeated \d+x across cluster\]")
 
 
-def has_figures(document: Document) -> bool:
+def has_stats(document: Document) -> bool:
     return MARKER.search(document.head) is not None
 
 
 def is_log(document: Document) -> bool:
     head = document.head
-    if has_figures(document) or _OTHER_SIGNS.search(head):
+    if has_stats(document) or _OTHER_SIGNS.search(head):
         return True
     if '"MESSAGE"' in head and any(MARKER.search(unwrap(text).message) for text in head.splitlines()):
         return True  # The journal has written coloured lines as numbers.
@@ -48,7 +48,7 @@ def is_log(document: Document) -> bool:
     return False
 
 
-def read_logs(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
+def read_logs(documents: Sequence[Document], importing: ImportContext) -> Iterator[Round]:
     openings = [_opening(document) for document in documents]
     first_stamps = [stamp for stamp, _ in openings if stamp]
     calendar = Calendar(first_stamps, max(document.modified_ms or 0 for document in documents), importing)
@@ -58,7 +58,7 @@ def read_logs(documents: Sequence[Document], importing: Importing) -> Iterator[R
         streams += _read(document, begin, _MAX_STREAMS - len(streams), importing.assume)
     if not (pods := find_pods(streams, documents, importing.assume)):
         raise InputError(
-            f"{documents[0].name}: no line has an engine's figures, such as vLLM's `Avg prompt throughput` or "
+            f"{documents[0].name}: no line has an engine's statistics, such as vLLM's `Avg prompt throughput` or "
             "SGLang's `Decode batch`; the server had no requests, or does not log them (--disable-log-stats)"
         )
     importing.blind_rules["abandoned_requests"] = "a log does not say which clients gave up"
@@ -68,16 +68,15 @@ def read_logs(documents: Sequence[Document], importing: Importing) -> Iterator[R
 
 
 def _opening(document: Document) -> tuple[datetime | None, bool]:
-    """Returns the time of the first statistics line, or else the first time in the file, and whether a prefix gave it.
-    """
+    """Returns the time of the first statistics line, or else the file's first time, and whether a prefix gave it."""
     found: tuple[datetime | None, bool] = None, False
     for _, text in document.lines():
-        has_figures = MARKER.search(text) is not None
-        if has_figures or found[0] is None:
+        has_stats = MARKER.search(text) is not None
+        if has_stats or found[0] is None:
             line = unwrap(text)
             with suppress(ValueError):
                 found = parse_stamp(line.outer_stamp or line.own_stamp or ""), line.outer_stamp is not None
-        if has_figures:
+        if has_stats:
             break
     return found
 

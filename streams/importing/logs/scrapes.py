@@ -11,13 +11,13 @@ from detectors.diagnosis.exits import fatal_note
 from detectors.dialects import SGLANG, VLLM
 from detectors.samples import EngineSample, PodSample, Problem
 from detectors.stats.noise import FEW_EVENTS
-from streams.importing.document import Document, Importing
+from streams.importing.document import Document, ImportContext
 from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, survey
 from streams.importing.logs.deaths import deaths_of
 from streams.importing.logs.engines import Engine
 from streams.importing.logs.events import PROCESS, Event
 from streams.importing.logs.messages import Kind
-from streams.importing.logs.pods import Pod
+from streams.importing.logs.pods import LoggedPod
 from streams.parsing.reading import Reading
 from streams.recordings.raw import TimedScrape
 
@@ -31,7 +31,7 @@ _OUTLIVED_MS = 60_000  # An API server that still fails requests this long after
 
 
 class _Server:
-    def __init__(self, pod: Pod, documents: Sequence[Document]) -> None:
+    def __init__(self, pod: LoggedPod, documents: Sequence[Document]) -> None:
         self.pod, self.place, self.engines = pod, documents[pod.streams[0].document].name, list[Engine]()
         # The times of its process's lines, by kind.
         self.times_ms: dict[Kind, list[int]] = defaultdict(list)
@@ -98,7 +98,9 @@ class _Server:
         return Reading({self.pod.model: sample}, role=self.role) if sample.engines else None
 
 
-def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Importing) -> Iterator[TimedScrape]:
+def scrapes_of(
+    pods: Sequence[LoggedPod], documents: Sequence[Document], importing: ImportContext
+) -> Iterator[TimedScrape]:
     servers, told = [_Server(pod, documents) for pod in pods], set[tuple[str, str]]()
     spans = [server.span_ms for server in servers]
     for server in servers:
@@ -108,7 +110,7 @@ def scrapes_of(pods: Sequence[Pod], documents: Sequence[Document], importing: Im
         for name, cadence in zip(pod.engines, server.cadences, strict=True):
             server.engines.append(Engine(pod.name, cadence, *shared, server.events(name)))
     if not any(each.has_deep_queue for server in servers for each in server.cadences):
-        importing.blind_rules["queue_delay"] = "a log shows the wait only of a deep queue, by its access lines"
+        importing.blind_rules["queue_delay"] = "a log's access lines reveal the wait only when the queue is deep"
     step_ms = max(
         DEFAULT_INTERVAL_MS, min((each.interval_ms for server in servers for each in server.cadences), default=0)
     )
@@ -143,7 +145,7 @@ def _likely_role(server: _Server, servers: Sequence[_Server], assume: Callable[[
         return "decode" if named[1] else "prefill"
     most = max(other.output for other in servers if other.pod.model == server.pod.model)
     if server.cadences[0].prompted and 0 < server.output <= min(_PREFILL_OUTPUT, most / _TIMES_LESS):
-        assume("Pods that generate hardly any tokens for their prompts are taken for prefill pods.")
+        assume("Pods that generate hardly any tokens for their prompts are assumed to be prefill pods.")
         return "prefill"
     return None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streams.importing.logs.cadence import DEFAULT_INTERVAL_MS, has_throughput
 from streams.importing.logs.events import Event
-from streams.importing.logs.messages import Figures, Kind
+from streams.importing.logs.messages import EngineStats, Kind
 
 # A gap of up to this many intervals does not mean that a line is missing.
 _LATE_INTERVALS = 1.5
@@ -20,12 +20,12 @@ _CPU_PREFILL_RATE, _LONGEST_SLOW_PREFILL_MS = 20, 300_000
 _SGLANG_PAUSE_MS, _SGLANG_PAUSE_GAPS = 15_000, 5
 _SGLANG_FRESH_MS = 2000
 _OVERDUE_INTERVALS = 4  # The end of a log may be only estimated.
-_LINES_MISSING = "logs no figures although they were due, and is not judged: lines are lost, or its process stood still"
+_LINES_MISSING = "logs no statistics when they were due, and is not judged: lines were lost, or its process froze"
 _UNTOLD = "logs no batch, and is not judged: nothing in SGLang's log tells whether it idles or hangs"
-_PREFILLING = "is taken to prefill one long prompt, and not to hang: it held few requests, and prompt tokens follow"
+_PREFILLING = "is assumed to prefill one long prompt, not to hang: it had few requests, and prompt tokens follow"
 
 
-class Work(NamedTuple):
+class Counters(NamedTuple):
     generation_tokens: float = 0
     prompt_tokens: float = 0
     preemptions: float = 0
@@ -36,12 +36,12 @@ class Stretch(NamedTuple):
     """A span of an engine's time, which starts where the previous stretch ended."""
 
     end_ms: int
-    gauges: Figures | None  # None where the log does not show the engine.
-    work: Work = Work()  # The counters rise evenly over the stretch.
+    gauges: EngineStats | None  # None where the log does not show the engine.
+    work: Counters = Counters()  # The counters rise evenly over the stretch.
     remark: str = ""  # A note for the user, which completes the sentence "From ... to ... POD".
 
 
-class Ending(NamedTuple):
+class ProcessEnd(NamedTuple):
     """Until when a process is known to have lived."""
 
     own_ms: int
@@ -50,8 +50,8 @@ class Ending(NamedTuple):
     by_watchdog: bool = False
 
 
-def idle(like: Figures) -> Figures:
-    return Figures(like.kind, like.engine, 0, 0, None if like.kv_usage is None else 0)
+def idle(like: EngineStats) -> EngineStats:
+    return EngineStats(like.kind, like.engine, 0, 0, None if like.kv_usage is None else 0)
 
 
 def is_stuck(event: Event) -> bool:
@@ -60,7 +60,7 @@ def is_stuck(event: Event) -> bool:
     return figures is not None and not has_throughput(event) and bool(figures.running or figures.waiting)
 
 
-def held(since_ms: int, until_ms: int, gauges: Figures) -> Iterator[Stretch]:
+def held(since_ms: int, until_ms: int, gauges: EngineStats) -> Iterator[Stretch]:
     longest_ms = _LONGEST_HANG_MS if gauges.running or gauges.waiting else _LONGEST_IDLE_MS
     yield Stretch(min(until_ms, since_ms + longest_ms), gauges)
     yield Stretch(until_ms, None)
@@ -77,7 +77,7 @@ class VllmLines:
         self._interval_ms = interval_ms
         # V0 logs every 5 s while it steps, and every 10 s while it does not.
         self._late_ms = round(_LATE_INTERVALS * max(interval_ms, DEFAULT_INTERVAL_MS))
-        self._earlier: Figures | None = None
+        self._earlier: EngineStats | None = None
 
     def between(self, last: Event, line: Event) -> Iterable[Stretch]:
         before, after, gap_ms = last.figures, line.figures, line.time_ms - last.time_ms
@@ -94,12 +94,12 @@ class VllmLines:
             ]
         work, resumed_ms = _work(after, self._interval_ms), line.time_ms - self._interval_ms
         if is_stuck(last) and _was_prefilling(earlier, before, work, gap_ms):
-            prefill = Work(prompt_tokens=work.prompt_tokens * (resumed_ms - last.time_ms) / gap_ms)
+            prefill = Counters(prompt_tokens=work.prompt_tokens * (resumed_ms - last.time_ms) / gap_ms)
             rest = work._replace(prompt_tokens=work.prompt_tokens - prefill.prompt_tokens)
             return [Stretch(resumed_ms, before, prefill, _PREFILLING), Stretch(line.time_ms, before, rest)]
         return [*held(last.time_ms, resumed_ms, before), Stretch(line.time_ms, before, work)]
 
-    def after(self, last: Event, ending: Ending) -> Iterable[Stretch]:
+    def after(self, last: Event, ending: ProcessEnd) -> Iterable[Stretch]:
         assert last.figures
         if has_throughput(last):
             is_overdue = ending.own_ms - last.time_ms > _OVERDUE_INTERVALS * self._late_ms
@@ -109,12 +109,14 @@ class VllmLines:
         return held(last.time_ms, max(until_ms, last.time_ms) + 1, last.figures)
 
 
-def _work(figures: Figures, span_ms: int) -> Work:
+def _work(figures: EngineStats, span_ms: int) -> Counters:
     seconds = span_ms / 1000
-    return Work(figures.generated_per_second * seconds, figures.prompt_per_second * seconds, figures.preemptions or 0)
+    return Counters(
+        figures.generated_per_second * seconds, figures.prompt_per_second * seconds, figures.preemptions or 0
+    )
 
 
-def _was_prefilling(earlier: Figures | None, stuck: Figures, work: Work, gap_ms: int) -> bool:
+def _was_prefilling(earlier: EngineStats | None, stuck: EngineStats, work: Counters, gap_ms: int) -> bool:
     """Whether a silence was one long prefill.
 
     Its tokens are counted only at its end, and until then only the KV cache usage moves, which a hang would freeze.
@@ -146,7 +148,7 @@ class SglangLines:
             self._decoded_at_ms = last.time_ms
         # The throughput is the mean since the last decode line, idle time included.
         span_ms = line.time_ms - (self._decoded_at_ms or last.time_ms)
-        work = Work(after.generated_per_second * span_ms / 1000, after.prompt_tokens)
+        work = Counters(after.generated_per_second * span_ms / 1000, after.prompt_tokens)
         usual_ms = self._decode_gap_ms
         if line.kind is not Kind.PREFILL:
             self._decode_gap_ms, self._has_idled = usual_ms if self._has_idled else span_ms, False
@@ -168,7 +170,7 @@ class SglangLines:
         # No request was admitted in between, so those that run now ran all along.
         return [*held(last.time_ms, line.time_ms - 1, before), Stretch(line.time_ms, before, work)]
 
-    def after(self, last: Event, ending: Ending) -> Iterable[Stretch]:
+    def after(self, last: Event, ending: ProcessEnd) -> Iterable[Stretch]:
         assert last.figures
         # A request in the queue would have been given a line. Side queues hold some at any time, which may be aborted.
         if ending.by_watchdog or last.figures.waiting > last.figures.side_queues:

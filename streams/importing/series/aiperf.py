@@ -9,7 +9,7 @@ import msgspec
 from streams.importing.document import Document
 from streams.importing.series.intake import Intake, epoch_ms, pod_of_address
 from streams.importing.series.selection import CPU_SECONDS, names_of
-from streams.importing.series.store import Batch, Named, Piece
+from streams.importing.series.store import Batch, NamedMetric, Piece
 
 _EXPORT = re.compile(r'\s*\{(?=.*"endpoint_url"\s*:)(?=.*"metrics"\s*:\s*\{\s*(?:\}|"[^"]*"\s*:\s*\[))')
 _SUMMARY = re.compile(r'# AIPerf Server Metrics|\{[^{]*"aiperf_version"(?s:.*)"endpoints_configured"')
@@ -65,7 +65,7 @@ def read_export(document: Document, intake: Intake) -> None:
         has_worked = _tokens(later) - _tokens(values) > fastest[pod] * _LEAST_SILENCE_MS / 1000
         # CPU time changes with every scrape, so a pod that reports it has no unchanged scrapes.
         if not has_worked and not any(piece.name in CPU_SECONDS for piece in values):
-            intake.assume(f"AIPerf omits scrapes that change nothing, so {pod} is taken to stand still in its gaps.")
+            intake.assume(f"AIPerf omits scrapes that change nothing, so {pod} is assumed unchanged in its gaps.")
             for time_ms, (piece, value) in product(range(since_ms + 1000, until_ms - 500, 1000), values.items()):
                 intake.store.add(piece, time_ms, value)
 
@@ -83,7 +83,7 @@ def read_export(document: Document, intake: Intake) -> None:
         values = {}
         for name, labels, value in _series(scrape, intake):
             if (key := (pod, name, *labels.items())) not in pieces:
-                pieces[key] = intake.piece(batch, number, Named(name, labels | {intake.pod_label: pod}))
+                pieces[key] = intake.piece(batch, number, NamedMetric(name, labels | {intake.pod_label: pod}))
             if piece := pieces[key]:
                 values[piece] = value
                 intake.store.add(piece, time_ms, value)

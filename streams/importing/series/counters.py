@@ -23,7 +23,7 @@ def magnitude(value: float) -> int:
     return math.floor(math.log10(abs(value))) if value else 0
 
 
-def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], None]) -> list[Piece]:
+def plausible(pieces: Sequence[Piece], store: Store, assume: Callable[[str], None]) -> list[Piece]:
     """Returns the pieces whose values fit their metric.
 
     A batch's metric is kept or dropped whole, as a pod's series are summed.
@@ -33,11 +33,11 @@ def believable(pieces: Sequence[Piece], store: Store, assume: Callable[[str], No
         batch, name = alike[0].batch, alike[0].name
         if name in CACHE_USE:
             if (peak := max(max(store.samples(piece).values()) for piece in alike)) > _MOST_PERCENT:
-                assume(f"{name} is left out of {batch.file}: it reaches {peak:g}, so it is no share of the cache.")
+                assume(f"{name} is left out of {batch.file}: it reaches {peak:g}, so it is not KV cache usage.")
                 continue
             _scale_percentages(alike, peak, assume)
         elif alike[0].is_rate:
-            assume(f"{name} is rebuilt from its rate, so a stall shows late or not at all, by the rate's window.")
+            assume(f"{name} is rebuilt from its rate, so the rate's window may delay or hide a stall.")
         elif name in COUNTERS and (flaw := _flaw_of_counter(alike, store)):
             assume(f"{name} is left out of {batch.file}: {flaw}.")
             continue
@@ -53,7 +53,7 @@ def _scale_percentages(pieces: list[Piece], peak: float, assume: Callable[[str],
     is_percent = peak > 1.5 or (first.is_percent and not 0.95 <= peak <= 1)
     if is_percent != first.is_percent or (is_percent and 0 < peak <= 1):
         unit = "a percentage" if is_percent else "a fraction"
-        assume(f"The cache's use reaches {peak:g} in {first.batch.file}, and is taken as {unit}.")
+        assume(f"KV cache usage reaches {peak:g} in {first.batch.file}, and is read as {unit}.")
     for piece in pieces if is_percent else ():
         piece.scale = 0.01
 
@@ -91,7 +91,7 @@ def is_rounded(piece: Piece) -> bool:
     return not piece.is_rate and any(worth > finest for worth in piece.last_digits.values())
 
 
-def without_doubtful_repeats(samples: Samples, piece: Piece, gauges_move: Callable[[int, int], bool]) -> Samples:
+def without_rounding_repeats(samples: Samples, piece: Piece, gauges_move: Callable[[int, int], bool]) -> Samples:
     """Drops the repeats of a rounded counter that may not be a stall.
 
     A stall needs clear increases before it, and gauges that stand still too.

@@ -119,7 +119,7 @@ def in_zone(moments: list[datetime], files: FileSettings, assume: Callable[[str]
     An hour repeats when the clocks go back, and the rows' order decides which it is.
     """
     if files.zone is None and any(moment.tzinfo is None for moment in moments):
-        assume("Times without a zone are taken as UTC; --zone sets another.")
+        assume("Times without a time zone are read as UTC; --zone changes that.")
     zone = files.tz
     local = [moment.replace(tzinfo=None) for moment in moments]
     order = -1 if sum((later < earlier) - (later > earlier) for earlier, later in pairwise(local)) > 0 else 1

@@ -1,5 +1,4 @@
-"""Reads files with a timestamped sample on each line: `promtool tsdb dump`, OpenMetrics and Prometheus's text format.
-"""
+"""Reads files with a timestamped sample on each line: `promtool tsdb dump`, OpenMetrics and Prometheus text."""
 
 import re
 from functools import lru_cache

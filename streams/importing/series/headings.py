@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from detectors.dialects import DIALECTS, VLLM
 from streams.importing.series.selection import OF_PODS, PROGRESS, RUNNING, names_of
-from streams.importing.series.store import Named
+from streams.importing.series.store import NamedMetric
 
 # The most certain pattern comes first. Each is matched against the heading's words, without those of `_TIME_FILLER`.
 _TIMES = (
@@ -62,7 +62,7 @@ def names_pod(heading: str) -> bool:
     return bool(_POD.fullmatch(words_of(heading)))
 
 
-def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str, Named]:
+def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str, NamedMetric]:
     """Picks the best column for each signal that the table lacks.
 
     `given` maps the headings that name a metric to that metric.
@@ -74,15 +74,15 @@ def guess_metrics(headings: Iterable[str], given: Mapping[str, str]) -> dict[str
         own = {heading: dialect.prefixes[0] + text.replace(" ", "_") for heading, text in words.items()}
         if not RUNNING.isdisjoint([*own.values(), *(name for name in known if name.startswith(dialect.prefixes))]):
             return {
-                heading: Named(name, {})
+                heading: NamedMetric(name, {})
                 for heading, name in own.items()
                 if name in OF_PODS or given.get(heading) in _BARE
             }
-    best: dict[str, tuple[str, Named]] = {}
+    best: dict[str, tuple[str, NamedMetric]] = {}
     for is_rate, *_, signal, heading in sorted(_candidates(words)):
         name = VLLM.prefixes[0] + VLLM.metrics[signal][0].name
         if heading not in given and names_of(signal).isdisjoint(known) and (name in PROGRESS or not is_rate):
-            best.setdefault(name, (heading, Named(name, {}, is_rate, bool(_PERCENT.search(words[heading])))))
+            best.setdefault(name, (heading, NamedMetric(name, {}, is_rate, bool(_PERCENT.search(words[heading])))))
     # A table of requests has prompt_tokens too, and one of pods has Running.
     names = {*known, *best}
     return dict(best.values()) if len(names) > 1 and names & RUNNING else {}

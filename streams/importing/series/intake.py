@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from streams.errors import InputError
-from streams.importing.document import Document, Importing
-from streams.importing.series.naming import Naming
+from streams.importing.document import Document, ImportContext
+from streams.importing.series.naming import LegendResolver
 from streams.importing.series.selection import RUNNING, Selection
-from streams.importing.series.store import Batch, Named, Piece, Store
+from streams.importing.series.store import Batch, NamedMetric, Piece, Store
 from streams.prometheus.queries import STARTED
 
 # As Unix seconds these are the years 1973 and 5138, so the unit of a real time is never ambiguous.
@@ -17,18 +17,18 @@ _LEAST_SECONDS, _MOST_SECONDS = 1e8, 1e11
 
 
 class Intake:
-    def __init__(self, store: Store, importing: Importing) -> None:
+    def __init__(self, store: Store, importing: ImportContext) -> None:
         self.store, self.files, self.assume = store, importing.files, importing.assume
         self._match, self.pod_labels = importing.prometheus.match, importing.prometheus.pod_labels
         self.pod_label = importing.pod_label
         self.selection = Selection(self._match, importing.thresholds)
-        self.naming = Naming(importing.files.metric, self.selection, self.pod_label)
+        self.naming = LegendResolver(importing.files.metric, self.selection, self.pod_label)
         # Why files are not read, and by file the legends that name no metric. Either may be an unrelated panel's, and
         # so is an error only if no other file has the running requests.
         self.problems: list[str] = []
         self._unnamed: dict[str, dict[str, None]] = {}
 
-    def piece(self, batch: Batch, line: int, named: Named | None, is_claimed: bool = False) -> Piece | None:
+    def piece(self, batch: Batch, line: int, named: NamedMetric | None, is_claimed: bool = False) -> Piece | None:
         """Returns a new piece for a series, or None if the series is not read."""
         if named is None or (name := self.selection.known(named.name)) is None:
             return None
@@ -40,7 +40,7 @@ class Intake:
     def stored_piece(self, batch: Batch, line: int, name: str, labels: dict[str, str]) -> Piece | None:
         """Like `piece`, but for a series from Prometheus, whose name a query may have dropped."""
         if name:
-            return self.piece(batch, line, Named(name, labels))
+            return self.piece(batch, line, NamedMetric(name, labels))
         if (named := self.naming.of_legend("", batch.file, labels)) is None:
             self.note_unnamed(batch.file, "")
         return self.piece(batch, line, named, is_claimed=True)
@@ -69,7 +69,7 @@ class Intake:
             return
         if self.problems and not names and not unnamed:
             raise InputError(self.problems[0])
-        fix = "Add an export of vllm:num_requests_running and vllm:num_requests_waiting, or of your server's like them"
+        fix = "Add an export of vllm:num_requests_running and vllm:num_requests_waiting, or your server's equivalents"
         if unnamed:
             file = PurePath(next(iter(self._unnamed))).name if len(self._unnamed) == 1 else "FILE"
             fix = (
@@ -94,7 +94,7 @@ def epoch_ms(number: float) -> int:
     for per_second in (1, 1e3, 1e6, 1e9):
         if _LEAST_SECONDS <= number / per_second < _MOST_SECONDS:
             return round(number * 1000 / per_second)
-    raise ValueError(f"{number:g} is no time since 1970 in seconds or milliseconds")
+    raise ValueError(f"{number:g} is not a time since 1970 in seconds or milliseconds")
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:

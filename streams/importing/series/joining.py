@@ -9,7 +9,7 @@ from streams.errors import InputError
 from streams.importing.series import counters
 from streams.importing.series.lookback import LOOKBACK_MS
 from streams.importing.series.selection import PROGRESS
-from streams.importing.series.steps import Scrape
+from streams.importing.series.steps import InferredScrape
 from streams.importing.series.store import Piece, Samples, Store, clash_error, grouped
 
 # Two exports of one series may differ where the later export saw a newer sample, but not throughout.
@@ -41,14 +41,14 @@ def merged(pieces: Sequence[Piece], store: Store) -> Samples:
             raise InputError(
                 f"{piece.place}: {piece.name} has other values than in {pieces[0].batch.file} at the same times, as at "
                 f"{rfc3339(min(differing))}. If these are different metrics, name each with --metric FILE=NAME; "
-                "if different pods, export them with their labels"
+                "if they are different pods, export them with their labels"
             )
         found.update((time_ms, value) for time_ms, value in samples.items() if time_ms not in shared)
     found = dict(sorted(found.items()))
     return counters.from_rate(found, pieces[0].step_ms or LOOKBACK_MS) if pieces[0].is_rate else found
 
 
-def at_scrapes(pieces: list[Piece], scrapes: list[Scrape], interval_ms: int, store: Store) -> Samples:
+def at_scrapes(pieces: list[Piece], scrapes: list[InferredScrape], interval_ms: int, store: Store) -> Samples:
     found: Samples = {}
     # Rates on different grids would make counters with different starts.
     for alike in grouped(pieces, lambda piece: piece.grid)[: 1 if pieces[0].is_rate else None]:
@@ -66,11 +66,11 @@ def at_scrapes(pieces: list[Piece], scrapes: list[Scrape], interval_ms: int, sto
     return dict(sorted(found.items()))
 
 
-def _showing(times_ms: list[int], scrape: Scrape, step_ms: int | None, interval_ms: int) -> int | None:
+def _showing(times_ms: list[int], scrape: InferredScrape, step_ms: int | None, interval_ms: int) -> int | None:
     """Returns the time on another grid that most surely shows this scrape, and not the scrape before or after it."""
     if step_ms is None:
         wanted_ms, reach_ms = scrape.time_ms - interval_ms // 2, interval_ms
     else:
-        wanted_ms, reach_ms = scrape.time_ms + max(0, interval_ms - scrape.doubt_ms) // 2, step_ms
+        wanted_ms, reach_ms = scrape.time_ms + max(0, interval_ms - scrape.uncertainty_ms) // 2, step_ms
     index = bisect_left(times_ms, wanted_ms - reach_ms // 2)
     return times_ms[index] if index < len(times_ms) and times_ms[index] < wanted_ms + (reach_ms + 1) // 2 else None

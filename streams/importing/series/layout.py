@@ -24,7 +24,7 @@ _ZONE = re.compile(r".*[(\[ _](UTC|GMT|Z|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?)[)\]]?
 _SUMMARY = re.compile(r"(?:#.*|(?:grand )?totals?|sum|mean|average|min|max|count|last):?", re.I)
 
 
-class Series(NamedTuple):
+class ColumnSeries(NamedTuple):
     """The cells of one column in the rows with the same labels."""
 
     header_line: int
@@ -37,7 +37,7 @@ class Row(NamedTuple):
     line: int
     time: str
     time_heading: str
-    cells: list[tuple[Series, str]]
+    cells: list[tuple[ColumnSeries, str]]
 
 
 def find_header(head: str) -> tuple[int, str] | None:
@@ -121,7 +121,9 @@ class _Header:
             if (zone := _ZONE.fullmatch(heading)) and re.fullmatch(r"[^:]*:[\d:.]+", time):
                 time = f"{time} {zone[1]}"
             columns = (each for each in range(start, end) if each in self._values and not is_missing(cells[each]))
-            own = [(Series(self._line, each, legend or self._values[each], pairs), cells[each]) for each in columns]
+            own = [
+                (ColumnSeries(self._line, each, legend or self._values[each], pairs), cells[each]) for each in columns
+            ]
             # A row of units has no time and no number.
             if own and (any(map(str.isdigit, time)) or any(is_number(cell) for _, cell in own)):
                 yield Row(line, time, heading, own)

@@ -11,7 +11,7 @@ from itertools import pairwise
 from detectors.incidents.findings import rfc3339
 from streams.importing.series.intake import listed
 from streams.importing.series.selection import PROGRESS
-from streams.importing.series.targets import Target
+from streams.importing.series.targets import SeriesTarget
 from streams.importing.series.tracks import Track, within
 
 LOOKBACK_MS = 300_000
@@ -20,12 +20,12 @@ _STILL_INTERVALS = 3
 _CPU_MOVING_SHARE = 0.9
 
 
-def mark_lookbacks(servers: list[Target], assume: Callable[[str], None]) -> None:
+def mark_lookbacks(servers: list[SeriesTarget], assume: Callable[[str], None]) -> None:
     """Fills in `gone_ms` for each server."""
     last_change_ms = max((at for each in servers for track in each.tracks for at in track.changes_ms[-1:]), default=0)
     last_ms = max((track.times_ms[-1] for each in servers for track in each.tracks), default=0)
     # The final span of unchanged values, for each busy pod whose series end that way.
-    ends: dict[Target, tuple[int, int]] = {}
+    ends: dict[SeriesTarget, tuple[int, int]] = {}
     for target in servers:
         tracks, interval_ms = target.tracks, target.interval_ms
         lead = max(tracks, key=lambda track: (len(track.changes_ms), -track.step_ms))
@@ -51,17 +51,17 @@ def mark_lookbacks(servers: list[Target], assume: Callable[[str], None]) -> None
         insort(target.gone_ms, ends.pop(target))
     if gone := [f"{each.name} after {rfc3339(after_ms)}" for each in servers for after_ms, _ in each.gone_ms]:
         assume(
-            "Values that only repeat, as a query's do for five minutes after the last scrape, are left out: "
+            "A query repeats a pod's last scrape for five minutes, so these repeated values are left out: "
             f"{listed(gone)}. A hang can look the same; raw samples tell them apart."
         )
-    if doubtful := [each.name for each, span_ms in ends.items() if span_ms[1] - span_ms[0] > 2 * each.interval_ms]:
+    if ambiguous := [each.name for each, span_ms in ends.items() if span_ms[1] - span_ms[0] > 2 * each.interval_ms]:
         assume(
-            f"The last values of {listed(doubtful)} stand still, and are taken as scraped. "
-            "A query also repeats those of a pod that is gone, for up to five minutes."
+            f"The last values of {listed(ambiguous)} do not change, and are assumed to be real scrapes. "
+            "However, a query also repeats the last values of a pod that is gone, for up to five minutes."
         )
 
 
-def _stillnesses(target: Target, lead: Track) -> Iterator[tuple[int, int, bool]]:
+def _stillnesses(target: SeriesTarget, lead: Track) -> Iterator[tuple[int, int, bool]]:
     """Yields the start and end of each span in which no value changes, and whether the series end with it."""
     for run in lead.runs():
         for after_ms, next_ms in pairwise([*within(lead.changes_ms, run[0], run[-1]), run[-1] + lead.step_ms]):

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streams.errors import InputError
 from streams.importing.series.selection import PROGRESS, Selection
-from streams.importing.series.store import Labels, Named
+from streams.importing.series.store import Labels, NamedMetric
 from streams.spelling import closest, did_you_mean
 
 MAX_LEGEND_CHARS = 16_384
@@ -29,10 +29,10 @@ _EDGES = " \t-–—:|,/()[]_"  # noqa: RUF001
 class _Flag(NamedTuple):
     text: str
     where: str
-    metric: Named
+    metric: NamedMetric
 
 
-class Naming:
+class LegendResolver:
     def __init__(self, flags: Sequence[str], selection: Selection, pod_label: str) -> None:
         self._selection, self._pod_label = selection, pod_label
         roles = {text: re.fullmatch(r"(.+)=(time|pod)", text) for text in flags}
@@ -49,10 +49,10 @@ class Naming:
         if not query or not (name := self._selection.known(query[2])):
             close = closest(query[2] if query else rest, self._selection.names)
             fix = did_you_mean(close) or "give one such as vllm:num_requests_running"
-            raise InputError(f"--metric {text[:200]}: that is no metric that is read; {fix}")
+            raise InputError(f"--metric {text[:200]}: inferwatch does not read that metric; {fix}")
         if query[1] and name not in PROGRESS:
             raise InputError(f"--metric {text[:200]}: only the rates of token and step counters can be read")
-        return _Flag(text, split[1].strip() if split else "", Named(name, labels, bool(query[1])))
+        return _Flag(text, split[1].strip() if split else "", NamedMetric(name, labels, bool(query[1])))
 
     def given(self, legend: str, file: str) -> str | None:
         """Returns the metric that the legend spells out or that a flag names, if any."""
@@ -60,7 +60,7 @@ class Naming:
         name = (query := _QUERY.fullmatch(rest)) and self._selection.known(query[2])
         return name or next((flag.metric.name for flag in self._flags_for(file, rest)), None)
 
-    def of_legend(self, legend: str, file: str, labels: Labels) -> Named | None:
+    def of_legend(self, legend: str, file: str, labels: Labels) -> NamedMetric | None:
         """Returns the metric and labels of a legend, or None if nothing names it.
 
         The name is empty if the series is not read.
@@ -75,12 +75,12 @@ class Naming:
             # A legend can name the counter of which the query takes the rate.
             flags = [flag for flag in flags if flag.metric.is_rate and flag.metric.name == name]
             is_rate = bool(flags or (query and query[1]) or (name in PROGRESS and "rate" in rest.split()))
-            named = Named(name if name in PROGRESS or not is_rate else "", {}, is_rate)
+            named = NamedMetric(name if name in PROGRESS or not is_rate else "", {}, is_rate)
             rest = "" if query else rest.replace(word, " ")
         else:
             phrase = flags and flags[0].where and not _is_file(flags[0].where, file) and _phrase(flags[0].where)
             if not phrase and (is_formula or (query and re.search("[:_]", query[2]) and (own or query[1]))):
-                return Named("", {})
+                return NamedMetric("", {})
             if not flags:
                 return None
             if len(flags) > 1 and not flags[0].where:

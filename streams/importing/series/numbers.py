@@ -44,12 +44,12 @@ def is_number(cell: str) -> bool:
 
 
 @dataclass
-class Marks:
+class DecimalMarks:
     """The evidence about a column's decimal mark. A cell such as `1,234` is ambiguous by itself."""
 
     decimal: set[str] = field(default_factory=set)
     # The first cell that could be read either way, and its line.
-    doubtful: tuple[str, int] | None = None
+    ambiguous: tuple[str, int] | None = None
     has_bare_number: bool = False
     # The first few cells that are not numbers.
     words: list[str] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Marks:
             marks = [each for each in match[2] if each in ".,"]
             # A number before K or Mil has no thousands separator.
             if _MAY_BE_THOUSANDS.fullmatch(match[2]) and not match[3] and _MULTIPLES.get(match[4].lower(), 1) == 1:
-                self.doubtful = self.doubtful or (cell, line)
+                self.ambiguous = self.ambiguous or (cell, line)
             elif marks:
                 self.decimal.add(marks[-1] if marks.count(marks[-1]) == 1 else other_mark(marks[-1]))
         elif len(self.words) < _WORDS_KEPT:
@@ -77,7 +77,7 @@ def parse_number(cell: str, decimal_mark: str) -> Number:
         return Number(float(cell), 1.0, "")
     match = _NUMBER.fullmatch(cell) if len(cell) <= _MAX_CELL_CHARS else None
     if match is None or (unit := _unit(match[4])) is None:
-        raise ValueError("is no number, or has an unknown unit")
+        raise ValueError("is not a number, or has an unknown unit")
     whole, _, fraction = match[2].translate(_NO_SPACES).partition(decimal_mark)
     if (fraction and not fraction.isdigit()) or (whole and not whole.isdigit() and not _GROUPED.fullmatch(whole)):
         raise ValueError(f"does not have the decimal mark {decimal_mark!r}, as other cells do")

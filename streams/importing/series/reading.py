@@ -9,7 +9,7 @@ from contextlib import closing
 
 from detectors.samples import Round
 from streams.errors import InputError
-from streams.importing.document import Document, Importing
+from streams.importing.document import Document, ImportContext
 from streams.importing.series import aiperf, answers, dumps, layout, tables
 from streams.importing.series.intake import Intake
 from streams.importing.series.rounds import play
@@ -22,7 +22,7 @@ def is_series(document: Document) -> bool:
     return _reader_of(document.head) is not None
 
 
-def read_series(documents: Sequence[Document], importing: Importing) -> Iterator[Round]:
+def read_series(documents: Sequence[Document], importing: ImportContext) -> Iterator[Round]:
     """Reads all the files as one recording, in time order."""
     try:
         with closing(Store()) as store:
@@ -30,7 +30,7 @@ def read_series(documents: Sequence[Document], importing: Importing) -> Iterator
             # The files are sorted so that the order in which they were given does not matter.
             for document in sorted(documents, key=lambda each: each.name):
                 if (read := _reader_of(document.head)) is None:
-                    raise InputError(f"{document.name} is no answer of the query API, dump of series or table")
+                    raise InputError(f"{document.name} is not a query API response, a series dump or a table")
                 read(document, intake)
             intake.finish(documents)
             targets = sort_into_targets(store.pieces, importing)

@@ -8,13 +8,13 @@ from operator import itemgetter
 from detectors.incidents.findings import rfc3339
 from detectors.samples import INFRASTRUCTURE, Round, Scraper, TargetKind
 from streams.errors import InputError
-from streams.importing.document import Importing
+from streams.importing.document import ImportContext
 from streams.importing.series.intake import listed
 from streams.importing.series.selection import OF_PODS
 from streams.importing.series.store import Labels, Row, Store
 from streams.importing.series.targets import pod_of
 from streams.prometheus.attribution import Attribution
-from streams.prometheus.client import Stored
+from streams.prometheus.client import StoredSeries
 from streams.prometheus.history import is_gap
 from streams.prometheus.playback import Playback
 from streams.prometheus.queries import RECALL_MS, Chunk
@@ -27,7 +27,7 @@ _TAIL_MS = 2 * MAX_INTERVAL_SECONDS * 1000
 
 
 def play(
-    store: Store, series: list[tuple[str, Labels]], kinds: Mapping[str, TargetKind], importing: Importing
+    store: Store, series: list[tuple[str, Labels]], kinds: Mapping[str, TargetKind], importing: ImportContext
 ) -> Iterator[Round]:
     last_ms, gaps = None, []
     for round_ in _rounds(store, series, kinds, importing):
@@ -42,14 +42,14 @@ def play(
             f"{MAX_INTERVAL_SECONDS} s of each other; export a range of time, at the scrape interval"
         )
     if gaps:
-        importing.assume(f"The series have no model server's samples {listed(gaps)}, so nothing was judged then.")
+        importing.assume(f"The series have no samples of any model server {listed(gaps)}, so nothing was judged then.")
 
 
 def _rounds(
-    store: Store, series: list[tuple[str, Labels]], kinds: Mapping[str, TargetKind], importing: Importing
+    store: Store, series: list[tuple[str, Labels]], kinds: Mapping[str, TargetKind], importing: ImportContext
 ) -> Iterator[Round]:
     settings = importing.prometheus
-    marks = [Stored(name, labels, []) for name, labels in series if name in kinds]
+    marks = [StoredSeries(name, labels, []) for name, labels in series if name in kinds]
     ups = [number for number, (name, _) in enumerate(series) if name == "up"]
     pods = [pod_of(labels, settings.pod_labels) if name in OF_PODS else None for name, labels in series]
     if not ups:
@@ -57,10 +57,9 @@ def _rounds(
         importing.blind_rules.update(dict.fromkeys(("target_down", "telemetry_gap"), "there is no `up` series"))
 
     def attribution() -> Attribution:
-        """Returns an attribution that knows every target from the start, since a target that is down has only its `up`.
-        """
+        """Returns an attribution that already knows every target, since a target that is down has only its `up`."""
         found = Attribution(settings.pod_labels, importing.groups, kinds)
-        found.instants(Chunk(marks, [Stored(*series[number], []) for number in ups], []))
+        found.instants(Chunk(marks, [StoredSeries(*series[number], []) for number in ups], []))
         return found
 
     playback, is_fresh = Playback(importing.groups, importing.reader, SAVED_SERIES, attribution()), True
@@ -72,18 +71,18 @@ def _rounds(
         for time_ms, number, value, interval_ms in rows:
             samples[number].append((time_ms, repr(value).removesuffix(".0")))
             intervals_ms[pods[number], time_ms] = interval_ms
-        stored = [Stored(*series[number], samples[number]) for number in sorted(samples)]
+        stored = [StoredSeries(*series[number], samples[number]) for number in sorted(samples)]
         of_targets = [each for each in stored if each.name == "up"]
         # The user's matchers may exclude a neighbour's engine series but not its `up`.
         neighbours = [] if settings.match else [each for each in of_targets if each.samples]
         chunk = Chunk([each for each in stored if each.name != "up"], of_targets, neighbours)
         events = playback.attribution.instants(chunk)
         # A recording rule's samples come between the scrapes that `up` marks, and are not scrapes themselves.
-        ruled = {feed for _, feed, instant in events if instant.is_up and not instant.is_telling}
+        ruled = {feed for _, feed, instant in events if instant.is_up and not instant.shows_kind}
         for time_ms, feed, instant in events:
             instant.interval_ms = intervals_ms.get((feed.pod.name, time_ms)) or None
             # The export of `up` may cover another range than the rest.
-            if instant.is_telling and instant.is_up is None and (instant.interval_ms or feed not in ruled):
+            if instant.shows_kind and instant.is_up is None and (instant.interval_ms or feed not in ruled):
                 instant.is_up = True
         yield from playback.play(events, rows[-1][0] + (0 if is_continued else _TAIL_MS))
         is_fresh = not is_continued

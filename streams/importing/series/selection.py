@@ -10,7 +10,7 @@ from detectors.rules.threshold import Threshold
 from streams.errors import InputError
 from streams.importing.series.store import Labels
 from streams.parsing import cache_config, cluster, slots
-from streams.prometheus.queries import CARDS, STARTED, target_kinds
+from streams.prometheus.queries import GPU_RESOURCES, STARTED, target_kinds
 from streams.prometheus.settings import MATCHER
 
 _USES = [(name, *use) for name in slots.NAMES for each in DIALECTS for use in slots.signals_named(name, each.name)]
@@ -42,7 +42,7 @@ ENGINE_MARKS = RUNNING | WAITING | STARTED
 class Selection:
     def __init__(self, match: str, thresholds: Sequence[Threshold]) -> None:
         self.kinds = target_kinds(thresholds, ENGINE_MARKS)
-        self.names = OF_PODS | {*cluster.MARKERS, *CARDS, *self.kinds}
+        self.names = OF_PODS | {*cluster.MARKERS, *GPU_RESOURCES, *self.kinds}
         self._by_lower_case = {name.lower(): name for name in sorted(self.names)}
         try:
             texts = ((_unquoted(label), sign, _unquoted(text)) for label, sign, text in MATCHER.findall(match))

@@ -26,13 +26,13 @@ _SAMPLES_FOR_OWN_STEP = 5
 _LEAST_STEP_MS = 100
 
 
-class Scrape(NamedTuple):
+class InferredScrape(NamedTuple):
     time_ms: int
     # The time of the step that shows it.
     shown_at_ms: int
     interval_ms: int
     # How much earlier than `time_ms` the scrape may have been.
-    doubt_ms: int
+    uncertainty_ms: int
 
 
 def note_steps(pieces: Sequence[Piece], store: Store) -> None:
@@ -98,16 +98,18 @@ def _is_on_beat(changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> bo
     return interval_ms - free_ms <= most_ms and len(beats) == len(changes_ms)
 
 
-def scrapes_of(times_ms: Sequence[int], changes_ms: Sequence[int], step_ms: int, interval_ms: int) -> list[Scrape]:
+def scrapes_of(
+    times_ms: Sequence[int], changes_ms: Sequence[int], step_ms: int, interval_ms: int
+) -> list[InferredScrape]:
     """Infers the scrapes behind a run of steps without a gap, given the steps at which values changed."""
     if interval_ms <= step_ms:
-        return [Scrape(time_ms, time_ms, step_ms, step_ms) for time_ms in times_ms]
-    scrapes: list[Scrape] = []
+        return [InferredScrape(time_ms, time_ms, step_ms, step_ms) for time_ms in times_ms]
+    scrapes: list[InferredScrape] = []
     for time_ms in _beats_ms(times_ms[0], times_ms[-1], changes_ms, step_ms, interval_ms):
         index = min(bisect_left(times_ms, time_ms), len(times_ms) - 1)
         if scrapes and scrapes[-1].shown_at_ms == times_ms[index]:
             scrapes.pop()
-        scrapes.append(Scrape(time_ms, times_ms[index], interval_ms, step_ms))
+        scrapes.append(InferredScrape(time_ms, times_ms[index], interval_ms, step_ms))
     return scrapes
 
 

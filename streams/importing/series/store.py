@@ -23,7 +23,7 @@ Samples = dict[int, float]
 Row = tuple[int, int, float, int]
 
 
-class Named(NamedTuple):
+class NamedMetric(NamedTuple):
     name: str
     labels: Labels
     is_rate: bool = False
@@ -149,11 +149,11 @@ class Store:
 def clash_error(piece: Piece, time_ms: int, has_twin: bool = False) -> InputError:
     cause = "several series look alike; export them with their labels (in Grafana, the legend Verbose)"
     if piece.batch.is_polled:
-        cause = "the rows are of several pods, whose column --metric COLUMN=pod names, or the times are too coarse"
+        cause = "the times are too coarse, or the rows are of several pods; name their column with --metric COLUMN=pod"
     elif not has_twin and not time_ms % 60_000:
         cause = f"its times have lost their seconds, as when a spreadsheet saves them, or {cause}"
     elif not has_twin:
-        cause = f"the clocks went back, which takes a --zone such as Europe/Berlin, or {cause}"
+        cause = f"the clocks went back, which needs a --zone such as Europe/Berlin, or {cause}"
     return InputError(f"{piece.place}: {piece.name} has different values at {rfc3339(time_ms)}: {cause}")
 
 

@@ -15,8 +15,8 @@ from streams.importing.series.counters import magnitude
 from streams.importing.series.dates import in_zone, parse_times
 from streams.importing.series.headings import guess_metrics
 from streams.importing.series.intake import Intake, listed
-from streams.importing.series.layout import Series, find_header, rows_of
-from streams.importing.series.numbers import Marks, Number, other_mark, parse_number
+from streams.importing.series.layout import ColumnSeries, find_header, rows_of
+from streams.importing.series.numbers import DecimalMarks, Number, other_mark, parse_number
 from streams.importing.series.selection import CACHE_USE, COUNTERS, OF_PODS, PROGRESS, RUNNING, SECONDS, WHOLE_NUMBERS
 from streams.importing.series.store import MAX_SAMPLES, MAX_SERIES, Batch, Piece, check_limit
 
@@ -26,7 +26,7 @@ MAX_ROWS = 1_000_000
 def read_table(document: Document, intake: Intake) -> None:
     found, file = find_header(document.head), document.name
     assert found
-    marks: dict[Series, Marks] = defaultdict(Marks)
+    marks: dict[ColumnSeries, DecimalMarks] = defaultdict(DecimalMarks)
     times, time_lines, heading, cell_count = [], dict[str, int](), "", 0
     try:
         for row in rows_of(document, *found, intake):
@@ -63,7 +63,7 @@ def read_table(document: Document, intake: Intake) -> None:
                     raise InputError(f"{place}: {cell[:40]!r} {error}") from None
 
 
-def _tell_of_turns(marks: dict[Series, Marks], file: str, intake: Intake) -> None:
+def _tell_of_turns(marks: dict[ColumnSeries, DecimalMarks], file: str, intake: Intake) -> None:
     """Warns if the rows seem to alternate between pods whose column is not recognized, as they would be read as one
     pod.
     """
@@ -74,13 +74,17 @@ def _tell_of_turns(marks: dict[Series, Marks], file: str, intake: Intake) -> Non
             intake.assume(f"{file}: the rows take turns between {listed(words)}. For pods, add --metric {flag}.")
 
 
-def _pieces(columns: Collection[Series], file: str, time_heading: str, intake: Intake) -> dict[Series, Piece]:
+def _pieces(
+    columns: Collection[ColumnSeries], file: str, time_heading: str, intake: Intake
+) -> dict[ColumnSeries, Piece]:
     legends = dict.fromkeys(series.legend for series in sorted(columns))
     given = {legend: name for legend in legends if (name := intake.naming.given(legend, file))}
     guessed = guess_metrics(legends, given)
     read = {legend: named for legend, named in guessed.items() if named.name in OF_PODS}
     if pairs := [f"{legend} as {'the rate of ' * named.is_rate}{named.name}" for legend, named in read.items()]:
-        intake.assume(f"Columns are read by their headings: {listed(pairs, 12)}. --metric COLUMN=NAME names another.")
+        intake.assume(
+            f"Columns are read by their headings: {listed(pairs, 12)}. To override, use --metric COLUMN=NAME."
+        )
     names = {*given.values(), *(each.name for each in guessed.values())}
     # Grafana's time column is always headed "Time", and a query's metric names have a prefix.
     is_polled = time_heading != "Time" and len(names) > 1 and bool(names & RUNNING) and ":" not in "".join(legends)
@@ -102,10 +106,10 @@ def _pieces(columns: Collection[Series], file: str, time_heading: str, intake: I
     return pieces
 
 
-def _decimal_mark(piece: Piece, own: Marks, of_file: set[str], separator: str) -> str:
-    if own.decimal or not own.doubtful:
+def _decimal_mark(piece: Piece, own: DecimalMarks, of_file: set[str], separator: str) -> str:
+    if own.decimal or not own.ambiguous:
         return max(own.decimal, default=".")
-    cell, line = own.doubtful
+    cell, line = own.ambiguous
     mark = "." if "." in cell else ","
     # In a count, 1,002 after 987 has a thousands separator.
     if piece.name in WHOLE_NUMBERS and not piece.is_rate and own.has_bare_number:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from detectors.dialects import DIALECTS
 from detectors.signals import ENGINE_SIGNALS
-from streams.importing.document import Importing, without_endings
+from streams.importing.document import ImportContext, without_endings
 from streams.importing.series.intake import listed
 from streams.importing.series.selection import ENGINE_MARKS, OF_PODS, OF_PROCESS, names_of
 from streams.importing.series.store import Batch, Labels, Piece, grouped
@@ -24,7 +24,7 @@ Identity = frozenset[tuple[str, str]]
 
 
 @dataclass(eq=False)
-class Target:
+class SeriesTarget:
     name: str
     job: str
     pieces: list[Piece]
@@ -43,7 +43,7 @@ class Target:
         return any(piece.name in ENGINE_MARKS for piece in self.pieces)
 
 
-def sort_into_targets(pieces: Sequence[Piece], importing: Importing) -> list[Target]:
+def sort_into_targets(pieces: Sequence[Piece], importing: ImportContext) -> list[SeriesTarget]:
     pod_labels = importing.prometheus.pod_labels
     _name_pollers({piece.batch for piece in pieces if piece.batch.is_polled})
 
@@ -55,7 +55,7 @@ def sort_into_targets(pieces: Sequence[Piece], importing: Importing) -> list[Tar
     targets, strays = [], []
     for own in grouped(_with_lost_labels(_with_pods(pieces, importing), importing), identity):
         job = own[0].labels.get("job", "")
-        targets.append(Target(name := pod_of(own[0].labels, pod_labels) or job, job, own))
+        targets.append(SeriesTarget(name := pod_of(own[0].labels, pod_labels) or job, job, own))
         # An engine is known by its counts of requests, and its other series are lost without them.
         counted = {piece.labels.get("model_name") for piece in own if piece.name in ENGINE_MARKS}
         if len(counted) > 1 and own[0].batch.is_polled:
@@ -77,7 +77,7 @@ def _name_pollers(batches: set[Batch]) -> None:
             batch.pod = name(path)
 
 
-def _with_pods(pieces: Sequence[Piece], importing: Importing) -> list[Piece]:
+def _with_pods(pieces: Sequence[Piece], importing: ImportContext) -> list[Piece]:
     pod_labels = importing.prometheus.pod_labels
     podless = {piece for piece in pieces if piece.name in OF_PODS and not pod_of(piece.labels, pod_labels)}
     has_pods = any(piece.name in ENGINE_MARKS and piece not in podless for piece in pieces)
@@ -87,13 +87,16 @@ def _with_pods(pieces: Sequence[Piece], importing: Importing) -> list[Piece]:
     for piece in podless - totals:
         piece.labels[importing.pod_label] = piece.batch.pod or UNNAMED_POD
     if any(piece.batch.pod for piece in podless):
-        importing.assume("Where no label names the pod, the file's name does.")
+        importing.assume("Where no label names the pod, the file's name is used as the pod's name.")
     if not all(piece.batch.pod for piece in podless - totals):
-        importing.assume(f"No label names a pod, so all is taken as one, {UNNAMED_POD!r}. A sum hides one pod's fault.")
+        importing.assume(
+            f"No label names a pod, so all series are read as one pod, {UNNAMED_POD!r}. "
+            "A sum over pods can hide one pod's fault."
+        )
     return [piece for piece in pieces if piece not in totals]
 
 
-def _with_lost_labels(pieces: list[Piece], importing: Importing) -> list[Piece]:
+def _with_lost_labels(pieces: list[Piece], importing: ImportContext) -> list[Piece]:
     """Restores missing labels.
 
     `sum by (pod)` of one metric belongs with another metric's full series, if the pod has one engine.

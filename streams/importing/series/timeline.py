@@ -6,14 +6,14 @@ from statistics import median_high
 
 from detectors import phrases
 from streams.errors import InputError
-from streams.importing.document import Importing
+from streams.importing.document import ImportContext
 from streams.importing.series import counters
 from streams.importing.series.joining import at_scrapes, by_series, merged
 from streams.importing.series.lookback import mark_lookbacks
 from streams.importing.series.selection import CACHE_USE, ENGINE_MARKS, PROGRESS, RUNNING, WAITING, WAITING_BESIDE
-from streams.importing.series.steps import ENOUGH_CHANGES, Scrape, note_steps, scrape_interval_ms
+from streams.importing.series.steps import ENOUGH_CHANGES, InferredScrape, note_steps, scrape_interval_ms
 from streams.importing.series.store import Labels, Piece, Samples, Store
-from streams.importing.series.targets import Target
+from streams.importing.series.targets import SeriesTarget
 from streams.importing.series.tracks import Track, schedule, tracks_of, within
 from streams.scraping.targets import MAX_INTERVAL_SECONDS
 
@@ -21,11 +21,11 @@ from streams.scraping.targets import MAX_INTERVAL_SECONDS
 _COARSE_STEP_MS = 60_000
 
 
-def lay_out(targets: list[Target], store: Store, importing: Importing) -> list[tuple[str, Labels]]:
+def lay_out(targets: list[SeriesTarget], store: Store, importing: ImportContext) -> list[tuple[str, Labels]]:
     """Fills the store's timeline. Returns the series, in the order of their numbers in the timeline."""
     pieces, assume = [piece for target in targets for piece in target.pieces], importing.assume
     note_steps(pieces, store)
-    kept = set(counters.believable(_fine_enough(pieces, assume), store, assume))
+    kept = set(counters.plausible(_fine_enough(pieces, assume), store, assume))
     for target in targets:
         target.pieces = [piece for piece in target.pieces if piece in kept]
         # Raw samples have the times of their scrapes already.
@@ -39,7 +39,7 @@ def lay_out(targets: list[Target], store: Store, importing: Importing) -> list[t
         for rule in ("queue_growth", "queue_delay"):
             importing.blind_rules[rule] = "no series counts waiting requests"
     if names & PROGRESS and not names & CACHE_USE:
-        assume("No series gives the cache's use, so the prefill of one long prompt looks like a stall.")
+        assume("No series gives the KV cache usage, so the prefill of one long prompt looks like a stall.")
     series: list[tuple[str, Labels]] = []
     for target in targets:
         scrapes = [each for each in schedule(target.tracks, target.interval_ms) if not target.is_gone(each.shown_at_ms)]
@@ -55,7 +55,7 @@ def lay_out(targets: list[Target], store: Store, importing: Importing) -> list[t
     return series
 
 
-def _find_intervals(targets: list[Target], assume: Callable[[str], None]) -> None:
+def _find_intervals(targets: list[SeriesTarget], assume: Callable[[str], None]) -> None:
     """Sets each target's scrape interval.
 
     If its values seldom change, the interval is at most that of the others in its job.
@@ -80,7 +80,7 @@ def _find_intervals(targets: list[Target], assume: Callable[[str], None]) -> Non
         assume(f"Values change only every {every}, which is taken as the scrape interval; finer steps repeat them.")
 
 
-def _series(target: Target, scrapes: list[Scrape], store: Store) -> Iterator[tuple[Piece, Samples]]:
+def _series(target: SeriesTarget, scrapes: list[InferredScrape], store: Store) -> Iterator[tuple[Piece, Samples]]:
     def samples_of(alike: list[Piece]) -> Samples:
         if any(not track.is_raw for track in target.tracks):
             return at_scrapes(alike, scrapes, target.interval_ms, store)
@@ -98,7 +98,7 @@ def _series(target: Target, scrapes: list[Scrape], store: Store) -> Iterator[tup
     for alike in of_series:
         first, samples = alike[0], samples_of(alike)
         if first.name in PROGRESS and counters.is_rounded(first):
-            samples = counters.without_doubtful_repeats(samples, first, gauges_move)
+            samples = counters.without_rounding_repeats(samples, first, gauges_move)
         elif first.name in ENGINE_MARKS and counted_ms:
             samples = {at: value for at, value in samples.items() if at in counted_ms}
         elif first.name == "up" and beside_up and any(piece.batch not in beside_up for piece in alike):

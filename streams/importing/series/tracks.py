@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median_low
 
 from streams.importing.series.selection import COUNTERS, CPU_SECONDS, OF_PROCESS, PROGRESS, RUNNING, WAITING
-from streams.importing.series.steps import Scrape, scrapes_of
+from streams.importing.series.steps import InferredScrape, scrapes_of
 from streams.importing.series.store import Piece, Store, grouped
 from streams.prometheus.feeds import round_interval_ms
 
@@ -51,9 +51,9 @@ class Track:
         cuts = (at for at, (a, b) in enumerate(pairwise(self.times_ms), 1) if b - a > _GAP_STEPS * self.step_ms)
         return [self.times_ms[start:end] for start, end in pairwise([0, *cuts, len(self.times_ms)])]
 
-    def scrapes(self, interval_ms: int) -> list[Scrape]:
+    def scrapes(self, interval_ms: int) -> list[InferredScrape]:
         if self.is_raw:
-            return [Scrape(time_ms, time_ms, self.step_ms, 0) for time_ms in self.times_ms]
+            return [InferredScrape(time_ms, time_ms, self.step_ms, 0) for time_ms in self.times_ms]
         runs = ((run, within(self.changes_ms, run[0], run[-1])) for run in self.runs())
         scrapes = [scrape for run in runs for scrape in scrapes_of(*run, self.step_ms, interval_ms)]
         # Where scrapes fall on the steps, jitter makes a step miss one now and then, and repeat the one before.
@@ -73,7 +73,7 @@ def within(times_ms: Sequence[int], after_ms: int, until_ms: int) -> Sequence[in
     return times_ms[bisect_right(times_ms, after_ms) : bisect_right(times_ms, until_ms)]
 
 
-def schedule(tracks: list[Track], interval_ms: int) -> list[Scrape]:
+def schedule(tracks: list[Track], interval_ms: int) -> list[InferredScrape]:
     """Returns a target's scrapes.
 
     At each time they follow the coarsest track that has a series which no finer track has.
@@ -86,7 +86,7 @@ def schedule(tracks: list[Track], interval_ms: int) -> list[Scrape]:
     own = {track: track.scrapes(interval_ms) for track in sorted(tracks, key=merit)}
     # For each track, the alternating start and end times of its runs.
     edges_ms = {track: [at for run in track.runs() for at in (run[0], run[-1] + track.step_ms)] for track in own}
-    scrapes: list[Scrape] = []
+    scrapes: list[InferredScrape] = []
     for span_ms in pairwise(sorted({at for of_track in edges_ms.values() for at in of_track})):
         lead, seen = None, {"up"}
         for track in (each for each in own if bisect_right(edges_ms[each], span_ms[0]) % 2):

@@ -78,7 +78,7 @@ def test_in_the_environment(monkeypatch, variable, form):
 
 def test_a_kubeconfig_in_place_of_its_path(monkeypatch):
     monkeypatch.setenv("KUBECONFIG", f"users:\n- user: {{token: {SECRET}}}")
-    with pytest.raises(InputError, match=r"^KUBECONFIG must be the path of a kubeconfig, not what it holds$"):
+    with pytest.raises(InputError, match=r"^KUBECONFIG must be the path of a kubeconfig, not its contents$"):
         asyncio.run(open_access(KubernetesSettings()))
 
 

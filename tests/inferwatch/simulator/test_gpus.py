@@ -9,11 +9,11 @@ from benchmarks.simulated_scores import Score, play, score_run
 from inferwatch.simulator.faults import gpus
 from inferwatch.simulator.scenario import Scenario
 from inferwatch.simulator.world import Shape, World
-from streams.parsing.accelerators import read_cards
+from streams.parsing.accelerators import read_gpus
 
 
 def cards_of(targets):
-    return [card for target in targets if not target.pod for card in read_cards(target.render())]
+    return [card for target in targets if not target.pod for card in read_gpus(target.render())]
 
 
 def test_a_fleet_has_no_exporters_unless_it_asks_for_them():
@@ -30,7 +30,7 @@ def test_the_old_and_the_new_names_give_the_same_figures():
         exporter.has_new_names = has_new_names
         world.run_until(60)
         assert ("SM_CLOCK_HERTZ" in exporter.render()) == has_new_names
-        figures.append([card.figures for card in read_cards(exporter.render())])
+        figures.append([card.figures for card in read_gpus(exporter.render())])
     assert len(figures[0]) == 8
     assert figures[1] == [pytest.approx(each) for each in figures[0]]
 

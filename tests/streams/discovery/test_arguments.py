@@ -1,7 +1,7 @@
 import pytest
 
 from detectors.samples import MAX_TEXT_LENGTH
-from streams.discovery.arguments import safe_arguments
+from streams.discovery.launch import safe_arguments
 
 
 def of_script(script):

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from inferwatch.config import load_config
-from streams.importing.document import HEAD_CHARS, Document, Importing
+from streams.importing.document import HEAD_CHARS, Document, ImportContext
 from streams.importing.settings import FileSettings
 from streams.recordings.files import open_text, read_lines
 
@@ -17,4 +17,4 @@ def document_of(path: Path):
 
 def importing(assumed=None, **files):
     config, assume = load_config(None), ([] if assumed is None else assumed).append
-    return Importing(FileSettings(**files), config.groups, config.prometheus, config.reader(), (), assume)
+    return ImportContext(FileSettings(**files), config.groups, config.prometheus, config.reader(), (), assume)

@@ -213,9 +213,12 @@ def workbook():
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (b"Dear all,\nit was slow.\n", "nothing that can be replayed. These are read: .*logs.*Grafana's CSV"),
-        (bytes(range(256)) * 50, "These are read"),
-        (b'{"dashboard": {"panels": []}}', "These are read"),
+        (
+            b"Dear all,\nit was slow.\n",
+            "nothing that can be replayed. The supported formats are: .*logs.*Grafana's CSV",
+        ),
+        (bytes(range(256)) * 50, "The supported formats are"),
+        (b'{"dashboard": {"panels": []}}', "The supported formats are"),
         (b"vllm:num_requests_running 1\n", "one /metrics body .* `inferwatch inspect`"),
         (workbook(), "save its sheet as CSV"),
     ],
@@ -229,7 +232,7 @@ def test_what_cannot_be_replayed_gets_a_message_that_says_what_can(tmp_path, con
 
 def test_of_several_forms_the_richest_is_read(stall, caplog):
     assert_alike(core(stall, recording_of("recordings/queue-kv-a")), "queue-kv-a")
-    assert "Left out as /metrics bodies, which say less than recordings" in caplog.text
+    assert "Left out as /metrics bodies" in caplog.text
 
 
 GAUGE = 'vllm:num_requests_running{model_name="chat"} 6\n'
@@ -295,7 +298,7 @@ def test_a_hang_that_v0_logs_throughout_is_not_called_too_short(tmp_path, caplog
     )
     (path := tmp_path / "chat-0.log").write_text("".join(line.format(s, 50.0 * (s < 10)) for s in range(0, 60, 5)))
     assert [each[:3] for each in core(path)] == HUNG
-    assert "too little time" not in caplog.text
+    assert "too soon" not in caplog.text
 
 
 def test_thin_data_says_at_the_end_and_in_the_report_which_rules_could_judge(tmp_path):

@@ -215,7 +215,7 @@ def test_what_is_a_log(tmp_path):
         ([" ".join(busy(0, 20))], "line 1: several lines"),
         ([stats(START).partition("] ")[2]], "line 1: .*no time"),
         ([stats(START).replace("06-01", "25-12")], "line 1: '25-12 12:00:00' is not a time"),
-        ([said(START, "vLLM API server version 0.11.0"), POLL], "no line has an engine's figures"),
+        ([said(START, "vLLM API server version 0.11.0"), POLL], "no line has an engine's statistics"),
         (busy(0, 90) + busy(5, 95, running=9), r"line \d+: a seems to be several servers.*same time"),
         (sorted(busy(0, 90) + busy(3, 93, running=9)), r"line \d+: a seems to be several servers.*unevenly"),
         ([stats(at(5 * step), pid=step % 2) for step in range(12)], "several servers.*take turns"),

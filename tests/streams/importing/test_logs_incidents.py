@@ -52,7 +52,7 @@ def test_the_real_hang_in_a_log_that_is_cut_off(more_lines, others, basis, tmp_p
 def test_a_log_that_ends_as_a_hang_would_begin_says_so(tmp_path):
     replayed = Replayed(tmp_path, {"chat-0.log": cut_after_the_last_figures(1)})
     assert replayed.found == []
-    assert "too little time" in replayed.assumed[-1]
+    assert "too soon" in replayed.assumed[-1]
 
 
 def test_the_real_overload(tmp_path):
@@ -84,7 +84,7 @@ def test_no_hang_where_the_pod(lines, others, tmp_path):
 
 def test_lines_that_were_due_are_missed_aloud(tmp_path):
     assumed = Replayed(tmp_path, {"chat-0.log": [*busy(0, 60), *busy(300, 400)]}).assumed
-    assert "From 2025-06-01 12:01:00 UTC to 2025-06-01 12:05:00 UTC chat-0 logs no figures" in assumed[-1]
+    assert "From 2025-06-01 12:01:00 UTC to 2025-06-01 12:05:00 UTC chat-0 logs no statistics" in assumed[-1]
 
 
 def test_the_log_of_another_day_makes_no_hang(tmp_path):

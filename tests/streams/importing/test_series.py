@@ -128,7 +128,7 @@ def test_a_step_too_coarse_to_judge(tmp_path):
 def test_the_lookback_is_no_stall(tmp_path, series):
     assumed = []
     assert incidents(read(tmp_path, answer(stepped(series, 15)), assumed=assumed)) == []
-    assert told(assumed, "Values that only repeat")
+    assert told(assumed, "repeated values")
 
 
 @pytest.mark.parametrize("series", [fleet(hang=(750, 900)), fleet(hang=(600, 900)), fleet(hang=(200, 900))])
@@ -174,7 +174,7 @@ def test_a_long_gap_is_skipped_and_told(tmp_path):
     series, assumed = fleet(seconds=120), []
     later = {key: [(time + 3 * 10**7, value) for time, value in samples] for key, samples in series.items()}
     assert len(read(tmp_path, dump(series), dump(later), assumed=assumed)) < 30
-    assert told(assumed, "no model server's samples from 2023-11-14")
+    assert told(assumed, "model server from 2023-11-14")
 
 
 @pytest.mark.parametrize("form", [dump, lambda series: answer(stepped(series, 15))])

@@ -214,7 +214,7 @@ def test_a_target_that_ends_has_departed(read, case, ending):
 
 def test_an_outage_of_prometheus_is_no_departure(read, caplog):
     assert not any(round_.departed for round_ in read("outage"))
-    assert "has no model server's samples from" in caplog.text
+    assert "no samples" in caplog.text
 
 
 @pytest.mark.parametrize("case", ["twice", "pair", "alias"])

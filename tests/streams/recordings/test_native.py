@@ -127,4 +127,4 @@ def test_a_tail_of_zeros_after_a_power_cut_costs_only_the_last_rounds(tmp_path, 
     at_risk = 2 + 256 * len(ROUNDS) // (tmp_path / "a.iwr").stat().st_size
     assert at_risk < len(ROUNDS) / 10
     assert list(rounds_in(tmp_path / "cut"))[: len(ROUNDS) - at_risk] == ROUNDS[:-at_risk]
-    assert "reading what is" in caplog.text
+    assert "lines before" in caplog.text

@@ -9,7 +9,7 @@ from yarl import URL
 from detectors.fleet import Fleet
 from detectors.samples import Problem, Scraper
 from detectors.settings import Settings
-from streams.parsing.accelerators import further_series, read_cards
+from streams.parsing.accelerators import further_series, read_gpus
 from streams.parsing.target_reader import TargetReader
 from streams.scraping.enrichment import AuxiliaryScrape, Enricher
 from streams.scraping.fetch import Fetcher
@@ -242,10 +242,10 @@ def test_a_restart_is_not_safe_while_another_groups_pod_is_down_on_the_node():
 
 def test_new_names_give_the_same_figures_and_partitions_count_once():
     new = {"GPU_UTIL": None, "SM_CLOCK": None, "GPU_UTIL_RATIO": 0.95, "SM_CLOCK_HERTZ": 1.98e9}
-    (old,), (renamed,) = read_cards(gpu(0)(0)), read_cards(gpu(0, **new)(0))
+    (old,), (renamed,) = read_gpus(gpu(0)(0)), read_gpus(gpu(0, **new)(0))
     assert renamed.figures == pytest.approx(old.figures)
     lines = gpu(0, ECC_DBE_VOL_TOTAL=2)(0)
-    (card,) = read_cards("".join(lines.replace("{", f'{{GPU_I_ID="{number}",') for number in range(3)))
+    (card,) = read_gpus("".join(lines.replace("{", f'{{GPU_I_ID="{number}",') for number in range(3)))
     assert card.figures["double_bit_errors"] == 2
 
 
@@ -257,9 +257,9 @@ def test_the_counter_of_xids_shows_the_same_code_again():
 
 
 def test_only_the_series_that_are_off_are_advised():
-    cards = read_cards(gpu(0, ECC_DBE_VOL_TOTAL=0, CLOCK_THROTTLE_REASONS=0)(0))
+    cards = read_gpus(gpu(0, ECC_DBE_VOL_TOTAL=0, CLOCK_THROTTLE_REASONS=0)(0))
     assert [name for name, _ in further_series(cards)] == ["DCGM_EXP_XID_ERRORS_TOTAL"]
-    assert further_series(read_cards(gpu(0, prefix="amd_", gpu_health=1)(0))) == []
+    assert further_series(read_gpus(gpu(0, prefix="amd_", gpu_health=1)(0))) == []
 
 
 def test_an_exporter_is_fetched_in_every_fourth_round_and_is_in_all(monkeypatch):

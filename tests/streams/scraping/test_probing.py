@@ -13,8 +13,7 @@ from pydantic import SecretStr
 from detectors.samples import EngineSample, PodSample, Probe
 from streams.scraping.probe_request import send_probe
 from streams.scraping.probe_routes import routes_to
-from streams.scraping.probe_settings import ProbeSettings
-from streams.scraping.targets import Target, TargetAuth, parse_url
+from streams.scraping.targets import ProbeSettings, Target, TargetAuth, parse_url
 from tests.broker import free_port
 from tests.probed import vllm
 from tests.processes import PATIENCE_SECONDS, Processes, eventually, metric, run
@@ -75,7 +74,7 @@ def test_without_the_key_the_health_route_answers():
         ((401, KEY), "HTTP 401; give the server's API key", 3),
         ((404, ""), "HTTP 404", 3),
         ((400, ""), "HTTP 400", 3),
-        ((200, vllm_body()), "no model's answer", 3),
+        ((200, vllm_body()), "from a model", 3),
         ((307, ""), "HTTP 307", 1),
         ((429, ""), "HTTP 429", 1),
         ((503, ""), "HTTP 503", 1),
@@ -163,7 +162,7 @@ def test_a_raw_recording_has_the_probes_too(tmp_path, config):
     recording = tmp_path / "raw.jsonl"
     with live(vllm(clients=piling_up, alive=False)) as address, Processes(tmp_path) as processes:
         record = processes.start("record", address, "--raw", "--config", config, "-o", recording)
-        record.wait_for_log("gave a probe no answer")
+        record.wait_for_log("did not answer a probe")
         eventually(lambda: recording.read_text().partition('"unanswered"')[2].count("\n") >= 10, "time to page")
         record.stop()
     assert "a probe confirmed" in run("replay", recording, "--config", config, "--json").stdout

@@ -16,12 +16,12 @@ NO_NAMESPACE = "The request or configuration is malformed"
 _NO_NAME_PATTERNS = re.compile(r"unsupported match\w* for the __name__|exact matcher on __name__")
 
 
-class Concessions:
+class QueryOptions:
     def __init__(self, in_url: Collection[str], namespace: str | None) -> None:
         """`in_url` names the parameters in the user's own URL, which take precedence."""
         self.method = "POST"
         self.takes_name_patterns = True
-        self.options = {name: text for name, text in _THANOS_OPTIONS.items() if name not in in_url}
+        self.parameters = {name: text for name, text in _THANOS_OPTIONS.items() if name not in in_url}
         # These go in the URL whatever the method, as that is where a proxy looks.
         self.scope: dict[str, str] = {}
         self._namespace = None if "namespace" in in_url else namespace
@@ -30,16 +30,16 @@ class Concessions:
     def fits(self, query: str) -> bool:
         return len(quote_plus(query) if self.method == "GET" else query.encode()) <= self._max_query_bytes
 
-    def concede(self, status: int, said: str) -> bool:
+    def adapt(self, status: int, said: str) -> bool:
         """Changes the options in response to a rejected query. Returns False if there is nothing left to change."""
         if status in (403, 405) and self.method == "POST":
             # Kubernetes authorizes a POST as a create, which a viewer's role does not allow.
             self.method, self._max_query_bytes = "GET", min(self._max_query_bytes, _MAX_IN_URL_BYTES)
         elif status == 400 and NO_NAMESPACE in said and self._namespace and not self.scope:
             self.scope = {"namespace": self._namespace}
-        elif status == 400 and "Unknown name" in said and any(name in said for name in self.options):
+        elif status == 400 and "Unknown name" in said and any(name in said for name in self.parameters):
             # Google refuses the parameters that others ignore.
-            self.options = {}
+            self.parameters = {}
         elif _NO_NAME_PATTERNS.search(said) and self.takes_name_patterns:
             self.takes_name_patterns = False
         elif is_too_long(status, said) and self._max_query_bytes > _MIN_QUERY_BYTES:
