@@ -10,33 +10,30 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
+import msgspec
 import orjson
 import webencodings
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from detectors.samples import MAX_TEXT_LENGTH
 from streams.discovery.source import MAX_TARGETS, SourceSettings, TargetSource
 from streams.documents import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, check_shape
 from streams.errors import InputError, describe_os_error
 from streams.parsing.ports import MAX_PORTS
-from streams.scraping.targets import LabelValue, Name, Target, parse_url
+from streams.scraping.targets import Target, parse_url
 from streams.threads import in_daemon_thread
-from streams.validation import first_problem
+from streams.validation import misfit
 
 _LOOK_EVERY_SECONDS = 1
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_FILES = 1_000
 
 _Stamp = tuple[int, int, int]
+_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
 
 
-class _TargetGroup(BaseModel):
-    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
-
-    targets: Annotated[list[Name], Field(fail_fast=True)] | None
-    labels: dict[Name, LabelValue] | None = None
-
-
-_GROUPS: TypeAdapter[list[_TargetGroup]] = TypeAdapter(Annotated[list[_TargetGroup], Field(fail_fast=True)])
+class _TargetGroup(msgspec.Struct, forbid_unknown_fields=True):
+    targets: list[_Name] | None
+    labels: dict[_Name, Annotated[str, msgspec.Meta(max_length=MAX_TEXT_LENGTH)]] | None = None
 
 
 @dataclass
@@ -115,9 +112,9 @@ class FileSource(TargetSource):
         document = _parse(content, path)
         check_shape(document)
         try:
-            groups = _GROUPS.validate_python(document)
-        except ValidationError as error:
-            raise ValueError(f"expected a list of objects with targets and labels ({first_problem(error)})") from None
+            groups = msgspec.convert(document, list[_TargetGroup])
+        except msgspec.ValidationError as error:
+            raise ValueError(f"expected a list of objects with targets and labels ({misfit(error)})") from None
         if sum(len(group.targets or ()) for group in groups) > MAX_TARGETS:
             raise ValueError(f"it lists over {MAX_TARGETS} targets")
         # Each target gets its own copy of its entry's labels.

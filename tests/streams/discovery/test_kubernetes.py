@@ -236,7 +236,7 @@ def test_what_is_refused_at_the_start(space, tmp_path):
         assert "s3cret" not in str(raised.value)
         return str(raised.value)
 
-    assert "may not list pods in namespace default; bind it a Role" in refusal(namespaces=[space.name, "default"])
+    assert "may not list pods in namespace default; bind it to a Role" in refusal(namespaces=[space.name, "default"])
     assert "ClusterRole" in refusal(namespaces=["*"])
     assert "the selector is not valid" in refusal(selector="app in vllm")
     assert "does not accept the credentials" in refusal(kubeconfig=space.server.write_kubeconfig("bad", "s3cret"))

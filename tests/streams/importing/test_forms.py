@@ -116,15 +116,15 @@ def test_pods_and_times_are_found_however_the_files_are_named(tmp_path, named):
 def test_a_time_without_a_zone_is_said_to_be_utc_unless_one_is_given(tmp_path, caplog):
     save(tmp_path, lambda pod, at, **_: f"{pod} {at.astimezone(BERLIN):%Y-%m-%d %H.%M.%S}.txt")
     assert_alike(core(tmp_path, config={"files": {"zone": "Europe/Berlin"}}), "stall-a")
-    assert "taken for UTC" not in caplog.text
+    assert "read as UTC" not in caplog.text
     assert core(tmp_path)[0][3].hour == 6
-    assert caplog.text.count("taken for UTC") == 1
+    assert caplog.text.count("read as UTC") == 1
 
 
 def test_bodies_that_have_lost_their_times_are_refused(tmp_path):
     for path in save(tmp_path, lambda pod, number, **_: f"{pod}-{number}.txt").iterdir():
         os.utime(path, (1_790_000_000, 1_790_000_000))
-    with pytest.raises(inferwatch.InputError, match="the same time as files"):
+    with pytest.raises(inferwatch.InputError, match="the same modification time"):
         core(tmp_path)
 
 
@@ -141,7 +141,7 @@ def test_a_failed_curl_is_a_failed_scrape_and_other_files_are_named(tmp_path, ca
         path.write_text("curl: (7) Failed to connect: Connection refused\n" * (int(path.name[-13]) % 2))
     (tmp_path / "notes.md").write_text("It was slow.")
     assert [each[::2] for each in core(tmp_path)] == [("target_down", "chat-2")]
-    assert re.search(r"Left out as in no form that is read: \S+notes.md\.", caplog.text)
+    assert re.search(r"Left out as not in a supported format: \S+notes.md\.", caplog.text)
 
 
 def packed(folder, path):

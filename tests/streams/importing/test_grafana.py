@@ -98,7 +98,7 @@ def test_a_missing_cell_is_no_zero(tmp_path, missing):
 def test_the_zone(tmp_path):
     local, assumed = table(SERIES, time=spelled("%Y-%m-%d %H:%M:%S", ZoneInfo("Asia/Tokyo"))), []
     assert read(tmp_path, local, zone="Asia/Tokyo") == read(tmp_path, CLEAN, assumed=assumed)
-    assert any("taken as UTC" in sentence for sentence in assumed)
+    assert any("read as UTC" in sentence for sentence in assumed)
 
 
 def times(*texts, **settings):
@@ -185,7 +185,7 @@ REFUSED = {
     "line 2: .* has lost its digits": table(SERIES, time=lambda _: "1.7E+12"),
     "times have lost their seconds": table(SERIES, time=spelled("%Y-%m-%d %H:%M")),
     "line 2: it has more cells than the header": CLEAN.replace("0.25", "0,25"),
-    "line 3, column 4: 'lots' is no number": CLEAN.replace(",3500,", ",lots,"),
+    "line 3, column 4: 'lots' is not a number": CLEAN.replace(",3500,", ",lots,"),
     "line 2, column 2: '8%' has a unit": CLEAN.replace(",8,", ",8%,"),
     "line 2: the ',' in '1,250' may mark decimals or thousands": table(
         only(SERIES, RUNNING), value=lambda _: "1,250", separator=";"

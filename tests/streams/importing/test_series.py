@@ -280,7 +280,7 @@ def test_the_match_applies(tmp_path, caplog):
         (answer(fleet(seconds=10)), "no model server has two samples"),
         (dump(only(fleet(seconds=60), TOKENS)), f"no sample of running requests, only {TOKENS}"),
         (dump(fleet(seconds=60)) + "oh, dear\n", "line 49: expected a value and a time"),
-        (f"{RUNNING} 1 15\n", "line 1: 15 is no time since 1970"),
+        (f"{RUNNING} 1 15\n", "line 1: 15 is not a time since 1970"),
         ('{"resultType":' + '{"a":' * 100, "nested too deeply"),
     ],
     ids=range(9),

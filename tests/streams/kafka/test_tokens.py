@@ -144,7 +144,7 @@ def test_a_bad_answer_is_not_quoted(status, body, message):
     [
         ("", "either token_file or token_url"),
         ('token_file = "c.toml"\ntoken_url = "https://idp/"', "either token_file or token_url"),
-        ('token_file = "hidden.hidden.hidden"', "not what it holds"),
+        ('token_file = "hidden.hidden.hidden"', "not its contents"),
         ('token_file = "c.toml"\nusername = "me"', "go with token_url"),
         ('token_url = "https://me:hidden@idp/"', "go in username and password"),
         ('token_url = "hidden"', "not a URL"),
