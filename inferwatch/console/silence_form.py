@@ -29,7 +29,7 @@ def request_in(fields: Mapping[str, str]) -> SilenceRequest:
     if not (names or "label" in fields):
         raise InputError("say what is to match: fill in a pod, a node, a model, a namespace, a rule or a label")
     if "reason" not in fields:
-        raise InputError("give a reason, for whoever wonders why it is quiet")
+        raise InputError("give a reason, so that others know why these pages are silenced")
     for key in (*NAMES, "label", "reason"):
         if len(fields.get(key, "")) > MAX_TEXT_LENGTH:
             raise InputError(f"the {key.replace('_', ' ')} is too long: it may have {MAX_TEXT_LENGTH} characters")

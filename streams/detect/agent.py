@@ -58,7 +58,7 @@ class _OwnedPartition:
     clocks_ms: dict[GroupKey, int] = field(default_factory=dict)
 
     def has_silent_group(self) -> bool:
-        """One that has had no round since this was last asked."""
+        """Whether any group has had no round since the last call."""
         before, groups = self.clocks_ms, self.partition.fleet.groups
         self.clocks_ms = {key: group.admission.clock_ms for key, group in groups.items()}
         return bool(before.items() & self.clocks_ms.items())
@@ -68,9 +68,9 @@ class DetectAgent:
     def __init__(self, app: faust.App, context: Context, partitions: int) -> None:
         self._app, self._context = app, context
         self._owned: dict[int, _OwnedPartition] = {}
-        # By topic. A write to one of these would wait, and hold up the other partitions.
+        # The leaderless partitions of each topic. A write to one of them would wait, and hold up the others.
         self.leaderless: dict[str, frozenset[int]] = {}
-        # Those whose last write has failed.
+        # The topics whose last write has failed.
         self._failing_topics: set[str] = set()
         # How many times in a row Kafka has taken ticks while the agent was waiting for a record.
         self.unread_ticks, self._is_waiting = 0, True
@@ -84,7 +84,7 @@ class DetectAgent:
         samples = app.topic(kafka.samples_topic, acks=False, schema=BatchSchema(), partitions=partitions)
         app.agent(samples, name="detect")(self._consume)
         app.timer(TICK_INTERVAL_MS / 1000, name="tick")(self._tick)
-        # On a timer of its own, as a write that waits must hold up no tick.
+        # Statuses have their own timer, so that a slow write delays no tick.
         app.timer(statuses.REFRESH_SECONDS, name="status")(self._write_statuses)
 
     @property
@@ -121,7 +121,7 @@ class DetectAgent:
             self._is_waiting = True
 
     async def _process(self, owned: _OwnedPartition, stored: TopicRecord, ends_batch: bool) -> None:
-        """Findings are delivered at once. What is due only by time waits for the end of the batch."""
+        """Applies a record. Findings are written at once, and periodic writes wait for the end of the batch."""
         is_at_end = ends_batch and stored.offset + 1 == self._end_of(owned.partition.number)
         owned.dispatch.apply(stored, is_at_end, _now_ms())
         if ends_batch or owned.partition.outbox:
@@ -130,7 +130,7 @@ class DetectAgent:
             self._context.telemetry.beat()
 
     def _end_of(self, number: int) -> int:
-        """The partition's end as of the last fetch, or 0 if that is not known."""
+        """Returns the partition's end as of the last fetch, or 0 if that is not known."""
         with suppress(IllegalStateError, AssertionError):  # Revoked meanwhile.
             return self._app.consumer.highwater(TP(self._context.kafka.samples_topic, number)) or 0
         return 0
@@ -150,7 +150,7 @@ class DetectAgent:
             self._save(owned)
 
     def _resume(self, number: int) -> _OwnedPartition:
-        """After a rebalance, go on from the newer of memory and table: another worker may have been here."""
+        """Returns the partition's state. After a rebalance, another worker's checkpoint may be newer than memory."""
         owned, generation = self._owned.get(number), self._app.consumer_generation_id
         if owned is None or owned.generation != generation:
             bad = self._context.telemetry.bad_records.labels(self._context.kafka.checkpoints_topic)
@@ -164,7 +164,7 @@ class DetectAgent:
         return owned
 
     async def _seek_forward(self, owned: _OwnedPartition) -> None:
-        """With no committed offsets, Faust starts a partition from its beginning."""
+        """Seeks to the state's offset. With no committed offsets, Faust starts a partition from its beginning."""
         if time.monotonic() - owned.sought_at < 2 * _RETRY_SECONDS:
             return
         partition = owned.partition
@@ -179,7 +179,7 @@ class DetectAgent:
         owned.sought_at = time.monotonic()
 
     async def _fill_gap(self, owned: _OwnedPartition, until_offset: int) -> None:
-        """Faust drops records around a rebalance, and ignores those fetched again after a seek back."""
+        """Reads missed records directly. Faust drops some in a rebalance, and ignores them after a seek back."""
         partition = owned.partition
 
         def refetch(reader: LogReader) -> list[TopicRecord]:
@@ -201,7 +201,7 @@ class DetectAgent:
         return await in_daemon_thread(run)
 
     async def _deliver(self, records_at: Callable[[int], list[Record]]) -> None:
-        """Each try makes the records anew, as an outage ages them."""
+        """Writes records until Kafka accepts them. Each try builds them again, so that their stated age is right."""
         has_failed = False
         while records := records_at(_now_ms()):
             try:
@@ -223,7 +223,7 @@ class DetectAgent:
         self._failing_topics -= topics
 
     async def _produce(self, records: Sequence[Record], partition: int | None) -> None:
-        """`send` returns before delivery, and on its own would only log the broker's error."""
+        """Writes records and waits for every ack. Faust's `send` returns earlier, and only logs a broker's error."""
         producer = await self._app.maybe_start_producer()
         acks = [
             await producer.send(topic, key, value, partition, None, freshness.to_headers() if freshness else None)
@@ -234,7 +234,7 @@ class DetectAgent:
                 raise ConnectionError(f"Kafka did not take a record: {result!r}")
 
     def _save(self, owned: _OwnedPartition) -> asyncio.Future[None]:
-        """Takes the state now. The next records need not wait for the three round trips that write it."""
+        """Encodes a checkpoint now and writes it in the background, so the next records need not wait for Kafka."""
         partition = owned.partition
         started = time.thread_time()  # Not the wall clock, which a freeze would stretch.
         entries = checkpoints.to_entries(partition.number, partition.checkpoint())
@@ -244,7 +244,7 @@ class DetectAgent:
         return self._app.add_future(self._write(owned, entries, older))
 
     async def _write(self, owned: _OwnedPartition, entries: dict[bytes, bytes], older: list[bytes]) -> None:
-        """To the changelog itself: `table[key] = value` would not say whether the broker took it."""
+        """Writes a checkpoint straight to the changelog. `table[key] = value` would not report a failed write."""
         partition, table, topic = owned.partition, self._table.data, self._context.kafka.checkpoints_topic
         *chunks, manifest = (Record(topic, key, value) for key, value in entries.items())
         try:
@@ -312,13 +312,15 @@ class DetectAgent:
             await self._send(records)
         except Exception as error:
             if not was_failing:
-                log.warning("cannot write to %s, and detection goes on without it: %r", topic, error)
+                log.warning(
+                    "cannot write to %s, so statuses will be out of date; detection continues: %r", topic, error
+                )
 
     def owned_partitions(self) -> list[Partition]:
         return [self._owned[number].partition for number in self.assigned_partitions() or () if number in self._owned]
 
     def assigned_partitions(self) -> list[int] | None:
-        """None until a rebalance has ended and the table is recovered."""
+        """Returns this worker's partitions, or None until a rebalance has ended and the table is recovered."""
         if self._app.rebalancing or not cast(TableManager, self._app.tables).actives_ready:
             return None
         topic = self._context.kafka.samples_topic

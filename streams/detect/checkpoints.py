@@ -26,13 +26,16 @@ _KEY = re.compile(rb"(\d{1,19})/(\d{1,19})/(\d{1,19})/(\w+)/(manifest|\d+)")
 
 
 def is_due(age_seconds: float, has_unsaved_findings: bool, save_seconds: Iterable[float]) -> bool:
-    """`save_seconds` has each of the worker's partitions, since an outage gives findings in all of them at once."""
+    """Whether to write a checkpoint now.
+
+    `save_seconds` has the cost for each of the worker's partitions, since an outage gives findings in all at once.
+    """
     is_wanted = has_unsaved_findings or age_seconds >= _EVERY_SECONDS
     return is_wanted and age_seconds * _MOST_TIME_SHARE >= sum(save_seconds)
 
 
 def to_entries(partition: int, checkpoint: Checkpoint) -> dict[bytes, bytes]:
-    """The table entries in the order to write them, the manifest last."""
+    """Returns the table entries in the order to write them, with the manifest last."""
     packed = zstandard.compress(encode(checkpoint), _FAST_LEVEL)
     digest = hashlib.sha256(packed).hexdigest()
     stem = f"{partition}/{checkpoint.position.epoch}/{checkpoint.position.next_offset}/{digest[:8]}"
@@ -48,7 +51,7 @@ def keys_of(partition: int, keys: Iterable[bytes]) -> dict[bytes, Position]:
 
 
 def outdated_keys(partition: int, keys: Iterable[bytes], now: Position) -> list[bytes]:
-    """The keys of the partition's checkpoints from before `now`."""
+    """Returns the keys of the partition's checkpoints from before `now`."""
     return [key for key, position in keys_of(partition, keys).items() if position < now]
 
 
@@ -58,7 +61,7 @@ def load_newest(
     after: Position | None = None,
     on_bad: Callable[[], None] = lambda: None,
 ) -> Checkpoint | None:
-    """The newest whole checkpoint, if there is one beyond `after`."""
+    """Returns the newest complete checkpoint, if there is one beyond `after`."""
     manifests = [(at, key) for key, at in keys_of(partition, table).items() if key.endswith(b"manifest")]
     for position, key in sorted(manifests, reverse=True):
         if after is not None and position <= after:
@@ -68,7 +71,7 @@ def load_newest(
         except (ValueError, RecursionError, zstandard.ZstdError) as error:
             on_bad()
             log.warning(
-                "partition %d: passing over the checkpoint at offset %d: %s",
+                "partition %d: skipping the checkpoint at offset %d: %s",
                 partition,
                 position.next_offset,
                 error,
@@ -90,7 +93,7 @@ def _load(manifest_key: bytes, table: Mapping[bytes, bytes]) -> Checkpoint:
 
 
 def _version_of(manifest: bytes | None) -> int:
-    """0 for what is no manifest."""
+    """Returns a manifest's schema version, or 0 if the value is not a manifest."""
     with suppress(ValueError, LookupError, TypeError):
         return int(orjson.loads(manifest or b"")["schema"])
     return 0

@@ -56,7 +56,7 @@ class ScraperClocks:
         clock.span_start = reading
 
     def skew_ms(self, scraper: str | None) -> int:
-        """How far the scraper's clock is ahead. It counts as right until it has been measured."""
+        """Returns how far the scraper's clock is ahead. It counts as right until it has been measured."""
         clock = self._clocks.get(scraper) if scraper is not None else None
         return clock.measured.skew_ms if clock and clock.measured else 0
 

@@ -1,4 +1,4 @@
-"""What one partition writes for others to read, when it does, and how fresh each record says it is."""
+"""Decides when a partition's findings, open incidents and statuses are written, and states each record's age."""
 
 from functools import partial
 from typing import NamedTuple
@@ -58,7 +58,7 @@ class Dispatch:
         ]
 
     def open_records(self, now_ms: int) -> list[Record]:
-        """The records that are due. They stay due until `note_delivery`."""
+        """Returns the open topic's records that are due. They stay due until `note_delivery`."""
         records = self._partition.open
         records.put_back(self._undelivered)
         self._undelivered = records.take_due(now_ms, partial(self._lag_of, now_ms=now_ms))
@@ -85,6 +85,6 @@ class Dispatch:
         timeliness = self._timeliness
         if (group := self._partition.fleet.groups.get(key)) is None:
             return GroupLag(is_current=False)
-        # A rehearsal has no present but its last round.
+        # In a rehearsal, the recording's last round counts as the present.
         has_played = timeliness.freshness_of(group, now_ms).is_rehearsal and not timeliness.is_catching_up
         return GroupLag(has_played or timeliness.is_current(group, now_ms), timeliness.backlog_ms(group, now_ms))

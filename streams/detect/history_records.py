@@ -79,7 +79,7 @@ class HistoryRecords:
         while len(hours) > MOST_HOURS:
             del hours[0]
             self._lost_hours += 1
-            if self._lost_hours.bit_count() == 1:  # The 1st, 2nd, 4th, 8th: a flood must not flood the log.
+            if self._lost_hours.bit_count() == 1:  # Only the 1st, 2nd, 4th, 8th and so on are logged.
                 log.warning("gave up %d hourly summaries that could not be written", self._lost_hours)
 
     def note_written(self, written: Iterable[Hour]) -> None:
@@ -87,7 +87,7 @@ class HistoryRecords:
         self.unwritten.hours = [hour for hour in self.unwritten.hours if id(hour) not in identities]
 
     def note_finding(self, finding: Finding) -> None:
-        """The samples that led to an event are due at once."""
+        """Makes the samples that led to an event due to be copied at once."""
         spans, time_ms = self.unwritten.spans, finding.time_ms
         if finding.status == "firing":
             whole_ms, group = span_ms(finding.since_ms, time_ms, None), self._fleet.groups.get(finding.group)
@@ -101,14 +101,14 @@ class HistoryRecords:
             self._make_due(span)
 
     def take_unfinished_hours(self, now_seconds: float) -> list[Hour]:
-        """Gives all of them if they are due, because a reader looks only at those that were written last."""
+        """Returns every unfinished hour when they are due, because a reader looks only at the latest records."""
         if now_seconds < self._hours_due_at or not (hours := self._fleet.open_hours()):
             return []
         self._hours_due_at = now_seconds + _REFRESH_SECONDS
         return hours
 
     def due_blocks(self, now_seconds: float) -> list[Block]:
-        """The oldest block that is due, and those of other groups that the same pass over the samples will find."""
+        """Returns the oldest due block, and the blocks of other groups that one pass over the samples will find."""
         blocks: dict[GroupKey, Block] = {}
         if now_seconds >= self._spans_due_at:
             self._spans_due_at = now_seconds + _REFRESH_SECONDS
@@ -151,7 +151,7 @@ class HistoryRecords:
                 del self.unwritten.spans[key]
 
     def _make_due(self, span: Span) -> None:
-        """Only rounds that have been judged are due. A silent group's may still be in its scraper's buffer."""
+        """Makes the span due up to the last judged round. Later rounds may still be in a scraper's buffer."""
         group = self._fleet.groups.get(span.group)
         span.due_ms = max(span.due_ms, group.admission.time_ms + 1) if group else span.stop_ms
 

@@ -50,7 +50,7 @@ class _OutputTopic:
 
     def __init__(self, name: str, consequence: str) -> None:
         self.name, self._consequence = name, consequence
-        # As it was last seen.
+        # The topic's layout when it was last checked.
         self.layout: TopicLayout | None = None
         self.exists = False
         self._warned_at: float | None = None
@@ -79,7 +79,7 @@ class _OutputTopic:
 
 
 class HistoryWriter:
-    """The partitions are only touched on the event loop. Its threads get records and ranges that never change."""
+    """Writes both topics. It touches partitions only on the event loop, and gives its threads immutable data."""
 
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka = kafka
@@ -87,7 +87,7 @@ class HistoryWriter:
         self._evidence = _OutputTopic(
             kafka.evidence_topic, "an incident's charts will last only as long as its samples"
         )
-        # Gives the partitions that this worker owns now.
+        # This returns the partitions that this worker owns now.
         self.partitions: Callable[[], list[Partition]] = list
 
     async def run(self) -> None:
@@ -134,7 +134,7 @@ class HistoryWriter:
             partition.history.refresh_all()
 
     async def _repeat(self, output: _OutputTopic, write: Callable[[], Awaitable[bool]]) -> None:
-        """`write` returns whether it had anything to write."""
+        """Calls `write` again and again. `write` returns whether it had anything to write."""
         while True:
             try:
                 while output.is_usable and await write():
@@ -194,7 +194,7 @@ class HistoryWriter:
 
     @contextmanager
     def _producer(self) -> Iterator[KafkaProducer]:
-        """Writes are minutes apart, and a producer that was kept would ask for metadata all the time."""
+        """Opens a producer for one write. Writes are minutes apart, and a kept producer would poll for metadata."""
         producer = connect_producer(self._kafka)
         try:
             yield producer

@@ -13,7 +13,7 @@ _OUTDATED = "the pod's newest samples are too old to act on"
 
 
 class GroupLag(NamedTuple):
-    """How well the worker knows a group's present."""
+    """How far the worker is behind a group's newest samples."""
 
     # Whether its newest round is recent enough to act on.
     is_current: bool = True
@@ -61,7 +61,7 @@ class OpenRecords:
     def take_due(
         self, now_ms: int, lag_of: Callable[[GroupKey], GroupLag] = lambda _: GroupLag()
     ) -> dict[bytes, bytes | None]:
-        """The records to write now. None deletes."""
+        """Returns the records to write now, by key. A value of None deletes its key."""
         due, self._changed = self._changed, set()
         if not 0 <= now_ms - self._refreshed_at_ms < REFRESH_MS:
             due, self._refreshed_at_ms = due | self.events.keys(), now_ms

@@ -36,7 +36,7 @@ class Outgoing(NamedTuple):
     topic: str
     key: bytes | None
     value: bytes | None
-    # Of the round or tick that decided a finding.
+    # The time of the round or tick that decided a finding.
     stamp: Stamp | None = None
 
 
@@ -62,7 +62,7 @@ class Partition:
         self.open = OpenRecords(saved.open_events if saved else {})
         self.statuses = StatusRecords(context.telemetry)
         self.history = HistoryRecords(saved.unwritten if saved else Unwritten(), self.fleet)
-        # What applied records gave rise to, until the broker has acknowledged it.
+        # The findings and dead letters that the broker has yet to acknowledge.
         self.outbox: list[Outgoing] = []
         self._dead_letters = 0
         if saved and saved.settings_digest != context.settings_digest:
@@ -84,7 +84,7 @@ class Partition:
         if missing and self.position.next_offset:
             log.warning(
                 "partition %d: %d record(s) before offset %d are gone, most likely to retention; "
-                "going on with the open incidents kept",
+                "detection continues, and the open incidents are kept",
                 self.number,
                 missing,
                 offset,
@@ -92,7 +92,7 @@ class Partition:
         self.position = self.position._replace(next_offset=offset)
 
     def apply(self, stored: TopicRecord) -> list[Arrival]:
-        """Returns the rounds that the record has completed."""
+        """Applies one record to the state, and returns the rounds that it has completed."""
         if stored.offset != self.position.next_offset:
             self.skip_to(stored.offset)
         arrivals: list[Arrival] = []
@@ -122,7 +122,7 @@ class Partition:
         )
 
     def _judge(self, record: wire.Record, is_rehearsal: bool) -> Iterator[Arrival]:
-        """One record can complete several rounds, and an error in one must not lose the findings of another."""
+        """Judges the rounds that a record completes, one by one, so an error in one loses no findings of another."""
         whole = self._assembler.add(record) if isinstance(record, wire.RoundPart) else [record]
         for each in whole:
             stamp = Stamp(each.time_ms, each.scraper.id if isinstance(each, Round) else None, is_rehearsal)
@@ -147,9 +147,9 @@ class Partition:
         self._context.telemetry.dead_letters.inc()
         self._context.telemetry.bad_records.labels(kafka.samples_topic).inc()
         self._dead_letters += 1
-        if self._dead_letters.bit_count() == 1:  # The 1st, 2nd, 4th, 8th: a flood must not flood the log.
+        if self._dead_letters.bit_count() == 1:  # Only the 1st, 2nd, 4th, 8th and so on are logged.
             log.warning(
-                "partition %d: offset %d goes to %s: %s",
+                "partition %d: the record at offset %d cannot be used, and is copied to %s: %s",
                 self.number,
                 stored.offset,
                 kafka.dead_letters_topic,

@@ -23,7 +23,7 @@ class StatusRecords:
         return self._written.get(key)
 
     def take(self, fleet: Fleet) -> dict[bytes, bytes | None]:
-        """None deletes a group that is gone."""
+        """Returns a record for each group, by key. A group that is gone gets None, which deletes its status."""
         records: dict[bytes, bytes | None] = {}
         before, self._written = self._written, {}
         for group in fleet.groups.values():
@@ -35,5 +35,7 @@ class StatusRecords:
     def _note_failure(self, error: Exception) -> None:
         self._telemetry.rule_failures.labels("status").inc()
         if not self._has_failed:
-            log.error("the status of a group failed; the rest goes on", exc_info=error)
+            log.error(
+                "could not work out the status of a group; detection and the other statuses continue", exc_info=error
+            )
         self._has_failed = True

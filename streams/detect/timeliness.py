@@ -60,17 +60,20 @@ class Timeliness:
         return Freshness(age_ms, stamp.is_rehearsal or self._is_rehearsal)
 
     def freshness_of(self, group: GroupDetector, now_ms: int) -> Freshness:
-        """The freshness of the group's newest round."""
+        """Returns the freshness of the group's newest round."""
         followed = group.admission.followed
         return self.freshness(Stamp(group.admission.time_ms, followed.id if followed else None), now_ms)
 
     def is_current(self, group: GroupDetector, now_ms: int) -> bool:
-        """Before the end has been reached, a fast clock that is not yet measured could pass old rounds off as new."""
+        """Whether the group's newest round is recent enough to act on.
+
+        No round is until the partition's end is reached, because an unmeasured fast clock makes old rounds look new.
+        """
         age_ms = self.freshness_of(group, now_ms).age_ms
         return self._has_reached_end and not _is_old(age_ms, group.window.interval_ms)
 
     def backlog_ms(self, group: GroupDetector, now_ms: int) -> int:
-        """How much of the group's past the worker has yet to read. A group that is merely silent has none."""
+        """Returns how much of the group's past the worker has yet to read, which is 0 for a merely silent group."""
         return min(self._backlog_ms, self.freshness_of(group, now_ms).age_ms)
 
 

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _CHECK_TOPICS_EVERY_SECONDS = 10
 _LONGEST_REBALANCE_SECONDS = 120
-# Longer than a rebalance that waits for a dead worker.
+# This is longer than a rebalance that waits for a dead worker.
 _SLOW_JOIN_SECONDS = 30
 # Faust may never finish a rebalance that an outage cut into, and meanwhile its partitions go to nobody else.
 _LONGEST_JOIN_SECONDS = 45
@@ -48,13 +48,13 @@ def _is_recovering(app: faust.App) -> bool:
 
 
 def _credentials_of(kafka: KafkaSettings) -> object:
-    """A token is not among them, as each login asks for one."""
+    """Returns the credentials whose renewal needs a new app. A token does not, because each login asks for one."""
     password = None if kafka.uses_tokens else kafka.sasl_password()
     return password, kafka.ssl_context().current() if kafka.uses_tls else None
 
 
 async def _save_state(agent: DetectAgent) -> None:
-    """Only memory has it now. The other workers get the time to save theirs, before a rebalance takes it from them."""
+    """Saves the state to a recreated checkpoints topic, and lets the other workers do so before a rebalance."""
     with suppress(TimeoutError):
         await asyncio.wait_for(agent.save_all(), _LONGEST_JOIN_SECONDS)
     await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
@@ -64,7 +64,7 @@ class Worker:
     def __init__(self, kafka: KafkaSettings, settings: Settings, telemetry: Telemetry) -> None:
         self._kafka, self._settings, self._telemetry = kafka, settings, telemetry
         self._trouble: str | None = None
-        # As they were last seen.
+        # The topics' layouts when they were last checked.
         self._topics: Layout = {}
         self._clocks, self._history_writer = ScraperClocks(), HistoryWriter(kafka)
 
@@ -176,7 +176,7 @@ class Worker:
         return cannot_join(app.conf.id)
 
     async def _until_renewal(self, credentials: object) -> str:
-        """Faust keeps its password and its connections. They serve until Kafka is seen to accept the new files."""
+        """Returns once the credential files have changed and Kafka accepts them. Until then Faust uses the old ones."""
         while True:
             await asyncio.sleep(_CHECK_TOPICS_EVERY_SECONDS)
             with suppress(InputError, KafkaError):

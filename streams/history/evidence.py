@@ -10,14 +10,14 @@ _MOST_SCRAPES = 300_000
 
 
 def span_ms(since_ms: int, detected_ms: int, resolved_ms: int | None, lead_ms: int = WARM_UP_MS) -> range:
-    """From before the incident began until shortly after its end, and at most an hour past its detection."""
+    """Returns the times to keep: from before the incident until just after it, and at most an hour past detection."""
     latest_ms = detected_ms + _MOST_AFTER_DETECTION_MS
     start_ms = max(0, min(since_ms, detected_ms) - lead_ms, detected_ms - _MOST_BEFORE_DETECTION_MS)
     return range(start_ms, min(latest_ms, (resolved_ms or latest_ms) + _TAIL_MS) + 1)
 
 
 def is_kept(time_ms: int, interval_ms: int, pods: int) -> bool:
-    """Of a huge group only every second, fourth or eighth round is kept. Charts skip rounds in the same way."""
+    """Whether to keep a round. A huge group keeps every second, fourth or eighth, and charts skip the same rounds."""
     step_ms = interval_ms
     while (WARM_UP_MS + _MOST_AFTER_DETECTION_MS) / step_ms * pods > _MOST_SCRAPES:
         step_ms *= 2

@@ -96,7 +96,7 @@ class FilterBuffer(Generic[T]):
     _numbers: "count[int]" = field(default_factory=count)
 
     def add(self, encoded: bytes, item: T) -> None:
-        """`take` gives the item in place of the event. What is not an event matches nothing."""
+        """Adds an event, for which `take` will return `item`. Bytes that are not an event match nothing."""
         try:
             event = _DECODER.decode(encoded)
             time_ms, began_ms = event.time.timestamp() * 1000, event.data.since.timestamp() * 1000
@@ -113,7 +113,7 @@ class FilterBuffer(Generic[T]):
             self._held.setdefault(data.incident_id, []).append((next(self._numbers), item))
 
     def take(self) -> list[T]:
-        """Call this at the end of the topic, because an incident that has not ended by then counts as still open."""
+        """Returns the matching items. Call it at the topic's end, since an incident without an end counts as open."""
         matching = [key for key in self._held if self._is_match(self._seen[key])]
         numbered = [each for key in matching for each in self._held.pop(key)]
         return [item for _, item in sorted(numbered, key=itemgetter(0))]

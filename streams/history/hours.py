@@ -24,7 +24,7 @@ def json_schema() -> dict[str, object]:
 
 
 def key_of(hour: Hour) -> bytes:
-    """A later record with the same key replaces the earlier one."""
+    """Returns the hour's key. A later record with the same key replaces the earlier record."""
     return f"{group_id(hour.group)}/{hour.first_ms}".encode()
 
 
@@ -33,7 +33,7 @@ def encode(hour: Hour) -> bytes:
 
 
 def decode(value: bytes) -> Hour:
-    """Raises ValueError for what is not an hour of this version."""
+    """Decodes a stored hour. Raises ValueError if the value is not an hour of this version."""
     try:
         return msgspec.convert(_DECODER.decode(value), Hour, from_attributes=True)
     except (msgspec.MsgspecError, RecursionError) as error:

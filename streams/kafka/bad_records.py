@@ -9,12 +9,12 @@ log = logging.getLogger(__name__)
 
 # Topics are read again and again, and a flood must not grow this memory without bound.
 _MOST_REMEMBERED_RECORDS = 20_000
-# After these, only the 16th, the 32nd and so on: a flood must not flood the log.
+# After this many, only the 16th, the 32nd and so on are logged, so that bad records cannot flood the log.
 _ALL_LOGGED_RECORDS = 10
 
 
 class BadRecords:
-    """A record counts once, however many threads read it and however often."""
+    """Counts and logs invalid records. A record counts once, however many threads read it and however often."""
 
     def __init__(self, telemetry: Telemetry | None = None) -> None:
         self.count = 0
@@ -32,9 +32,11 @@ class BadRecords:
             if self._telemetry:
                 self._telemetry.bad_records.labels(topic).inc()
             if self.count <= _ALL_LOGGED_RECORDS or self.count.bit_count() == 1:
-                log.warning("passing over offset %d of %s, partition %d: %s", offset, topic, partition, reason)
+                log.warning(
+                    "skipping the record at offset %d of %s, partition %d: %s", offset, topic, partition, reason
+                )
 
     def log_total(self) -> None:
-        """For a command that ends, and so has no metrics."""
+        """Logs the total, for a command that ends and so exports no metrics."""
         if self.count:
             log.warning("left out %d record(s) that cannot be read", self.count)

@@ -1,4 +1,4 @@
-"""kafka-python's clients, connected or failed with the reason."""
+"""Connects kafka-python's clients, and explains why a connection has failed."""
 
 import logging
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ DELIVERY_TIMEOUT_MS = 15_000
 # Event Hubs hangs up on a request of over 1,046,528 bytes, just under the library's own limit.
 _MAX_REQUEST_BYTES = 1_040_000
 
-_REFUSED = "it refused the login; check {login} and sasl_mechanism"
+_REFUSED = "the broker refused the login; check {login} and sasl_mechanism"
 _REASONS = (
     (("authentication", "sasl"), _REFUSED),
     (("certificate verify",), "its certificate was refused; check ca_file and the broker's host name"),
@@ -37,12 +37,12 @@ _REASONS = (
     (("refused",), "connection refused; is a broker running there?"),
     (("dns", "resolve", "not known"), "the host name does not resolve"),
 )
-_HUNG_UP = "it hung up, so it probably refused the login; check {login} and security_protocol"
+_HUNG_UP = "the broker closed the connection, so it probably refused the login; check {login} and security_protocol"
 _NO_ANSWER = "no Kafka broker answered; check the address and security_protocol"
 
 
 class BrokerError(InputError):
-    """The brokers cannot be used. An error at the start, and a reason to retry later on."""
+    """The brokers cannot be used. At startup this is fatal, and later it is a reason to retry."""
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def cannot_join(group: str) -> str:
 
 
 class _BootstrapFailures(logging.Handler):
-    """kafka-python raises a bare timeout, and names the cause only in its log."""
+    """Collects the causes of a failed connection. kafka-python raises a bare timeout, and only logs the cause."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -88,7 +88,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
 
 def _with_current_password(mechanism: Any, sasl_plain_password: Any, **options: Any) -> Any:
-    """The library takes a password once for a client's life. Given a function in its place, each login calls that."""
+    """Creates a SASL mechanism with the current password. The library would keep one for a client's whole life."""
     try:
         password = sasl_plain_password() if callable(sasl_plain_password) else sasl_plain_password
     except InputError as error:
@@ -164,7 +164,7 @@ def connect_admin(settings: KafkaSettings) -> KafkaAdminClient:
 
 
 def connect_reader(settings: KafkaSettings) -> KafkaConsumer:
-    """A consumer in no group, which commits nothing."""
+    """Connects a consumer that joins no group and commits nothing."""
     return connect(
         KafkaConsumer,
         settings,
@@ -201,7 +201,7 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
         return super().send(*arguments, **options).add_errback(self._note_failure)
 
     def _note_failure(self, error: Exception) -> None:
-        # The second is how Event Hubs says it.
+        # Event Hubs reports a refused codec with the second of these errors.
         is_about_codec = isinstance(error, UnsupportedCompressionTypeError | UnsupportedForMessageFormatError)
         if is_about_codec and (codec := self.config["compression_type"]):
             _report_codec(codec)

@@ -29,7 +29,7 @@ _MOST_UNPACKED_BYTES = 256 * 2**20
 
 
 class _Entry(msgspec.Struct):
-    """Its key is the group's id. `schema` is also the version of the block's format."""
+    """A block's index entry, keyed by the group's id. `schema` is also the version of the block's format."""
 
     schema: Literal[1]
     first_ms: TimeMs
@@ -40,7 +40,7 @@ class _Entry(msgspec.Struct):
 def write_block(
     producer: KafkaProducer, topic: str, group: GroupKey, times_ms: range, records: Iterable[bytes]
 ) -> None:
-    """Takes records of the samples topic, and returns once Kafka has acknowledged the block."""
+    """Writes records of the samples topic as one block, and returns once Kafka has acknowledged it."""
     # In JSON a line break can only be white space.
     packed = zstandard.compress(b"\n".join(record.replace(b"\n", b" ") for record in records))
     key, starts = group_id(group).encode(), range(0, len(packed), CHUNK_BYTES)
@@ -52,7 +52,7 @@ def write_block(
 def read_evidence(
     settings: KafkaSettings, group: GroupKey, since_ms: int, until_ms: int, is_wanted: Callable[[int], bool]
 ) -> Iterator[Round]:
-    """Gives each round once, although a worker that was killed copies some of them again."""
+    """Yields each stored round once, although a worker that was killed copies some of them again."""
     seen: set[tuple[Scraper, int]] = set()
     with history_reader(settings, settings.evidence_topic) as reader:
         for entry in _entries(reader, group, since_ms, until_ms):

@@ -31,7 +31,10 @@ class Batch(NamedTuple):
 def follow(
     settings: KafkaSettings, topic: str, last_records: int | None = None, minds_outages: bool = False
 ) -> Generator[Batch]:
-    """From its start, or from that many records before the end of each partition. A recreated topic is read anew."""
+    """Follows the topic from its start, or from `last_records` before the end of each partition.
+
+    A recreated topic is read again. With `minds_outages`, an outage raises BrokerError and is not waited out.
+    """
     layout = _layout_of(settings, topic)
     while True:
         with closing(_read(settings, topic, layout, last_records)) as batches:
@@ -41,7 +44,7 @@ def follow(
 def _until_recreated(
     batches: Iterator[Batch], settings: KafkaSettings, topic: str, layout: TopicLayout, minds_outages: bool
 ) -> Generator[Batch, None, TopicLayout]:
-    """A poll says neither that Kafka is away nor that its offsets belong to a topic that is gone."""
+    """Yields batches until the topic is recreated. A poll reveals neither that nor an outage, so this checks."""
     checked_at = time.monotonic()
     while True:
         yield next(batches)
@@ -68,7 +71,7 @@ def _read(settings: KafkaSettings, topic: str, layout: TopicLayout, last_records
 
 
 def _layout_of(settings: KafkaSettings, topic: str) -> TopicLayout:
-    """The broker that is asked may have yet to hear of a new topic."""
+    """Returns the topic's layout. It asks several times, because a broker may not know of a new topic yet."""
     for _ in range(_SPREAD_TRIES):
         with explaining_read_errors(topic):
             if layout := describe_topics(settings, [topic]).get(topic):
@@ -78,7 +81,7 @@ def _layout_of(settings: KafkaSettings, topic: str) -> TopicLayout:
 
 
 class Follower:
-    """Follows in a thread until it is closed. After any trouble it reads the topic again."""
+    """Follows a topic in a thread until it is closed. After any error it reads the topic again."""
 
     def __init__(
         self,
@@ -89,9 +92,9 @@ class Follower:
     ) -> None:
         self._topic, self._on_records, self._is_closed = topic, on_records, threading.Event()
         self._follow = partial(follow, settings, topic, last_records, minds_outages=True)
-        # None while it is up with the topic.
+        # This is None while the follower is up to date with the topic.
         self.problem: str | None = f"still reading {topic}"
-        # It has reached the present, or has failed to.
+        # This is set once the follower has reached the end of the topic, or has failed to.
         self.has_settled = threading.Event()
         threading.Thread(target=self._run, name=topic, daemon=True).start()
 
@@ -111,7 +114,7 @@ class Follower:
                         self.problem = None
                         backoff.reset()
                         self.has_settled.set()
-            except Exception as error:  # A thread that ended would leave old news looking current.
+            except Exception as error:  # If the thread ended, old records would look current.
                 self.problem = str(error) if isinstance(error, BrokerError) else f"cannot read {self._topic}"
                 is_news = self.problem != warned_of or time.monotonic() - warned_at > _LOG_EVERY_SECONDS
                 if is_news and not self._is_closed.is_set():

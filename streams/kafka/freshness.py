@@ -1,4 +1,4 @@
-"""The record headers that say how old a record's news is, whatever the clock that dated its round."""
+"""The record headers that say how old a record's round is, even if the scraper's clock is wrong."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Freshness(NamedTuple):
 
 
 def freshness_in(headers: Iterable[tuple[str, bytes | None]] | None) -> Freshness | None:
-    """None if the record's writer did not say."""
+    """Returns the freshness that a record's headers state, or None if they state no valid age."""
     found = dict(headers or ())
     age = found.get(_AGE) or b""
     if not age.isdigit() or len(age) > _MAX_DIGITS:

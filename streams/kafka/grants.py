@@ -1,4 +1,4 @@
-"""What a token endpoint answers with."""
+"""Reads the access token and its lifetime from a token endpoint's answer."""
 
 import base64
 import math
@@ -27,7 +27,8 @@ def grant_in(answer: dict[str, Any]) -> Grant | None:
 
 
 def _lifetime_seconds(token: str, expires_in: Any) -> float:
-    """`expires_in` is optional, and some endpoints give it as text. It comes first, as it needs no right clock."""
+    """Returns the token's lifetime from `expires_in`, which needs no correct clock, or else from its `exp` claim."""
+    # `expires_in` is optional, and some endpoints give it as text.
     with suppress(TypeError, ValueError):
         if 0 < (stated_seconds := float(expires_in)) < math.inf:
             return stated_seconds

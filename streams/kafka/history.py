@@ -50,7 +50,7 @@ def history_reader(settings: KafkaSettings, topic: str) -> Iterator[LogReader]:
 
 
 def read_hours(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[Hour]:
-    """The hours that overlap the range, with the oldest first."""
+    """Returns the hours that overlap the range, with the oldest first."""
     topic, bad, found = settings.history_topic, BadRecords(), dict[bytes | None, Hour]()
     with history_reader(settings, topic) as reader:
         finished, unfinished = reader.offsets(FINISHED_PARTITION), reader.offsets(UNFINISHED_PARTITION)
@@ -76,7 +76,7 @@ def read_hours(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[Ho
 
 
 def read_events(settings: KafkaSettings, since_ms: int, until_ms: int) -> list[TopicRecord]:
-    """The alerts topic's records of every incident that overlaps the range, in order and with any repeats.
+    """Returns the alerts topic's records of every incident that overlaps the range, in order and with any repeats.
 
     An incident can be open for weeks without an event, so the search cannot start at `since_ms`.
     """
@@ -121,5 +121,5 @@ def read_alerts(
 
 
 def _start_ms(stored: TopicRecord) -> int:
-    """The key ends in a time within the hour, so an hour outside the range need not be decoded."""
+    """Returns the start of a record's hour from its key, so that an hour outside the range need not be decoded."""
     return int((stored.key or b"").rpartition(b"/")[2]) // HOUR_MS * HOUR_MS

@@ -26,7 +26,7 @@ class OpenIncidents(NamedTuple):
     """Each list has the oldest incident first."""
 
     events: list[Event]
-    # Stale writes, or else the workers are not running or are far behind.
+    # These are stale writes, unless the workers have stopped or are far behind.
     expired: list[Event]
 
 
@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
 def read_open(
     settings: KafkaSettings, bad: BadRecords | None = None, check: Callable[[bytes], object] = bool
 ) -> OpenIncidents:
-    """`check` raises ValueError for a record that the caller could not use. A bad one hides no earlier one."""
+    """Reads the open incidents. `check` raises ValueError for a record that the caller cannot use, which is skipped."""
     ensure_topics(settings, [settings.open_topic])
     entries = read_latest(
         settings, settings.open_topic, lambda value, _: _read_entry(value, check), bad or BadRecords(), "not a finding"
@@ -51,7 +51,7 @@ def read_open(
 
 
 def split_expiry(event: Event) -> tuple[bytes, float]:
-    """A record's finding as the alerts topic has it, and the Unix time at which the record expires."""
+    """Returns a record's finding as the alerts topic has it, and the Unix time at which the record expires."""
     finding = {key: value for key, value in event.items() if key != "expirytime"}
     return orjson.dumps(finding), datetime.fromisoformat(event["expirytime"]).timestamp()
 

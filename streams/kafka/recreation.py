@@ -1,4 +1,4 @@
-"""Keeps the topics of a running service in being, with their settings."""
+"""Recreates a running service's topics, with their settings, after someone has deleted them."""
 
 import asyncio
 import logging
@@ -66,7 +66,7 @@ def recreated(before: Mapping[str, TopicLayout], now: Mapping[str, TopicLayout])
 
 
 def _has_own_settings(admin: KafkaAdminClient, name: str) -> bool:
-    """A topic has none if the broker created it automatically, as it does when any other client asks for it first."""
+    """Whether the topic has settings of its own. It has none if the broker created it for another client."""
     resource = ConfigResource(ConfigResourceType.TOPIC, name)
     if not (configs := admin.describe_configs([resource], config_filter="all")["topic"][name]):
         raise KafkaError  # The library leaves out the broker's refusal.

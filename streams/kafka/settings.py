@@ -1,4 +1,4 @@
-"""Where Kafka is and how to get in, stated once for both client libraries."""
+"""The `[kafka]` table: the brokers, the login and the topics' names, for both client libraries."""
 
 import re
 from contextlib import suppress
@@ -83,9 +83,9 @@ class KafkaSettings(TlsFiles):
     @classmethod
     def _are_extensions(cls, extensions: dict[str, str]) -> dict[str, str]:
         if not all(map(_EXTENSION_NAME.fullmatch, extensions)):
-            raise ValueError("a name has only letters, as in logicalCluster, and is not auth")
+            raise ValueError("an extension's name may have only letters, as in logicalCluster, and may not be auth")
         if not all(map(_EXTENSION_VALUE.fullmatch, extensions.values())):
-            raise ValueError("a value is printable ASCII, and not empty")
+            raise ValueError("an extension's value must be printable ASCII, and not empty")
         return extensions
 
     @model_validator(mode="after")

@@ -29,7 +29,7 @@ _HINTS = {
 
 
 def request_grant(settings: KafkaSettings) -> Grant:
-    """For a thread that has no event loop."""
+    """Requests a token and blocks until it arrives. Call this only in a thread that has no event loop."""
     assert settings.token_url is not None
     url = URL(settings.token_url.get_secret_value())
     name = f"the token endpoint at {url.host_subcomponent}:{url.port}"
@@ -81,7 +81,7 @@ def _headers(settings: KafkaSettings) -> dict[str, str]:
 
 
 def _tls(settings: KafkaSettings) -> ssl.SSLContext:
-    """The system's CAs as well, since brokers with a private CA often go with a public identity provider."""
+    """Trusts the system's CAs and `ca_file`, since brokers with a private CA often use a public identity provider."""
     context = ssl.create_default_context()
     if settings.ca_file:
         context.load_verify_locations(settings.ca_file)

@@ -1,4 +1,4 @@
-"""The token for each OAUTHBEARER login: a file's, or an endpoint's, which is renewed before it expires."""
+"""Supplies the token for each OAUTHBEARER login, from a file or from an endpoint that renews it before it expires."""
 
 import logging
 import threading
@@ -15,7 +15,7 @@ from streams.kafka.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
-# The other half is the time that the endpoint may be away.
+# Renewing at half a token's lifetime leaves the other half to outlast an outage of the endpoint.
 _RENEW_AT_SHARE = 0.5
 _RETRY_SECONDS = 2
 # A broker that refuses every token must not make each login ask for a new one.
@@ -26,7 +26,7 @@ _WAIT_WITH_TOKEN_SECONDS, _WAIT_WITHOUT_TOKEN_SECONDS = 1, 15
 
 class Tokens(Protocol):
     def current(self) -> str:
-        """May block, and raises InputError if there is none."""
+        """Returns a valid token, and may block. Raises InputError if there is none."""
 
     def note_refusal(self) -> None: ...
 
@@ -46,7 +46,7 @@ class FileTokens:
 
 
 class _Timestamp:
-    """By two clocks: the monotonic one stands still in a suspended machine, and the other can be set back."""
+    """A time by two clocks: the monotonic clock stops in a suspended machine, and the wall clock can be set back."""
 
     def __init__(self) -> None:
         self._monotonic_seconds, self._wall_seconds = time.monotonic(), time.time()
@@ -80,7 +80,7 @@ class RenewedTokens:
         raise InputError(self._problem or "token_url gave no token in time")
 
     def note_refusal(self) -> None:
-        """It may have been revoked, or its signing key replaced."""
+        """Brings the renewal forward, because the token may have been revoked or its signing key replaced."""
         if self._problem is None:
             self._renew_after_seconds = min(self._renew_after_seconds, _DOUBT_AFTER_SECONDS)
 
@@ -94,7 +94,9 @@ class RenewedTokens:
             grant = self._request()
         except InputError as error:
             if self._problem is None and self._unexpired():
-                log.warning("cannot renew the token for Kafka, and will use the last until it expires: %s", error)
+                log.warning(
+                    "cannot renew the token for Kafka, and will use the current token until it expires: %s", error
+                )
             self._problem, self._renew_after_seconds = str(error), self._held[1].age_seconds + _RETRY_SECONDS
         else:
             self._held, self._problem = (grant, asked_at), None
@@ -108,7 +110,7 @@ _renewed: dict[tuple[object, ...], RenewedTokens] = {}
 def tokens_for(settings: KafkaSettings) -> Tokens:
     if settings.token_file:
         return FileTokens(settings.token_file)
-    # Only here, as aiohttp would slow the start of every command that reads a topic.
+    # This is imported late, because aiohttp would slow the start of every command that reads a topic.
     from streams.kafka.token_endpoint import request_grant
 
     client = settings.username, settings.password, settings.password_file

@@ -1,4 +1,4 @@
-"""The settings that each topic is created with, and what will do where a broker refuses them."""
+"""The settings that each topic is created with, and the fallbacks for a broker that refuses them."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -20,9 +20,9 @@ Configs = dict[str, str]
 
 
 class _Setting(NamedTuple):
-    # The best first. An empty one leaves it to the broker.
+    # The best choice comes first. An empty choice leaves the setting to the broker.
     choices: list[Configs]
-    # Of any choice but the first.
+    # What follows from using any choice but the first.
     consequence: str = ""
 
 
@@ -33,7 +33,7 @@ class TopicConfig(NamedTuple):
 
 
 def configs_to_try(settings: KafkaSettings, name: str) -> Iterator[TopicConfig]:
-    """The best first, so the first that a broker takes gives up only what it must."""
+    """Yields the topic's possible configs, best first, so the first that a broker accepts gives up the least."""
     wanted = _settings_of(settings, name)
     for chosen in product(*(setting.choices for setting in wanted)):
         yield TopicConfig(
@@ -69,7 +69,7 @@ def _settings_of(settings: KafkaSettings, name: str) -> list[_Setting]:
             _optional("delete.retention.ms", str(10 * _MINUTE_MS), "a worker reads more deletions before it starts"),
         ]
     if name in (settings.open_topic, settings.status_topic):
-        # Retention as well, as nobody deletes a stale write.
+        # These topics also need retention, because nobody deletes a stale write.
         return _compacted(_DAY_MS)
     if name == settings.deliveries_topic:
         # Each ledger is written daily at least, so retention removes only those of processes that are long gone.
@@ -104,7 +104,7 @@ def _segments(wanted_ms: int, consequence: str) -> _Setting:
 
 
 def _compacted(retention_ms: int) -> list[_Setting]:
-    """Deletion goes with its retention: by the broker's own, a record that is still in force could be deleted."""
+    """Deletion is asked for only together with our retention. The broker's default could delete a live record."""
     choices = [{"cleanup.policy": "compact,delete", "retention.ms": str(retention_ms)}, {"cleanup.policy": "compact"}]
     return [
         _Setting(choices, "the last record of a key that is no longer used stays for ever"),

@@ -27,14 +27,14 @@ _MAX_REASON_LENGTH = 300
 
 
 class NotAllowedError(BrokerError):
-    """Trying again will not help."""
+    """Kafka has refused a request, and trying again will not help."""
 
 
 class TopicLayout(NamedTuple):
-    # Changes when a topic is deleted and made again.
+    # The id changes when a topic is deleted and recreated.
     topic_id: str
     partitions: int
-    # Of the partition that has the fewest.
+    # The number of replicas of the partition that has the fewest.
     replicas: int
     leaderless: frozenset[int]
 
@@ -44,7 +44,7 @@ class TopicLayout(NamedTuple):
 
 
 def partition_for(key: bytes, partitions: int) -> int:
-    """As Kafka's own producer would."""
+    """Returns the partition that Kafka's own producer would choose for the key."""
     return int(murmur2(key) & 0x7FFFFFFF) % partitions
 
 
@@ -62,13 +62,13 @@ def ensure_topics(settings: KafkaSettings, names: Sequence[str]) -> dict[str, To
 
 
 def describe_topics(settings: KafkaSettings, names: Sequence[str]) -> dict[str, TopicLayout]:
-    """Those that exist."""
+    """Returns the layouts of those named topics that exist."""
     with closing(connect_admin(settings)) as admin:
         return describe_with(admin, names)
 
 
 def describe_with(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, TopicLayout]:
-    """The layouts of the named topics that exist, from a client that is already connected."""
+    """Returns the layouts of the named topics that exist, from a client that is already connected."""
     return _describe(admin, set(names), required=())
 
 
@@ -98,13 +98,13 @@ def _ensure(admin: KafkaAdminClient, settings: KafkaSettings, names: Sequence[st
 
 
 def _once_known(admin: KafkaAdminClient, name: str, partitions: int) -> TopicLayout:
-    """Each request may go to another broker, which may have yet to hear of the change."""
+    """Waits until a new or grown topic is visible. Each request may go to a broker that does not know of it yet."""
     for _ in range(_SPREAD_TRIES):
         if (layout := _describe(admin, {name}, required=[name]).get(name)) and layout.partitions >= partitions:
             return layout
         time.sleep(_SPREAD_PAUSE_SECONDS)
     if layout is None:
-        raise BrokerError(f"the topic {name} was created but is not there yet")
+        raise BrokerError(f"the topic {name} was created, but the brokers do not list it yet")
     return layout
 
 
@@ -133,7 +133,7 @@ def _describe(admin: KafkaAdminClient, names: set[str], required: Sequence[str])
 
 
 def _create(admin: KafkaAdminClient, settings: KafkaSettings, name: str, partitions: int, replicas: int) -> None:
-    """Makes offers until one is taken. A refusal need not name the setting, so its words are only passed on."""
+    """Creates the topic with the best config that Kafka accepts. A refusal may name no setting, so none is parsed."""
     refusals: list[str] = []
     for attempt in configs_to_try(settings, name):
         try:
@@ -144,7 +144,12 @@ def _create(admin: KafkaAdminClient, settings: KafkaSettings, name: str, partiti
             log.info("created the topic %s with %d partition(s)", name, partitions)
             if refusals:
                 compromises = "; ".join(attempt.compromises)
-                log.warning("Kafka refused settings of the topic %s (%s). Going on: %s", name, refusals[0], compromises)
+                log.warning(
+                    "Kafka refused settings of the topic %s (%s). It was created anyway: %s",
+                    name,
+                    refusals[0],
+                    compromises,
+                )
             return
         refusals.append(refusal)
     keys = (
@@ -160,7 +165,7 @@ def _create(admin: KafkaAdminClient, settings: KafkaSettings, name: str, partiti
 
 
 def _ask_to_create(admin: KafkaAdminClient, name: str, partitions: int, replicas: int, configs: Configs) -> str | None:
-    """Gives the broker's reason if other settings may help."""
+    """Tries to create the topic. Returns None on success, or the broker's reason if other settings may help."""
     specification = {"num_partitions": partitions, "replication_factor": replicas, "configs": configs}
     (answer,) = admin.create_topics({name: specification}, raise_errors=False)["topics"]
     error = errors.for_code(answer["error_code"])

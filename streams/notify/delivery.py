@@ -1,6 +1,7 @@
-"""One receiver's way from findings to posts: tracker, folder, escalator, outbox, sender.
+"""Turns findings into one receiver's posts, through the tracker, page grouper, escalator, outbox and sender.
 
-Whoever drives it takes turns: offer what has come, `plan`, store the ledger if it has changed, send, store it again.
+The caller repeats these steps: `offer` each new finding, `plan`, store the ledger if it has changed, `send`, and store
+the ledger again.
 """
 
 import logging
@@ -44,7 +45,7 @@ class Delivery:
         self._has_changed = False
 
     def take_change(self) -> bool:
-        """Whether the ledger has to be stored."""
+        """Returns whether the ledger has changed since the last call, and so has to be stored."""
         has_changed, self._has_changed = self._has_changed, False
         return has_changed
 
@@ -63,22 +64,22 @@ class Delivery:
 
     def confirm(self, open_notices: Iterable[Notice]) -> None:
         self._has_changed |= self.tracker.confirm(open_notices)
-        self.close(self.tracker.unconfirmed(time.time()), "there has been no word of it for a day")
+        self.close(self.tracker.unconfirmed(time.time()), "no worker has confirmed it for a day")
 
     def close(self, incident_ids: Collection[str], why: str) -> None:
-        """Ends what no finding will end, so that no page stays open for ever."""
+        """Ends incidents that will never get a resolved event, so that no page stays open for ever."""
         self._has_changed |= bool(incident_ids)
         for latest in self.tracker.forget(incident_ids):
-            log.warning("%s: closing %s (%s), as %s", self.receiver.name, latest.id, latest.data.rule, why)
+            log.warning("%s: closing %s (%s), because %s", self.receiver.name, latest.id, latest.data.rule, why)
             if self.receiver.is_verbatim:
                 self.ledger.shown.pop(latest.id, None)
             else:
-                summary = f"Closed, as {why}. It may not be over: {latest.data.summary}"
+                summary = f"Closed because {why}. The fault may not be over. Last report: {latest.data.summary}"
                 ending = {"status": "resolved", "resolution": "expired", "summary": summary}
                 self._fold(latest.revised(ending, time.time()))
 
     def plan(self, is_stopping: bool = False) -> None:
-        """Queues what has become due by time alone."""
+        """Queues the events that have become due with time, such as those whose silence has ended."""
         self.close(self.tracker.surplus(), "too many incidents are open")
         if self.sender.is_current:
             for notice in self.tracker.release(time.time()):
@@ -95,7 +96,10 @@ class Delivery:
             self._has_changed = True
 
     def _pass_on_acknowledgements(self) -> None:
-        """Once a page has arrived. Any incident speaks for its page, but a digest has many causes, and needs all."""
+        """Queues the acknowledgements of pages that the receiver already shows.
+
+        Acknowledging any incident acknowledges its page. A digest has many causes, so all its incidents need one.
+        """
         incidents, now_seconds = self.ledger.incidents, time.time()
         acknowledged = dict.fromkeys(self.tracker.acknowledged(now_seconds))
         pages = {page[0]: page for page in map(self._grouper.page_of, acknowledged)}
@@ -110,7 +114,7 @@ class Delivery:
                 if name in acknowledged
                 for made in self.tracker.take_acknowledgements(name, members if is_one_cause else (), now_seconds)
             }
-            # A digest has waited for an acknowledgement of each of its incidents, and the last speaks for them all.
+            # A digest has waited for an acknowledgement of each of its incidents, and only the last is sent.
             for made, name in (new[order] for order in sorted(new)[0 if is_one_cause else -1 :]):
                 words = f"{made.author}: {made.reason}" if made.author else made.reason
                 changes = {"incident_id": page_id, "severity": shown.severity, "acknowledged": words}

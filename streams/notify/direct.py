@@ -1,4 +1,4 @@
-"""The notifiers without Kafka, for `watch`. Their ledgers are in memory, and in the state folder if there is one."""
+"""Runs the notifiers for `watch`, without Kafka. Ledgers are kept in memory, and in the state folder if any."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.25
 # A post that is cut off may have arrived, and would be sent twice. So it gets a moment to finish.
 _FLUSH_SECONDS = 3
-# Outlasts a restart, as an alert that runs out looks like a recovery. One that was forgotten lingers for as long.
+# An alert that expires looks like a recovery, so this outlasts a restart. A forgotten alert also stays for this long.
 _ALERT_LIFETIME_SECONDS = 600
 
 
@@ -35,9 +35,9 @@ async def notifying(
     state: StateFolder | None = None,
     known_events: Sequence[bytes] = (),
 ) -> AsyncIterator[Callable[[bytes], None]]:
-    """Gives a function that takes an encoded finding and never waits.
+    """Yields a function that takes an encoded finding and never waits.
 
-    `known_events` are those that a restart has kept: the last ones made, and the latest of each open incident.
+    `known_events` come from the saved state: the last events that were made, and the latest of each open incident.
     """
     metrics = NotifierMetrics(telemetry, receivers)
     known = [Notice(encoded, time.time()) for encoded in known_events]
@@ -76,7 +76,9 @@ class _DirectLoop:
         delivery.sender.is_current = True
         for notice in known:
             delivery.offer(notice)
-        delivery.close(delivery.ledger.incidents.keys() - {each.id for each in known}, "the restart has lost it")
+        delivery.close(
+            delivery.ledger.incidents.keys() - {each.id for each in known}, "watch lost track of it in a restart"
+        )
         self._wake, self._is_stopping = asyncio.Event(), False
 
     def offer(self, notice: Notice) -> None:
@@ -84,12 +86,12 @@ class _DirectLoop:
         self._wake.set()
 
     def stop(self) -> None:
-        """`run` returns once nothing can be sent straight away."""
+        """Makes `run` return as soon as nothing more can be sent straight away."""
         self._is_stopping = True
         self._wake.set()
 
     async def run(self) -> None:
-        """Posts run aside, so that what arrives while a receiver is slow is saved all the same."""
+        """Delivers until stopped. Posts have a task of their own, so a slow receiver does not delay saving."""
         delivery, sending = self._delivery, None
         async with create_session() as session, asyncio.TaskGroup() as tasks:
             while True:
@@ -110,7 +112,7 @@ class _DirectLoop:
 
     def warn_of_undelivered(self) -> None:
         if count := len(self._delivery.outbox.queue):
-            fate = "which the next start sends" if self._state else "which are lost without --state"
+            fate = "which will be sent after the next start" if self._state else "which are lost without --state"
             log.warning("%s: stopping with %d finding(s) not delivered, %s", self._delivery.receiver.name, count, fate)
 
     def _load(self) -> Ledger:
@@ -118,5 +120,5 @@ class _DirectLoop:
         try:
             return decode_ledger(stored) if stored else Ledger()
         except ValueError as error:
-            log.warning("cannot use the saved %s, as %s; what is open is sent again", self._name, error)
+            log.warning("cannot use the saved %s, because %s; the open incidents will be sent again", self._name, error)
             return Ledger()

@@ -12,14 +12,14 @@ from streams.notify.reach import Extent, Peak, Reach, reach_of
 
 # A fault that creeps from pod to pod pages once each time that it grows by this factor, and not for each pod.
 _GROWTH_FACTOR = 2
-# How many escalations of a page a successor without a ledger looks for among the committed hashes.
+# A process that takes over without a ledger looks for this many escalations of a page among the committed hashes.
 _MAX_INHERITED = 100
 # A successor that comes within this time may join its predecessor's notification in Alertmanager, and wake nobody.
 _SUPERSEDED_SECONDS = 300
 
 
 class Escalator:
-    """Takes the events of pages and gives the events to post. Times are those of the findings' rounds."""
+    """Takes the events of pages and returns the events to post. Times are those of the findings' rounds."""
 
     def __init__(self, ledger: Ledger, has_labels: bool) -> None:
         """With `has_labels` an alert's identity is its labels, as in Alertmanager. Otherwise it is the page's id.
@@ -35,7 +35,7 @@ class Escalator:
                 self._begin(members[0], members, name)
 
     def id_of(self, page_id: str) -> str:
-        """The id under which the receiver shows the page now."""
+        """Returns the id under which the receiver shows the page now."""
         alarm = self._ledger.alarms.get(page_id)
         return page_id if alarm is None or self._has_labels else escalated_id(page_id, alarm.escalations)
 
@@ -47,7 +47,7 @@ class Escalator:
             self._begin(notice, [notice], notice.id)
 
     def forget(self, ending: Notice) -> None:
-        """Drops the alarm of what has ended. A fault keeps its alarm for its other incidents, or for a successor."""
+        """Drops the alarm of an ended page. A fault keeps its alarm for its other incidents, or for a successor."""
         alarms, key, now_seconds = self._ledger.alarms, self._key_of(ending, ending.id), ending.written_at_seconds
         if not self._has_labels:
             alarms.pop(key, None)
@@ -90,7 +90,7 @@ class Escalator:
         return notice.data.fault if self._has_labels else page_id
 
     def _members_of(self, notice: Notice) -> list[Notice]:
-        """The open incidents that the receiver shows together with this event."""
+        """Returns the open incidents that the receiver shows together with this event."""
         own = [] if notice.data.is_resolved or notice.data.folded else [notice]
         if not self._has_labels:
             # A page has no open members when it is about to end.
@@ -102,7 +102,7 @@ class Escalator:
         return own + [each for each in told if each.data.fault == notice.data.fault and each.id != notice.id]
 
     def _placed(self, notice: Notice, members: Sequence[Notice]) -> list[Data]:
-        """An objective is of its whole group, but its burning reaches only as far as the incident that explains it."""
+        """Returns the members' data, giving an objective's burn the scope of the incident that explains it."""
         page = self._ledger.pages.get(notice.id)
         known = page.members if page else {each.id: each for each in members}
         return [

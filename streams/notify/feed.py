@@ -14,7 +14,7 @@ from streams.notify.notice import Notice
 
 # A finding made this long after its round comes from a worker that is catching up.
 _LATE_SECONDS = 300
-# Of each partition, for a receiver that has no ledger. The open topic has what is older and still open.
+# A receiver without a ledger reads this far back in each partition. The open topic has any older open incidents.
 _RECALLED_RECORDS = 5_000
 _POLL_MS = 200
 
@@ -45,12 +45,12 @@ class Feed:
         with closing(LogReader(self._settings, self._topic)) as reader:
             for number in layout.led:
                 held = reader.offsets(number)
-                # A position past the end is of a topic that was deleted, and the new one is read from its start.
+                # A position past the end belongs to a topic that was deleted, and the new one is read from its start.
                 stop = offsets.get(number, 0) if offsets.get(number, 0) <= held.stop else 0
                 yield from self._arrivals(reader.read(number, range(max(held.start, stop - _RECALLED_RECORDS), stop)))
 
     def seek(self, offsets: Mapping[int, int], layout: TopicLayout) -> None:
-        """From an offset that the topic does not hold, the consumer goes to its start."""
+        """Continues from these offsets. A partition that does not hold its offset is read from its start."""
         self.positions, self._topic_id = {n: offsets.get(n, 0) for n in range(layout.partitions)}, layout.topic_id
         self._reader.seek(self.positions)
 
@@ -79,7 +79,7 @@ class Feed:
 
 
 def _arrival(record: TopicRecord) -> Arrival:
-    """If the record's headers state no age, the finding's own time is believed."""
+    """Decodes a record and judges whether it is late, by the age in its headers or else by the finding's time."""
     notice, freshness = Notice(record.value or b"", record.time_ms / 1000), record.freshness
     if freshness:
         notice = notice.with_age(freshness.age_ms / 1000)

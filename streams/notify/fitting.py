@@ -1,4 +1,4 @@
-"""Cuts texts and lists to the room that a receiver allows. Sizes are bytes of JSON, the most that anyone counts."""
+"""Cuts texts and lists to the room that a receiver allows. Sizes are bytes of JSON, the strictest measure."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def fitted_text(text: str, max_bytes: int) -> str:
 
 
 def fitted_list(items: Sequence[str], max_bytes: int, noun: str = "", left_out: int = 0) -> list[str]:
-    """The first items, whole, and then "and N more" if any are cut or were `left_out` before."""
+    """Returns the first items that fit, followed by "and N more" if any do not fit or were `left_out` before."""
 
     def rest(count: int) -> str:
         return f"and {counted(count, f'more {noun}')}" if noun else f"and {count} more"

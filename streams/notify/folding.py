@@ -11,7 +11,7 @@ from streams.notify.notice import Data, Notice
 from streams.notify.page_wording import LIMIT_SECONDS, describe_page
 from streams.notify.reach import Extent, reach_of
 
-# The groups of one round are judged apart, so the first waits for the others.
+# The groups of one round are judged separately, so a new page waits this long for incidents of the other groups.
 GATHER_SECONDS = 2.0
 # One fault of a node shows within this time in each of its busy pods. What begins later is another fault.
 TOGETHER_SECONDS = 120
@@ -25,7 +25,10 @@ _MAX_CAUSES = 1_000
 
 
 class PageGrouper:
-    """Events in, events out. `clock_seconds` is monotonic, and `at_seconds` is when a person would be paged."""
+    """Takes the events of incidents and returns the events of their pages.
+
+    `clock_seconds` is monotonic time, and `at_seconds` is the Unix time at which a person would be paged.
+    """
 
     def __init__(
         self, ledger: Ledger, max_pages: int, update_seconds: float, is_silenced: Callable[[Data], bool]
@@ -53,7 +56,7 @@ class PageGrouper:
         return [self._tell(page, clock_seconds)] if is_urgent else []
 
     def follow(self, notice: Notice, clock_seconds: float) -> list[Notice]:
-        """Takes any later event."""
+        """Takes any event of an incident after its first."""
         if (page := self._page_of.get(notice.id)) is None:
             return [notice]
         before, data, is_one_fault = page.members[notice.id].data, notice.data, page.is_one_fault
@@ -74,7 +77,7 @@ class PageGrouper:
         return told
 
     def page_of(self, incident_id: str) -> tuple[str, list[str], bool]:
-        """The id under which an incident is shown, all the open ones under it, and whether they have one cause."""
+        """Returns the id of an incident's page, the page's open incidents, and whether they have one cause."""
         page = self._page_of.get(incident_id)
         if page is None:
             return incident_id, [incident_id], True
@@ -126,7 +129,7 @@ class PageGrouper:
         return page
 
     def _page_for(self, data: Data, at_seconds: float) -> Page | None:
-        """The open page of the incident's fault, or else of its node or common cause."""
+        """Returns the open page of the incident's fault, or else of its node or common cause."""
         pages, cause = self._ledger.pages.values(), _cause_of(data)
         found = [page for page in reversed(pages) if not data.common_cause and _has_its_fault(page, data)]
         found += [p for p in pages if p.key and (p.reason, p.key) == cause and _still_explains(p, data, at_seconds)]
@@ -139,7 +142,10 @@ class PageGrouper:
         return bool(as_severe) and all(map(self._is_silenced, as_severe))
 
     def _is_over_limit(self, data: Data, at_seconds: float) -> bool:
-        """Counts a new cause. Those in the digest count too, so that a storm stays in it for as long as it lasts."""
+        """Counts a new cause, and returns whether it belongs in the digest.
+
+        Causes in the digest count too, so that a storm stays there for as long as it lasts.
+        """
         causes = self._ledger.causes
         causes[:] = [each for each in causes[-_MAX_CAUSES:] if abs(at_seconds - each.at_seconds) < LIMIT_SECONDS]
         recent = [each for each in causes if each.severity == data.severity]
@@ -158,7 +164,7 @@ class PageGrouper:
                 self._quiet_until_seconds[pages[-1].id] = clock_seconds + self._update_seconds
             return pages[-1]
         page = self._open("rate", data.severity, data.incident_id, clock_seconds)
-        # Or a run of short incidents would open a digest each.
+        # Without lingering, each of a run of short incidents would open a new digest.
         page.lingers = is_same_storm
         return page
 
@@ -181,7 +187,7 @@ def _has_its_fault(page: Page, data: Data) -> bool:
 
 
 def _still_explains(page: Page, data: Data, at_seconds: float) -> bool:
-    """A page can outlast its cause, by one pod that does not come back."""
+    """Whether the page's node or common cause explains a new incident. One pod can keep a page open for longer."""
     members = [member.data for member in page.open_members]
     if page.reason == "common_cause":
         return any(member.common_cause == page.key for member in members)
@@ -193,7 +199,7 @@ def _still_explains(page: Page, data: Data, at_seconds: float) -> bool:
 
 
 def _has_spread(before: Data, after: Data) -> bool:
-    """Such a member may escalate its page, so the page is sent again."""
+    """Whether a critical incident has spread to more pods. That may escalate its page, so the page is sent again."""
     reach = reach_of([after])
     return reach.severity == "critical" and reach.extent > Extent.ONE and reach.exceeds(reach_of([before]))
 

@@ -31,7 +31,7 @@ class Intervention(msgspec.Struct, frozen=True):
 def interventions_on(
     records: Sequence[Silence], data: Data, opened_ms: int, resolved_ms: int | None
 ) -> list[Intervention]:
-    """The records that name the incident, or that covered it at some time while it was open. The oldest comes first."""
+    """Returns the records that name the incident or covered it while it was open, with the oldest first."""
     incident_id, opened = data.incident_id, datetime.fromtimestamp(opened_ms / 1000, UTC)
     resolved = _NEVER if resolved_ms is None else datetime.fromtimestamp(resolved_ms / 1000, UTC)
     # This pass sees every record for every incident of a review, so it calls no function.
@@ -54,7 +54,7 @@ def interventions_on(
 
 
 def interventions_over(records: Sequence[Silence], notices: Sequence[Notice]) -> list[Intervention]:
-    """The same from all of an incident's events, since a silence may have covered it only until it spread."""
+    """Returns the interventions over all of an incident's events. A silence may have covered it until it spread."""
     stages = [next(alike) for _, alike in groupby(notices, _stage)]
     found: dict[str, Intervention] = {}
     for first, following in zip_longest(stages, stages[1:]):
@@ -67,7 +67,7 @@ def interventions_over(records: Sequence[Silence], notices: Sequence[Notice]) ->
 
 
 def _came_into_force(record: Silence, resolved: datetime) -> bool:
-    """False for a scheduled silence that was cancelled, has yet to start, or started after the incident had ended."""
+    """Whether the record took effect. A scheduled silence may be cancelled, or start after the incident's end."""
     return not record.scheduled_at or (not record.is_cancelled and record.starts_at <= min(resolved, datetime.now(UTC)))
 
 

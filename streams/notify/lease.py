@@ -1,6 +1,6 @@
-"""A receiver's consumer group: it holds the position, and picks the one process that delivers.
+"""A receiver's consumer group, which stores its offsets and picks the one process that delivers.
 
-That is the member with partition 0. It serves every partition, as its ledger has to be whole.
+The member that is assigned partition 0 holds the lease. It reads every partition, because its ledger must be complete.
 """
 
 import time
@@ -13,11 +13,11 @@ from streams.kafka.clients import REQUEST_TIMEOUT_MS, connect
 from streams.kafka.settings import KafkaSettings
 
 _SESSION_TIMEOUT_MS = 10_000
-# Kafka takes a commit only from a member, and starts its session anew. The rest of that is for a post to arrive.
+# Kafka accepts a commit only from a member, and renews its session. The session's last 3 s let a post arrive.
 _HOLDS_SECONDS = 7
-# Outlasts a rebalance that waits for a dead member.
+# This outlasts a rebalance that waits for a dead member.
 _JOIN_MS = _SESSION_TIMEOUT_MS + 5_000
-# A poll waits this out even after it has joined.
+# A poll waits for this long even if the consumer joins sooner.
 _POLL_MS = 250
 _CLOSE_MS = 1_000
 
@@ -25,17 +25,17 @@ _CLOSE_MS = 1_000
 class Position(NamedTuple):
     # The first offset of each partition that is not dealt with.
     offsets: Mapping[int, int]
-    # Where the ledger is, or what stands in for it.
+    # The commit's metadata: a pointer to the ledger, and the hashes that stand in for it.
     note: str
 
 
 class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: KafkaSettings, receiver_name: str) -> None:
         self.group, self._topic = f"{settings.topic_prefix}.notify.{receiver_name}", settings.alerts_topic
-        # Rises with each rebalance, during which another process may have had the lease.
+        # This rises with each rebalance, during which another process may have had the lease.
         self.generation = 0
         self.is_assigned, self._is_joining = False, True
-        # By two clocks: the monotonic one stands still in a suspended machine, and the other can be set back.
+        # Two clocks are read: the monotonic clock stops in a suspended machine, and the wall clock can be set back.
         self._proven_at: tuple[float, float] | None = None
         self._consumer = connect(
             KafkaConsumer,
@@ -73,7 +73,7 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         return max(time.monotonic() - monotonic_seconds, time.time() - wall_seconds) < _HOLDS_SECONDS
 
     def join(self) -> bool:
-        """Whether this process is in the group. It waits only while it has to join.
+        """Joins the group if necessary, and returns whether this process is a member.
 
         kafka-python throws away a join that ends between two polls, so the polls follow each other without a pause.
         """
@@ -84,7 +84,7 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         return not self._is_joining
 
     def read(self, partitions: int) -> Position | None:
-        """None for a receiver that is new."""
+        """Returns the committed position, or None for a new receiver."""
         found = [
             self._consumer.committed(TopicPartition(self._topic, number), True, REQUEST_TIMEOUT_MS)
             for number in range(partitions)
@@ -94,7 +94,7 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         return Position({n: each.offset if each else 0 for n, each in enumerate(found)}, found[0].metadata or "")
 
     def commit(self, position: Position) -> None:
-        """Fails for a process that has lost the lease, and otherwise proves it."""
+        """Commits the position, which proves the lease. Kafka refuses the commit of a process that has lost it."""
         began_at, generation = (time.monotonic(), time.time()), self.generation
         entries = {
             TopicPartition(self._topic, number): OffsetAndMetadata(offset, "" if number else position.note)

@@ -1,4 +1,4 @@
-"""All that is known of one receiver. It is stored before each post, and whoever loads it goes on exactly there.
+"""The ledger is one receiver's whole state. It is stored before each post, so another process can continue from it.
 
 These classes are also the stored format: add fields with defaults, and rename none.
 """
@@ -32,7 +32,7 @@ class Incident(msgspec.Struct):
     latest: Notice
     # When a worker last said that it is open.
     confirmed_at_seconds: float
-    # An event of it is on its way or has arrived, so all later ones follow, whatever the routing says.
+    # Whether one of its events has been queued or sent. All later events then follow, whatever the routing says.
     is_announced: bool = False
     held_at_seconds: float | None = None
     # Whether a silence or an acknowledgement has kept `latest` from a receiver that knows the incident.
@@ -44,20 +44,20 @@ class Incident(msgspec.Struct):
 
 
 class Page(msgspec.Struct):
-    """One or more incidents that are told as one, under the id of the first."""
+    """One or more incidents that are sent as one page, under the id of the first."""
 
     id: str
     reason: Reason
     # The common cause, the node, or a digest's severity.
     key: str
     joined_at_seconds: float = 0
-    # The latest event of each.
+    # The latest event of each incident, by its id.
     members: dict[str, Notice] = {}
-    # Members that have ended and are no longer kept.
+    # The number of members that have ended and are no longer kept.
     forgotten: int = 0
     told_severity: Severity | None = None
     has_news: bool = True
-    # Whether it waits for more once its last member has ended.
+    # Whether the page stays open for further incidents after its last member has ended.
     lingers: bool = False
 
     @property
@@ -77,27 +77,27 @@ class Page(msgspec.Struct):
 
     @property
     def lead(self) -> Notice:
-        """The incident that speaks for a page of one fault: the worst that is open, or else the last to end."""
+        """The incident that a page of one fault shows first: the worst open incident, or else the last to end."""
         if still_open := self.open_members:
             return max(still_open, key=_weight)
         return max(reversed(self.members.values()), key=lambda each: each.written_at_seconds)
 
 
 def _weight(member: Notice) -> tuple[int, bool, int]:
-    """A burning objective is a symptom, so an equally severe incident goes before it."""
+    """Ranks a page's members. A burning objective is a symptom, so it ranks below an equally severe incident."""
     data = member.data
     return SEVERITIES.index(data.severity), not data.objective, reach_of([data]).extent
 
 
 class Alarm(msgspec.Struct):
-    """What a person was last woken for by one page."""
+    """The state of a page when it last woke a person, against which an escalation is judged."""
 
     peak: Peak
     raised_at_seconds: float
     escalations: int = 0
     # Whether we have passed on an acknowledgement since then. We cannot see one that is made in the pager itself.
     is_acknowledged: bool = False
-    # Only for Alertmanager: when its fault's latest incident to end did so, if that incident was superseded.
+    # Only for Alertmanager: when the fault's most recently ended incident ended, if it was superseded.
     superseded_at_seconds: float | None = None
 
 
@@ -143,7 +143,8 @@ class Ledger(msgspec.Struct):
     digests_at_seconds: dict[str, float] = {}
     queue: list[Queued] = []
     shown: dict[str, Shown] = {}
-    # From a predecessor that left no ledger: what it had shown, and whether the routing has to say the rest.
+    # If the previous process left no ledger: hashes of the incidents that it sent, and whether that list is
+    # incomplete, so that the rest must be guessed from the routing.
     inherited_hashes: set[bytes] = set()
     guesses_shown: bool = False
     # For a pager, by the id of each open page. For Alertmanager, by the id of each open fault.
@@ -159,7 +160,7 @@ def encode_ledger(ledger: Ledger) -> bytes:
 
 
 def decode_ledger(stored: bytes) -> Ledger:
-    """Raises ValueError for what is not a ledger."""
+    """Decodes a stored ledger. Raises ValueError if the bytes are not a ledger."""
     return unpack(stored, VERSION, Ledger)
 
 
@@ -177,7 +178,7 @@ def encode_hashes(hashes: Collection[bytes], is_complete: bool) -> str:
 
 
 def decode_hashes(note: str) -> tuple[set[bytes], bool]:
-    """And whether they are complete. An offset that was set with Kafka's own tools has no such note."""
+    """Returns the hashes in a note, and whether they are complete. An offset set with Kafka's tools has no note."""
     try:
         version, state, encoded = note.split(":")
         packed = base64.b64decode(encoded, validate=True) if version == "1" else b""

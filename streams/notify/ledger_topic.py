@@ -30,9 +30,9 @@ from streams.notify.ledger import (
 
 log = logging.getLogger(__name__)
 
-# Outlasts the election of a new leader. After that, paging matters more than folding.
+# This outlasts the election of a new leader. After that, paging matters more than folding.
 PATIENCE_SECONDS = 60.0
-# Far within the retention of the topic.
+# An unchanged ledger is rewritten this often, which is well within the topic's retention.
 _REWRITE_SECONDS = 86_400
 _POINTER = re.compile(r"2:(?P<writer>\w+):(?P<offset>\d{1,19})")
 
@@ -48,7 +48,7 @@ class LedgerTopic:
         self._topic_id: str | None = None
 
     def follow_topic(self, topic_id: str, has_leader: bool) -> None:
-        """A topic that was made again is empty, so the ledger is due at once."""
+        """Notes the topic's current state. A recreated topic is empty, so the ledger is then due at once."""
         if topic_id != self._topic_id:
             self._written_at, self._failing_since = -math.inf, None
         self._topic_id, self._has_leader = topic_id, has_leader
@@ -60,7 +60,7 @@ class LedgerTopic:
         return self._has_leader and time.monotonic() - self._written_at > pause_seconds
 
     def load(self, note: str | None) -> Ledger:
-        """Begins a term of this process."""
+        """Loads the ledger that a commit's note points to, as this process takes the lease."""
         self._writer = uuid.uuid4().hex[:12]
         if note is None:
             return Ledger()
@@ -71,7 +71,7 @@ class LedgerTopic:
         return Ledger(inherited_hashes=hashes, guesses_shown=not is_complete)
 
     def store(self, ledger: Ledger) -> str:
-        """Gives the note to commit: where the ledger is, and what stands in for it if it cannot be read."""
+        """Writes the ledger, and returns the note to commit: its offset, and hashes in case it cannot be read."""
         escalated = (
             name for name, each in ledger.alarms.items() if escalated_id(name, each.escalations) in ledger.shown
         )
@@ -92,7 +92,7 @@ class LedgerTopic:
                 self._go_on_without(error)
             else:
                 if not self.is_kept:
-                    log.info("%s: its ledger is kept again", self._name)
+                    log.info("%s: its delivery state (the ledger) is being saved again", self._name)
                 self.is_kept, self._failing_since = True, None
                 return f"2:{self._writer}:{offset}"
             finally:
@@ -100,7 +100,7 @@ class LedgerTopic:
         return None
 
     def _read(self, writer: str, offset: int) -> Ledger | None:
-        """If compaction has put a later ledger of the same writer in its place, that is as good."""
+        """Reads the ledger at the offset, or a later ledger of the same writer if compaction has removed it."""
         topic, key = self._settings.deliveries_topic, self._key(writer)
         try:
             with closing(LogReader(self._settings, topic)) as reader:
@@ -117,17 +117,19 @@ class LedgerTopic:
         except ValueError as error:
             self._bad.note(topic, 0, found.offset if found else offset, str(error))
         log.warning(
-            "%s: its ledger is lost, so a folded page that is open now ends with its first incident", self._name
+            "%s: its delivery state (the ledger) cannot be read, "
+            "so any open page of several incidents will close when its first incident ends",
+            self._name,
         )
         return None
 
     def _go_on_without(self, error: Exception) -> None:
-        """Raises the error while it may yet pass."""
+        """Stops keeping the ledger if the error is permanent or has lasted. Otherwise the error is raised."""
         topic = self._settings.deliveries_topic
         if isinstance(error, AuthorizationError):
             why = f"this user may not read and write {topic}"
         elif isinstance(error, MessageSizeTooLargeError):
-            why = f"its ledger is too large for a record of {topic}"
+            why = f"its delivery state (the ledger) is too large for a record of {topic}"
         else:
             self._failing_since = self._failing_since or time.monotonic()
             if self._has_leader and self.is_kept and time.monotonic() - self._failing_since < PATIENCE_SECONDS:

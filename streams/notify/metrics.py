@@ -1,4 +1,4 @@
-"""The notifiers' own series."""
+"""The Prometheus metrics that the notifiers export."""
 
 from collections.abc import Callable, Iterable
 from typing import Literal, get_args
@@ -16,7 +16,10 @@ class NotifierMetrics:
         self._notifier_of = {receiver.name: receiver.notifier for receiver in receivers}
         self._pending_seconds = dict.fromkeys(self._notifier_of, 0.0)
         self._notifications = Counter(
-            "inferwatch_notifications", "Posts and their ends.", ["notifier", "outcome"], registry=telemetry.registry
+            "inferwatch_notifications",
+            "Posts to notifiers, by outcome.",
+            ["notifier", "outcome"],
+            registry=telemetry.registry,
         )
         self._oldest_pending = Snapshot(
             "inferwatch_notifier_oldest_pending_seconds",
@@ -24,7 +27,7 @@ class NotifierMetrics:
             ["notifier"],
             telemetry.registry,
         )
-        # From 0, or a rate would miss the first.
+        # Each series starts at 0, because `rate()` would otherwise miss its first increment.
         for name, notifier in self._notifier_of.items():
             self.show_pending(name, 0)
             for outcome in get_args(Outcome):

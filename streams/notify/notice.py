@@ -15,7 +15,7 @@ from detectors.incidents.findings import Event, Status, rfc3339
 from detectors.incidents.links import MAX_LINK_LENGTH
 from detectors.verdicts import SEVERITIES, Severity
 
-# These go into headers and keys.
+# Ids go into HTTP headers and receivers' keys, so their characters are restricted.
 _Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_:-]{1,128}$")]
 # JSON has no limit, but the encoder of the posts has.
 _MAX_INTEGER = 2**63 - 1
@@ -78,11 +78,11 @@ class Data(BaseModel):
     peers: Peers | None = None
     labels: dict[str, str] = {}
     links: dict[str, str] = {}
-    # Only of a notifier's own making: who has acknowledged the incident, and why.
+    # The fields from here on are set only by a notifier. This one says who acknowledged the incident, and why.
     acknowledged: str | None = None
-    # Only of a notifier's own making: how often the page has woken someone again.
+    # How many times the page has escalated.
     escalation: int | None = Field(default=None, ge=0, le=_MAX_INTEGER)
-    # Only of a folded page: a line for each group or each further incident, and the incidents that it stands for.
+    # A folded page has a line for each group, or for each further incident of its fault.
     folded: list[str] | None = None
     # How many groups have no line in `folded`.
     more_groups: int = Field(default=0, ge=0, le=_MAX_INTEGER)
@@ -98,7 +98,7 @@ class Data(BaseModel):
     @field_validator("links", mode="before")
     @classmethod
     def _are_safe_to_show(cls, links: object) -> dict[str, str]:
-        """The console's comes first. A bad link is no reason to lose a page."""
+        """Keeps the links that are safe to show, with the console's first. A bad link must not lose the page."""
         urls = {
             name: quote(url, _OF_URLS)
             for name, url in (links.items() if isinstance(links, dict) else ())
@@ -116,7 +116,7 @@ class Data(BaseModel):
 
     @property
     def gravity(self) -> tuple[int, int]:
-        """An incident turns worse by its severity, or by spreading to more pods."""
+        """A sort key for how bad the incident is: its severity, and then the number of affected pods."""
         return SEVERITIES.index(self.severity), 0 if self.pod else len(self.affected)
 
     @property
@@ -139,7 +139,7 @@ class _Event(BaseModel):
 
 
 class Notice(msgspec.Struct, dict=True):
-    """Making one raises ValueError for what is not a finding."""
+    """One event of an incident, with its original bytes. The constructor raises ValueError for an invalid finding."""
 
     encoded: bytes
     # When the finding was made, which can be long after the round that decided.
@@ -159,7 +159,7 @@ class Notice(msgspec.Struct, dict=True):
         return self._event.data
 
     def to_show(self) -> Data:
-        """A page that was held back or is repeated says when its figures were true."""
+        """Returns the data to show. If the page was held or is repeated, its summary says when it was measured."""
         data, seconds = self.data, self.happened_at_seconds
         if data.is_resolved or time.time() - seconds < _CURRENT_SECONDS:
             return data
@@ -183,12 +183,12 @@ class Notice(msgspec.Struct, dict=True):
         return self.decided_at_seconds - self.skew_seconds
 
     def with_age(self, age_seconds: float) -> "Notice":
-        """Takes how old the worker says that the round was when it wrote the finding."""
+        """Returns a copy whose clock skew is derived from the round's age, as the worker stated it."""
         skew_seconds = self.decided_at_seconds - (self.written_at_seconds - age_seconds)
         return msgspec.structs.replace(self, skew_seconds=skew_seconds)
 
     def as_checked(self) -> Event:
-        """With every field, also those that its writer left out."""
+        """Returns the event with every field, including those that its writer left out."""
         event = self._event.model_dump(mode="json")
         event["data"]["evidence"] = {name: value for name, value in self.data.evidence.items() if value is not None}
         return event
@@ -200,5 +200,5 @@ class Notice(msgspec.Struct, dict=True):
 
 
 def check_finding(encoded: bytes) -> None:
-    """Raises ValueError for what is not a finding."""
+    """Raises ValueError if the bytes are not a valid finding."""
     _Event.model_validate_json(encoded)

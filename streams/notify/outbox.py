@@ -1,7 +1,7 @@
 """One receiver's events that are still to be delivered, and which to try next.
 
 A 4xx does not say whether the event or the credential is at fault: PagerDuty answers 400 to both. So
-a refused event steps aside, and is given up only once the receiver has shown that it takes others.
+later events go ahead of a refused event, which is dropped only once the receiver has accepted others.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ _LONG_OVER_SECONDS = 900
 
 class Outbox:
     def __init__(self, ledger: Ledger) -> None:
-        # A restart may have mended the credential, so all is tried again in its order.
+        # A restart may have mended the credential, so every event is tried again in order.
         ledger.queue = [Queued(each.notice, each.place) for each in ledger.queue]
         self.queue, self._shown = ledger.queue, ledger.shown
 
@@ -42,12 +42,12 @@ class Outbox:
         return is_over and now_seconds - last.written_at_seconds > _LONG_OVER_SECONDS
 
     def overtaken_by(self, delivered: Queued) -> list[Queued]:
-        """Sent after it, these would undo it."""
+        """Returns the incident's earlier events, which would undo the delivered event if they were sent after it."""
         ours = self._of_its_incident(delivered)
         return ours[: ours.index(delivered)]
 
     def least_needed(self) -> Queued:
-        """Whatever is lost on the way, the receiver should learn how each incident stands."""
+        """Returns the event to drop from a full queue, so that the receiver still learns each incident's last state."""
         counts = Counter(queued.notice.id for queued in self.queue)
 
         def need(queued: Queued) -> int:
@@ -63,16 +63,16 @@ class Outbox:
                 queued.is_due = queued.were_others_taken = True
 
     def note_refusal(self, queued: Queued, now_seconds: float) -> bool:
-        """Whether it is to be given up."""
+        """Counts a refusal of the event, and returns whether the event should be dropped."""
         queued.is_due, queued.refusals, queued.refused_at_seconds = False, queued.refusals + 1, now_seconds
         return queued.were_others_taken and queued.refusals >= _MIN_REFUSALS
 
     def first_offsets(self) -> dict[int, int]:
-        """For each partition, the first offset that is not dealt with."""
+        """Returns the offset of the first undelivered event in each partition."""
         return dict(queued.place for queued in reversed(self.queue) if queued.place)
 
     def _try_again(self, one: Queued) -> None:
-        """All of an incident's events, so that they arrive in order once a credential is mended."""
+        """Makes all the incident's events due, so that they arrive in order once a credential is mended."""
         for queued in self._of_its_incident(one):
             queued.is_due = True
 

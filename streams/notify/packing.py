@@ -15,7 +15,7 @@ def pack(content: object, version: int) -> bytes:
 
 
 def unpack(stored: bytes, version: int, kind: type[T]) -> T:
-    """Raises ValueError with the reason."""
+    """Decodes what `pack` wrote. Raises ValueError with the reason if that is not possible."""
     if stored[:1] != bytes([version]):
         raise ValueError("its format is not one that this release reads")
     try:

@@ -29,11 +29,11 @@ class Reach(msgspec.Struct, frozen=True):
     """A summary of the most severe incidents of a page. It is part of the stored ledger."""
 
     severity: Severity
-    # Of the widest incident.
+    # The extent of the widest incident.
     extent: Extent
     pods: int
     outages: int
-    # How many faults they are.
+    # The number of distinct faults among the incidents.
     incidents: int
 
     def exceeds(self, other: "Reach") -> bool:
@@ -45,7 +45,7 @@ class Reach(msgspec.Struct, frozen=True):
         return self.extent > other.extent or (has_more and not has_receded)
 
     def joined(self, other: "Reach") -> "Reach":
-        """The worst of both, with the later count of incidents, which is `other`'s."""
+        """Returns the worst of both. The count of incidents comes from `other`, which is the later."""
         if self.severity != other.severity:
             return self if self.exceeds(other) else other
         extent, outages = max(self.extent, other.extent), max(self.outages, other.outages)
@@ -107,5 +107,5 @@ def _extent_of(data: Data) -> Extent:
 
 
 def _pods_of(data: Data, extent: Extent) -> Sequence[str | None]:
-    """A whole group counts once, because adding replicas to an overloaded group does not spread its fault."""
+    """Returns the pods to count. A whole group counts once, because adding replicas does not spread its fault."""
     return data.affected if extent in (Extent.ONE, Extent.SEVERAL) and not data.pod else [data.pod]

@@ -1,4 +1,4 @@
-"""What the four kinds of receiver share."""
+"""The base class of the four kinds of receiver."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -30,10 +30,10 @@ class Receiver(ABC):
     """One URL of a notifier. Files are read for each post, so that a rotated secret takes effect."""
 
     default_url: str | None = None
-    # Whether it shows what is open now, rather than keeping a log.
+    # Whether the receiver shows the incidents that are open now, rather than a log of events.
     is_pager = False
     needs_resending = False
-    # Whether it gets the findings' own bytes, and so none that a notifier has made.
+    # Whether the receiver gets the findings' original bytes, and so no event that a notifier has made.
     is_verbatim = False
     shows_acknowledgements = False
     # The least time between two posts of a folded page that grows.
@@ -51,7 +51,7 @@ class Receiver(ABC):
     def post(self, notification: Notification) -> Post: ...
 
     def reposts(self, notifications: Sequence[Notification]) -> list[Post]:
-        """What keeps these open incidents from being forgotten."""
+        """Returns the posts that keep these open incidents from expiring in the receiver."""
         return []
 
     def url(self) -> URL:
@@ -70,7 +70,7 @@ class Receiver(ABC):
             raise InputError(f"{self.settings.proxy_url_file}: {error}") from None
 
     def secret(self) -> str:
-        """Empty if there is none."""
+        """Returns the secret, or an empty string if none is configured."""
         secret = read_secret(self.settings.secret, self.settings.secret_file)
         if secret is not None and (problem := self.secret_problem(secret)):
             raise InputError(f"{self.settings.secret_file or 'the secret'} {problem}")
@@ -78,4 +78,4 @@ class Receiver(ABC):
 
     def secret_problem(self, secret: str) -> str | None:
         is_token = secret and secret.isascii() and secret.isprintable() and " " not in secret
-        return None if is_token else "should be one word of ASCII"
+        return None if is_token else "should be one word of ASCII, without spaces or line breaks"

@@ -27,7 +27,7 @@ from streams.threads import in_daemon_thread
 log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.5
-# Beyond this the events wait in Kafka, and not in the ledger.
+# Beyond this many, events wait in Kafka, and not in the ledger.
 _MAX_QUEUED = 500
 _MAX_POLLS, _PRESENT_SECONDS = 50, 60
 # Nothing is sent while Kafka is away, and an alert that runs out looks like a recovery.
@@ -36,13 +36,13 @@ _ALERT_LIFETIME_SECONDS = 3600
 
 @dataclass
 class _LeaseState:
-    """A time during which no other process has delivered to the receiver."""
+    """This process's state for as long as no other process has delivered to the receiver."""
 
     delivery: Delivery
     committed: Position | None
-    # Of the last snapshot that was taken in. One from before the state says nothing of where the present is.
+    # When the last applied snapshot was taken. A snapshot from before the lease was gained is out of date.
     snapshot_at: float
-    # What is being committed, and may have been even if the commit fails.
+    # The position that is being committed. Kafka may have stored it even if the commit fails.
     intended: Position | None = None
     note: str | None = None
 
@@ -94,7 +94,7 @@ class ReceiverLoop:
             await self._commit(state)
             if state.delivery.sender.has_work:
                 await state.delivery.send(session, lambda: self._lease.holds)
-                # Now, as the next join may pass the lease on.
+                # Commit now, because the next join may pass the lease to another process.
                 await self._commit(state)
         else:
             await asyncio.sleep(_PAUSE_SECONDS)
@@ -108,7 +108,7 @@ class ReceiverLoop:
         if not self._lease.is_assigned:
             self._state = None
             self._metrics.show_pending(name, 0)
-            log.info("%s: standing by, as another process delivers", name)
+            log.info("%s: standing by, because another notify process delivers to this receiver", name)
             return
         stored = await in_daemon_thread(lambda: self._lease.read(self._monitor.alerts.partitions))
         # Another process would have committed before it sent anything.
@@ -136,7 +136,7 @@ class ReceiverLoop:
         # The first commit shows whether the ledger can be kept, and so whether to fold.
         if state.intended is None:
             return
-        # As far ahead as there is room, so that a pager is spared what has long been over.
+        # Read as far ahead as there is room, so that a pager is not paged for incidents that ended long ago.
         for _ in range(_MAX_POLLS):
             if (room := _MAX_QUEUED - len(delivery.outbox.queue)) <= 0:
                 await asyncio.sleep(0 if delivery.sender.has_work else _PAUSE_SECONDS)
@@ -155,7 +155,7 @@ class ReceiverLoop:
         delivery.plan()
 
     async def _commit(self, state: _LeaseState) -> None:
-        """Nothing is sent that a successor would not know of, nor without the lease."""
+        """Stores the ledger and commits. This precedes each post, to prove the lease and to inform any successor."""
         delivery = state.delivery
         if delivery.take_change() or self._ledgers.is_due:
             state.note = None
@@ -179,5 +179,5 @@ class ReceiverLoop:
             ) from None
         problem = describe_problem(error)
         if self.not_ready in (None, "starting"):
-            log.warning("%s: %s; nothing is sent until that is over", self._receiver.name, problem)
+            log.warning("%s: %s; nothing is sent until Kafka can be used again", self._receiver.name, problem)
         self.not_ready = problem

@@ -1,4 +1,4 @@
-"""From the config's notifiers to their receivers."""
+"""Creates the receivers for the config's notifiers."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ _KINDS: dict[str, type[Receiver]] = {
 
 
 def create_receivers(notifiers: Mapping[str, NotifierSettings], rules: Settings) -> list[Receiver]:
-    """Reads every file, so that a bad one is found now and not at the first incident."""
+    """Creates a receiver for each URL. Every file is read now, so that a bad file is found before an incident."""
     check_names(notifiers, [each.name for each in (*rules.thresholds, *rules.detectors)])
     receivers = []
     for name, settings in notifiers.items():

@@ -1,4 +1,4 @@
-"""Posts one receiver's outbox, one event at a time, until each is taken."""
+"""Posts one receiver's outbox, one event at a time, until each is accepted."""
 
 import logging
 import time
@@ -51,7 +51,10 @@ class Sender:
         return self._is_resend_due() or self._next() is not None
 
     async def send(self, session: aiohttp.ClientSession, may_send: Callable[[], bool]) -> bool:
-        """One turn, and whether it has changed the outbox. A crash repeats it, so it never holds a page and its end."""
+        """Sends one batch of events, and returns whether the outbox has changed.
+
+        A crash repeats the batch, so it never holds both a page and that page's resolution.
+        """
         post = partial(send, session, tls=self._receiver.tls, may_send=may_send)
         if self._is_resend_due():
             await self._resend(post)
@@ -88,7 +91,7 @@ class Sender:
     async def _deliver(self, post: _Send, queued: Queued) -> None:
         notice, name = queued.notice, self._receiver.name
         if self._receiver.is_pager and self._outbox.is_long_over(queued, time.time()):
-            log.info("%s: not paging for %s, which has long been over", name, notice.event_id)
+            log.info("%s: not paging for %s, because its incident ended long ago", name, notice.event_id)
             self._outbox.remove(queued)
             return
         notification = self._notification(notice)
@@ -97,14 +100,14 @@ class Sender:
             return
         if answer.kind == "accepted":
             for overtaken in self._outbox.overtaken_by(queued):
-                self._drop(overtaken, "it was refused, and a later one of its incident has been taken")
+                self._drop(overtaken, "the receiver refused it, and has accepted a later event of its incident")
             self._ledger.shown[notice.id] = notification.after
             self._outbox.remove(queued)
             self._count("delivered")
             self._note_success()
             log.debug("%s: delivered %s", name, notice.event_id)
         elif answer.kind == "refused" and self._outbox.note_refusal(queued, time.time()):
-            self._drop(queued, f"it is refused while others are taken: {answer.reason.partition(';')[0]}")
+            self._drop(queued, f"the receiver refuses it but accepts other events: {answer.reason.partition(';')[0]}")
         elif answer.kind != "withheld":
             self._note_failure(answer)
 
@@ -126,7 +129,7 @@ class Sender:
         self._resend_at = time.monotonic() + RESEND_SECONDS
 
     def _notification(self, notice: Notice) -> Notification:
-        """An alert keeps its labels for as long as its severity, if it can: with others it pages again."""
+        """Works out how to show the event. New labels page again, so an alert keeps its labels where it can."""
         data, before = notice.data, self._ledger.shown.get(notice.id)
         escalation = data.escalation if self.is_remembered else before and before.escalation
         if before and (data.is_resolved or (before.severity, before.escalation) == (data.severity, escalation)):
@@ -140,7 +143,7 @@ class Sender:
         return Notification(notice, before, after, self._lifetime_seconds, fault_goes_on)
 
     def _node_since_seconds(self, notice: Notice) -> int | None:
-        """Tells a node's new fault from an old one that is still open, so that they do not share a notification."""
+        """Returns when the node's fault began, so that a new fault does not join the notification of an old one."""
         data = notice.data
         if not (self._receiver.needs_resending and data.node):
             return None
@@ -152,7 +155,7 @@ class Sender:
 
     def _drop(self, queued: Queued, why: str) -> None:
         log.error(
-            "%s: dropped %s (%s), as %s", self._receiver.name, queued.notice.event_id, queued.notice.data.rule, why
+            "%s: dropped %s (%s), because %s", self._receiver.name, queued.notice.event_id, queued.notice.data.rule, why
         )
         self._outbox.remove(queued)
         self._count("dropped")
@@ -178,7 +181,7 @@ class Sender:
 
 
 def _shown(data: Data) -> Shown:
-    """An imbalance is placed where a drain would have caused it, so that the drain's silence matches it."""
+    """Returns a new alert's labels. An imbalance gets its starved pod and node, so that a drain's silence matches."""
     nodes = {each.node for each in data.starved} or {data.node}
     pod = data.starved[0].pod if len(data.starved) == 1 else None
     node = nodes.pop() if len(nodes) == 1 else None
@@ -186,7 +189,7 @@ def _shown(data: Data) -> Shown:
 
 
 def _without_outgrown(shown: Shown, data: Data) -> Shown:
-    """A silence for one node or pod must not go on hiding what has spread beyond it."""
+    """Drops the node or pod label once the incident has spread beyond it, so that its silence stops matching."""
     if not (shown.starved_pod or data.starved or (data.pod is None and data.affected)):
         return shown
     now = _shown(data)

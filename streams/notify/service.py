@@ -1,4 +1,4 @@
-"""`inferwatch notify`: a loop for each receiver, over what they share."""
+"""Runs `inferwatch notify`: a delivery loop for each receiver, with one topic monitor and one store of silences."""
 
 import asyncio
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _STOP_SECONDS = 6
 
 
 async def notify_from_kafka(settings: KafkaSettings, receivers: Sequence[Receiver], telemetry: Telemetry) -> None:
-    """Runs until it is cancelled."""
+    """Delivers the alerts topic to the receivers until it is cancelled."""
     metrics, bad = NotifierMetrics(telemetry, receivers), BadRecords(telemetry)
     topics = [settings.alerts_topic, settings.open_topic, settings.deliveries_topic]
     layouts = await in_daemon_thread(lambda: ensure_topics(settings, topics))

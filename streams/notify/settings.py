@@ -77,7 +77,7 @@ class NotifierSettings(TlsFiles):
         if len(self.url) > 1 and self.kind != "alertmanager":
             raise ValueError("only Alertmanager takes several URLs; add a notifier for each")
         if self.kind == "slack" and has_secret:
-            raise ValueError("Slack takes no secret, as its URL is one")
+            raise ValueError("Slack takes no secret, because its webhook URL is the credential")
         if self.kind in ("pagerduty", "webhook") and not has_secret:
             what = "integration key" if self.kind == "pagerduty" else "signing key"
             raise ValueError(f"give the {what} as secret or secret_file")
@@ -91,7 +91,7 @@ class NotifierSettings(TlsFiles):
 
 
 def parse_proxy_url(text: str) -> URL:
-    """The error never quotes the text. A path is refused, as it is often the rest of a password that has a slash."""
+    """Parses a proxy's URL, and never quotes it. A path is refused: it is often part of a password with a slash."""
     with suppress(ValueError):
         if (url := http_url(text)).raw_path_qs == "/" and not url.fragment:
             return url
@@ -99,7 +99,7 @@ def parse_proxy_url(text: str) -> URL:
 
 
 def check_names(notifiers: Mapping[str, NotifierSettings], own_rules: Collection[str]) -> None:
-    """A mistyped rule would match nothing, and nobody would hear of it."""
+    """Checks the notifiers' names and rules. A mistyped rule would silently match nothing."""
     known = [*RULES, *own_rules]
     for name, settings in notifiers.items():
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):

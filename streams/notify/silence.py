@@ -65,12 +65,12 @@ class Match(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return {key: name for key in NAMES if (name := getattr(self, key))}
 
     def as_typed(self) -> "Match":
-        """The match that a person means, for whom a name with `*` or `?` is a pattern."""
+        """Returns the match as a person means it, where a name with `*` or `?` is a pattern."""
         has_pattern = any(is_pattern(getattr(self, key) or "") for key in ("pod", "node", *_OF_GROUP))
         return msgspec.structs.replace(self, patterns=True) if has_pattern else self
 
     def fits(self, data: Data) -> bool:
-        """Wherever it is."""
+        """Whether the incident fits every key but `pod` and `node`, which `holds` checks."""
         return (
             self.incident_id in (None, data.incident_id)
             and self.rule in (None, data.rule)
@@ -113,7 +113,7 @@ class Silence(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.kind == "wrong" and not self.match.incident_id:
-            raise ValueError("a mark has to name the incident that was wrong")
+            raise ValueError("a record of kind wrong has to name an incident_id")
         if self.ends_at - self.starts_at > timedelta(seconds=LONGEST_SECONDS):
             raise ValueError("it lasts longer than 30 days")
 
@@ -126,7 +126,7 @@ class Silence(msgspec.Struct, frozen=True):
         return time_seconds < self.ends_at.timestamp()
 
     def has_begun(self, now_seconds: float) -> bool:
-        """A silence that was to start at once may come from a clock that is ahead. A scheduled one is never early."""
+        """Whether the record has started. Only an unscheduled record is allowed for a writer's clock being ahead."""
         return self.starts_at.timestamp() <= now_seconds + (0 if self.scheduled_at else _CLOCK_SKEW_SECONDS)
 
     def is_scheduled(self, now_seconds: float) -> bool:
@@ -156,13 +156,13 @@ class SilenceRequest(msgspec.Struct, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if self.starts_at and self.kind != "silence":
-            raise ValueError("an acknowledgement is of what is open now, so it cannot start later")
+            raise ValueError("an acknowledgement applies to incidents that are open now, so it cannot start later")
         if not self.reason.strip():
-            raise ValueError("give a reason, for whoever wonders why it is quiet")
+            raise ValueError("give a reason, so that others know why these pages are silenced")
         self.match = self.match.as_typed()
 
     def later_start(self, now_seconds: float) -> datetime | None:
-        """None if it starts at once. A past start is refused, since a mistyped date would silence the present."""
+        """Returns the scheduled start, or None to start now. A past start is refused, because it is likely a typo."""
         if self.starts_at is None:
             return None
         ahead_seconds = self.starts_at.timestamp() - now_seconds
@@ -206,19 +206,19 @@ class InForce:
         return covering(self._silences, data)
 
     def acknowledging(self, data: Data, worsened_at_seconds: float) -> list[Silence]:
-        """Nobody has acknowledged what began, or turned worse, only afterwards."""
+        """Returns the acknowledgements that cover the incident and were made since it began or last got worse."""
         made = [each for each in self._acknowledgements if each.starts_at.timestamp() >= worsened_at_seconds]
         return covering(made, data)
 
 
 def wrong_mark(incident_id: str, reason: str, author: str | None, now_seconds: float) -> Silence:
-    """A mark ends as it starts, so a bot that does not look at a record's kind never takes it to be in force."""
+    """Marks an incident as wrong. The record ends as it starts, so a bot never mistakes it for an active silence."""
     at = _datetime_of(now_seconds)
     return Silence(1, secrets.token_hex(6), "wrong", Match(incident_id=incident_id), reason, at, at, author)
 
 
 def decode_silence(value: bytes) -> Silence:
-    """Raises ValueError for what is not one."""
+    """Decodes a record of the silences topic. Raises ValueError if it is not valid."""
     try:
         return msgspec.json.decode(value, type=Silence)
     except (msgspec.MsgspecError, RecursionError) as error:
@@ -237,14 +237,14 @@ def labels_in(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def check_rule(match: Match, known: Collection[str]) -> None:
-    """A mistyped rule would silence nothing, and its owner would learn of that from the pager."""
+    """Raises InputError for an unknown rule, because a mistyped rule would silence nothing."""
     if (rule := match.rule) and rule not in known:
         hint = did_you_mean(closest(rule, known)) or "for one of your own, give the --config that has it"
         raise InputError(f"there is no rule {rule}; {hint}")
 
 
 def covering(silences: Sequence[Silence], data: Data) -> list[Silence]:
-    """All that have a part in covering the whole incident, or none. One silenced pod does not hide its hung peers."""
+    """Returns the silences that together cover the whole incident, or none. Silencing one pod hides no other pod."""
     fitting = [each for each in silences if each.match.fits(data)]
     if not fitting:
         return []
@@ -263,7 +263,7 @@ def concerns(match: Match, data: Data) -> bool:
 
 
 def left_uncovered(silences: Sequence[Silence], match: Match, data: Data) -> list[str]:
-    """The fewest pods, or else nodes, that would have to be silenced beside the match to cover the incident."""
+    """Returns the fewest further pods, or else nodes, that would have to be silenced to cover the incident."""
     matches = [match, *(each.match for each in silences if each.match.fits(data))]
     rests = [
         [pod or node or "" for pod, node in places if not any(each.holds((pod, node)) for each in matches)]
@@ -274,7 +274,10 @@ def left_uncovered(silences: Sequence[Silence], match: Match, data: Data) -> lis
 
 
 def _places(data: Data) -> Iterator[list[_Place]]:
-    """Each list is enough to account for the incident. One that is as long as an event allows may be cut short."""
+    """Yields lists of pods or nodes. Silencing every place in any one list silences the incident.
+
+    A list of the greatest length that an event allows may have been cut short, so it is not used.
+    """
     if data.scope in ("pod", "engine") or data.starved:
         yield [(data.pod, data.node)]
     elif (pods := [data.pod, *data.affected] if data.pod else data.affected) and len(data.affected) < MAX_LISTED:

@@ -29,7 +29,7 @@ class Preview(msgspec.Struct, frozen=True):
 def preview_of(
     match: Match, incidents: Iterable[Data], statuses: Sequence[Status], active: Sequence[Silence]
 ) -> Preview:
-    """`incidents` are the open ones. The silences in `active` may cover the pods that the match leaves out."""
+    """Previews the match against the open `incidents`. The silences in `active` may cover pods that it leaves out."""
     match, silences = match.as_typed(), [each for each in active if each.kind == "silence"]
     rests = [(data, left_uncovered(silences, match, data)) for data in incidents if concerns(match, data)]
     covered, partly = [data for data, rest in rests if not rest], [(data, rest) for data, rest in rests if rest]
@@ -82,7 +82,7 @@ def _describe_part(data: Data, rest: Sequence[str]) -> str:
 
 
 def _describe_nothing(match: Match, statuses: Sequence[Status]) -> str:
-    """A status has neither the labels of its pods nor all the pods of a large group."""
+    """Explains a match that fits nothing. A status lacks its pods' labels, and some pods of a large group."""
     if match.incident_id:
         return "It matches nothing: no open incident fits it."
     if not statuses:

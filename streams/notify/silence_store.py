@@ -1,4 +1,4 @@
-"""The silences that a process knows of, and their place in `watch`'s state folder."""
+"""Stores silences in memory, or in the state folder of `watch`."""
 
 import logging
 import threading
@@ -21,7 +21,7 @@ MAX_ACTIVE = 500
 MAX_KEPT = 5_000
 _STATE_NAME = "silences"
 NOT_KEPT = "it is in force, but will be lost when watch stops; start watch with --state DIR to keep it"
-# Carries that warning in the console's answer to a program.
+# This header carries that warning in the console's answer to a program.
 WARNING_HEADER = "Inferwatch-Warning"
 
 
@@ -30,13 +30,13 @@ class NotSavedError(InputError):
 
 
 class Silences:
-    """In memory only. Any thread may use it. A change takes effect only once it is stored, and blocks until then."""
+    """A thread-safe store of silences in memory. In a subclass, a change blocks until it is saved and then applies."""
 
-    # Whether they outlast the process.
+    # Whether the silences outlast the process.
     are_kept = False
 
     def __init__(self) -> None:
-        # Replaced and never changed, so that readers need no lock.
+        # This dict is replaced and never changed, so that readers need no lock.
         self._by_id: dict[str, Silence] = {}
         self._changing = threading.RLock()
 
@@ -46,11 +46,11 @@ class Silences:
         return None
 
     def records(self) -> list[Silence]:
-        """The records of every kind, ended or not. The one that ends last comes first."""
+        """Returns the records of every kind, ended or not. The record that ends last comes first."""
         return list(self._by_id.values())
 
     def listed(self) -> list[Silence]:
-        """The silences and acknowledgements among the records."""
+        """Returns the silences and acknowledgements among the records."""
         return [each for each in self._by_id.values() if each.kind != "wrong"]
 
     def get(self, silence_id: str) -> Silence | None:
@@ -58,12 +58,15 @@ class Silences:
         return found if found and found.kind != "wrong" else None
 
     def unended(self, time_seconds: float) -> list[Silence]:
-        """Those that had not ended at that time, including those that were yet to start."""
+        """Returns the silences and acknowledgements that had not ended at that time, including scheduled ones."""
         lasting = takewhile(lambda each: each.lasts_past(time_seconds), self._by_id.values())
         return [each for each in lasting if each.kind != "wrong"]
 
     def active(self, time_seconds: float) -> list[Silence]:
-        """Those that have begun by now, and had not ended at that time. A scheduled one must have begun by then too."""
+        """Returns the records that have begun by now and had not ended at that time.
+
+        A scheduled silence must also have begun by that time.
+        """
         now_seconds = time.time()
         then_seconds = min(time_seconds, now_seconds)
         return [
@@ -107,13 +110,13 @@ class Silences:
         return {each.id: each for each in kept}
 
     def _store(self, silence: Silence) -> str | None:
-        """Gives the cause if it fails, and has then changed nothing."""
+        """Saves the record. If that fails, it changes nothing and returns the cause."""
         self.take_in([silence])
         return None
 
 
 class FolderSilences(Silences):
-    """A line for each, as on the topic."""
+    """Silences kept in the state folder, each as one line of the JSON that the topic uses."""
 
     are_kept = True
 
@@ -132,7 +135,7 @@ class FolderSilences(Silences):
 
 
 def stored_records(path: Path) -> list[Silence]:
-    """The records in a state folder. This changes nothing and takes no lock, so a `watch` may be using the folder."""
+    """Reads the records in a state folder. It changes nothing and takes no lock, so `watch` may be running."""
     return _decoded(peek(path, _STATE_NAME), path)
 
 

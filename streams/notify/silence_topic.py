@@ -1,4 +1,4 @@
-"""The silences topic: the latest word on each silence, keyed by its id."""
+"""The silences topic: the latest record of each silence, keyed by its id."""
 
 import logging
 import threading
@@ -21,14 +21,14 @@ from streams.notify.silence_store import Silences
 
 log = logging.getLogger(__name__)
 
-# Longer, and a topic in trouble would hold up a page.
+# With a longer wait at startup, a topic in trouble would hold up a page.
 _SETTLE_SECONDS = 15
 CHECK_EVERY_SECONDS = 5.0
 _BAD = "not a silence"
 
 
 class TopicSilences(Silences):
-    """Making one blocks until the topic is read. What cannot be read silences nothing."""
+    """Silences kept in Kafka. The constructor blocks until the topic is read. An unreadable record silences nothing."""
 
     are_kept = True
 
@@ -60,7 +60,7 @@ class TopicSilences(Silences):
                 known = found
 
     def _refill(self) -> None:
-        """Writes back what the deleted topic held. What cannot be written ends, as nobody could list or end it."""
+        """Writes the silences back to a recreated topic. Any that fail are dropped, since nobody could end them."""
         held = self.unended(time.time())
         stored = set(
             read_latest(self._settings, self._topic, lambda value, _: decode_silence(value).id, BadRecords(), _BAD)
@@ -89,7 +89,7 @@ class TopicSilences(Silences):
         self.take_in(filter(None, latest.values()), [name for name, each in latest.items() if each is None])
 
     def _check_prefix(self) -> None:
-        """Under a mistyped one, a silence would be taken and would silence nothing."""
+        """Checks the topic prefix, because a silence under a mistyped prefix would be stored and silence nothing."""
         if not describe_topics(self._settings, [topic := self._settings.alerts_topic]):
             raise BrokerError(f"there is no topic {topic} that this user may see; check --topic-prefix")
 
@@ -97,7 +97,7 @@ class TopicSilences(Silences):
         return self._write([silence]) or super()._store(silence)
 
     def _write(self, silences: Sequence[Silence]) -> str | None:
-        """Gives the cause if it fails."""
+        """Writes the silences to the topic. Returns the cause of a failure, or None."""
         try:
             self._check_prefix()
             with closing(connect_producer(self._settings)) as producer:

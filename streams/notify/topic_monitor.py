@@ -1,6 +1,6 @@
-"""What all receivers need to know of the topics: their partitions, and which incidents are open.
+"""Monitors the topics for all receivers: their partitions, and which incidents are open.
 
-It also creates a topic again that has been deleted.
+It also recreates a topic that has been deleted.
 """
 
 import asyncio
@@ -30,9 +30,9 @@ _CHECK_EVERY_SECONDS = 5
 
 class TopicSnapshot(NamedTuple):
     begun_at: float
-    # Each counts as written when a worker last refreshed it. None while the open topic has no leader.
+    # The open incidents, each dated from its last refresh by a worker. None while the open topic has no leader.
     open_notices: list[Notice] | None
-    # Where the alerts topic ended just after they were read.
+    # The end offsets of the alerts topic, just after the open incidents were read.
     ends: dict[int, int]
 
 
@@ -73,7 +73,7 @@ class TopicMonitor:
             self.problem = problem
 
     def _check(self) -> str | None:
-        """A poll does not say that Kafka is away, nor that a topic has changed."""
+        """Checks the topics and returns any problem. A poll reveals neither an outage nor a recreated topic."""
         found = describe_topics(self._settings, list(self._layouts))
         problem = self._recreate_deleted(found)
         # A topic that is gone for good has no leader, so nothing waits for it.
@@ -88,7 +88,7 @@ class TopicMonitor:
         return problem or describe_leaderless(found)
 
     def _recreate_deleted(self, found: dict[str, TopicLayout]) -> str | None:
-        """Adds the deleted topics to `found`, and gives the reason if any cannot be created."""
+        """Recreates the deleted topics and adds them to `found`. Returns the reason if any cannot be created."""
         problem = None
         for name in (*(self._layouts.keys() - found), *recreated(self._layouts, found)):
             try:

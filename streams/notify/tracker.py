@@ -1,4 +1,4 @@
-"""Which events one receiver is to hear of: by its routing, once each, none silenced and none from a backlog."""
+"""Decides which events a receiver gets: those that its routing matches, once each, unless silenced or late."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from streams.notify.silence_store import Silences
 CAUGHT_UP_SECONDS = 60
 _MAX_HOLD_SECONDS = 600
 _ANNOUNCE_WITHIN_SECONDS = 900
-# As long as the detectors keep an incident of which nothing is known.
+# This is as long as the detectors keep an incident for which they have no data.
 _KEEP_SECONDS = 86_400
 MAX_OPEN = 20_000
 # A worker repeats only what followed its last checkpoint. Anything older is late, and so is held.
@@ -38,16 +38,17 @@ class Tracker:
         return notice.id in ledger.incidents or hash_of(notice.id) in ledger.inherited_hashes or self._routes(notice)
 
     def recall(self, notice: Notice, is_late: bool = False) -> bool:
-        """Note an event from before the receiver's position. If it has missed the incident, `release` gives it.
+        """Notes an event from before the receiver's position. If the receiver missed it, `release` returns it later.
 
-        Says whether this is the end of what the receiver is known to show still.
+        Returns whether the event resolves an incident that the receiver is known to show as open.
         """
         if (incident := self._note(notice, is_late)) is None:
             return False
         ledger = self._ledger
         if ledger.guesses_shown and self._routes(notice):
             incident.is_announced = True
-            # It may have been sent before its silence, or not at all. So it gets its end, and a word if it lasts.
+            # It may have been sent before its silence, or not at all. So its resolution is sent, and
+            # an update if it outlasts the silence.
             incident.has_held_update = self._was_silenced(notice)
         if notice.data.is_resolved and ledger.guesses_shown:
             ledger.shown.pop(notice.id, None)
@@ -70,7 +71,10 @@ class Tracker:
         return AdmittedEvent(notice, is_first=True)
 
     def confirm(self, open_notices: Iterable[Notice]) -> bool:
-        """Whether it has learned of incidents that the alerts topic no longer holds, or that a new routing matches."""
+        """Confirms that these incidents are open, and returns whether the ledger has changed.
+
+        An incident is new to the ledger if the alerts topic no longer holds it, or if a new routing matches it.
+        """
         was_guessing, known = self._ledger.guesses_shown, len(self._ledger.incidents)
         for notice in open_notices:
             if incident := self._ledger.incidents.get(notice.id):
@@ -81,12 +85,12 @@ class Tracker:
         return was_guessing or len(self._ledger.incidents) != known
 
     def confirm_all(self, now_seconds: float) -> None:
-        """Where the detectors are in this process, what they have not ended is open."""
+        """Confirms every incident, for a process that runs the detectors itself and so sees every resolution."""
         for incident in self._ledger.incidents.values():
             incident.confirmed_at_seconds = now_seconds
 
     def release(self, now_seconds: float) -> list[Notice]:
-        """What has been withheld, and is known to be open now."""
+        """Returns the latest events of withheld incidents that are known to be open and may now be sent."""
         in_force = self._silences.in_force(now_seconds)
         due = [
             incident
@@ -101,7 +105,7 @@ class Tracker:
         return [incident.latest for incident in due]
 
     def release_updates(self, now_seconds: float) -> list[Notice]:
-        """The latest of those that a silence or an acknowledgement held, once it is over."""
+        """Returns each incident's latest update that was held by a silence or acknowledgement which has now ended."""
         incidents, in_force = self._ledger.incidents.values(), self._silences.in_force(now_seconds)
         due = [each for each in incidents if each.has_held_update and not _holds_update(each, in_force)]
         for incident in due:
@@ -109,7 +113,7 @@ class Tracker:
         return [incident.latest for incident in due]
 
     def acknowledged(self, now_seconds: float) -> list[str]:
-        """The ids of the acknowledged incidents that the receiver has heard of."""
+        """Returns the ids of the acknowledged incidents that were sent to the receiver."""
         in_force = self._silences.in_force(now_seconds)
         return [
             name
@@ -118,9 +122,9 @@ class Tracker:
         ]
 
     def take_acknowledgements(self, name: str, members: Collection[str], now_seconds: float) -> list[Silence]:
-        """The incident's acknowledgements that the receiver has yet to hear of, oldest first. Each is given once.
+        """Returns the incident's unsent acknowledgements, oldest first. Each is returned only once.
 
-        Only those count that were made since any of the members last began or turned worse.
+        An acknowledgement counts only if it was made after every member began or last got worse.
         """
         incidents = self._ledger.incidents
         incident = incidents[name]
@@ -141,12 +145,12 @@ class Tracker:
         return list(self._ledger.incidents)[:count] if count > 0 else []
 
     def forget(self, incident_ids: Collection[str]) -> list[Notice]:
-        """Gives the latest events of those that the receiver has heard of."""
+        """Drops the incidents, and returns the latest events of those that were sent to the receiver."""
         forgotten = [self._ledger.incidents.pop(each) for each in incident_ids]
         return [incident.latest for incident in forgotten if incident.is_announced]
 
     def _note(self, notice: Notice, is_late: bool) -> Incident | None:
-        """None for an event that is repeated, out of date or of no concern."""
+        """Records the event and returns its incident, or None if it is repeated, outdated or not for this receiver."""
         ledger = self._ledger
         if is_late:
             self._late_at_seconds = max(self._late_at_seconds, notice.written_at_seconds)
@@ -193,7 +197,7 @@ class Tracker:
         return bool(self._silences.in_force(notice.written_at_seconds).silencing(notice.data))
 
     def _is_open(self, incident: Incident, now_seconds: float) -> bool:
-        """Its end may be moments away in a worker's backlog, or no worker may have it any more."""
+        """Whether the incident is known to be open. A backlog may hold its resolution, or no worker may track it."""
         held_at_seconds = incident.held_at_seconds
         is_catching_up = now_seconds - self._late_at_seconds < CAUGHT_UP_SECONDS
         if is_catching_up and held_at_seconds is not None and now_seconds - held_at_seconds < _MAX_HOLD_SECONDS:
@@ -202,7 +206,7 @@ class Tracker:
 
 
 def _holds_update(incident: Incident, in_force: InForce) -> bool:
-    """Never its end, or the page would stay open."""
+    """Whether a silence or an acknowledgement holds the latest event. A resolution is never held."""
     data = incident.latest.data
     return not data.is_resolved and bool(
         in_force.silencing(data) or in_force.acknowledging(data, incident.worsened_at_seconds)

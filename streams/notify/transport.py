@@ -33,7 +33,7 @@ class Answer(NamedTuple):
 
 
 async def send(session: aiohttp.ClientSession, post: Post, tls: ssl.SSLContext, may_send: Callable[[], bool]) -> Answer:
-    """`may_send` is asked once the connection stands, as a process can be frozen while it waits for that."""
+    """Sends one post. `may_send` is asked after connecting, because the process may be frozen while it connects."""
     is_withheld = False
 
     async def body() -> AsyncIterator[bytes]:

@@ -1,4 +1,4 @@
-"""The CloudEvent itself, signed as Standard Webhooks specifies."""
+"""Posts the finding's CloudEvent unchanged, signed as Standard Webhooks specifies."""
 
 import base64
 import hmac

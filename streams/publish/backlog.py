@@ -23,7 +23,7 @@ class Pending(NamedTuple):
 
 
 class Backlog:
-    """First in, first out. When full it drops the oldest, as the newest say what is wrong now."""
+    """A first-in, first-out buffer. When full it drops the oldest records, since the newest show the present."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
@@ -37,9 +37,9 @@ class Backlog:
         return len(self._records)
 
     def put(self, record: Pending, reserved_bytes: int = 0) -> int:
-        """Returns how many records had to be dropped. `reserved_bytes` of the limit are in use elsewhere."""
+        """Adds a record, and returns how many were dropped. `reserved_bytes` of the limit are in use elsewhere."""
         if self.size_bytes > min(_COMPRESS_ABOVE_BYTES, self._max_bytes // 10):
-            # A copy, as what zstandard gives holds on to the memory of the uncompressed size.
+            # The result is copied, because zstandard's own holds on to memory of the uncompressed size.
             packed = bytes(memoryview(self._compressor.compress(record.value)))
             record = record._replace(value=packed, is_compressed=True)
         dropped = 0
@@ -53,7 +53,7 @@ class Backlog:
         return dropped
 
     def take(self, max_bytes: int, wait_seconds: float) -> list[Pending]:
-        """The oldest records, uncompressed."""
+        """Removes and returns the oldest records, uncompressed."""
         taken, taken_bytes = [], 0
         with self._changed:
             self._changed.wait_for(lambda: self._records or self._is_ending, wait_seconds)

@@ -1,4 +1,4 @@
-"""Has the workers drop a group that no scraper will state to have departed."""
+"""Tells the workers to drop a group whose removal no scraper will report."""
 
 import time
 from contextlib import closing
@@ -15,13 +15,17 @@ from streams.kafka.settings import KafkaSettings
 
 
 def forget_group(settings: KafkaSettings, name: str) -> int:
-    """Returns how many incidents it has open."""
+    """Tells the workers to drop the named group, and returns how many open incidents it had."""
     bad = BadRecords()
     found = read_open(settings, bad)
     bad.log_total()
     groups = [group_of(event) for event in (*found.events, *found.expired)]
     if not (named := [group for group in groups if str(group) == name]):
-        others = f"; these have: {phrases.listed(sorted(set(map(str, groups))), 20)}" if groups else ""
+        others = (
+            f"; the groups with open incidents are: {phrases.listed(sorted(set(map(str, groups))), 20)}"
+            if groups
+            else ""
+        )
         raise InputError(f"no group {name} has an open incident{others}")
     topic, now_ms = settings.samples_topic, round(time.time() * 1000)
     with closing(connect_producer(settings)) as producer:

@@ -35,7 +35,7 @@ def read_last_rounds(settings: KafkaSettings, partitions: Collection[int], bad: 
             pod = _pod_id(sample.pod, part.group)
             if is_discovery_group(part.group):
                 found.trouble_due_ms[pod, part.group] = part.time_ms + _SILENT_ROUNDS * part.interval_ms
-            # A twin that cannot reach the pod may still be sending it in a group that is only a guess.
+            # A second scraper that cannot reach the pod may still be sending it in a group that is only a guess.
             merit = part.group.model is not None, sample.problem is None, part.time_ms
             if pod not in best or merit >= best[pod]:
                 alongside = found.groups_of[pod] if part.group.model and merit == best.get(pod) else ()
@@ -46,7 +46,7 @@ def read_last_rounds(settings: KafkaSettings, partitions: Collection[int], bad: 
 def read_earlier_pods(
     settings: KafkaSettings, origins: Collection[str], own: Scraper, before_ms: int, bad: BadRecords
 ) -> set[tuple[PodId, GroupKey]]:
-    """The pods that these origins last gave to other runs. Those of another share of the fleet are left out."""
+    """Returns the pods that earlier scrapers last found through these origins. Other origins' pods are left out."""
     marks = [origin.encode() for origin in origins]
 
     def is_earlier(part: wire.RoundPart) -> bool:
@@ -72,7 +72,7 @@ def _tail(
     is_worth_decoding: Callable[[bytes], bool] = bool,
     is_wanted: Callable[[wire.RoundPart], bool] = bool,
 ) -> list[wire.RoundPart]:
-    """Reads further and further back, until it has a whole interval of what is wanted."""
+    """Reads further and further back, until the wanted parts cover a whole scrape interval."""
     unread, parts, count = reader.offsets(partition), [], _FIRST_READ_RECORDS
     while unread and count <= _MOST_READ_RECORDS:
         for stored in reader.read(partition, unread[-count:]):

@@ -41,7 +41,7 @@ class Publisher:
         self._is_rehearsal = is_rehearsal
         self._settings, self._telemetry, self._partition_of = settings, telemetry, partition_of
         self._buffer_bytes, self._backlog = buffer_bytes, Backlog(buffer_bytes)
-        # Records wait in the first while their partition has no leader, and leave through the second.
+        # Records wait in `_held` while their partition has no leader, and leave through `_released`.
         self._held, self._released = Backlog(buffer_bytes), Backlog(buffer_bytes)
         self._leaderless: frozenset[int] = frozenset()
         self._no_leader: str | None = None
@@ -55,20 +55,22 @@ class Publisher:
         self._thread.start()
 
     def publish(self, rounds: Iterable[Round]) -> None:
-        """Never blocks."""
+        """Queues the rounds for delivery, and never blocks."""
         for round_ in rounds:
             for value in wire.encode_round(round_):
                 self._put(self._backlog, Pending(round_.group, round_.time_ms, value, made_at_seconds=time.monotonic()))
         self._telemetry.buffer_bytes.set(self._size_bytes)
         if self._dropped and time.monotonic() - self._drops_logged_at >= _LOG_EVERY_SECONDS:
-            log.warning("the buffer is full: dropped the %d oldest record(s)", self._dropped)
+            log.warning(
+                "the buffer of samples waiting for Kafka is full: dropped the %d oldest record(s)", self._dropped
+            )
             self._dropped, self._drops_logged_at = 0, time.monotonic()
 
     def wait_for_room(self, records: int, wait_seconds: float) -> bool:
         return self._backlog.wait_until_at_most(records, wait_seconds)
 
     def close(self, wait_seconds: float) -> int:
-        """Deliver what can be delivered in that time. Returns how many records were not."""
+        """Delivers for up to `wait_seconds`, and returns how many records were not delivered."""
         self._is_closing = True
         self._backlog.end_waiting()
         self._thread.join(wait_seconds)
@@ -82,7 +84,7 @@ class Publisher:
 
     def _put(self, backlog: Backlog, record: Pending) -> None:
         elsewhere_bytes = self._size_bytes - backlog.size_bytes
-        # What is held may take only half, so that it leaves room for the partitions that work.
+        # Held records may take only half the buffer, which leaves room for the partitions that work.
         dropped = backlog.put(record, self._buffer_bytes // 2 if backlog is self._held else elsewhere_bytes)
         self._telemetry.buffer_dropped.inc(dropped)
         self._dropped += dropped
@@ -105,7 +107,7 @@ class Publisher:
                 continue
             if is_away:
                 log.warning("Kafka is back; delivering %d buffered record(s)", len(self._backlog))
-            # Any other reason is the source's to take back.
+            # Any other reason for not being ready was set by the source, which clears it itself.
             if self._telemetry.not_ready in (None, STARTING, self._shown):
                 self._shown = self._telemetry.not_ready = self._no_leader
             is_away, self._in_flight = False, []
@@ -113,7 +115,7 @@ class Publisher:
         self._disconnect()
 
     def _take(self) -> list[Pending]:
-        """A partition counts as back only between batches, so that nothing overtakes what was held for it."""
+        """Returns the next batch. Leaders are checked only between batches, so nothing overtakes a held record."""
         is_due = time.monotonic() - self._leaders_checked_at > _CHECK_LEADERS_EVERY_SECONDS
         if self._leaderless and is_due and not self._released:
             with suppress(InputError):  # The next delivery says so.
@@ -130,7 +132,7 @@ class Publisher:
         if no_leader and len(layout.leaderless) == layout.partitions:
             raise BrokerError(no_leader)
         if no_leader and no_leader != self._no_leader:
-            log.warning("%s; samples for there are buffered, and the others go on", no_leader)
+            log.warning("%s; samples for those partitions are buffered, and the others are delivered", no_leader)
         self._no_leader = no_leader
         return layout.leaderless
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _FLUSH_SECONDS = 3
 _RECALL_EVERY_SECONDS = 120
 _RETIRE_EVERY_SECONDS = 15
-# Long enough for the scraper that this one replaces to stop.
+# This is long enough for the scraper that this one replaces to stop.
 _HANDOVER_SECONDS = 300
 
 
@@ -35,7 +35,7 @@ async def scrape_into_kafka(
     telemetry: Telemetry,
     on_rounds: Callable[[list[Round]], None],
 ) -> None:
-    """Runs until it is cancelled."""
+    """Writes the source's rounds to the samples topic until it is cancelled."""
     bad = BadRecords(telemetry)
     async with source:
         last = await _read_back(settings, bad)
@@ -78,7 +78,7 @@ def _recall(scraper: FleetScraper, last: LastRounds) -> None:
 
 
 async def _keep_recalling(scraper: FleetScraper, settings: KafkaSettings, bad: BadRecords) -> None:
-    """A scraper that cannot reach a pod learns its group from its twin, or it would report it down in no group."""
+    """Learns the groups of unreachable pods from a second scraper's records, so they are reported in their group."""
     while True:
         await asyncio.sleep(_RECALL_EVERY_SECONDS)
         if not all(scraper.builder.has_seen_answer(pod) for pod in scraper.targets):
@@ -91,7 +91,7 @@ async def _keep_recalling(scraper: FleetScraper, settings: KafkaSettings, bad: B
 async def _retire_deleted_pods(
     scraper: FleetScraper, finder: TargetFinder, settings: KafkaSettings, bad: BadRecords
 ) -> None:
-    """States the departures that no scraper was there to see, for each source once it has given its targets."""
+    """Reports the pods that were removed while no scraper ran, for each source once it has listed its targets."""
     started_ms, done = round(time.time() * 1000), set[str]()
     while True:
         if origins := finder.current_origins() - done:
@@ -115,7 +115,7 @@ async def _retire_deleted_pods(
 async def _retire_old_troubles(
     scraper: FleetScraper, settings: KafkaSettings, last: LastRounds, bad: BadRecords
 ) -> None:
-    """A wrong selector is mended by a restart, and the run that reported it cannot take that back."""
+    """Ends the discovery problems of an earlier run, such as a wrong selector that this restart has mended."""
     due_ms = dict(last.trouble_due_ms)
     for _ in range(_HANDOVER_SECONDS // _RETIRE_EVERY_SECONDS):
         for trouble in [trouble for trouble, at_ms in due_ms.items() if at_ms < time.time() * 1000]:

@@ -1,4 +1,4 @@
-"""The detectors' state, to bytes of the present version and from those of any released one."""
+"""Encodes the detectors' state in the present version, and decodes it from any released version."""
 
 from array import array
 from dataclasses import dataclass, field, replace
@@ -57,7 +57,7 @@ class Span:
 
 @dataclass(slots=True)
 class Unwritten:
-    """What a worker still owes the history and evidence topics."""
+    """The records that a worker has yet to write to the history and evidence topics."""
 
     hours: list[Hour] = field(default_factory=list)
     # By the incident's id.
@@ -94,7 +94,7 @@ def encode(checkpoint: Checkpoint) -> bytearray:
 
 
 def decode(stored: bytes | bytearray, version: int) -> Checkpoint:
-    """Raises ValueError for what is not a checkpoint of that version."""
+    """Decodes and migrates a checkpoint. Raises ValueError if the bytes are not a checkpoint of that version."""
     try:
         if version != schema.VERSION:
             document = msgspec.json.decode(stored) if version == 1 else msgspec.msgpack.decode(stored)

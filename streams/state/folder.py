@@ -45,7 +45,7 @@ class StateFolder:
         self._lock.close()
 
     def write(self, name: str, content: bytes) -> str | None:
-        """Gives the cause if a restart would not read this content. Never raises: paging must outlast a bad disk."""
+        """Saves a value, and returns the cause if it was not saved. It never raises, so a bad disk stops no page."""
         stored, is_saved = _HEADER + hashlib.sha256(content).digest() + content, False
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -67,7 +67,7 @@ class StateFolder:
         return None
 
     def read(self, name: str) -> bytes | None:
-        """None if it was never written, or no copy is whole. Mends a copy that is damaged, missing or behind."""
+        """Returns a value, or None if it has no intact copy. A damaged, missing or older copy is repaired."""
         copies = _copies(self.path, name)
         if not any(map(os.path.lexists, copies)):
             return None
@@ -75,7 +75,7 @@ class StateFolder:
         content = next((each for each in contents if each is not None), None)
         for copy in (copy for copy, each in zip(copies, contents, strict=True) if each is None):
             fault = f"is damaged, and kept as {kept.name}" if (kept := _set_aside(copy)) else "is missing"
-            outcome = "There is no whole copy: going on without it" if content is None else "Its twin is used instead"
+            outcome = "There is no intact copy, so this state is lost" if content is None else "The other copy is used"
             log.warning("%s %s. %s", copy, fault, outcome)
         if content is not None and contents[0] != contents[1]:
             self.write(name, content)

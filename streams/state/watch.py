@@ -21,7 +21,7 @@ class WatchState:
     groups: list[GroupDetector] = field(default_factory=list)
     # The latest event of each open incident, by its id.
     open_events: dict[str, str] = field(default_factory=dict)
-    # Those of the last save that had any. They were saved first, so they may have reached nobody.
+    # The findings of the last save that had any. They were saved before they were sent, so they may be undelivered.
     last_findings: list[bytes] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
 
@@ -46,7 +46,7 @@ def encode(state: WatchState) -> bytes:
 
 
 def decode(content: bytes) -> WatchState:
-    """Raises ValueError for what this release cannot read."""
+    """Decodes the saved state. Raises ValueError if this release cannot read it."""
     try:
         packed = zstandard.decompress(content)
         versions = msgspec.msgpack.decode(packed, type=_Versions)

@@ -139,7 +139,7 @@ def test_a_silence_with_a_mistake_comes_back_as_it_was_typed():
             page.get_by_label(label).fill(text)
         page.get_by_label("For").select_option("14400")
         for message, label, mended in (
-            ("Give a reason, for whoever wonders why it is quiet.", "Reason", "drain"),
+            ("Give a reason, so that others know why these pages are silenced.", "Reason", "drain"),
             ("Give a label as NAME=VALUE, such as team=search.", "Label", ""),
             ("There is no rule engine_stal; did you mean engine_stall?", "Rule", "engine_stall"),
         ):

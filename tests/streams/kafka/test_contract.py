@@ -119,7 +119,7 @@ def test_a_group_that_is_no_longer_scraped_can_be_forgotten(kafka, processes):
     publish(kafka, STALL[:50])
     eventually(lambda: read_open(kafka).events)
     mistyped = processes.start_on(kafka, "forget", "chta")
-    assert (mistyped.popen.wait(), "these have: chat" in mistyped.log) == (2, True)
+    assert (mistyped.popen.wait(), "open incidents are: chat" in mistyped.log) == (2, True)
     assert processes.start_on(kafka, "forget", "chat").popen.wait() == 0
     eventually(lambda: not read_open(kafka).events)
     assert json.loads(wait_for_alerts(kafka, 2)[1])["data"]["resolution"] == "superseded"

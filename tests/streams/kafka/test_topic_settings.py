@@ -43,7 +43,7 @@ def create(broker, prefix, suffix, **keys):
             "bounded",
             "checkpoints",
             COMPACT | {"segment.ms": 600_000, "delete.retention.ms": 600_000},
-            "(segment.ms is under 600000). Going on: segment.ms=600000 in place of segment.ms=60000",
+            "(segment.ms is under 600000). It was created anyway: segment.ms=600000 in place of segment.ms=60000",
         ),
         ("bounded", "alerts", DELETE | {"retention.ms": 7 * DAY_MS}, "than alerts_retention_hours says"),
         # Not compact,delete, with which a month's silence would end after a week.

@@ -78,7 +78,7 @@ def test_a_page_whose_incident_the_restart_has_lost_is_closed_as_such(state, sla
         slack.wait_for(1)
     with Direct(state, it=slack.table()):
         slack.wait_for(2)
-    assert b"Closed, as the restart has lost it. It may not be over" in slack.taken[1]
+    assert b"may not be over" in slack.taken[1]
 
 
 @pytest.mark.parametrize("stored", [b"", b"\x02later", VERSION_1[:-9], VERSION_1[:1] + b"[" * 999])

@@ -47,7 +47,7 @@ def test_without_a_whole_copy_the_damaged_ones_are_kept(folder, caplog):
     for copy in "ab":
         (folder.path / f"x.{copy}").write_bytes(b"rubbish")
     assert folder.read("x") is None
-    assert "no whole copy" in caplog.text
+    assert "no intact copy" in caplog.text
     assert [path.read_bytes() for path in folder.path.glob("*.damaged")] == [b"rubbish"] * 2
 
 
