@@ -256,7 +256,7 @@ def test_silences_on_the_topic_hold_whoever_wrote_them(site, webhook):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ((), "say what is to match"),
+        ((), "--pod"),
         (("--label", "team"), "NAME=VALUE"),
         (("--pod", "a", "--for", "31d"), "30 days"),
         (("--pod", "a", "--brokers", "x"), "give either"),
