@@ -21,7 +21,7 @@ from streams.detect.partition import Partition
 from streams.errors import InputError
 from streams.history import hours
 from streams.history.evidence import is_kept
-from streams.kafka.clients import connect_producer
+from streams.kafka.clients import DELIVERY_TIMEOUT_MS, connect_producer
 from streams.kafka.evidence import write_block
 from streams.kafka.history import FINISHED_PARTITION, UNFINISHED_PARTITION
 from streams.kafka.log_reader import LogReader
@@ -199,7 +199,8 @@ class HistoryWriter:
         try:
             yield producer
         finally:
-            producer.close(timeout=0)
+            # Closing raises, and leaves the producer running, unless all that it holds has had time to fail.
+            producer.close(timeout=2 * DELIVERY_TIMEOUT_MS / 1000)
 
 
 def _records_of(written: Sequence[Hour], partition: int) -> list[_HourRecord]:

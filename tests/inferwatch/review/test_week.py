@@ -100,4 +100,4 @@ def test_kafka_gives_the_same(recorded, kafka, processes):
     publish(kafka, week.rounds())
     source = "--brokers", kafka.brokers[0], "--topic-prefix", kafka.topic_prefix
     eventually(lambda: len(read_topic(kafka, kafka.history_topic)) > 168 + 24, "the hours", patience_seconds=300)
-    eventually(lambda: review(*source, *RANGE) == recorded, "the same review")
+    eventually(lambda: review(*source, *RANGE) == recorded, "the same review", patience_seconds=300)

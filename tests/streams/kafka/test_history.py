@@ -75,10 +75,11 @@ def test_without_the_two_topics_a_worker_pages_and_its_successor_writes_what_was
     processes.start("detect", "--config", config)
     expected = hours_of(HANG)
     assert len(expected) == 2
-    eventually(lambda: stored_hours(kafka) == expected)
+    # An unfinished hour that was written during the catching up may be written again only two minutes later.
+    eventually(lambda: stored_hours(kafka) == expected, patience_seconds=300)
     firing, *_, resolved = judge(HANG)
     kept = [each for each in HANG if firing.since_ms - 1_200_000 <= each.time_ms <= resolved.time_ms + 180_000]
-    eventually(lambda: list(evidence.read_evidence(kafka, CHAT, *EVER, lambda _: True)) == kept)
+    eventually(lambda: list(evidence.read_evidence(kafka, CHAT, *EVER, lambda _: True)) == kept, patience_seconds=300)
 
     # Retention has reached the middle of the incident, and then its end.
     delete_records(kafka, kafka.samples_topic, before_offset=178)
