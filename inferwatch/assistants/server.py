@@ -29,7 +29,7 @@ def serve(tools: Tools) -> None:
 
 
 def _with_reasons(tool: Callable[..., str]) -> Callable[..., str]:
-    """The SDK hides the text of any error that is not a ToolError."""
+    """Turns an InputError into a ToolError, because the SDK hides the text of any other error."""
 
     @wraps(tool)
     def call(**arguments: object) -> str:

@@ -12,7 +12,7 @@ import click
 
 from inferwatch.cli import exits, options
 from inferwatch.cli.hangups import hold_hangups
-from inferwatch.cli.values import Duration, Time
+from inferwatch.cli.options import Duration, Time
 from inferwatch.terminal.outputs import set_up_outputs
 from inferwatch.terminal.text import printable
 from streams.errors import InputError

@@ -1,4 +1,4 @@
-"""Who may use the console: only by its own names, from its own pages, and with a token if it has any."""
+"""Controls access: a request must use one of the console's names, come from its own pages, and have any token."""
 
 import hmac
 import ipaddress
@@ -36,7 +36,7 @@ def is_loopback(host: str) -> bool:
 class Caller(NamedTuple):
     """A person or a program that has been let in."""
 
-    # It may be empty.
+    # The name may be empty.
     name: str
     may_change: bool
     has_session: bool = False
@@ -62,12 +62,12 @@ class Access:
         return self._url is not None and self._url.scheme == "https"
 
     def why_foreign(self, request: web.Request) -> str | None:
-        """A name that another site's owner points here would let that site's pages in."""
+        """Returns why a request must be refused as cross-site, or None. Checking Host guards against DNS rebinding."""
         asked = _parsed(f"//{request.headers.get('Host', '')}")
         host = (asked.raw_host or "").rstrip(".") if asked else ""
         own_address = (request.get_extra_info("sockname") or ("",))[0]
         if not (host and (is_loopback(host) or is_same_address(host, own_address) or host in self._hosts)):
-            return "This is not a name of the console. If it should be, add it to `hosts` under [console]."
+            return "This is not a name of the console. To allow this host name, add it to `hosts` under [console]."
         if (origin := request.headers.get("Origin")) is not None:
             page = _parsed(origin)
             is_same = page and asked and (page.raw_host, page.explicit_port) == (asked.raw_host, asked.explicit_port)
@@ -79,24 +79,33 @@ class Access:
         return None
 
     def caller_of(self, request: web.Request) -> Caller | None:
-        """None if a token is needed and missing. A proxy's header names the caller, and never lets anyone in."""
+        """Returns the caller, or None if a needed token is missing.
+
+        A proxy's header names a caller but grants nothing.
+        """
         caller = self._holder_of_token(request) if self.needs_token else Caller("", may_change=True)
         return caller and caller._replace(name=self.name_from_proxy(request) or caller.name)
 
     def name_from_proxy(self, request: web.Request) -> str:
-        """Empty if there is none. A proxy that appends to the client's headers puts its own last."""
+        """Returns the user's name from the proxy's header, or "".
+
+        The last header counts, as a proxy appends its own.
+        """
         header = self._settings.user_header
         names = request.headers.getall(header, []) if header else []
         return names[-1].encode(errors="replace").decode().strip()[:_MAX_NAME_LENGTH] if names else ""
 
     def session_for(self, name: str, given: str) -> str | None:
-        """A cookie that does not hold the token. It has the token's rights, and ends when the token is changed."""
+        """Returns a session cookie, or None for a wrong token.
+
+        The cookie has the token's rights without containing it, and stops working when the token is changed.
+        """
         quoted = quote(name.strip()[:_MAX_NAME_LENGTH], safe="", errors="replace")
         token = next((each for each in self._tokens() if _are_equal(given.strip(), each)), None)
         return token and f"{quoted}.{_signature(quoted, token)}"
 
     def note_wrong_token(self, request: web.Request) -> None:
-        """Logs nothing that the sender wrote, since a token may have been typed into any field."""
+        """Logs a refused token, but nothing that the sender wrote, since a token may have been typed into any field."""
         if time.monotonic() - self._logged_at < _LOG_EVERY_SECONDS:
             self._unlogged += 1
             return
@@ -116,7 +125,7 @@ class Access:
         return None
 
     def _tokens(self) -> dict[str, bool]:
-        """Each token, and whether it may change anything."""
+        """Maps each token to whether it may change anything."""
         settings = self._settings
         main = _checked("token", read_secret(settings.token, settings.token_file))
         read = _checked("read token", read_secret(settings.read_token, settings.read_token_file))
@@ -132,7 +141,7 @@ def _checked(what: str, token: str | None) -> str | None:
 
 
 def _credentials_in(authorization: str) -> tuple[str, str]:
-    """A name and a token, either of which may be empty."""
+    """Returns the name and the token in an Authorization header. Either may be empty."""
     scheme, _, given = authorization.partition(" ")
     if scheme.lower() == "bearer":
         return "", given

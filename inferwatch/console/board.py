@@ -27,21 +27,21 @@ TREND_MS, _TREND_STEP_MS = 900_000, 15_000
 
 
 class Archive(Protocol):
-    """The past, which is slow to read."""
+    """The stored rounds, events and hours. Reading them is slow."""
 
     def rounds(
         self, group: GroupKey, since_ms: int, until_ms: int, is_wanted: Callable[[int], bool]
     ) -> Iterator[Round]:
-        """`is_wanted` gets a round's time, before the round is decoded."""
+        """Yields a group's rounds. `is_wanted` gets each round's time, so that unwanted rounds are not decoded."""
 
     def notices(self, incident_id: str) -> list[Notice]:
-        """Of an incident that is older than those on the board."""
+        """Returns an incident's events, for an incident that is too old to be in memory."""
 
     def events(self, since_ms: int, until_ms: int) -> Iterable[Notice]:
-        """All the events of the incidents that overlap this range."""
+        """Returns all the events of the incidents that overlap this range."""
 
     def hours(self, since_ms: int, until_ms: int) -> Iterable[Hour]:
-        """The totals of the hours that overlap this range."""
+        """Returns the totals of the hours that overlap this range."""
 
 
 class Headroom(NamedTuple):
@@ -54,11 +54,11 @@ class Watched(NamedTuple):
     status: Status
     key: GroupKey
     time_ms: int
-    # By the monotonic clock, so that a scraper whose own is ahead cannot look fresh.
+    # This uses the monotonic clock, so that a scraper whose clock is ahead cannot look fresh.
     advanced_at: float
     # No round holds these, as the detectors work them out.
     headroom: deque[Headroom]
-    # `time_ms` by the worker's clock, as the scraper's may be skewed.
+    # This is `time_ms` by the worker's clock, because the scraper's clock may be skewed.
     sampled_at_ms: int
     # The load at times in the last `TREND_MS`, for the sparklines.
     trend: deque[tuple[int, Load]]
@@ -75,22 +75,22 @@ class Watched(NamedTuple):
 @dataclass
 class Board:
     config: Config
-    # What is shown, such as a recording's name.
+    # This names the source of the data, such as a recording.
     source: str
     archive: Archive
-    # None where nobody is notified.
+    # This is None for a recording, which notifies nobody.
     silences: Silences | None
     is_recording: bool = False
-    # Of replayed files: what was assumed of them, and the basic rules that could not judge them.
+    # For replayed files, these say what was assumed, and which basic rules lacked data.
     assumptions: Sequence[str] = ()
     blind_spots: Sequence[str] = ()
-    # Of a recording or a simulation, whose time is not the wall's.
+    # A recording or a simulation has its own time, which is not the wall clock's.
     own_time_ms: int | None = None
     own_start_ms: int | None = None
-    # Why what it shows may be out of date.
+    # This returns the reasons why the data may be out of date.
     problems: Callable[[], list[str]] = list
     stories: Stories = field(default_factory=Stories)
-    # Replaced and never changed, so that readers need no lock.
+    # The mapping is replaced and never changed, so that readers need no lock.
     groups: Mapping[str, Watched] = field(default_factory=dict)
 
     @property
@@ -98,7 +98,7 @@ class Board:
         return round(time.time() * 1000) if self.own_time_ms is None else self.own_time_ms
 
     def take_statuses(self, statuses: Mapping[str, Status | None], sampled_at_ms: Mapping[str, int] = {}) -> None:
-        """None is a group that is gone."""
+        """Updates the groups. A status of None removes its group."""
         groups = dict(self.groups)
         for name, status in statuses.items():
             if status is None:
@@ -118,7 +118,7 @@ class Board:
         return [each for each in self.stories.listed() if each.may_be_open(time.time())]
 
     def silences_of(self, story: Story) -> list[Silence]:
-        """And its acknowledgements."""
+        """Returns the silences and acknowledgements that cover an open incident."""
         if self.silences is None or story.resolved_ms is not None:
             return []
         in_force = self.silences.in_force(time.time())

@@ -1,4 +1,4 @@
-"""What the pages and the API both do with a request."""
+"""The state and the operations that the pages and the API share."""
 
 import logging
 import time
@@ -40,7 +40,7 @@ class Context:
 
     def group(self, request: web.Request) -> Watched:
         if (found := self.board.groups.get(request.match_info["id"])) is None:
-            raise web.HTTPNotFound(text="No group of this id is being watched. It may have been removed.")
+            raise web.HTTPNotFound(text="No group with this id is being watched. It may have been removed.")
         return found
 
     async def story(self, request: web.Request) -> Story:
@@ -51,7 +51,7 @@ class Context:
         ):
             board.stories.put(story)
         if story is None:
-            raise web.HTTPNotFound(text="No incident of this id is known. It may be older than those that are kept.")
+            raise web.HTTPNotFound(text="No incident with this id is known. It may be older than those that are kept.")
         return story
 
     def preview(self, asked: SilenceRequest) -> Preview:
@@ -60,7 +60,10 @@ class Context:
         return as_of_start(self.board.preview(asked.match), asked)
 
     async def add_silence(self, asked: SilenceRequest, request: web.Request, is_form: bool = False) -> Silence:
-        """A repeated acknowledgement or form gives the first one again. A program's repeated silence is a new one."""
+        """Adds a silence.
+
+        A repeated acknowledgement or form returns the first silence, but a program's repeat adds one.
+        """
         silences = self._silences()
         self._check_rule(asked.match)
         asked.author = request[CALLER].name or asked.author
@@ -84,7 +87,7 @@ class Context:
         return await self.writes.run(object(), add)
 
     async def mark_wrong(self, asked: WrongRequest, request: web.Request) -> Intervention:
-        """A person who says the same of an incident again gets the mark that they made before."""
+        """Marks an incident as wrong. If the same person repeats this, their earlier mark is returned."""
         silences, story, author = self._silences(), await self.story(request), request[CALLER].name or asked.author
 
         def mark() -> Intervention:
@@ -100,7 +103,7 @@ class Context:
     async def end_silence(self, request: web.Request) -> Silence:
         silences = self._silences()
         if (found := silences.get(request.match_info["id"])) is None:
-            raise web.HTTPNotFound(text="There is no silence of this id.")
+            raise web.HTTPNotFound(text="There is no silence with this id.")
         ended = await self.writes.run(found.id, lambda: silences.end(found, request[CALLER].name or None))
         log.info("ended the %s %s on %s", ended.kind, ended.id, ended.match)
         return ended
@@ -119,7 +122,7 @@ class Context:
         return next(filter(asked.is_granted_by, recent), None)
 
     def _check_rule(self, match: Match) -> None:
-        """The console's own config may lack the rules that a user has given the workers."""
+        """Refuses an unknown rule. The workers' rules count too, because the console's config may lack them."""
         of_workers = (rule for each in self.board.groups.values() for rule in each.status.rules)
         check_rule(match, {*self.board.config.rules.all_rules, *of_workers})
 
@@ -133,7 +136,7 @@ CONTEXT = web.AppKey("context", Context)
 
 
 def decoded(body: bytes | str, kind: type[T]) -> T:
-    """From JSON."""
+    """Decodes a JSON body, or raises InputError."""
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
@@ -141,7 +144,7 @@ def decoded(body: bytes | str, kind: type[T]) -> T:
 
 
 def converted(fields: object, kind: type[T]) -> T:
-    """From a query or a form, in which all is text."""
+    """Converts the text fields of a query or a form, or raises InputError."""
     try:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:

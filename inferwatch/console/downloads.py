@@ -1,4 +1,4 @@
-"""What a person takes away from an incident: its report, or a case for `inferwatch test`."""
+"""Makes an incident's downloads: its report, and a test case for `inferwatch test`."""
 
 import io
 import re
@@ -44,7 +44,7 @@ def file_stem(story: Story) -> str:
 
 
 def report_of(board: Board, story: Story) -> str:
-    """With the group's other incidents that were open at some moment of that time, the nearest first."""
+    """Renders an incident's report, together with the group's other incidents that overlap its charts."""
     span_ms, now_seconds = chart_span_ms(story), time.time()
 
     def overlaps(other: Story) -> bool:
@@ -59,7 +59,7 @@ def report_of(board: Board, story: Story) -> str:
 
 
 def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
-    """A zip of the recording and a truth file. That is drafted from a replay, which is what the test will run."""
+    """Returns a zip of the recording and a truth file. The truth is drafted from a replay, as the test will run one."""
     span_ms = case_span_ms(story, *shape_of(board, story.group, story.group_id, case_span_ms(story)))
     stem, replay, packed = file_stem(story), _replay_with(board.config.rules), io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
@@ -77,7 +77,7 @@ def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
 
 
 def _replay_with(rules: Settings) -> Replay:
-    """A console on Kafka need not have the modules of the user's detectors. It then drafts the truth without them."""
+    """Returns a replay, without the user's detectors if this console cannot import their modules."""
     try:
         return Replay(rules)
     except InputError:

@@ -1,4 +1,4 @@
-"""The charts that people are looking at. A page never waits long for them, and its viewers share them."""
+"""Caches the charts that people are looking at. Viewers share them, and a page never waits long for them."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ _MAX_DRAWINGS, _MAX_READINGS, _MAX_PODS_READ = 64, 16, 6_000
 class Drawing(NamedTuple):
     charts: ChartSet | None
     problem: str | None
-    # By the monotonic clock.
+    # These times are on the monotonic clock.
     made_at: float
     fresh_until: float
 
@@ -35,7 +35,7 @@ class Gallery:
     def __init__(self, board: Board) -> None:
         self._board, self._lane = board, Lane(most_jobs=8)
         self._drawings: dict[Hashable, Drawing] = {}
-        # Only the lane's one job uses these.
+        # Only the queue's running job uses these, so they need no lock.
         self._readings: dict[Hashable, GroupReading | IncidentReading] = {}
 
     async def of_group(self, watched: Watched, length_ms: int, named_pods: tuple[str, ...]) -> Drawing | None:
@@ -59,7 +59,7 @@ class Gallery:
         return await self._get(story.id, draw)
 
     async def _get(self, key: Hashable, draw: Callable[[], ChartSet | None]) -> Drawing | None:
-        """None while they are being made."""
+        """Returns the cached charts, and redraws them if they are old. Returns None while the first are being drawn."""
         if (known := self._current(key)) is None or time.monotonic() > known.fresh_until:
             with suppress(BusyError):
                 job = self._lane.start(key, lambda: self._make(key, draw))

@@ -13,7 +13,7 @@ from detectors.unjudged import why_unjudged
 from inferwatch.console.board import Board, Watched
 
 Verdict = Literal["worse", "unknown", "too_early", "same", "better"]
-# Of several groups, such as prefill and decode, the first of these counts.
+# Among several groups, such as prefill and decode, the verdict that comes first here wins.
 _ORDER: tuple[Verdict, ...] = ("worse", "unknown", "too_early", "same", "better")
 _PASSING = ("same", "better")
 _WORKING = ("serving", "busy", "idle")
@@ -26,7 +26,7 @@ class RolloutQuery(msgspec.Struct, forbid_unknown_fields=True):
     namespace: str | None = None
     cluster: str | None = None
     role: str | None = None
-    # With it, a verdict on any other revision does not count.
+    # If this is given, a verdict on any other revision does not count.
     revision: str | None = None
 
 
@@ -42,7 +42,7 @@ class RolloutAnswer(msgspec.Struct):
 
 
 def judge_rollout(board: Board, query: RolloutQuery) -> RolloutAnswer:
-    """What is missing, stale or ambiguous is `unknown`, which neither promotes nor rolls back."""
+    """Returns the verdict. Missing, stale or ambiguous data gives `unknown`, which neither promotes nor rolls back."""
     if problems := board.problems():
         return RolloutAnswer("unknown", problems[0])
     if not board.groups:
@@ -65,7 +65,7 @@ def judge_rollout(board: Board, query: RolloutQuery) -> RolloutAnswer:
 
 
 def _of_group(board: Board, group: Watched, revision: str | None) -> RolloutAnswer | None:
-    """None if the group has no part in the rollout that is asked about."""
+    """Returns one group's verdict, or None if the group has no part in the rollout that is asked about."""
     status, rollout = group.status, group.status.rollout
     if board.is_stale(group):
         age = phrases.duration(board.age_ms(group) / 1000)
@@ -76,10 +76,10 @@ def _of_group(board: Board, group: Watched, revision: str | None) -> RolloutAnsw
     if unjudged and unjudged.state == "starting":
         return RolloutAnswer("too_early", f"{group.key} is not judged: {unjudged.reason}")
     if rollout is None or not _is_asked_about(rollout, revision):
-        # Such as a role whose pods are gone, or whose status failed. Its part in the rollout cannot be seen.
+        # For example, a role's pods are gone or its status failed, so its part in the rollout cannot be seen.
         if unjudged and not any(pod.running is not None for pod in status.pods):
             return RolloutAnswer("unknown", f"{group.key} is not judged: {unjudged.reason}")
-        # It may be a role of this rollout that is replaced at once, or the rollout before. So it only holds.
+        # This may be a role that is replaced all at once, or an earlier rollout. So it only delays promotion.
         if rollout and not revision and rollout.stage == "alone" and rollout.verdict not in _PASSING:
             return RolloutAnswer("too_early", f"in {group.key}, the replacement by {rollout.candidate} has not passed")
         return None
@@ -88,7 +88,11 @@ def _of_group(board: Board, group: Watched, revision: str | None) -> RolloutAnsw
 
 
 def _is_asked_about(rollout: Rollout, revision: str | None) -> bool:
-    """A caller that names no revision may mean one that has not been seen, so a replacement that is done is not it."""
+    """Whether the query is about this rollout.
+
+    Without a revision, a completed replacement does not count, because the caller may mean a newer revision that has
+    not been seen yet.
+    """
     if revision is None:
         return rollout.stage in ("beside", "reversed")
     return revision == rollout.candidate and (rollout.stage != "finished" or rollout.verdict == "worse")
@@ -106,7 +110,7 @@ def _verdict_on(board: Board, group: Watched, rollout: Rollout) -> tuple[Verdict
 
 
 def _gap_in(board: Board, group: Watched) -> str | None:
-    """What an open gap of the whole group says. The status and the alerts topic may each be the first to have it."""
+    """Returns the summary of the group's open telemetry gap, from the alerts topic or else from the status."""
     for story in board.open_stories():
         if (story.group_id, story.data.rule, story.data.pod) == (group.status.id, _GAP, None):
             return story.data.summary
@@ -115,7 +119,7 @@ def _gap_in(board: Board, group: Watched) -> str | None:
 
 
 def _of_stray(board: Board, group: Watched, of_model: Sequence[Watched]) -> RolloutAnswer | None:
-    """A canary that serves another model's name, or none, is in another group. Only its pod's name gives it away."""
+    """Looks, by pod name, for a canary that is in another group because it serves another model name or none."""
     own = [pod for each in of_model for pod in each.status.pods]
     names, revisions = {pod.pod for pod in own}, {pod.revision for pod in own}
     workloads = {_workload_of(pod) for pod in group.status.pods}
@@ -136,12 +140,12 @@ def _of_stray(board: Board, group: Watched, of_model: Sequence[Watched]) -> Roll
 
 
 def _workload_of(pod: PodStatus) -> str:
-    """Kubernetes names a pod WORKLOAD-REVISION-SUFFIX or WORKLOAD-ORDINAL."""
+    """Returns a pod's workload. Kubernetes names a pod WORKLOAD-REVISION-SUFFIX or WORKLOAD-ORDINAL."""
     return pod.pod.rsplit("-", 1)[0].removesuffix(f"-{pod.revision}")
 
 
 def _by_faults(board: Board, group: Watched, candidate: str) -> tuple[Verdict, str] | None:
-    """The comparison is of the time in which a revision served, and says nothing of a pod that has stopped."""
+    """Judges the candidate by its open incidents, because comparing latency says nothing of a pod that has stopped."""
     pods = {pod.pod: pod for pod in group.status.pods if pod.revision == candidate and pod.state != "terminating"}
     faults = [
         (data, {data.pod} if data.pod else {*data.affected})

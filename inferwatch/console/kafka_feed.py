@@ -1,4 +1,4 @@
-"""Feeds a board from the topics. It joins no consumer group, and writes nothing but silences."""
+"""Keeps the console's state current from the topics. It joins no consumer group, and writes only silences."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress

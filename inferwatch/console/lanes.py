@@ -1,4 +1,4 @@
-"""Limits the costly work: in each lane one job runs, a few wait, and the rest are refused."""
+"""Limits costly work: in each queue one job runs, a few wait, and the rest are refused."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -19,7 +19,7 @@ class Lane:
         self._jobs: dict[Hashable, asyncio.Task[Any]] = {}
 
     def start(self, key: Hashable, call: Callable[[], T]) -> "asyncio.Task[T]":
-        """Those who ask for the same thing share a job."""
+        """Starts a job, or returns the job that is already under way for the same key."""
         if key not in self._jobs:
             if len(self._jobs) >= self._most_jobs:
                 raise BusyError("The console is busy with other such requests. Try again in a moment.")
@@ -27,7 +27,7 @@ class Lane:
         return self._jobs[key]
 
     async def run(self, key: Hashable, call: Callable[[], T]) -> T:
-        # A thread cannot be stopped, so its job holds the lane even if nobody waits for it.
+        # A thread cannot be stopped, so its job blocks the queue even if nobody waits for it.
         return await asyncio.shield(self.start(key, call))
 
     async def _run(self, key: Hashable, call: Callable[[], T]) -> T:

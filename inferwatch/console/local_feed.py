@@ -1,4 +1,4 @@
-"""Feeds a board from detectors in this process: those of `watch`, of the demo, or of a replay."""
+"""Keeps the console's state current from detectors in this process: those of `watch`, the demo or a replay."""
 
 import logging
 import math
@@ -48,7 +48,10 @@ class LocalFeed:
         self.history.add_round(round_)
 
     def take_headroom(self, group: GroupDetector) -> None:
-        """In a replay, which is too quick for `take_fleet` to see each period."""
+        """Takes a group's status at the end of each period.
+
+        A replay is too fast for `take_fleet` to see every period.
+        """
         if group.window.closes_period:
             status = status_or_failure(group, self.board.config.rules)
             self.board.take_statuses({status.id: status})
@@ -58,7 +61,7 @@ class LocalFeed:
         self.history.add_event(notice)
 
     def take_fleet(self, fleet: Fleet) -> None:
-        """A huge fleet's statuses are made less often."""
+        """Refreshes every group's status. This happens less often for a huge fleet."""
         self.history.follow(fleet)
         if (started := time.monotonic()) < self._statuses_due_at:
             return
@@ -67,7 +70,7 @@ class LocalFeed:
         self._statuses_due_at = started + min(REFRESH_SECONDS, (time.monotonic() - started) / _STATUS_SHARE_OF_TIME)
 
     def end_interval(self, rounds: Sequence[Round]) -> None:
-        """Takes its rounds, and lets the costly work go on until the next scrape is near."""
+        """Stores an interval's rounds, and lets costly work run until the next scrape is near."""
         for round_ in rounds:
             self.take_round(round_)
         with self._round_ended:
@@ -78,7 +81,7 @@ class LocalFeed:
             self._round_ended.notify_all()
 
     def resume(self, known: Iterable[Notice]) -> None:
-        """Lists the stored incidents. What was open stays so only if the detectors have kept it too."""
+        """Loads the stored incidents. An incident stays open only if the detectors still have it open."""
         try:
             for notice in self.history.latest_notices(MAX_CLOSED):
                 self.board.stories.take(notice, -math.inf)

@@ -1,4 +1,4 @@
-"""How each group and the whole fleet stand, in a few words, and in which order they are shown."""
+"""Summarizes the health of each group and of the whole fleet, and sorts them with the worst first."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from inferwatch.incident import by_fault, counted_faults
 from inferwatch.report.verdict import Verdict
 from inferwatch.report.wording import span
 
-# Worst first, with its tone. What cannot be seen may be as bad as anything but a known outage.
+# This maps each level of health to its colour, worst first. Missing data ranks just below a known outage.
 STANDINGS = {
     "critical": "critical",
     "stale": "unknown",
@@ -37,7 +37,7 @@ RULE_TONES = {
 }
 _NOUNS = {"critical": "critical incident", "warning": "warning", "info": "minor incident"}
 _NOT_JUDGED = {
-    "stale": "Nothing current is known of {}.",
+    "stale": "There is no current data for {}.",
     "no data": "There is too little data to judge {}.",
     "starting": "Watching has only just started for {}. Most faults take a minute to show.",
 }
@@ -63,7 +63,7 @@ def worst_first(stories: Iterable[Story]) -> list[Story]:
 
 
 def faults_of(stories: Iterable[Story]) -> list[list[Story]]:
-    """Each fault's incidents in the order given, so that the first speaks for the fault."""
+    """Groups incidents by fault and keeps their order, so that the first incident represents its fault."""
     return by_fault(stories, lambda each: each.data.fault)
 
 
@@ -80,7 +80,7 @@ def rows_of(board: Board, groups: Iterable[Watched], open_stories: Iterable[Stor
 
 def _standing(board: Board, group: Watched, stories: Sequence[Story]) -> str:
     status = group.status
-    # The status speaks too, in case the alerts topic cannot be read.
+    # The status counts too, in case the alerts topic cannot be read.
     unheard_of = [rule for rule in status.rules.values() if not all(map(board.stories.get, rule.incident_ids))]
     found: set[str | None] = {each.data.severity for each in stories} | {rule.severity for rule in unheard_of}
     if board.is_stale(group):
@@ -101,7 +101,7 @@ def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story])
         names["stale" if board.is_stale(row.group) else unjudged and unjudged.state].append(str(row.group.key))
     sentences = [words.format(phrases.listed(names[state])) for state, words in _NOT_JUDGED.items() if names[state]]
     if board.blind_spots:
-        sentences.append(f"This data is too thin for {phrases.listed(board.blind_spots)}.")
+        sentences.append(f"This data is not enough for {phrases.listed(board.blind_spots)}.")
     faults = faults_of(worst_first(open_stories))
     severities = Counter(fault[0].data.severity for fault in faults)
     if present := [each for each in reversed(SEVERITIES) if severities[each]]:
@@ -112,7 +112,7 @@ def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story])
         return Verdict(present[0], headline, sentences)
     if not rows:
         where = "the pods answer" if board.source == "watch" else "`inferwatch scrape` and `inferwatch detect` run"
-        return Verdict("unknown", "No group is known yet", [f"They appear within half a minute if {where}."])
+        return Verdict("unknown", "No group is known yet", [f"Groups appear within half a minute if {where}."])
     if len(names["starting"]) == len(rows):
         return Verdict("unknown", "Just started: it is too early to tell", sentences)
     if sentences or board.problems() or rows[0].standing in SEVERITIES:
@@ -126,7 +126,7 @@ def staleness_of(board: Board, group: Watched) -> str | None:
 
 
 def unjudged_note(board: Board, group: Watched) -> str | None:
-    """For a group whose samples are current, but cannot be judged."""
+    """Returns why a group with current samples cannot be judged, or None."""
     unjudged = None if board.is_stale(group) else why_unjudged(group.status)
     return f"Not judged: {unjudged.reason}" if unjudged else None
 

@@ -119,7 +119,7 @@ async def runbook(request: web.Request) -> web.Response:
     board, name = request.app[CONTEXT].board, request.match_info["name"]
     is_own = name in board.config.rules.all_rules or any(name in each.status.rules for each in board.groups.values())
     if (found := runbooks().get(name) or (runbooks()[OF_OWN_RULES] if is_own else None)) is None:
-        raise web.HTTPNotFound(text="There is no rule of this name.")
+        raise web.HTTPNotFound(text="There is no rule with this name.")
     return page_response(request, "runbook.html", runbook=found, index={} if name else runbooks())
 
 
@@ -128,7 +128,7 @@ def _search(request: web.Request) -> Search:
 
 
 def _found_in(row: overview.Row, search: Search) -> tuple[list[str], str]:
-    """The pods of a group that a search finds, and the query that opens the group with them chosen."""
+    """Returns the pods of a group that a search finds, and the query that opens the group with them chosen."""
     search = search.within(row)
     pods = search.pods_of(row)
     query = {"q": " ".join(search.words), "pod": pods if len(pods) <= MAX_NAMED else []}
@@ -149,7 +149,7 @@ def _closed_faults(closed: list[Story]) -> list[list[Story]]:
 
 
 def _worth_naming(row: overview.Row) -> tuple[str, ...]:
-    """All of a small group, and otherwise those in trouble or of a canary."""
+    """Returns the pods that get their own chart lines: all of a small group, or else those in trouble and canaries."""
     pods, rollout = row.group.status.pods, row.group.status.rollout
     canaries = [pod.pod for pod in pods if rollout and pod.revision == rollout.candidate]
     few = (*(story.data.affected for story in row.stories), canaries, [pod.pod for pod in pods])

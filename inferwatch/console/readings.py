@@ -1,4 +1,4 @@
-"""Reads a group's past from the archive into the report's charts, and later only what has come since."""
+"""Reads a group's stored rounds into the report's charts. A later call reads only the new rounds."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from inferwatch.console.board import Board, Watched
 from inferwatch.console.spans import chart_span_ms, chart_step_ms
 from inferwatch.console.stories import Story
 from inferwatch.report.charts import ChartSet, charts_from, charts_of
-from inferwatch.report.history import History
+from inferwatch.report.history import FrameHistory
 from inferwatch.report.page import Report
 from inferwatch.report.time_axis import TimeAxis
 from inferwatch.report.traces import Focus, Trace
@@ -28,7 +28,7 @@ _MOST_LEAD_FOR_OTHERS_MS = 3_600_000
 
 
 def shape_of(board: Board, group: GroupKey, group_id: str, span_ms: range) -> tuple[int, int]:
-    """Its pods and its interval. For a group that is gone, its first round says."""
+    """Returns a group's pod count and interval. If the group is gone, they come from its first round."""
     if watched := board.groups.get(group_id):
         return watched.size, watched.interval_ms
     first = next(board.archive.rounds(group, span_ms.start, span_ms.stop, lambda _: True), None)
@@ -43,7 +43,7 @@ class _Reading:
         self._read_until_ms = span_ms.start - 1
 
     def _new_rounds(self, until_ms: int) -> Iterator[tuple[Round, dict[str, float]]]:
-        """One for each step, of whichever scraper comes first, with the figures of the status at that time."""
+        """Yields a round for each step, from whichever scraper is first, with the status's figures at that time."""
         watched = self._board.groups.get(self._group_id)
         headroom = list(watched.headroom.copy()) if watched else []
         for round_ in self._board.archive.rounds(self._group, self._read_until_ms + 1, until_ms, self._is_wanted):
@@ -59,7 +59,7 @@ class _Reading:
 
 class GroupReading(_Reading):
     def __init__(self, board: Board, watched: Watched, length_ms: int) -> None:
-        self._length_ms, self._history = length_ms, History(length_ms)
+        self._length_ms, self._history = length_ms, FrameHistory(length_ms)
         super().__init__(board, watched.key, watched.status.id, range(watched.time_ms - length_ms, watched.time_ms))
 
     def is_good_for(self, watched: Watched) -> bool:
@@ -70,8 +70,8 @@ class GroupReading(_Reading):
         for round_, figures in self._new_rounds(watched.time_ms + _AHEAD_OF_STATUS_MS):
             self._history.observe(round_).now.group_numbers |= figures
         trace = Trace(_GROUP_PANELS, None, Focus(None, earlier=[(pod, None) for pod in named_pods]))
-        for moment in self._history.since(self._read_until_ms - self._length_ms):
-            trace.follow(moment)
+        for window in self._history.since(self._read_until_ms - self._length_ms):
+            trace.follow(window)
         if not trace.times_ms:
             return None
         found = charts_from(trace, _GROUP_PANELS, TimeAxis(trace.times_ms[0], watched.time_ms))
@@ -79,7 +79,7 @@ class GroupReading(_Reading):
 
 
 class IncidentReading(_Reading):
-    """The events are those that were sent, and nothing is judged again."""
+    """Reads the data around one incident. It uses the events that were sent, and runs no rules again."""
 
     def __init__(self, board: Board, story: Story, others: Sequence[Story] = ()) -> None:
         span_ms = _so_far_ms(board, story)

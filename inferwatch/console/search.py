@@ -11,7 +11,7 @@ _MAX_WORDS = 8
 
 
 class Search:
-    """It finds whatever has each of the words somewhere in the texts that the console shows of it, in any case."""
+    """Matches the items whose displayed text contains every word of the query, ignoring case."""
 
     def __init__(self, query: str, rules: Rules) -> None:
         self.words, self._rules = query.casefold().split()[:_MAX_WORDS], rules

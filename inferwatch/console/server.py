@@ -45,7 +45,7 @@ _HEADERS = {
 
 
 class Listener:
-    """Bound at once, so that a bad address is refused before any work, and a free port's number is known."""
+    """The console's socket. It is bound at once, so a bad address fails early and a free port's number is known."""
 
     def __init__(self, address: str, settings: ConsoleSettings) -> None:
         host, port = parse_listen(address, "--console")
@@ -59,7 +59,7 @@ class Listener:
         self.own_url = str(
             URL.build(scheme="http", host="localhost" if is_everywhere else host, port=self.socket.getsockname()[1])
         )
-        # For links. Which of this machine's names others can reach, only the config knows.
+        # Links use this URL. Only the config knows which of this machine's names other people can reach.
         self.url = settings.url or (None if is_everywhere else self.own_url)
 
 
@@ -136,7 +136,9 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         response.headers["Retry-After"] = "5"
     except Exception:
         log.exception("the console failed on %s %s", request.method, request.rel_url.raw_path)
-        response = _failure(request, 500, "The console failed, and its log says how. Detection and paging go on.")
+        response = _failure(
+            request, 500, "The console failed, and its log says how. Detection and paging are not affected."
+        )
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
     return response

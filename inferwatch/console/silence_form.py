@@ -27,7 +27,7 @@ def fields_of(posted: Mapping[str, object]) -> dict[str, str]:
 def request_in(fields: Mapping[str, str]) -> SilenceRequest:
     names = {key: fields[key] for key in NAMES if key in fields}
     if not (names or "label" in fields):
-        raise InputError("say what is to match: fill in a pod, a node, a model, a namespace, a rule or a label")
+        raise InputError("say what to match: fill in a pod, a node, a model, a namespace, a rule or a label")
     if "reason" not in fields:
         raise InputError("give a reason, so that others know why these pages are silenced")
     for key in (*NAMES, "label", "reason"):
@@ -46,7 +46,7 @@ def request_in(fields: Mapping[str, str]) -> SilenceRequest:
 
 
 def _start_in(fields: Mapping[str, str]) -> datetime | None:
-    """A browser sends no time zone, and the console's times are in UTC."""
+    """Parses the form's start time. A browser sends no time zone, so UTC is assumed."""
     if "starts_at" not in fields:
         return None
     try:

@@ -26,7 +26,7 @@ routes = web.RouteTableDef()
 class Scope(NamedTuple):
     """Something that a person may silence from an incident's page."""
 
-    # As the form sends it.
+    # This is the match as JSON, as the form sends it.
     match: str
     preview: Preview
 
@@ -67,7 +67,10 @@ async def mark_wrong(request: web.Request) -> web.Response:
 
 
 def scopes_of(context: Context, story: Story) -> dict[str, Scope]:
-    """What a person may want to silence from here. Pods and models of one name can run in several places."""
+    """Returns the choices of what to silence from an incident's page.
+
+    Each includes the cluster and the namespace, because pods and models with the same name can run in several places.
+    """
     if context.board.silences is None:
         return {}
     data, group = story.data, story.data.group

@@ -18,7 +18,7 @@ def case_span_ms(story: Story, pods: int = 1, interval_ms: int = 5_000) -> range
 
 
 def chart_step_ms(length_ms: int, pods: int, interval_ms: int) -> int:
-    """It doubles, so that it seldom changes as an incident goes on."""
+    """Returns the time between a chart's points. It grows by doubling, so it seldom changes as an incident goes on."""
     step_ms = interval_ms
     while length_ms / step_ms > max(2, min(_CHART_ROUNDS, _CHART_SCRAPES / max(1, pods))):
         step_ms *= 2

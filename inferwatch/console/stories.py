@@ -1,4 +1,4 @@
-"""The incidents that the console knows, each as its events."""
+"""The incidents that the console knows, each with its events."""
 
 import math
 import threading
@@ -24,11 +24,11 @@ State = Literal["open", "resolved", "unknown"]
 
 
 class Story(msgspec.Struct, dict=True):
-    """Replaced and never changed, so that any thread may read it."""
+    """An incident and its events. It is replaced and never changed, so that any thread may read it."""
 
-    # By sequence. Of many, the first and the last.
+    # The events are in order of sequence. If there are many, only the first and the last few are kept.
     notices: list[Notice]
-    # Until when it counts as open without another word of it.
+    # The incident counts as open until this time, unless a later event confirms it again.
     known_until_seconds: float
     worst_gravity: tuple[int, int]
     worsened_at_seconds: float
@@ -39,7 +39,7 @@ class Story(msgspec.Struct, dict=True):
 
     @property
     def last_open(self) -> Notice:
-        """The last that was said while it was open."""
+        """The last event from while the incident was open."""
         return next((each for each in self.notices[::-1] if not each.data.is_resolved), self.notices[-1])
 
     @property
@@ -73,7 +73,7 @@ class Story(msgspec.Struct, dict=True):
 
     @property
     def events(self) -> list[Event]:
-        """With every field that the report reads, whoever wrote them."""
+        """The events, with every field that the report reads, whichever release or program wrote them."""
         return [each.as_checked() for each in self.notices]
 
     def state(self, now_seconds: float) -> State:
@@ -110,7 +110,7 @@ def story_of(notices: Iterable[Notice], known_until_seconds: float = -math.inf) 
 
 
 class Stories:
-    """Every open incident, and those that have closed last."""
+    """Holds every open incident, and the most recently closed ones."""
 
     def __init__(self) -> None:
         self._open: dict[str, Story] = {}
@@ -122,12 +122,12 @@ class Stories:
             return self._open.get(incident_id) or self._closed.get(incident_id)
 
     def listed(self) -> list[Story]:
-        """The open ones come last."""
+        """Returns the closed incidents, and then the open ones."""
         with self._lock:
             return [*self._closed.values(), *self._open.values()]
 
     def take(self, notice: Notice, known_until_seconds: float) -> Story:
-        """In any order, and with any repeats."""
+        """Adds an event to its incident. Events may arrive in any order, and may be repeated."""
         with self._lock:
             known = self.get(notice.id)
             story = known.continued(notice, known_until_seconds) if known else story_of([notice], known_until_seconds)
@@ -145,7 +145,7 @@ class Stories:
                 del kept[next(iter(kept))]
 
     def doubt(self, incident_id: str) -> None:
-        """It is not known to be open any more, though its end has not been seen."""
+        """Marks an incident as no longer known to be open, although its end has not been seen."""
         with self._lock:
             if story := self._open.get(incident_id):
                 self.put(msgspec.structs.replace(story, known_until_seconds=-math.inf))

@@ -25,7 +25,7 @@ class PackedRound(NamedTuple):
 
 
 def packed(round_: Round) -> PackedRound:
-    # A copy, as what zstandard gives holds on to the memory of the uncompressed size.
+    # This makes a copy, because zstandard's result holds on to memory of the uncompressed size.
     parts = bytes(memoryview(zstandard.compress(b"\n".join(wire.encode_round(round_)), 1)))
     return PackedRound(round_.group, round_.time_ms, round_.interval_ms, len(round_.pods), parts)
 
@@ -37,7 +37,7 @@ def unpacked(parts: bytes) -> Iterator[Round]:
 
 
 class RecentRounds:
-    """Any thread may use it."""
+    """Holds the latest rounds within a memory budget. Any thread may use it."""
 
     def __init__(self) -> None:
         self._in_order: deque[PackedRound] = deque()

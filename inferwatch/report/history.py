@@ -18,7 +18,7 @@ _SMOOTHING_MS = 30_000
 _BREAK_INTERVALS = 2.5
 
 
-class Moment(NamedTuple):
+class RateWindow(NamedTuple):
     """A frame, with the earlier ones that its rates are measured from."""
 
     now: Frame
@@ -26,7 +26,7 @@ class Moment(NamedTuple):
     half_minute_ago: Frame | None
 
 
-class History:
+class FrameHistory:
     def __init__(self, kept_ms: int = KEPT_MS) -> None:
         self._packer, self._kept_ms = Packer(), kept_ms
         self._fine: deque[Frame] = deque()
@@ -34,7 +34,7 @@ class History:
         self._stretch = 0
         self.last_ms = 0
 
-    def observe(self, round_: Round) -> Moment:
+    def observe(self, round_: Round) -> RateWindow:
         step_ms, self.last_ms = round_.time_ms - self.last_ms, round_.time_ms
         if step_ms <= 0:  # The clock was set back.
             self._fine.clear()
@@ -50,7 +50,7 @@ class History:
                 self._coarse.append(old)
         while self._coarse and (len(self._coarse) > most or self._coarse[0].time_ms < frame.time_ms - self._kept_ms):
             self._coarse.popleft()
-        return _moment(self._fine, len(self._fine) - 1)
+        return _rate_window(self._fine, len(self._fine) - 1)
 
     @property
     def first_ms(self) -> int:
@@ -59,17 +59,17 @@ class History:
     def engines_of(self, pod: str) -> int:
         return len(self._fine[-1].layout.rows_of_pod.get(pod, ()))
 
-    def since(self, time_ms: int) -> Iterator[Moment]:
+    def since(self, time_ms: int) -> Iterator[RateWindow]:
         frames = deque([*self._coarse, *self._fine])
-        return (_moment(frames, index) for index, frame in enumerate(frames) if frame.time_ms >= time_ms)
+        return (_rate_window(frames, index) for index, frame in enumerate(frames) if frame.time_ms >= time_ms)
 
 
 def is_break(step_ms: int, interval_ms: int) -> bool:
     return step_ms > _BREAK_INTERVALS * interval_ms
 
 
-def _moment(frames: deque[Frame], index: int) -> Moment:
+def _rate_window(frames: deque[Frame], index: int) -> RateWindow:
     now, start = frames[index], index
     while start and frames[start - 1].stretch == now.stretch and now.time_ms - frames[start].time_ms < _SMOOTHING_MS:
         start -= 1
-    return Moment(now, None, None) if start == index else Moment(now, frames[index - 1], frames[start])
+    return RateWindow(now, None, None) if start == index else RateWindow(now, frames[index - 1], frames[start])

@@ -4,7 +4,7 @@ from math import nan
 from typing import Any
 
 from detectors.panels import OVERVIEW, Charts, Line, Measure, Panel
-from inferwatch.report.history import Moment
+from inferwatch.report.history import RateWindow
 from inferwatch.report.signals import arrivals_per_second, by_member, known, of_router, total
 
 Data = dict[str, Any]  # The `data` of an event.
@@ -26,33 +26,33 @@ def _merged(charts: Charts, data: Data) -> tuple[Panel, ...]:
     return charts.merged if data["pod"] is None else ()
 
 
-def read_line(line: Line, moment: Moment, data: Data) -> float:
+def read_line(line: Line, window: RateWindow, data: Data) -> float:
     match line.of:
         case "group":
-            return total(moment, line.measure)
-        case "status" if line.measure.column == "demand" and "demand" not in moment.now.group_numbers:
-            return arrivals_per_second(moment)
+            return total(window, line.measure)
+        case "status" if line.measure.column == "demand" and "demand" not in window.now.group_numbers:
+            return arrivals_per_second(window)
         case "router" | "status":
-            return of_router(moment, line.measure)
+            return of_router(window, line.measure)
         case "subject":
-            values, rows = by_member(moment, line.measure, False), moment.now.layout.pod_rows
+            values, rows = by_member(window, line.measure, False), window.now.layout.pod_rows
             pods = [data["pod"]] if data["pod"] else data["affected"]
             return sum(known(values[rows[pod, None]] for pod in pods if (pod, None) in rows) or [nan])
         case "size":
-            return _size(line.measure.column, moment)
+            return _size(line.measure.column, window)
         case "cluster":
-            return _of_cluster(line.measure.column, moment, data)
+            return _of_cluster(line.measure.column, window, data)
 
 
-def _size(name: str, moment: Moment) -> float:
+def _size(name: str, window: RateWindow) -> float:
     if name == "pods":
-        return len(moment.now.layout.pods)
+        return len(window.now.layout.pods)
     # A router's pool can span groups, as with prefill and decode pods.
-    return total(moment, Measure("usable")) + moment.now.group_numbers.get("router_other_pods", 0)
+    return total(window, Measure("usable")) + window.now.group_numbers.get("router_other_pods", 0)
 
 
-def _of_cluster(name: str, moment: Moment, data: Data) -> float:
-    cluster = moment.now.cluster
+def _of_cluster(name: str, window: RateWindow, data: Data) -> float:
+    cluster = window.now.cluster
     if name == "withheld":
         if cluster is None or cluster.withheld is None:
             return nan

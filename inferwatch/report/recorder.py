@@ -2,7 +2,7 @@
 
 from detectors.panels import OVERVIEW
 from detectors.samples import INFRASTRUCTURE, GroupKey, Round
-from inferwatch.report.history import KEPT_MS, History, Moment
+from inferwatch.report.history import KEPT_MS, FrameHistory, RateWindow
 from inferwatch.report.incidents import ReportedIncident
 from inferwatch.report.panels import panels_to_keep
 from inferwatch.report.traces import MAX_NAMED, OPENING_MS, Focus, Trace
@@ -15,7 +15,7 @@ _TAIL_MS = 180_000
 
 class Recorder:
     def __init__(self) -> None:
-        self._histories: dict[GroupKey, History] = {}
+        self._histories: dict[GroupKey, FrameHistory] = {}
         self._following: dict[GroupKey, list[ReportedIncident]] = {}
         self._traced: list[ReportedIncident] = []
         self._pruned_at_ms: int | None = None
@@ -23,15 +23,15 @@ class Recorder:
 
     def observe(self, round_: Round, of_status: dict[str, float]) -> None:
         group = round_.group
-        moment = (self._histories.get(group) or self._meet(group, round_.time_ms)).observe(round_)
-        moment.now.group_numbers |= of_status
+        window = (self._histories.get(group) or self._meet(group, round_.time_ms)).observe(round_)
+        window.now.group_numbers |= of_status
         if overview := self.overviews.get(group):
-            overview.follow(moment)
+            overview.follow(window)
         for incident in self._following.get(group, [])[:]:
             if _is_long_over(incident, round_.time_ms):
                 self._unfollow(incident)
             else:
-                _follow(incident, moment)
+                _follow(incident, window)
 
     def on_event(self, incident: ReportedIncident) -> None:
         history, trace = self._histories.get(incident.group), incident.trace
@@ -52,12 +52,12 @@ class Recorder:
             earlier = named[: MAX_NAMED - 1] if is_new_culprit else []
             _start(incident, Focus(data, incident.charts.affected_for, earlier), history)
 
-    def _meet(self, group: GroupKey, now_ms: int) -> History:
+    def _meet(self, group: GroupKey, now_ms: int) -> FrameHistory:
         # Pruning runs once an interval. Otherwise its cost would grow with the square of the number of new groups.
         if now_ms != self._pruned_at_ms:
             self._histories = {key: each for key, each in self._histories.items() if now_ms - each.last_ms < KEPT_MS}
             self._pruned_at_ms = now_ms
-        history = self._histories[group] = History()
+        history = self._histories[group] = FrameHistory()
         if group.role != INFRASTRUCTURE and len(self.overviews) < _MAX_OVERVIEWS:
             self.overviews.setdefault(group, Trace(OVERVIEW, None, Focus(None)))
         return history
@@ -88,16 +88,16 @@ def _is_long_over(incident: ReportedIncident, now_ms: int) -> bool:
     return end_ms is not None and now_ms > end_ms + max(_TAIL_MS, (end_ms - incident.since_ms) // 10)
 
 
-def _start(incident: ReportedIncident, focus: Focus, history: History | None) -> None:
+def _start(incident: ReportedIncident, focus: Focus, history: FrameHistory | None) -> None:
     incident.trace, incident.opening = Trace(panels_to_keep(incident.charts, incident.data), incident.data, focus), None
     lead_ms = max(_LEAD_MS, (incident.detected_ms - incident.since_ms) // 4)
-    for moment in history.since(incident.since_ms - lead_ms) if history else ():
-        _follow(incident, moment)
+    for window in history.since(incident.since_ms - lead_ms) if history else ():
+        _follow(incident, window)
 
 
-def _follow(incident: ReportedIncident, moment: Moment) -> None:
+def _follow(incident: ReportedIncident, window: RateWindow) -> None:
     if trace := incident.trace:
-        is_past_opening = moment.now.time_ms > incident.detected_ms + OPENING_MS
+        is_past_opening = window.now.time_ms > incident.detected_ms + OPENING_MS
         if is_past_opening and incident.opening is None and trace.times_ms and trace.times_ms[0] < incident.detected_ms:
             incident.opening = trace.frozen()
-        trace.follow(moment)
+        trace.follow(window)

@@ -15,7 +15,7 @@ from inferwatch.report.interventions import history_rows
 from inferwatch.report.outlook import Outlook, used_share
 from inferwatch.report.recorder import MAX_CHARTED
 from inferwatch.report.time_axis import TimeAxis
-from inferwatch.report.timeline import lanes_of, subject_of
+from inferwatch.report.timeline import subject_of, timeline_rows
 from inferwatch.report.traces import Trace
 from inferwatch.report.verdict import verdict_of
 from inferwatch.terminal.status_view import goal_of
@@ -90,7 +90,7 @@ def render(
         open_count=len(index.open),
         still_open=[each for each in by_gravity if each.is_open][:_MAX_HIGHLIGHTS],
         worst_closed=[each for each in by_gravity if not each.is_open][:_MAX_HIGHLIGHTS],
-        lanes=lanes_of(incidents),
+        rows=timeline_rows(incidents),
         charts=charts,
         overviews=loads,
         embedded=scripts.embedded() if loads or any(each.charts for each in charts.values()) else None,

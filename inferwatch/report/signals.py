@@ -8,55 +8,55 @@ from detectors.panels import Measure
 from detectors.signals import ENGINE_COLUMNS, Combine
 from detectors.window.histograms import observed_between, quantile
 from inferwatch.report.frames import Frame
-from inferwatch.report.history import Moment
+from inferwatch.report.history import RateWindow
 
 
 def is_of_engines(measure: Measure) -> bool:
     return not measure.is_watched and measure.column in ENGINE_COLUMNS
 
 
-def by_member(moment: Moment, measure: Measure, of_engines: bool) -> "array[float]":
+def by_member(window: RateWindow, measure: Measure, of_engines: bool) -> "array[float]":
     """Returns a value for each engine if `of_engines` is set, and otherwise for each pod."""
     key = (measure, of_engines)
-    if key not in moment.now.derived:
-        tops, bottoms = _parts(moment, measure)
-        layout = moment.now.layout
+    if key not in window.now.derived:
+        tops, bottoms = _parts(window, measure)
+        layout = window.now.layout
         if is_of_engines(measure) and not of_engines:
             combine: Combine = measure.combine if measure.kind == "gauge" else sum
             rows = [layout.rows_of_pod[pod] for pod, _ in layout.pods]
             tops, bottoms = _by_pod(tops, rows, combine), bottoms and _by_pod(bottoms, rows, sum)
-        moment.now.derived[key] = array("f", map(_divide, tops, bottoms) if bottoms else tops)
-    return moment.now.derived[key]
+        window.now.derived[key] = array("f", map(_divide, tops, bottoms) if bottoms else tops)
+    return window.now.derived[key]
 
 
-def in_order(moment: Moment, measure: Measure, of_engines: bool) -> "array[float]":
+def in_order(window: RateWindow, measure: Measure, of_engines: bool) -> "array[float]":
     """Returns the known values of the pods or engines, sorted."""
     key = (measure, of_engines, "sorted")
-    if key not in moment.now.derived:
-        moment.now.derived[key] = array("f", sorted(known(by_member(moment, measure, of_engines))))
-    return moment.now.derived[key]
+    if key not in window.now.derived:
+        window.now.derived[key] = array("f", sorted(known(by_member(window, measure, of_engines))))
+    return window.now.derived[key]
 
 
-def total(moment: Moment, measure: Measure) -> float:
-    tops, bottoms = _parts(moment, measure)
+def total(window: RateWindow, measure: Measure) -> float:
+    tops, bottoms = _parts(window, measure)
     if bottoms:
         pairs = [pair for pair in zip(tops, bottoms, strict=True) if not isnan(sum(pair))]
         return _divide(sum(top for top, _ in pairs), sum(bottom for _, bottom in pairs))
     return sum(known(tops) or [nan])
 
 
-def arrivals_per_second(moment: Moment) -> float:
+def arrivals_per_second(window: RateWindow) -> float:
     """Estimates the arrival rate from finished and in-flight requests, for when the status gives no figure."""
-    now, before = moment.now, moment.half_minute_ago
+    now, before = window.now, window.half_minute_ago
     if before is None or before.layout is not now.layout:
         return nan
     earlier, later = (sum(known([*each.column("running"), *each.column("waiting")])) for each in (before, now))
-    rate = total(moment, Measure("finished", "rate")) + (later - earlier) * 1000 / (now.time_ms - before.time_ms)
+    rate = total(window, Measure("finished", "rate")) + (later - earlier) * 1000 / (now.time_ms - before.time_ms)
     return 0.0 if rate < 0 else rate
 
 
-def of_router(moment: Moment, measure: Measure) -> float:
-    now, before = moment.now, moment.half_minute_ago
+def of_router(window: RateWindow, measure: Measure) -> float:
+    now, before = window.now, window.half_minute_ago
     if measure.kind == "gauge":
         return now.group_numbers.get(measure.column, nan)
     if before is None:
@@ -71,9 +71,9 @@ def known(values: Iterable[float]) -> list[float]:
     return [value for value in values if not isnan(value)]
 
 
-def _parts(moment: Moment, measure: Measure) -> tuple[Sequence[float], Sequence[float]]:
+def _parts(window: RateWindow, measure: Measure) -> tuple[Sequence[float], Sequence[float]]:
     """Returns each row's value and, for a ratio, each row's denominator."""
-    now, before = moment.now, moment.previous if measure.is_sharp else moment.half_minute_ago
+    now, before = window.now, window.previous if measure.is_sharp else window.half_minute_ago
     if measure.kind == "gauge":
         return _column(now, measure, measure.column), _column(now, measure, measure.per) if measure.per else ()
     if measure.kind == "quantile":

@@ -7,10 +7,10 @@ from detectors.phrases import counted
 from detectors.samples import INFRASTRUCTURE
 from inferwatch.report.incidents import ReportedIncident
 
-_MAX_LANES = 20
+_MAX_ROWS = 20
 
 
-class Lane(NamedTuple):
+class TimelineRow(NamedTuple):
     title: str
     detail: str
     # The longest incident comes first, so that it does not hide the shorter ones.
@@ -29,19 +29,19 @@ def subject_of(incident: ReportedIncident) -> str:
     return f"{data['pod']}, engine {data['engine']}" if is_named else str(data["pod"])
 
 
-def lanes_of(incidents: list[ReportedIncident]) -> list[Lane]:
-    if len(incidents) <= _MAX_LANES:
-        return [Lane(each.title, subject_of(each), [each]) for each in incidents]
-    lanes = _shared_lanes(incidents, lambda each: f" in {each.group}")
-    return lanes if len(lanes) <= _MAX_LANES else _shared_lanes(incidents, lambda _: "")
+def timeline_rows(incidents: list[ReportedIncident]) -> list[TimelineRow]:
+    if len(incidents) <= _MAX_ROWS:
+        return [TimelineRow(each.title, subject_of(each), [each]) for each in incidents]
+    rows = _shared_rows(incidents, lambda each: f" in {each.group}")
+    return rows if len(rows) <= _MAX_ROWS else _shared_rows(incidents, lambda _: "")
 
 
-def _shared_lanes(incidents: list[ReportedIncident], place_of: Callable[[ReportedIncident], str]) -> list[Lane]:
+def _shared_rows(incidents: list[ReportedIncident], place_of: Callable[[ReportedIncident], str]) -> list[TimelineRow]:
     members: dict[tuple[str, str], list[ReportedIncident]] = {}
     for incident in incidents:
         members.setdefault((incident.title, place_of(incident)), []).append(incident)
     return [
-        Lane(title, counted(len(each), "incident") + place, sorted(each, key=_shortness))
+        TimelineRow(title, counted(len(each), "incident") + place, sorted(each, key=_shortness))
         for (title, place), each in members.items()
     ]
 

@@ -7,7 +7,7 @@ from math import isnan, nan
 
 from detectors.panels import Measure, Panel
 from inferwatch.report.frames import Member
-from inferwatch.report.history import Moment
+from inferwatch.report.history import RateWindow
 from inferwatch.report.panels import Data, read_line
 from inferwatch.report.signals import by_member, in_order, is_of_engines, known
 from inferwatch.report.time_axis import TimeAxis
@@ -42,9 +42,9 @@ class Focus:
         self.peer_counts: dict[Measure, int] = {}
         self.has_siblings = False
 
-    def read(self, moment: Moment, measure: Measure) -> list[float]:
-        layout, of_engines = moment.now.layout, self.of_engines and is_of_engines(measure)
-        values = by_member(moment, measure, of_engines)
+    def read(self, window: RateWindow, measure: Measure) -> list[float]:
+        layout, of_engines = window.now.layout, self.of_engines and is_of_engines(measure)
+        values = by_member(window, measure, of_engines)
         rows = layout.engine_rows if of_engines else layout.pod_rows
         members = self.named if of_engines else [(pod, None) for pod, _ in self.named]
         named = [values[rows[member]] if member in rows else nan for member in members]
@@ -52,7 +52,7 @@ class Focus:
         if self.within_pod and of_engines:
             peers = array("f", sorted(known(values[row] for row in layout.rows_of_pod.get(self.within_pod, []))))
         else:
-            peers = in_order(moment, measure, of_engines)[:]
+            peers = in_order(window, measure, of_engines)[:]
         for value in [*known(dict(zip(members, named, strict=True)).values()), *affected]:
             if (index := bisect_left(peers, value)) < len(peers) and peers[index] == value:
                 del peers[index]
@@ -86,8 +86,8 @@ class Trace:
         self.last_ms = -1
         self._stretch = self._readings = 0
 
-    def follow(self, moment: Moment) -> None:
-        now = moment.now
+    def follow(self, window: RateWindow) -> None:
+        now = window.now
         if now.time_ms - self.last_ms < max(1, self.step_ms // _READINGS_PER_POINT):
             return
         is_break = bool(self.times_ms) and now.stretch != self._stretch
@@ -105,9 +105,9 @@ class Trace:
             self.breaks.append(is_break)
         for panel, lines in self.lines.items():
             if panel.measure:
-                values = self.focus.read(moment, panel.measure)
+                values = self.focus.read(window, panel.measure)
             else:
-                values = [read_line(line, moment, self._data) for line in panel.lines]
+                values = [read_line(line, window, self._data) for line in panel.lines]
             for index, (line, value) in enumerate(zip(lines, values, strict=True)):
                 if is_new:
                     line.append(value)

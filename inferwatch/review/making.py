@@ -111,7 +111,7 @@ def _median(seconds: Iterable[int | None]) -> int | None:
 
 
 def _offenders(faults: Sequence[Fault]) -> list[Offender]:
-    """A pod's node is the one that it was last on."""
+    """Counts each pod's faults. A pod's node is the one that it was on most recently."""
     found: dict[tuple[GroupKey, str], Offender] = {}
     for fault in faults:
         for pod in fault.pods:
@@ -126,7 +126,7 @@ def _nodes(faults: Sequence[Fault]) -> list[NodeOffender]:
 
 
 def _unwatched(groups: Sequence[ReviewedGroup], scope: Scope) -> list[str]:
-    """A group comes and goes with its pods, so only the time in which no group was watched is a gap."""
+    """Describes the time in which no group was watched. A single group's absence is no gap, as groups come and go."""
     by_hour = zip(*(group.hours for group in groups), strict=True)
     watched_ms = sum(max(hour.watched_minutes for hour in hours) for hours in by_hour) * MINUTE_MS
     if not watched_ms:

@@ -11,7 +11,7 @@ from inferwatch.review.model import ReviewedHour
 
 
 def distinct(parts: Iterable[Hour]) -> list[Hour]:
-    """Of one group's parts that overlap, as when a worker has judged the same rounds again, the longest counts."""
+    """Drops overlapping parts of a group's hours, keeping the longest. They arise when rounds are judged twice."""
     kept: list[Hour] = []
     for part in sorted(parts, key=lambda each: (each.first_ms, each.last_ms)):
         if not kept or part.first_ms > kept[-1].last_ms:

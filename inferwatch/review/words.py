@@ -11,7 +11,7 @@ GROUP_COLUMNS = (
     *("Faults", "To resolve", "Harmed", "Requests", "TTFT", "Objectives"),
     *("Queued", "Main bottleneck", "Idle pod-hours"),
 )
-NO_LIMIT = "The replicas needed are not known, because the limit of this group never was. `inferwatch status` says why."
+NO_LIMIT = "The replicas needed are unknown, because this group's capacity is unknown. `inferwatch status` says why."
 _DEEDS = {"acknowledgement": "Acknowledged", "silence": "Silenced", "wrong": "Marked as wrong"}
 
 
@@ -59,7 +59,7 @@ def deed(done: Intervention) -> str:
 
 
 def group_cells(group: ReviewedGroup) -> tuple[str, ...]:
-    """One for each of `GROUP_COLUMNS`."""
+    """Returns a cell for each of `GROUP_COLUMNS`."""
     idle, queued = group.idle_pod_hours, group.queued_minutes
     return (
         str(group.faults),

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from inferwatch.simulator.engine import Engine, EngineSpec
-from inferwatch.simulator.pod import ApiServer, Pod
+from inferwatch.simulator.pod import ApiServer, SimulatedPod
 from inferwatch.simulator.request import Request
 from inferwatch.simulator.router import Router, Routing
 from inferwatch.simulator.traffic import Traffic
@@ -30,7 +30,7 @@ class Deployment:
     role: str | None = None
     # A decode deployment's requests are those that this one has prefilled.
     prefill: "Deployment | None" = None
-    pods: list[Pod] = field(default_factory=list)
+    pods: list[SimulatedPod] = field(default_factory=list)
     now: float = 0.0
 
     def __post_init__(self) -> None:
@@ -44,12 +44,12 @@ class Deployment:
             name = "-".join(filter(None, [pod_prefix(self.model), self.role, str(self._pods_made)]))
             transfer_seconds = 0.02 if self.prefill else 0
             self.pods.append(
-                Pod(name, self._new_engines(), self.now, now=self.now, kv_transfer_seconds=transfer_seconds)
+                SimulatedPod(name, self._new_engines(), self.now, now=self.now, kv_transfer_seconds=transfer_seconds)
             )
             self._pods_made += 1
         return self
 
-    def restart(self, pod: Pod, spec: EngineSpec | None = None) -> None:
+    def restart(self, pod: SimulatedPod, spec: EngineSpec | None = None) -> None:
         """Restarts a pod. With `spec`, it comes back with other settings than its peers."""
         pod.engines, pod.api, pod.started_at, pod.is_up = self._new_engines(spec), ApiServer(), self.now, True
 

@@ -8,7 +8,7 @@ from detectors.signals import Histogram
 from inferwatch.simulator.counters import EMPTY_ANSWER_TOKENS, LATENCY_BOUNDS, Durations, Latencies
 from inferwatch.simulator.deployment import Deployment
 from inferwatch.simulator.engine import Engine
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 
 _BOUNDS = list(LATENCY_BOUNDS)
 _BLOCK_TOKENS = 16
@@ -38,7 +38,7 @@ _HISTOGRAMS = {
 }
 
 
-def sample_of(pod: Pod) -> PodSample:
+def sample_of(pod: SimulatedPod) -> PodSample:
     """Returns the sample that parsing `render_pod` would give. Long runs use this, because parsing is slow."""
     rejected = sum(engine.counters.rejected for engine in pod.engines)
     has_limit = pod.has_engine_metrics and pod.engines[0].spec.sheds_load
@@ -57,7 +57,7 @@ def sample_of(pod: Pod) -> PodSample:
     )
 
 
-def cache_config_of(pod: Pod) -> dict[str, str]:
+def cache_config_of(pod: SimulatedPod) -> dict[str, str]:
     """Returns the settings that the pod states in the labels of `cache_config_info`."""
     spec = pod.engines[0].spec
     return {
@@ -115,7 +115,7 @@ def _engine_sample(name: str, engine: Engine) -> EngineSample:
     return sample
 
 
-def render_pod(model: str, pod: Pod) -> str:
+def render_pod(model: str, pod: SimulatedPod) -> str:
     sample = sample_of(pod)
     handler = "/v1/embeddings" if pod.engines[0].spec.is_embedding else "/v1/chat/completions"
     statuses = {"2xx": sample.http_requests, "4xx": sample.http_client_errors, "5xx": sample.http_server_errors}

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from inferwatch.simulator.dcgm import GPUS_PER_NODE, DcgmExporter, Gpu
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 
 
 class Nodes:
@@ -15,7 +15,7 @@ class Nodes:
         self.places: dict[str, tuple[str, list[Gpu]]] = {}
         self._free: list[tuple[str, list[Gpu]]] = []
 
-    def place(self, pods: Sequence[Pod]) -> None:
+    def place(self, pods: Sequence[SimulatedPod]) -> None:
         """Frees the GPUs of pods that have left, and gives GPUs to new pods. A node is added when none are free."""
         for name in sorted(self.places.keys() - {pod.name for pod in pods}):
             self._free.append(self.places.pop(name))
@@ -24,7 +24,7 @@ class Nodes:
                 self._add_node()
             self.places[pod.name] = self._free.pop(0)
 
-    def collect(self, pods: Sequence[Pod]) -> None:
+    def collect(self, pods: Sequence[SimulatedPod]) -> None:
         self.place(pods)
         for gpu in (gpu for _, gpus in self._free for gpu in gpus):
             gpu.holder, gpu.is_busy = None, False

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from inferwatch.simulator.deployment import Deployment
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 
 _LOAD_MODEL_SECONDS = 90
 _READINESS_SECONDS = 10
@@ -21,15 +21,15 @@ class Orchestrator:
         deploy_at: float | None,
         rate_per_pod: float | None,
         surge_share: float = _SURGE_SHARE,
-        on_new_pod: Callable[[Pod], None] = lambda _: None,
+        on_new_pod: Callable[[SimulatedPod], None] = lambda _: None,
     ) -> None:
         """Replaces and scales a deployment's pods. With `rate_per_pod`, the number of pods follows the traffic."""
         self._surge_share, self._on_new_pod = surge_share, on_new_pod
         self._deployment, self._deploy_at, self._rate_per_pod = deployment, deploy_at, rate_per_pod
         self._wanted, self._scaled_at = len(deployment.pods), -math.inf
-        self._outdated: list[Pod] = []
-        self._starting: list[Pod] = []
-        self._draining: list[tuple[float, Pod]] = []
+        self._outdated: list[SimulatedPod] = []
+        self._starting: list[SimulatedPod] = []
+        self._draining: list[tuple[float, SimulatedPod]] = []
 
     def scale_to(self, pods: int) -> None:
         self._wanted = pods

@@ -61,7 +61,7 @@ class WrongAnswers:
 
 
 @dataclass(eq=False, slots=True)
-class Pod:
+class SimulatedPod:
     name: str
     engines: list[Engine]
     started_at: float = 0.0

@@ -4,7 +4,7 @@ import random
 from functools import partial
 
 from inferwatch.simulator.operations import Orchestrator
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 from inferwatch.simulator.world import World
 
 OLD, NEW = "old", "new"
@@ -41,14 +41,14 @@ class Rollout:
     def replace_all(self, start: float, surge_share: float) -> None:
         self._world.orchestrator = Orchestrator(self._world.deployment, start, None, surge_share, self._adopt)
 
-    def _adopt(self, pod: Pod) -> None:
+    def _adopt(self, pod: SimulatedPod) -> None:
         pod.revision = NEW
         self._start_cold(pod)
 
     def _card(self) -> float:
         return self._random.uniform(1 - _CARD_SPREAD, 1 + _CARD_SPREAD)
 
-    def _start_cold(self, pod: Pod) -> None:
+    def _start_cold(self, pod: SimulatedPod) -> None:
         world, warm = self._world, self._slowdown * self._card()
         if not pod.is_ready:
             world.at(world.deployment.now + _LOOK_SECONDS, partial(self._start_cold, pod))
@@ -57,6 +57,6 @@ class Rollout:
         world.at(world.deployment.now + self._random.uniform(*_COLD_SECONDS), partial(_slow, pod, warm))
 
 
-def _slow(pod: Pod, slowdown: float) -> None:
+def _slow(pod: SimulatedPod, slowdown: float) -> None:
     for engine in pod.engines:
         engine.slowdown = slowdown

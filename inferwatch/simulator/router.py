@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Literal
 
 from inferwatch.simulator.counters import Durations
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 from inferwatch.simulator.request import Request
 
 Routing = Literal["round_robin", "random", "least_loaded"]
@@ -39,7 +39,7 @@ class Router:
     def watches_load(self) -> bool:
         return self.routing == "least_loaded" or self.max_in_flight is not None
 
-    def dispatch(self, requests: Iterable[Request], all_pods: list[Pod], now: float) -> None:
+    def dispatch(self, requests: Iterable[Request], all_pods: list[SimulatedPod], now: float) -> None:
         pods = [pod for pod in all_pods if pod.is_up and pod.is_ready and pod.weight]
         room = math.inf if self.max_in_flight is None else self.max_in_flight - sum(pod.clients for pod in pods)
         forwarded = []
@@ -61,7 +61,7 @@ class Router:
         if forwarded:
             self._forward(forwarded, pods)
 
-    def _forward(self, requests: list[Request], pods: list[Pod]) -> None:
+    def _forward(self, requests: list[Request], pods: list[SimulatedPod]) -> None:
         chance, size, before = self.chance, len(pods), self.admitted
         weights = list(accumulate(pod.weight for pod in pods)) if self.routing == "random" else []
         loads = [pod.clients for pod in pods] if self.routing == "least_loaded" else []

@@ -13,7 +13,7 @@ from inferwatch.simulator.engine import EngineSpec
 from inferwatch.simulator.exporter import Cluster, render_pod, render_router
 from inferwatch.simulator.nodes import Nodes
 from inferwatch.simulator.operations import Orchestrator
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 from inferwatch.simulator.router import Routing
 from inferwatch.simulator.traffic import Trace, Traffic
 
@@ -45,7 +45,7 @@ class SimulatedTarget(NamedTuple):
     labels: dict[str, str]
     # None while it refuses connections.
     render: Callable[[], str] | None
-    pod: Pod | None = None
+    pod: SimulatedPod | None = None
 
 
 class World:
@@ -120,7 +120,7 @@ class World:
         nodes.collect(self._pods())
         self.at(next_second, partial(self._collect, nodes, next_second + COLLECT_SECONDS))
 
-    def _pods(self) -> list[Pod]:
+    def _pods(self) -> list[SimulatedPod]:
         return [pod for each in filter(None, [self.deployment.prefill, self.deployment]) for pod in each.pods]
 
     def at(self, second: float, act: Callable[[], object]) -> None:

@@ -39,7 +39,7 @@ def test_the_console_lists_a_fault_once_and_links_its_other_incidents():
         assert re.findall(r'<li class="(critical|warning)', page) == ["critical"]
         assert all(f"incidents/{each['id']}" in page for each in incidents if each["state"] == "open")
         assert QUEUE.search(page)
-        assert "Closed lately" not in page
+        assert "Recently closed" not in page
     assert all(f"incidents/{each['id']}" in related for each in incidents[1:])
 
 

@@ -43,7 +43,7 @@ async def use_every_tool(client):
     assert (review["faults"], review["offenders"][0]["pod"]) == (1, "chat-1")
     assert "no_progress" in await call("get_runbook", rule="engine_stall")
     assert "queue_growth" in await call("get_runbook", fails=True, rule="queue")
-    assert "No incident of this id" in await call("get_incident", fails=True, incident_id="../silences")
+    assert "No incident with this id" in await call("get_incident", fails=True, incident_id="../silences")
     assert "is not a time" in await call("list_incidents", fails=True, since="yesterday")
     assert "nothing is known" in await call("list_groups", fails=True, model="mistyped")
     assert "no group of that model" in await call("list_incidents", fails=True, model="mistyped")

@@ -22,7 +22,7 @@ from detectors.incidents.findings import rfc3339
 from detectors.samples import Round
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.config import Config, import_detectors, load_config
-from inferwatch.simulator.demo_story import HEAD_START_SECONDS, LENGTH_SECONDS, create_story
+from inferwatch.simulator.demo_script import HEAD_START_SECONDS, LENGTH_SECONDS, create_script
 from inferwatch.simulator.exporter import render_pod
 from inferwatch.simulator.server import serve_bodies
 from inferwatch.terminal.findings import FindingPrinter
@@ -53,8 +53,8 @@ def run(address: str | None, as_json: bool, config_path: Path | None) -> None:
 
 
 async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, console: "WatchConsole | None") -> None:
-    deployments, turns = create_story(is_endless=console is not None)
-    fleet, statuses, turn = Fleet(config.rules), Counter[str](), next(turns, None)
+    deployments, steps = create_script(is_endless=console is not None)
+    fleet, statuses, step = Fleet(config.rules), Counter[str](), next(steps, None)
     start_seconds = int(time.time()) - (HEAD_START_SECONDS if console else 0)
     start_ms = start_seconds // _INTERVAL_SECONDS * _INTERVAL_SECONDS * 1000
     is_watched = printer.console.is_terminal and not printer.as_json
@@ -89,10 +89,10 @@ async def _play(config: Config, printer: FindingPrinter, telemetry: Telemetry, c
                     if console:
                         console.feed.history.add_hours(hour for each in results for hour in each.hours)
                         _show_round(console.feed, fleet, rounds, is_past=seconds < HEAD_START_SECONDS)
-                    if turn and turn.at_seconds == seconds:
-                        turn.act()
-                        tell(f"{rfc3339(time_ms)} (simulation) {turn.description}")
-                        turn = next(turns, None)
+                    if step and step.at_seconds == seconds:
+                        step.act()
+                        tell(f"{rfc3339(time_ms)} (simulation) {step.description}")
+                        step = next(steps, None)
                     if console and seconds == HEAD_START_SECONDS:
                         # The port has been open from the start, so a browser that connected early has waited until now.
                         serving.enter_context(console.running())

@@ -7,8 +7,7 @@ from detectors.samples import Round
 from inferwatch.cli.commands.record import recording_aside
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_source, keys_read_by, keys_taken_up_by, update_source
-from inferwatch.cli.reloading import Reloader
-from inferwatch.cli.rule_changes import with_own_rules
+from inferwatch.cli.reloading import Reloader, with_own_rules
 from inferwatch.cli.unmatched import Unmatched
 from inferwatch.config import Config, load_config
 from streams.publish.service import scrape_into_kafka

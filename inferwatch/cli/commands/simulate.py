@@ -14,8 +14,8 @@ from inferwatch.config import load_config
 from inferwatch.replaying.truth import encode_truth, truth_path_of
 from inferwatch.simulator.faults import FAULTS
 from inferwatch.simulator.faults.descriptions import DESCRIPTIONS
-from inferwatch.simulator.lineup import Lineup
 from inferwatch.simulator.scenario import START_SECONDS
+from inferwatch.simulator.scenario_set import ScenarioSet
 from inferwatch.simulator.server import serve_bodies
 from inferwatch.simulator.traffic import read_trace
 from inferwatch.simulator.world import MODEL, Shape
@@ -56,35 +56,35 @@ def run(
     if fault_model is not None and not (fault and fault_model in models):
         raise InputError("--fault-model needs --fault, and must name one of the models given with --model")
     faulty_first = sorted(dict.fromkeys(models or [MODEL]), key=lambda name: name != fault_model)
-    lineup = Lineup(
+    scenarios = ScenarioSet(
         faulty_first, Shape(trace=read_trace(trace) if trace else None, **shape), fault, interval_seconds, seconds
     )
     if output:
-        _write(lineup, output)
+        _write(scenarios, output)
     else:
         host, port = parse_listen(address or "", "--serve")
-        skipped = 0 if fault_after is None else max(0, lineup.first.start - fault_after)
-        run_until_stopped(lambda: _serve(lineup, host, port, skipped, seconds), Telemetry())
+        skipped = 0 if fault_after is None else max(0, scenarios.first.start - fault_after)
+        run_until_stopped(lambda: _serve(scenarios, host, port, skipped, seconds), Telemetry())
 
 
-def _write(lineup: Lineup, path: Path) -> None:
+def _write(scenarios: ScenarioSet, path: Path) -> None:
     truth_path = truth_path_of(path)
     for existing in (each for each in (path, truth_path) if each.exists()):
         raise InputError(f"{existing} exists: remove it, or choose another name")
     with closing(RecordingWriter(Destination(path), is_raw=True)) as writer:
-        for second, targets, departed in lineup.scrapes():
+        for second, targets, departed in scenarios.scrapes():
             time_ms = (START_SECONDS + second) * 1000
             lines = [encode_scrape(time_ms, t.name, t.labels, t.render() if t.render else _REFUSED) for t in targets]
             writer.write(lines + [encode_scrape(time_ms, t.name, t.labels, None) for t in departed], time_ms)
-    truth_path.write_bytes(encode_truth(lineup.truth()))
+    truth_path.write_bytes(encode_truth(scenarios.truth()))
     print(
-        f"Wrote {lineup.first.seconds} simulated seconds to {path}, and the expected incidents to {truth_path}.",
+        f"Wrote {scenarios.first.seconds} simulated seconds to {path}, and the expected incidents to {truth_path}.",
         file=sys.stderr,
     )
 
 
-async def _serve(lineup: Lineup, host: str, port: int, skipped_seconds: float, seconds: int | None) -> None:
-    scenario, targets = lineup.first, {target.name: target for target in lineup.targets_at(skipped_seconds)}
+async def _serve(scenarios: ScenarioSet, host: str, port: int, skipped_seconds: float, seconds: int | None) -> None:
+    scenario, targets = scenarios.first, {target.name: target for target in scenarios.targets_at(skipped_seconds)}
     started = time.monotonic()
 
     def body_of(name: str) -> str | None:
@@ -101,5 +101,5 @@ async def _serve(lineup: Lineup, host: str, port: int, skipped_seconds: float, s
                 file=sys.stderr,
             )
         while (elapsed := time.monotonic() - started) < (seconds or float("inf")):
-            targets = {target.name: target for target in lineup.targets_at(skipped_seconds + elapsed)}
+            targets = {target.name: target for target in scenarios.targets_at(skipped_seconds + elapsed)}
             await asyncio.sleep(0.2)

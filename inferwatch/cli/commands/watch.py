@@ -12,9 +12,8 @@ from detectors.incidents.findings import rfc3339
 from inferwatch.cli.commands.record import recording_aside
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.commands.sources import create_source, keys_read_by, keys_taken_up_by, update_source
-from inferwatch.cli.kept_fleet import KeptFleet
-from inferwatch.cli.reloading import Reloader
-from inferwatch.cli.rule_changes import change_rules, with_own_rules
+from inferwatch.cli.persistent_fleet import PersistentFleet
+from inferwatch.cli.reloading import Reloader, change_rules, with_own_rules
 from inferwatch.cli.unmatched import Unmatched, warn_of_unrouted_labels
 from inferwatch.config import Config, import_detectors, load_config
 from inferwatch.history.store import History
@@ -61,12 +60,12 @@ def run(
 
         console = WatchConsole(address, config, silences, telemetry, history=history)
     rules = console.linked(config.rules) if console else config.rules
-    kept = KeptFleet(folder, rules, source)
+    persistent = PersistentFleet(folder, rules, source)
     if history and folder:
-        history.resume(folder, known := [Notice(encoded, time.time()) for encoded in kept.known_events])
+        history.resume(folder, known := [Notice(encoded, time.time()) for encoded in persistent.known_events])
         if console:
             console.feed.resume(known)
-    fleet, printer = kept.fleet, FindingPrinter(as_json)
+    fleet, printer = persistent.fleet, FindingPrinter(as_json)
     unmatched = Unmatched(config.rules, source, config.notifiers)
 
     def take_up(new: Config) -> None:
@@ -84,7 +83,7 @@ def run(
             unmatched.expect(rules)
 
     async def watch() -> None:
-        async with source, notifying(receivers, telemetry, silences, folder, kept.known_events) as notify:
+        async with source, notifying(receivers, telemetry, silences, folder, persistent.known_events) as notify:
 
             def tell(encoded: bytes) -> None:
                 if console:  # The console gets the event first, because the notification links to it.
@@ -97,7 +96,7 @@ def run(
             def publish(results: Sequence[Judged]) -> None:
                 if history:  # The hours are stored first, because the state that is saved next no longer holds them.
                     history.add_hours(hour for each in results for hour in each.hours)
-                kept.publish([finding for each in results for finding in each.findings], tell)
+                persistent.publish([finding for each in results for finding in each.findings], tell)
                 if history:
                     history.follow(fleet)
                 if listen:
@@ -116,7 +115,7 @@ def run(
                 log.info("watching %d target(s) every %g s", len(source.targets), config.scrape.interval_seconds)
             else:
                 log.info("watching what %s scrapes", source.name)
-            kept.print_missed(printer.show)
+            persistent.print_missed(printer.show)
             with live_view(printer, fleet) as redraw:
                 if not isinstance(source, FleetScraper):
                     source.on_blind = partial(tick, redraw)
@@ -134,7 +133,7 @@ def run(
                         telemetry.not_ready = None
                         redraw(f"inferwatch {rfc3339(rounds[0].time_ms) if rounds else ''}")
                 except asyncio.CancelledError:
-                    kept.save()  # Only a clean stop saves. An error may have left a round half judged.
+                    persistent.save()  # Only a clean stop saves. An error may have left a round half judged.
                     if history:
                         history.add_hours(fleet.open_hours())
                     raise

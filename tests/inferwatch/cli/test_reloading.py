@@ -9,9 +9,7 @@ from dataclasses import asdict
 import pytest
 
 from detectors.fleet import Fleet
-from inferwatch.cli.config_changes import changed_keys
-from inferwatch.cli.reloading import Reloader
-from inferwatch.cli.rule_changes import change_rules, with_own_rules
+from inferwatch.cli.reloading import Reloader, change_rules, changed_keys, with_own_rules
 from inferwatch.config import load_config
 from inferwatch.config.errors import spelled
 from tests.broker import free_port

@@ -116,7 +116,7 @@ def test_a_group_without_samples_is_stale_and_never_well():
         assert "No open incidents" in console("/").text
         console.board.own_time_ms += 120_000
         assert console("/api/v1/groups").json[0]["stale"]
-        assert "Nothing current is known of chat" in console("/").text
+        assert "no current data for chat" in console("/").text
         assert "No samples for 2 min" in console(f"/groups/{console.group_id}").text
         assert console("/api/v1/rollout?model=chat").json["verdict"] == "unknown"
         assert console("/api/v1/incidents").status == 503

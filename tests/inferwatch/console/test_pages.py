@@ -144,7 +144,7 @@ def test_a_form_silences_by_label_or_says_what_is_wrong():
         assert console("/silences", "POST", urlencode(fields), **FORM).headers["Location"] == "./silences"
         assert "model chat, team=search" in console("/silences").text
         refused = console("/silences", "POST", urlencode(fields | {"model": "", "label": ""}), **FORM)
-        assert (refused.status, "Say what is to match" in refused.text) == (400, True)
+        assert (refused.status, "Say what to match" in refused.text) == (400, True)
         assert console("/silences", "POST", b"reason=Ren\xe9", **FORM).status == 400
 
 

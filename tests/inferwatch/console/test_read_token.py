@@ -97,7 +97,7 @@ def test_a_command_uses_the_read_token_if_it_has_no_other(console, monkeypatch):
     with pytest.raises(InputError, match="needs the console's main token"):
         reader.ask("DELETE", "/silences/abc", dict)
     writer = ConsoleClient(load_config({"console": {"token": TOKEN}}).console, console.url)
-    with pytest.raises(InputError, match="no silence of this id"):
+    with pytest.raises(InputError, match="no silence with this id"):
         writer.ask("DELETE", "/silences/abc", dict)
 
 

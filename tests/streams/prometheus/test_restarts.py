@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from detectors.settings import Settings
-from inferwatch.cli.kept_fleet import KeptFleet
+from inferwatch.cli.persistent_fleet import PersistentFleet
 from streams.prometheus.client import Client
 from streams.prometheus.poller import PrometheusPoller
 from streams.prometheus.settings import PrometheusSettings
@@ -56,7 +56,7 @@ def watch(url, monkeypatch, tmp_path):
         async def follow(folder):
             settings = PrometheusSettings(url=url, delay_seconds=0, match=f'job="{job}"')
             poller = PrometheusPoller(settings, ScrapeSettings(interval_seconds=0.1), GroupLabels(), Telemetry())
-            kept = KeptFleet(folder, Settings(), poller)
+            kept = PersistentFleet(folder, Settings(), poller)
             async with poller:
                 async for rounds in poller.rounds():
                     kept.publish(judge(rounds, fleet=kept.fleet), told.append)

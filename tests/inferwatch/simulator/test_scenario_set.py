@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from inferwatch.simulator.lineup import Lineup
 from inferwatch.simulator.scenario import Scenario
+from inferwatch.simulator.scenario_set import ScenarioSet
 from inferwatch.simulator.world import Shape
 from streams.errors import InputError
 from tests.processes import eventually, run
@@ -21,17 +21,17 @@ def bodies(simulation):
 
 def test_a_model_runs_the_same_alone_and_beside_others():
     shape = Shape(seed=3, pods=1)
-    alone, beside = Scenario(shape, "hang", 30, 90), Lineup(["chat", "code"], shape, "hang", 30, 90)
+    alone, beside = Scenario(shape, "hang", 30, 90), ScenarioSet(["chat", "code"], shape, "hang", 30, 90)
     found = bodies(beside)
     assert [each["chat-0"] for each in found] == [each["chat-0"] for each in bodies(alone)]
     assert found[-1]["code-0"].replace('"code"', '"chat"') != found[-1]["chat-0"]
-    assert Lineup(["chat"], shape, "hang", 30, None).truth() == Scenario(shape, "hang", 30).truth()
+    assert ScenarioSet(["chat"], shape, "hang", 30, None).truth() == Scenario(shape, "hang", 30).truth()
 
 
 @pytest.mark.parametrize(("models", "words"), [(['a"b'], "cannot be a model's name"), (["a.b", "A/b"], "named a-b-0")])
 def test_names_that_cannot_be_served_are_refused(models, words):
     with pytest.raises(InputError, match=words):
-        Lineup(models, Shape(), None, 5, None)
+        ScenarioSet(models, Shape(), None, 5, None)
 
 
 def test_the_model_with_the_fault_has_to_be_one_of_those_given():

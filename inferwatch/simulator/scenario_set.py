@@ -15,7 +15,7 @@ from streams.errors import InputError
 _MODEL_NAME = re.compile(r"[A-Za-z0-9][\w./:@+-]{0,199}", re.A)
 
 
-class Lineup:
+class ScenarioSet:
     """The models share nothing. The first scenario has the given seed and the fault, and each other the next seed."""
 
     def __init__(

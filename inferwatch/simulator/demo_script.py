@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from inferwatch.simulator.deployment import Deployment
 from inferwatch.simulator.engine import EngineSpec
-from inferwatch.simulator.pod import Pod
+from inferwatch.simulator.pod import SimulatedPod
 from inferwatch.simulator.traffic import Traffic
 
 LENGTH_SECONDS = 540
@@ -22,28 +22,28 @@ _OVERLAPPING = (240, 930, 30, 480, 830, 1160)
 _CYCLE_SECONDS = 1200
 
 
-class Turn(NamedTuple):
+class Step(NamedTuple):
     at_seconds: int
     description: str
     act: Callable[[], None]
 
 
-def create_story(is_endless: bool = False) -> tuple[list[Deployment], Iterator[Turn]]:
+def create_script(is_endless: bool = False) -> tuple[list[Deployment], Iterator[Step]]:
     """Returns the demo's deployments, and the steps of its script in order of time."""
     chat = Deployment("chat", Traffic(4.5), EngineSpec(max_num_seqs=64)).add_pods(3)
     code = Deployment("code", Traffic(4.0), EngineSpec(max_num_seqs=64), routing="random").add_pods(3)
     search = Deployment("search", Traffic(0.6), EngineSpec(max_num_seqs=8)).add_pods(1)
 
-    def hang(pod: Pod, is_hung: bool) -> None:
+    def hang(pod: SimulatedPod, is_hung: bool) -> None:
         pod.engines[0].is_hung = is_hung
 
-    def pin(pod: Pod, weight: float) -> None:
+    def pin(pod: SimulatedPod, weight: float) -> None:
         pod.weight = weight
 
     def load(requests_per_second: float) -> None:
         search.traffic.requests_per_second = requests_per_second
 
-    def turns_of(cycle: int) -> list[Turn]:
+    def steps_of(cycle: int) -> list[Step]:
         hung, favoured = chat.pods[(1 + cycle) % 3], code.pods[(2 + cycle) % 3]
         changes = [
             (f"the engine of {hung.name} hangs", partial(hang, hung, True)),
@@ -54,6 +54,6 @@ def create_story(is_endless: bool = False) -> tuple[list[Deployment], Iterator[T
             ("traffic to search-0 falls back", partial(load, 0.3)),
         ]
         timed = zip(_OVERLAPPING if is_endless else _ONCE, changes, strict=True)
-        return sorted(Turn(cycle * _CYCLE_SECONDS + seconds, *change) for seconds, change in timed)
+        return sorted(Step(cycle * _CYCLE_SECONDS + seconds, *change) for seconds, change in timed)
 
-    return [chat, code, search], (turn for cycle in (count() if is_endless else [0]) for turn in turns_of(cycle))
+    return [chat, code, search], (step for cycle in (count() if is_endless else [0]) for step in steps_of(cycle))

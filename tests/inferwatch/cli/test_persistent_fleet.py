@@ -13,7 +13,7 @@ from yarl import URL
 
 from detectors.samples import Problem, Scraper
 from detectors.settings import Settings
-from inferwatch.cli.kept_fleet import KeptFleet
+from inferwatch.cli.persistent_fleet import PersistentFleet
 from streams.scraping.fetch import Fetcher
 from streams.scraping.grouping import DISCOVERY_LABEL, GroupLabels
 from streams.scraping.scraper import FleetScraper
@@ -41,14 +41,14 @@ def scraper_of(targets=(), finder=None):
 
 def restarted(folder, rounds, at, pause_ms=0):
     """The findings before, and those after."""
-    first = KeptFleet(folder, Settings(), scraper_of())
+    first = PersistentFleet(folder, Settings(), scraper_of())
     before = judge(rounds[:at], fleet=first.fleet)
     first.publish(before, lambda _: None)
     later = [
         replace(each, scraper=Scraper("another", "2"), sequence=number, time_ms=each.time_ms + pause_ms)
         for number, each in enumerate(rounds[at:])
     ]
-    return before, judge(later, fleet=KeptFleet(folder, Settings(), scraper_of()).fleet)
+    return before, judge(later, fleet=PersistentFleet(folder, Settings(), scraper_of()).fleet)
 
 
 @pytest.mark.slow
@@ -93,7 +93,7 @@ def run(folder, monkeypatch):
     def ran(start, finder, answer):
         """Two minutes of `watch`, ended by a kill."""
         scraper, told = scraper_of(finder=finder), []
-        kept = KeptFleet(folder, Settings(), scraper)
+        kept = PersistentFleet(folder, Settings(), scraper)
 
         async def fetch(_, target):
             return target.problem or answer(target.name)
@@ -199,12 +199,12 @@ def test_findings_that_were_saved_and_never_told_are_handed_on_once(folder):
     def killed(_):
         raise SystemExit
 
-    first, printed = KeptFleet(folder, Settings(), scraper_of()), []
+    first, printed = PersistentFleet(folder, Settings(), scraper_of()), []
     findings = judge(rounds_for(("engine_stall", "no_progress")), fleet=first.fleet)
     with pytest.raises(SystemExit):
         first.publish(findings, killed)
     for _ in range(2):
-        kept = KeptFleet(folder, Settings(), scraper_of())
+        kept = PersistentFleet(folder, Settings(), scraper_of())
         kept.print_missed(printed.append)
         kept.save()
         assert kept.known_events == printed == encoded(findings)
@@ -215,7 +215,7 @@ def test_findings_that_were_saved_and_never_told_are_handed_on_once(folder):
 )
 def test_state_that_cannot_be_read_is_kept_aside(folder, caplog, content):
     folder.write("detectors", content)
-    assert not KeptFleet(folder, Settings(), scraper_of()).fleet.groups
+    assert not PersistentFleet(folder, Settings(), scraper_of()).fleet.groups
     assert "starting afresh" in caplog.text
     assert folder.read("detectors.unreadable") == content
 

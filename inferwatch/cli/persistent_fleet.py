@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _STATE, _UNREADABLE, _PRINTED = "detectors", "detectors.unreadable", "printed"
 
 
-class KeptFleet:
+class PersistentFleet:
     """A fleet whose state survives restarts. Without a folder, it starts empty and saves nothing."""
 
     def __init__(self, folder: StateFolder | None, settings: Settings, source: RoundSource) -> None:
