@@ -34,8 +34,8 @@ class WatchConsole:
     def linked(self, rules: Settings) -> Settings:
         """Returns the settings with this console's URL, so that findings link to it."""
         rules = replace(rules, links=replace(rules.links, console_url=self._listener.url))
-        self.feed.board.config = replace(self.feed.board.config, rules=rules)
+        self.feed.store.config = replace(self.feed.store.config, rules=rules)
         return rules
 
     def running(self) -> AbstractContextManager[None]:
-        return serving(self._listener, self.feed.board)
+        return serving(self._listener, self.feed.store)

@@ -14,12 +14,12 @@ from detectors.samples import MAX_TIME_MS
 from detectors.status import Status
 from detectors.unjudged import why_unjudged
 from detectors.verdicts import Severity
-from inferwatch.console.board import Board, Watched
 from inferwatch.console.context import CONTEXT, converted, decoded
 from inferwatch.console.downloads import Judgement, case_of, file_stem, report_of
 from inferwatch.console.gates import RolloutAnswer, RolloutQuery, judge_rollout
+from inferwatch.console.incidents import State, TrackedIncident, tracked_incident_of
 from inferwatch.console.review_pages import ReviewQuery, review_for
-from inferwatch.console.stories import State, Story, story_of
+from inferwatch.console.store import ConsoleStore, WatchedGroup
 from inferwatch.review.model import Review
 from inferwatch.times import time_ms_of
 from streams.errors import InputError
@@ -108,25 +108,25 @@ def json_response(content: object, status: int = 200) -> web.Response:
 
 async def list_groups(request: web.Request) -> web.Response:
     """Every group's status."""
-    board = request.app[CONTEXT].board
-    if not board.groups and (problems := board.problems()):
+    store = request.app[CONTEXT].store
+    if not store.groups and (problems := store.problems()):
         raise web.HTTPServiceUnavailable(text=problems[0])
-    return json_response([_group(board, each) for each in sorted(board.groups.values(), key=lambda g: str(g.key))])
+    return json_response([_group(store, each) for each in sorted(store.groups.values(), key=lambda g: str(g.key))])
 
 
 async def get_group(request: web.Request) -> web.Response:
     """One group's status."""
     context = request.app[CONTEXT]
-    return json_response(_group(context.board, context.group(request)))
+    return json_response(_group(context.store, context.group(request)))
 
 
 async def list_incidents(request: web.Request) -> web.Response:
     """The open incidents and then the closed ones, each with the newest first. `since` also finds old ones."""
     context, query, now_seconds = request.app[CONTEXT], _query(request, IncidentQuery), time.time()
-    board, wanted, known = context.board, query.to_filter(context.board.now_ms), dict[str, Story]()
+    store, wanted, known = context.store, query.to_filter(context.store.now_ms), dict[str, TrackedIncident]()
     if query.since is not None and query.state != "open":
-        known |= await context.searches.run((query.since, query.until), lambda: _archived(board, wanted))
-    known |= {each.id: each for each in board.stories.listed()}
+        known |= await context.searches.run((query.since, query.until), lambda: _archived(store, wanted))
+    known |= {each.id: each for each in store.incidents.listed()}
     matching = [
         each
         for each in known.values()
@@ -134,35 +134,35 @@ async def list_incidents(request: web.Request) -> web.Response:
     ]
     # With no incident to mark as stale, a list would read as health.
     has_open = any(each.may_be_open(now_seconds) for each in matching)
-    is_of_past = query.state == "resolved" or (wanted.until_ms or MAX_TIME_MS) < board.now_ms - _PRESENT_MS
-    if not has_open and not is_of_past and (blindness := _why_blind(board, query.group_id, wanted)):
+    is_of_past = query.state == "resolved" or (wanted.until_ms or MAX_TIME_MS) < store.now_ms - _PRESENT_MS
+    if not has_open and not is_of_past and (blindness := _why_blind(store, query.group_id, wanted)):
         raise web.HTTPServiceUnavailable(text=blindness)
-    stories = [each for each in matching if query.state in (None, each.state(now_seconds))]
-    stories.sort(key=lambda each: (each.may_be_open(now_seconds), each.detected_ms), reverse=True)
-    return json_response([_incident(board, each, events=1) for each in stories[: query.limit]])
+    incidents = [each for each in matching if query.state in (None, each.state(now_seconds))]
+    incidents.sort(key=lambda each: (each.may_be_open(now_seconds), each.detected_ms), reverse=True)
+    return json_response([_incident(store, each, events=1) for each in incidents[: query.limit]])
 
 
 async def get_incident(request: web.Request) -> web.Response:
     """An incident with its events: all of them, or of many the first and last five."""
     context = request.app[CONTEXT]
-    story = await context.story(request)
-    return json_response(_incident(context.board, story, events=len(story.notices)))
+    incident = await context.incident(request)
+    return json_response(_incident(context.store, incident, events=len(incident.notices)))
 
 
 async def get_report(request: web.Request) -> web.Response:
     """The incident's report, as one HTML file."""
     context = request.app[CONTEXT]
-    story = await context.story(request)
-    report = await context.downloads.run(story.id, lambda: report_of(context.board, story).encode())
-    return _attachment(report, "text/html", f"{file_stem(story)}.html")
+    incident = await context.incident(request)
+    report = await context.downloads.run(incident.id, lambda: report_of(context.store, incident).encode())
+    return _attachment(report, "text/html", f"{file_stem(incident)}.html")
 
 
 async def get_case(request: web.Request) -> web.Response:
     """A zip of the incident's recording and a drafted truth file, for `inferwatch test`."""
     context, judgement = request.app[CONTEXT], _query(request, CaseQuery).finding
-    story = await context.story(request)
-    case = await context.downloads.run((story.id, judgement), lambda: case_of(context.board, story, judgement))
-    return _attachment(case, "application/zip", f"{file_stem(story)}.zip")
+    incident = await context.incident(request)
+    case = await context.downloads.run((incident.id, judgement), lambda: case_of(context.store, incident, judgement))
+    return _attachment(case, "application/zip", f"{file_stem(incident)}.zip")
 
 
 async def get_review(request: web.Request) -> web.Response:
@@ -172,7 +172,7 @@ async def get_review(request: web.Request) -> web.Response:
 
 async def list_silences(request: web.Request) -> web.Response:
     """The silences and acknowledgements in force."""
-    silences, query = request.app[CONTEXT].board.silences, _query(request, SilenceQuery)
+    silences, query = request.app[CONTEXT].store.silences, _query(request, SilenceQuery)
     if silences and silences.problem:
         raise web.HTTPServiceUnavailable(text=silences.problem)
     if silences is None or query.ended:
@@ -253,27 +253,27 @@ def _query(request: web.Request, kind: type[Any]) -> Any:
     return converted(dict(request.query), kind)
 
 
-def _archived(board: Board, wanted: IncidentFilter) -> dict[str, Story]:
+def _archived(store: ConsoleStore, wanted: IncidentFilter) -> dict[str, TrackedIncident]:
     notices: dict[str, list[Notice]] = {}
-    for notice in board.archive.events(wanted.since_ms or 0, wanted.until_ms or MAX_TIME_MS):
+    for notice in store.archive.events(wanted.since_ms or 0, wanted.until_ms or MAX_TIME_MS):
         notices.setdefault(notice.id, []).append(notice)
-    return {key: story for key, of_one in notices.items() if (story := story_of(of_one))}
+    return {key: incident for key, of_one in notices.items() if (incident := tracked_incident_of(of_one))}
 
 
-def _why_blind(board: Board, group_id: str | None, wanted: IncidentFilter) -> str | None:
-    """Why no group, or not the one that is asked about, is being judged."""
-    if problems := board.problems():
+def _why_blind(store: ConsoleStore, group_id: str | None, wanted: IncidentFilter) -> str | None:
+    """Returns why none of the groups that were asked about is being judged, or None if at least one is."""
+    if problems := store.problems():
         return problems[0]
-    if not board.groups:
+    if not store.groups:
         # A list with an unconfirmed incident does not read as health.
-        is_blank = all(each.resolved_ms is not None for each in board.stories.listed())
+        is_blank = all(each.resolved_ms is not None for each in store.incidents.listed())
         return "No group is known yet: inferwatch has just started, or no samples reach it." if is_blank else None
     groups = [
         each
-        for each in board.groups.values()
+        for each in store.groups.values()
         if group_id in (None, each.status.id) and wanted.allows_model(each.key.model)
     ]
-    current = [each for each in groups if not board.is_stale(each)]
+    current = [each for each in groups if not store.is_stale(each)]
     if groups and not current:
         return "No group has current samples; check the scraper and the workers."
     reasons = [f"{each.key} is not judged: {why.reason}." for each in current if (why := why_unjudged(each.status))]
@@ -281,37 +281,37 @@ def _why_blind(board: Board, group_id: str | None, wanted: IncidentFilter) -> st
 
 
 def _rollout(request: web.Request) -> RolloutAnswer:
-    return judge_rollout(request.app[CONTEXT].board, _query(request, RolloutQuery))
+    return judge_rollout(request.app[CONTEXT].store, _query(request, RolloutQuery))
 
 
-def _group(board: Board, watched: Watched) -> Group:
+def _group(store: ConsoleStore, watched: WatchedGroup) -> Group:
     return Group(
-        **{each.name: getattr(watched.status, each.name) for each in fields(Status)}, stale=board.is_stale(watched)
+        **{each.name: getattr(watched.status, each.name) for each in fields(Status)}, stale=store.is_stale(watched)
     )
 
 
-def _incident(board: Board, story: Story, events: int) -> Incident:
-    data, resolved_ms, watched = story.data, story.resolved_ms, board.groups.get(story.group_id)
+def _incident(store: ConsoleStore, incident: TrackedIncident, events: int) -> Incident:
+    data, resolved_ms, watched = incident.data, incident.resolved_ms, store.groups.get(incident.group_id)
     return Incident(
-        id=story.id,
+        id=incident.id,
         fault_id=data.fault,
-        state=story.state(time.time()),
-        group_id=story.group_id,
+        state=incident.state(time.time()),
+        group_id=incident.group_id,
         model=data.group.model,
         **data.model_dump(include={"rule", "cause", "severity", "summary", "pod", "node"}),
-        since=rfc3339(story.since_ms),
-        opened=rfc3339(story.detected_ms),
+        since=rfc3339(incident.since_ms),
+        opened=rfc3339(incident.detected_ms),
         resolved=None if resolved_ms is None else rfc3339(resolved_ms),
-        stale=resolved_ms is None and bool(board.problems() or (watched and board.is_stale(watched))),
-        silence_ids=[each.id for each in board.silences_of(story)],
-        events=[msgspec.Raw(each.encoded) for each in story.notices[-events:]],
-        interventions=board.interventions_of(story),
+        stale=resolved_ms is None and bool(store.problems() or (watched and store.is_stale(watched))),
+        silence_ids=[each.id for each in store.silences_of(incident)],
+        events=[msgspec.Raw(each.encoded) for each in incident.notices[-events:]],
+        interventions=store.interventions_of(incident),
     )
 
 
 def _created(request: web.Request, record: object) -> web.Response:
     response = json_response(record, 201)
-    if (silences := request.app[CONTEXT].board.silences) and not silences.are_kept:
+    if (silences := request.app[CONTEXT].store.silences) and not silences.are_kept:
         response.headers[WARNING_HEADER] = NOT_KEPT
     return response
 

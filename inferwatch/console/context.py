@@ -9,10 +9,10 @@ import msgspec
 from aiohttp import web
 
 from inferwatch.console.access import Access, Caller
-from inferwatch.console.board import Board, Watched
-from inferwatch.console.gallery import Gallery
-from inferwatch.console.lanes import Lane
-from inferwatch.console.stories import Story, story_of
+from inferwatch.console.chart_cache import ChartCache
+from inferwatch.console.incidents import TrackedIncident, tracked_incident_of
+from inferwatch.console.job_queue import JobQueue
+from inferwatch.console.store import ConsoleStore, WatchedGroup
 from streams.errors import InputError
 from streams.notify.interventions import Intervention, intervention_of
 from streams.notify.silence import Match, Silence, SilenceRequest, WrongRequest, check_rule
@@ -31,33 +31,35 @@ CALLER = web.RequestKey("caller", Caller)
 
 @dataclass
 class Context:
-    board: Board
+    store: ConsoleStore
     access: Access
-    gallery: Gallery
-    downloads: Lane = field(default_factory=lambda: Lane(most_jobs=2))
-    searches: Lane = field(default_factory=lambda: Lane(most_jobs=2))
-    writes: Lane = field(default_factory=lambda: Lane(most_jobs=32))
+    chart_cache: ChartCache
+    downloads: JobQueue = field(default_factory=lambda: JobQueue(most_jobs=2))
+    searches: JobQueue = field(default_factory=lambda: JobQueue(most_jobs=2))
+    writes: JobQueue = field(default_factory=lambda: JobQueue(most_jobs=32))
 
-    def group(self, request: web.Request) -> Watched:
-        if (found := self.board.groups.get(request.match_info["id"])) is None:
+    def group(self, request: web.Request) -> WatchedGroup:
+        if (found := self.store.groups.get(request.match_info["id"])) is None:
             raise web.HTTPNotFound(text="No group with this id is being watched. It may have been removed.")
         return found
 
-    async def story(self, request: web.Request) -> Story:
-        board, incident_id = self.board, request.match_info["id"]
-        story = board.stories.get(incident_id)
-        if story is None and (
-            story := story_of(await self.searches.run(incident_id, lambda: board.archive.notices(incident_id)))
+    async def incident(self, request: web.Request) -> TrackedIncident:
+        store, incident_id = self.store, request.match_info["id"]
+        incident = store.incidents.get(incident_id)
+        if incident is None and (
+            incident := tracked_incident_of(
+                await self.searches.run(incident_id, lambda: store.archive.notices(incident_id))
+            )
         ):
-            board.stories.put(story)
-        if story is None:
+            store.incidents.put(incident)
+        if incident is None:
             raise web.HTTPNotFound(text="No incident with this id is known. It may be older than those that are kept.")
-        return story
+        return incident
 
     def preview(self, asked: SilenceRequest) -> Preview:
         self._silences()
         self._check_rule(asked.match)
-        return as_of_start(self.board.preview(asked.match), asked)
+        return as_of_start(self.store.preview(asked.match), asked)
 
     async def add_silence(self, asked: SilenceRequest, request: web.Request, is_form: bool = False) -> Silence:
         """Adds a silence.
@@ -88,14 +90,18 @@ class Context:
 
     async def mark_wrong(self, asked: WrongRequest, request: web.Request) -> Intervention:
         """Marks an incident as wrong. If the same person repeats this, their earlier mark is returned."""
-        silences, story, author = self._silences(), await self.story(request), request[CALLER].name or asked.author
+        silences, incident, author = (
+            self._silences(),
+            await self.incident(request),
+            request[CALLER].name or asked.author,
+        )
 
         def mark() -> Intervention:
-            for each in self.board.interventions_of(story):
+            for each in self.store.interventions_of(incident):
                 if (each.kind, each.author, each.reason) == ("wrong", author, asked.reason):
                     return each
-            made = silences.mark_wrong(story.id, asked.reason, author)
-            log.info("marked the incident %s as wrong: %s", story.id, made.reason)
+            made = silences.mark_wrong(incident.id, asked.reason, author)
+            log.info("marked the incident %s as wrong: %s", incident.id, made.reason)
             return intervention_of(made)
 
         return await self.writes.run(object(), mark)
@@ -112,8 +118,8 @@ class Context:
         now_seconds = time.time()
         since_seconds = now_seconds - _REPEAT_SECONDS
         if asked.kind == "acknowledgement":  # An incident that has turned worse needs a new one.
-            stories = (each for each in self.board.open_stories() if asked.match.fits(each.data))
-            since_seconds = max([since_seconds, *(each.worsened_at_seconds for each in stories)])
+            incidents = (each for each in self.store.open_incidents() if asked.match.fits(each.data))
+            since_seconds = max([since_seconds, *(each.worsened_at_seconds for each in incidents)])
         recent = (
             each
             for each in self._silences().unended(now_seconds)
@@ -123,13 +129,13 @@ class Context:
 
     def _check_rule(self, match: Match) -> None:
         """Refuses an unknown rule. The workers' rules count too, because the console's config may lack them."""
-        of_workers = (rule for each in self.board.groups.values() for rule in each.status.rules)
-        check_rule(match, {*self.board.config.rules.all_rules, *of_workers})
+        of_workers = (rule for each in self.store.groups.values() for rule in each.status.rules)
+        check_rule(match, {*self.store.config.rules.all_rules, *of_workers})
 
     def _silences(self) -> Silences:
-        if self.board.silences is None:
+        if self.store.silences is None:
             raise web.HTTPConflict(text="A recording notifies nobody, so there is nothing to silence or mark.")
-        return self.board.silences
+        return self.store.silences
 
 
 CONTEXT = web.AppKey("context", Context)

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from detectors.settings import Settings
-from inferwatch.console.board import Board
-from inferwatch.console.readings import IncidentReading, shape_of
-from inferwatch.console.spans import case_span_ms, chart_span_ms
-from inferwatch.console.stories import Story
+from inferwatch.console.chart_data import IncidentChartData, case_span_ms, chart_span_ms, shape_of
+from inferwatch.console.incidents import TrackedIncident
+from inferwatch.console.store import ConsoleStore
 from inferwatch.incident import Incident, incidents
 from inferwatch.replaying.session import Replay
 from inferwatch.replaying.truth import SUFFIX, draft, encode_truth
@@ -39,37 +38,37 @@ class GoneError(Exception):
     pass
 
 
-def file_stem(story: Story) -> str:
-    return re.sub(r"[^\w-]", "_", f"{story.data.rule}-{story.id}", flags=re.A)
+def file_stem(incident: TrackedIncident) -> str:
+    return re.sub(r"[^\w-]", "_", f"{incident.data.rule}-{incident.id}", flags=re.A)
 
 
-def report_of(board: Board, story: Story) -> str:
+def report_of(store: ConsoleStore, incident: TrackedIncident) -> str:
     """Renders an incident's report, together with the group's other incidents that overlap its charts."""
-    span_ms, now_seconds = chart_span_ms(story), time.time()
+    span_ms, now_seconds = chart_span_ms(incident), time.time()
 
-    def overlaps(other: Story) -> bool:
+    def overlaps(other: TrackedIncident) -> bool:
         is_open = other.state(now_seconds) == "open"
         return other.since_ms < span_ms.stop and (
             is_open or other.notices[-1].decided_at_seconds * 1000 >= span_ms.start
         )
 
-    others = [each for each in board.stories.listed() if each.group == story.group and each.id != story.id]
-    others = sorted(filter(overlaps, others), key=lambda each: abs(each.detected_ms - story.detected_ms))
-    return IncidentReading(board, story, others[:_MAX_OTHERS]).report()
+    others = [each for each in store.incidents.listed() if each.group == incident.group and each.id != incident.id]
+    others = sorted(filter(overlaps, others), key=lambda each: abs(each.detected_ms - incident.detected_ms))
+    return IncidentChartData(store, incident, others[:_MAX_OTHERS]).report()
 
 
-def case_of(board: Board, story: Story, judgement: Judgement) -> bytes:
+def case_of(store: ConsoleStore, incident: TrackedIncident, judgement: Judgement) -> bytes:
     """Returns a zip of the recording and a truth file. The truth is drafted from a replay, as the test will run one."""
-    span_ms = case_span_ms(story, *shape_of(board, story.group, story.group_id, case_span_ms(story)))
-    stem, replay, packed = file_stem(story), _replay_with(board.config.rules), io.BytesIO()
+    span_ms = case_span_ms(incident, *shape_of(store, incident.group, incident.group_id, case_span_ms(incident)))
+    stem, replay, packed = file_stem(incident), _replay_with(store.config.rules), io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         recording = Path(folder, f"{stem}.iwr")
         with closing(RecordingWriter(Destination(recording))) as writer:
-            rounds = board.archive.rounds(story.group, span_ms.start, span_ms.stop, lambda _: True)
+            rounds = store.archive.rounds(incident.group, span_ms.start, span_ms.stop, lambda _: True)
             found = incidents(finding.to_event() for finding in replay.findings(writer.writing(map(Entry, rounds))))
-        if replay.first_ms is None or replay.first_ms > story.detected_ms:
+        if replay.first_ms is None or replay.first_ms > incident.detected_ms:
             raise GoneError("The samples of that time are no longer kept.")
-        truth = _truth(story, judgement, found, replay.first_ms // 1000, replay.last_ms // 1000)
+        truth = _truth(incident, judgement, found, replay.first_ms // 1000, replay.last_ms // 1000)
         with zipfile.ZipFile(packed, "w") as archive:
             archive.write(recording, recording.name)
             archive.writestr(stem + SUFFIX, encode_truth(truth))
@@ -84,17 +83,21 @@ def _replay_with(rules: Settings) -> Replay:
         return Replay(replace(rules, detectors=()))
 
 
-def _truth(story: Story, judgement: Judgement, found: list[Incident], start_s: int, end_s: int) -> dict[str, object]:
+def _truth(
+    incident: TrackedIncident, judgement: Judgement, found: list[Incident], start_s: int, end_s: int
+) -> dict[str, object]:
     def distance_seconds(each: Incident) -> float:
-        return abs(each.opened.timestamp() - story.detected_ms / 1000)
+        return abs(each.opened.timestamp() - incident.detected_ms / 1000)
 
-    alike = [each for each in found if each.events[0]["data"]["fingerprint"] == story.data.fingerprint]
+    alike = [each for each in found if each.events[0]["data"]["fingerprint"] == incident.data.fingerprint]
     same = min(
         (each for each in alike if distance_seconds(each) <= _SAME_WITHIN_SECONDS), key=distance_seconds, default=None
     )
     if judgement == "wrong":
         found = [each for each in found if each is not same]
     elif same is None:
-        found = [*found, *incidents(story.events)]
-    about = f"Incident {story.id} was judged {judgement}: {story.data.summary}. {_ABOUT[judgement, same is not None]}"
+        found = [*found, *incidents(incident.events)]
+    about = (
+        f"Incident {incident.id} was judged {judgement}: {incident.data.summary}. {_ABOUT[judgement, same is not None]}"
+    )
     return draft(found, start_s, end_s - start_s) | {"about": f"{about} Check what is expected, and say what happened."}

@@ -9,7 +9,7 @@ from detectors.samples import GroupKey, Round
 from detectors.status import Status
 from detectors.window.hours import Hour
 from inferwatch.config import Config
-from inferwatch.console.board import Board
+from inferwatch.console.store import ConsoleStore
 from streams.kafka.bad_records import BadRecords
 from streams.kafka.following import Follower, follow
 from streams.kafka.history import SEARCHED_EVENTS, read_events, read_hours
@@ -64,13 +64,13 @@ class KafkaFeed:
     def __init__(self, config: Config, telemetry: Telemetry) -> None:
         kafka, self._bad = config.kafka, BadRecords(telemetry)
         self._silences = TopicSilences(kafka, self._bad)
-        self.board = Board(config, f"topics {kafka.topic_prefix}.*", TopicArchive(kafka), self._silences)
+        self.store = ConsoleStore(config, f"topics {kafka.topic_prefix}.*", TopicArchive(kafka), self._silences)
         self._followers = [
             Follower(kafka, kafka.status_topic, self._take_statuses),
             Follower(kafka, kafka.alerts_topic, self._take_events, _RECENT_EVENTS),
             Follower(kafka, kafka.open_topic, self._take_open),
         ]
-        self.board.problems = lambda: list(dict.fromkeys(each.problem for each in self._followers if each.problem))
+        self.store.problems = lambda: list(dict.fromkeys(each.problem for each in self._followers if each.problem))
 
     def close(self) -> None:
         self._silences.close()
@@ -88,7 +88,7 @@ class KafkaFeed:
                     _, sampled_at_ms[status.id] = dated(status, record.time_ms, record.freshness)
             except DECODING_ERRORS:
                 self._bad.note(record.topic, record.partition, record.offset, "not a status")
-        self.board.take_statuses(statuses, sampled_at_ms)
+        self.store.take_statuses(statuses, sampled_at_ms)
 
     def _take_events(self, records: list[TopicRecord]) -> None:
         for record in records:
@@ -97,15 +97,15 @@ class KafkaFeed:
             except ValueError:
                 self._bad.note(record.topic, record.partition, record.offset)
             else:
-                self.board.stories.take(notice, notice.written_at_seconds + EXPIRY_MS / 1000)
+                self.store.incidents.take(notice, notice.written_at_seconds + EXPIRY_MS / 1000)
 
     def _take_open(self, records: list[TopicRecord]) -> None:
         for record in records:
             try:
                 if not record.value:
-                    self.board.stories.doubt(record.key_text)
+                    self.store.incidents.doubt(record.key_text)
                     continue
                 encoded, expiry_seconds = split_expiry(orjson.loads(record.value))
-                self.board.stories.take(Notice(encoded, record.time_ms / 1000), expiry_seconds)
+                self.store.incidents.take(Notice(encoded, record.time_ms / 1000), expiry_seconds)
             except DECODING_ERRORS:
                 self._bad.note(record.topic, record.partition, record.offset)

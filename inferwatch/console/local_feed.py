@@ -11,8 +11,8 @@ from detectors.group import GroupDetector
 from detectors.samples import Round
 from detectors.unjudged import status_or_failure
 from inferwatch.config import Config
-from inferwatch.console.board import Board
-from inferwatch.console.stories import MAX_CLOSED
+from inferwatch.console.incidents import MAX_CLOSED
+from inferwatch.console.store import ConsoleStore
 from inferwatch.history.store import History
 from streams.detect.status_records import StatusRecords
 from streams.errors import InputError
@@ -40,7 +40,7 @@ class LocalFeed:
     ) -> None:
         self.history, self._records = history or History(), StatusRecords(telemetry)
         self.history.give_way = self._give_way
-        self.board = Board(config, source, self.history, silences)
+        self.store = ConsoleStore(config, source, self.history, silences)
         self._statuses_due_at = 0.0
         self._quiet_until_seconds, self._interval_seconds, self._round_ended = math.inf, 0.0, threading.Condition()
 
@@ -53,11 +53,11 @@ class LocalFeed:
         A replay is too fast for `take_fleet` to see every period.
         """
         if group.window.closes_period:
-            status = status_or_failure(group, self.board.config.rules)
-            self.board.take_statuses({status.id: status})
+            status = status_or_failure(group, self.store.config.rules)
+            self.store.take_statuses({status.id: status})
 
     def take_event(self, encoded: bytes) -> None:
-        self.board.stories.take(notice := Notice(encoded, time.time()), math.inf)
+        self.store.incidents.take(notice := Notice(encoded, time.time()), math.inf)
         self.history.add_event(notice)
 
     def take_fleet(self, fleet: Fleet) -> None:
@@ -66,7 +66,7 @@ class LocalFeed:
         if (started := time.monotonic()) < self._statuses_due_at:
             return
         records = self._records.take(fleet).items()
-        self.board.take_statuses({key.decode(): decode_status(value) if value else None for key, value in records})
+        self.store.take_statuses({key.decode(): decode_status(value) if value else None for key, value in records})
         self._statuses_due_at = started + min(REFRESH_SECONDS, (time.monotonic() - started) / _STATUS_SHARE_OF_TIME)
 
     def end_interval(self, rounds: Sequence[Round]) -> None:
@@ -84,11 +84,11 @@ class LocalFeed:
         """Loads the stored incidents. An incident stays open only if the detectors still have it open."""
         try:
             for notice in self.history.latest_notices(MAX_CLOSED):
-                self.board.stories.take(notice, -math.inf)
+                self.store.incidents.take(notice, -math.inf)
         except InputError as error:
             log.warning("the console starts without its saved incidents: %s", error)
         for notice in known:
-            self.board.stories.take(notice, math.inf)
+            self.store.incidents.take(notice, math.inf)
 
     def _give_way(self) -> None:
         with self._round_ended:

@@ -9,14 +9,14 @@ from detectors.samples import INFRASTRUCTURE
 from detectors.status import PodStatus, RuleStatus
 from detectors.unjudged import why_unjudged
 from detectors.verdicts import SEVERITIES
-from inferwatch.console.board import Board, Watched
-from inferwatch.console.stories import Story
+from inferwatch.console.incidents import TrackedIncident
+from inferwatch.console.store import ConsoleStore, WatchedGroup
 from inferwatch.incident import by_fault, counted_faults
 from inferwatch.report.verdict import Verdict
 from inferwatch.report.wording import span
 
 # This maps each level of health to its colour, worst first. Missing data ranks just below a known outage.
-STANDINGS = {
+HEALTH_TONES = {
     "critical": "critical",
     "stale": "unknown",
     "warning": "warning",
@@ -45,9 +45,9 @@ _WELL = ("serving", "busy", "idle", "asleep", "answering", "terminating")
 
 
 class Row(NamedTuple):
-    group: Watched
-    standing: str
-    stories: list[Story]
+    group: WatchedGroup
+    health: str
+    incidents: list[TrackedIncident]
 
     @property
     def pod_states(self) -> list[tuple[str, int]]:
@@ -58,76 +58,78 @@ class Row(NamedTuple):
         return [name for name, rule in self.group.status.rules.items() if rule.state == "pending"]
 
 
-def worst_first(stories: Iterable[Story]) -> list[Story]:
-    return sorted(stories, key=lambda each: (SEVERITIES.index(each.data.severity), each.detected_ms), reverse=True)
+def worst_first(incidents: Iterable[TrackedIncident]) -> list[TrackedIncident]:
+    return sorted(incidents, key=lambda each: (SEVERITIES.index(each.data.severity), each.detected_ms), reverse=True)
 
 
-def faults_of(stories: Iterable[Story]) -> list[list[Story]]:
+def faults_of(incidents: Iterable[TrackedIncident]) -> list[list[TrackedIncident]]:
     """Groups incidents by fault and keeps their order, so that the first incident represents its fault."""
-    return by_fault(stories, lambda each: each.data.fault)
+    return by_fault(incidents, lambda each: each.data.fault)
 
 
-def rows_of(board: Board, groups: Iterable[Watched], open_stories: Iterable[Story]) -> list[Row]:
+def rows_of(
+    store: ConsoleStore, groups: Iterable[WatchedGroup], open_incidents: Iterable[TrackedIncident]
+) -> list[Row]:
     by_group = defaultdict(list)
-    for story in worst_first(open_stories):
-        by_group[story.group_id].append(story)
-    rows = [Row(each, _standing(board, each, own := by_group[each.status.id]), own) for each in groups]
-    order = list(STANDINGS)
+    for incident in worst_first(open_incidents):
+        by_group[incident.group_id].append(incident)
+    rows = [Row(each, _health(store, each, own := by_group[each.status.id]), own) for each in groups]
+    order = list(HEALTH_TONES)
     return sorted(
-        rows, key=lambda row: (order.index(row.standing), row.group.key.role == INFRASTRUCTURE, str(row.group.key))
+        rows, key=lambda row: (order.index(row.health), row.group.key.role == INFRASTRUCTURE, str(row.group.key))
     )
 
 
-def _standing(board: Board, group: Watched, stories: Sequence[Story]) -> str:
+def _health(store: ConsoleStore, group: WatchedGroup, incidents: Sequence[TrackedIncident]) -> str:
     status = group.status
     # The status counts too, in case the alerts topic cannot be read.
-    unheard_of = [rule for rule in status.rules.values() if not all(map(board.stories.get, rule.incident_ids))]
-    found: set[str | None] = {each.data.severity for each in stories} | {rule.severity for rule in unheard_of}
-    if board.is_stale(group):
+    unheard_of = [rule for rule in status.rules.values() if not all(map(store.incidents.get, rule.incident_ids))]
+    found: set[str | None] = {each.data.severity for each in incidents} | {rule.severity for rule in unheard_of}
+    if store.is_stale(group):
         found.add("stale")
     if unjudged := why_unjudged(status):
         found.add(unjudged.state)
-    if board.problems():
+    if store.problems():
         found.add("no data")
     if any(rule.state == "pending" for rule in status.rules.values()):
         found.add("pending")
-    return next((each for each in STANDINGS if each in found), "ok")
+    return next((each for each in HEALTH_TONES if each in found), "ok")
 
 
-def verdict_of(board: Board, rows: Sequence[Row], open_stories: Sequence[Story]) -> Verdict:
+def verdict_of(store: ConsoleStore, rows: Sequence[Row], open_incidents: Sequence[TrackedIncident]) -> Verdict:
     names = defaultdict[str | None, list[str]](list)
     for row in rows:
         unjudged = why_unjudged(row.group.status)
-        names["stale" if board.is_stale(row.group) else unjudged and unjudged.state].append(str(row.group.key))
+        names["stale" if store.is_stale(row.group) else unjudged and unjudged.state].append(str(row.group.key))
     sentences = [words.format(phrases.listed(names[state])) for state, words in _NOT_JUDGED.items() if names[state]]
-    if board.blind_spots:
-        sentences.append(f"This data is not enough for {phrases.listed(board.blind_spots)}.")
-    faults = faults_of(worst_first(open_stories))
+    if store.blind_spots:
+        sentences.append(f"This data is not enough for {phrases.listed(store.blind_spots)}.")
+    faults = faults_of(worst_first(open_incidents))
     severities = Counter(fault[0].data.severity for fault in faults)
     if present := [each for each in reversed(SEVERITIES) if severities[each]]:
         counts = phrases.listed([f"{severities[each]:,} {each}" for each in present])
-        headline = f"{counted_faults(len(faults), len(open_stories), 'open')}: {counts}"
-        if len(present) == 1 and len(faults) == len(open_stories):
-            headline = phrases.counted(len(open_stories), f"open {_NOUNS[present[0]]}")
+        headline = f"{counted_faults(len(faults), len(open_incidents), 'open')}: {counts}"
+        if len(present) == 1 and len(faults) == len(open_incidents):
+            headline = phrases.counted(len(open_incidents), f"open {_NOUNS[present[0]]}")
         return Verdict(present[0], headline, sentences)
     if not rows:
-        where = "the pods answer" if board.source == "watch" else "`inferwatch scrape` and `inferwatch detect` run"
+        where = "the pods answer" if store.source == "watch" else "`inferwatch scrape` and `inferwatch detect` run"
         return Verdict("unknown", "No group is known yet", [f"Groups appear within half a minute if {where}."])
     if len(names["starting"]) == len(rows):
         return Verdict("unknown", "Just started: it is too early to tell", sentences)
-    if sentences or board.problems() or rows[0].standing in SEVERITIES:
+    if sentences or store.problems() or rows[0].health in SEVERITIES:
         return Verdict("unknown", "No open incident is known, but some data is missing", sentences)
     pods = phrases.counted(sum(row.group.size for row in rows), "pod")
     return Verdict("clear", "No open incidents", [f"Watching {pods} in {phrases.counted(len(rows), 'group')}."])
 
 
-def staleness_of(board: Board, group: Watched) -> str | None:
-    return f"No samples for {span(board.age_ms(group))}" if board.is_stale(group) else None
+def staleness_of(store: ConsoleStore, group: WatchedGroup) -> str | None:
+    return f"No samples for {span(store.age_ms(group))}" if store.is_stale(group) else None
 
 
-def unjudged_note(board: Board, group: Watched) -> str | None:
+def unjudged_note(store: ConsoleStore, group: WatchedGroup) -> str | None:
     """Returns why a group with current samples cannot be judged, or None."""
-    unjudged = None if board.is_stale(group) else why_unjudged(group.status)
+    unjudged = None if store.is_stale(group) else why_unjudged(group.status)
     return f"Not judged: {unjudged.reason}" if unjudged else None
 
 

@@ -6,13 +6,13 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from inferwatch.console import overview
-from inferwatch.console.board import Board
 from inferwatch.console.context import CONTEXT
+from inferwatch.console.incidents import TrackedIncident
 from inferwatch.console.rendering import page_response
 from inferwatch.console.runbooks import OF_OWN_RULES, runbooks
 from inferwatch.console.search import Search
 from inferwatch.console.silence_pages import scopes_of
-from inferwatch.console.stories import Story
+from inferwatch.console.store import ConsoleStore
 from inferwatch.report.traces import MAX_NAMED
 
 _MAX_GROUPS, _MAX_PODS, _MAX_CLOSED = 200, 20, 8
@@ -24,14 +24,14 @@ routes = web.RouteTableDef()
 
 @routes.get("/")
 async def fleet(request: web.Request) -> web.Response:
-    board, search = request.app[CONTEXT].board, _search(request)
-    stories = board.open_stories()
-    rows = overview.rows_of(board, board.groups.values(), stories)
-    verdict = overview.verdict_of(board, rows, stories)
-    closed = _closed(board)
+    store, search = request.app[CONTEXT].store, _search(request)
+    incidents = store.open_incidents()
+    rows = overview.rows_of(store, store.groups.values(), incidents)
+    verdict = overview.verdict_of(store, rows, incidents)
+    closed = _closed(store)
     if search.words:
         rows = list(filter(search.finds_group, rows))
-        stories, closed = (list(filter(search.finds_story, some)) for some in (stories, closed))
+        incidents, closed = (list(filter(search.finds_incident, some)) for some in (incidents, closed))
     return page_response(
         request,
         "fleet.html",
@@ -39,7 +39,7 @@ async def fleet(request: web.Request) -> web.Response:
         rows=rows[:_MAX_GROUPS],
         row_count=len(rows),
         found_in=lambda row: _found_in(row, search),
-        faults=overview.faults_of(overview.worst_first(stories)),
+        faults=overview.faults_of(overview.worst_first(incidents)),
         closed=_closed_faults(closed),
     )
 
@@ -47,8 +47,8 @@ async def fleet(request: web.Request) -> web.Response:
 @routes.get("/groups/{id}")
 async def group(request: web.Request) -> web.Response:
     context, query, search = request.app[CONTEXT], request.query, _search(request)
-    board, watched = context.board, context.group(request)
-    status, (row,) = watched.status, overview.rows_of(board, [watched], board.open_stories())
+    store, watched = context.store, context.group(request)
+    status, (row,) = watched.status, overview.rows_of(store, [watched], store.open_incidents())
     order = query.get("by") if query.get("by") in _POD_ORDERS else "waiting" if watched.size > _MAX_PODS else None
     pods = list(filter(search.finds_pod, status.pods))
     if order:
@@ -85,11 +85,11 @@ async def group(request: web.Request) -> web.Response:
             (name, rule)
             for name, rule in rules
             if rule.state == "pending"
-            or (rule.state == "firing" and all(name != each.data.rule for each in row.stories))
+            or (rule.state == "firing" and all(name != each.data.rule for each in row.incidents))
         ],
-        faults=overview.faults_of(row.stories),
-        closed=_closed_faults([each for each in _closed(board) if each.group_id == status.id]),
-        drawing=await context.gallery.of_group(watched, _RANGES_MS[length], named),
+        faults=overview.faults_of(row.incidents),
+        closed=_closed_faults([each for each in _closed(store) if each.group_id == status.id]),
+        drawing=await context.chart_cache.of_group(watched, _RANGES_MS[length], named),
         named=named,
         chosen=chosen,
         ranges=_RANGES_MS,
@@ -99,32 +99,32 @@ async def group(request: web.Request) -> web.Response:
 
 
 @routes.get("/incidents/{id}")
-async def incident(request: web.Request) -> web.Response:
+async def incident_page(request: web.Request) -> web.Response:
     context = request.app[CONTEXT]
-    board, story = context.board, await context.story(request)
-    related = [each for each in board.stories.listed() if each.id != story.id and _are_related(story, each)]
+    store, incident = context.store, await context.incident(request)
+    related = [each for each in store.incidents.listed() if each.id != incident.id and _are_related(incident, each)]
     return page_response(
         request,
         "incident.html",
-        story=story,
-        watched=board.groups.get(story.group_id),
+        incident=incident,
+        watched=store.groups.get(incident.group_id),
         related=[[each] for each in overview.worst_first(related)],
-        scopes=scopes_of(context, story),
-        drawing=await context.gallery.of_incident(story),
+        scopes=scopes_of(context, incident),
+        drawing=await context.chart_cache.of_incident(incident),
     )
 
 
 @routes.get("/runbooks/{name:[^/]*}")
 async def runbook(request: web.Request) -> web.Response:
-    board, name = request.app[CONTEXT].board, request.match_info["name"]
-    is_own = name in board.config.rules.all_rules or any(name in each.status.rules for each in board.groups.values())
+    store, name = request.app[CONTEXT].store, request.match_info["name"]
+    is_own = name in store.config.rules.all_rules or any(name in each.status.rules for each in store.groups.values())
     if (found := runbooks().get(name) or (runbooks()[OF_OWN_RULES] if is_own else None)) is None:
         raise web.HTTPNotFound(text="There is no rule with this name.")
     return page_response(request, "runbook.html", runbook=found, index={} if name else runbooks())
 
 
 def _search(request: web.Request) -> Search:
-    return Search(request.query.get("q", ""), request.app[CONTEXT].board.config.rules.all_rules)
+    return Search(request.query.get("q", ""), request.app[CONTEXT].store.config.rules.all_rules)
 
 
 def _found_in(row: overview.Row, search: Search) -> tuple[list[str], str]:
@@ -135,15 +135,15 @@ def _found_in(row: overview.Row, search: Search) -> tuple[list[str], str]:
     return pods, f"?{urlencode(query, doseq=True)}" if pods else ""
 
 
-def _closed(board: Board) -> list[Story]:
+def _closed(store: ConsoleStore) -> list[TrackedIncident]:
     """The closed incidents of the faults that are over, the last to end first."""
-    going_on = {each.data.fault for each in board.open_stories()}
-    closed = [each for each in board.stories.listed() if each.resolved_ms is not None]
+    going_on = {each.data.fault for each in store.open_incidents()}
+    closed = [each for each in store.incidents.listed() if each.resolved_ms is not None]
     over = [each for each in closed if each.data.fault not in going_on]
     return sorted(over, key=lambda each: each.resolved_ms or 0, reverse=True)
 
 
-def _closed_faults(closed: list[Story]) -> list[list[Story]]:
+def _closed_faults(closed: list[TrackedIncident]) -> list[list[TrackedIncident]]:
     faults = overview.faults_of(closed)[:_MAX_CLOSED]
     return [sorted(fault, key=lambda each: each.worst_gravity, reverse=True) for fault in faults]
 
@@ -152,7 +152,7 @@ def _worth_naming(row: overview.Row) -> tuple[str, ...]:
     """Returns the pods that get their own chart lines: all of a small group, or else those in trouble and canaries."""
     pods, rollout = row.group.status.pods, row.group.status.rollout
     canaries = [pod.pod for pod in pods if rollout and pod.revision == rollout.candidate]
-    few = (*(story.data.affected for story in row.stories), canaries, [pod.pod for pod in pods])
+    few = (*(incident.data.affected for incident in row.incidents), canaries, [pod.pod for pod in pods])
     names = [
         *(pod.pod for pod in pods if pod.rules),
         *(name for some in few if len(some) <= MAX_NAMED for name in some),
@@ -160,7 +160,7 @@ def _worth_naming(row: overview.Row) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))[:MAX_NAMED]
 
 
-def _are_related(one: Story, other: Story) -> bool:
+def _are_related(one: TrackedIncident, other: TrackedIncident) -> bool:
     if one.data.fault == other.data.fault:
         return True
     if one.id in other.notices[-1].data.related or other.id in one.notices[-1].data.related:

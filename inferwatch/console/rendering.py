@@ -8,10 +8,10 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader
 
 from inferwatch.console import overview, sparklines
-from inferwatch.console.board import Board
+from inferwatch.console.chart_data import chart_span_ms
 from inferwatch.console.context import CALLER, CONTEXT
-from inferwatch.console.spans import chart_span_ms
-from inferwatch.console.stories import Story
+from inferwatch.console.incidents import TrackedIncident
+from inferwatch.console.store import ConsoleStore
 from inferwatch.report import wording
 from inferwatch.report.incidents import IncidentIndex, ReportedIncident
 from inferwatch.report.rendering import create_environment
@@ -48,8 +48,8 @@ def root_of(request: web.Request) -> str:
 
 
 def page_response(request: web.Request, template: str, http_status: int = 200, **values: Any) -> web.Response:
-    board = request.app[CONTEXT].board
-    today = wording.clock(board.now_ms, "%F")
+    store = request.app[CONTEXT].store
+    today = wording.clock(store.now_ms, "%F")
 
     def when(time_ms: int) -> str:
         return wording.clock(time_ms) if wording.clock(time_ms, "%F") == today else wording.date_and_time(time_ms)
@@ -59,7 +59,7 @@ def page_response(request: web.Request, template: str, http_status: int = 200, *
         .get_template(template)
         .render(
             values,
-            board=board,
+            store=store,
             root=root_of(request),
             path=request.path[1:],
             query=request.query,
@@ -68,20 +68,20 @@ def page_response(request: web.Request, template: str, http_status: int = 200, *
             visitor=request.get(CALLER),
             now_seconds=time.time(),
             when=when,
-            reported=lambda story: _reported(board, story),
+            reported=lambda incident: _reported(store, incident),
         )
     )
     return web.Response(text=html, status=http_status, content_type="text/html")
 
 
-def _reported(board: Board, story: Story) -> ReportedIncident:
-    index = IncidentIndex(board.config.rules.all_rules)
-    incident = next(filter(None, [index.add(event) for event in story.events]))
-    incident.updates_left_out = (
-        story.notices[-1].data.sequence - story.notices[0].data.sequence + 1 - len(story.notices)
+def _reported(store: ConsoleStore, incident: TrackedIncident) -> ReportedIncident:
+    index = IncidentIndex(store.config.rules.all_rules)
+    reported = next(filter(None, [index.add(event) for event in incident.events]))
+    reported.updates_left_out = (
+        incident.notices[-1].data.sequence - incident.notices[0].data.sequence + 1 - len(incident.notices)
     )
     # The report gives an incident at its worst, and the console as it is now.
-    last = story.last_open
-    incident.data, incident.data_ms = last.as_checked()["data"], round(last.decided_at_seconds * 1000)
-    incident.interventions = board.interventions_of(story)
-    return incident
+    last = incident.last_open
+    reported.data, reported.data_ms = last.as_checked()["data"], round(last.decided_at_seconds * 1000)
+    reported.interventions = store.interventions_of(incident)
+    return reported

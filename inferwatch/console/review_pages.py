@@ -9,7 +9,7 @@ from msgspec import Meta
 from inferwatch.console.context import CONTEXT, converted
 from inferwatch.console.rendering import page_response, root_of
 from inferwatch.review import page
-from inferwatch.review.making import DEFAULT_RANGE_MS, Scope, review_of
+from inferwatch.review.builder import DEFAULT_RANGE_MS, Scope, review_of
 from inferwatch.review.model import Review
 from inferwatch.times import time_ms_of
 from streams.errors import InputError
@@ -27,15 +27,15 @@ class ReviewQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 async def review_for(request: web.Request) -> Review:
     context = request.app[CONTEXT]
-    board, models = context.board, tuple(filter(None, request.query.getall("model", [])))
+    store, models = context.store, tuple(filter(None, request.query.getall("model", [])))
     query = converted({**request.query, "model": models}, ReviewQuery)
-    until_ms = _time_ms(query.until, board.now_ms) if query.until else board.now_ms
-    since_ms = _time_ms(query.since, board.now_ms) if query.since else board.own_start_ms
+    until_ms = _time_ms(query.until, store.now_ms) if query.until else store.now_ms
+    since_ms = _time_ms(query.since, store.now_ms) if query.since else store.own_start_ms
     scope = Scope(max(0, until_ms - DEFAULT_RANGE_MS) if since_ms is None else since_ms, until_ms, models)
-    gaps = [f"This review may be out of date: {problem}." for problem in board.problems()]
-    silences = board.silences.records() if board.silences else []
+    gaps = [f"This review may be out of date: {problem}." for problem in store.problems()]
+    silences = store.silences.records() if store.silences else []
     key = query.since, query.until, models
-    return await context.searches.run(key, lambda: review_of(board.archive, scope, silences, gaps))
+    return await context.searches.run(key, lambda: review_of(store.archive, scope, silences, gaps))
 
 
 @routes.get("/review")
@@ -45,7 +45,7 @@ async def screen(request: web.Request) -> web.Response:
     body = await context.searches.run(
         object(), lambda: page.body_of(review, lambda fault: f"{root}incidents/{fault.incident_ids[0]}")
     )
-    models = {each.key.model for each in context.board.groups.values()} | {g.group["model"] for g in review.groups}
+    models = {each.key.model for each in context.store.groups.values()} | {g.group["model"] for g in review.groups}
     return page_response(request, "review.html", body=body, ranges=_RANGES, models=sorted(filter(None, models)))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from detectors.incidents.inhibition import Rules
 from detectors.status import PodStatus
+from inferwatch.console.incidents import TrackedIncident
 from inferwatch.console.overview import Row
-from inferwatch.console.stories import Story
 
 _MAX_WORDS = 8
 
@@ -16,16 +16,16 @@ class Search:
     def __init__(self, query: str, rules: Rules) -> None:
         self.words, self._rules = query.casefold().split()[:_MAX_WORDS], rules
 
-    def finds_story(self, story: Story) -> bool:
-        return not self._lacking(self._texts_of_story(story))
+    def finds_incident(self, incident: TrackedIncident) -> bool:
+        return not self._lacking(self._texts_of_incident(incident))
 
     def finds_pod(self, pod: PodStatus) -> bool:
         return not self._lacking(self._texts_of_pod(pod))
 
     def finds_group(self, row: Row) -> bool:
-        of_stories = (text for each in row.stories for text in self._texts_of_story(each))
+        of_incidents = (text for each in row.incidents for text in self._texts_of_incident(each))
         of_pods = (text for pod in row.group.status.pods for text in self._texts_of_pod(pod))
-        return not self._lacking([*self._texts_of_group(row), *self._names_of(row.pending), *of_stories, *of_pods])
+        return not self._lacking([*self._texts_of_group(row), *self._names_of(row.pending), *of_incidents, *of_pods])
 
     def within(self, row: Row) -> "Search":
         """The search for the pods of a group that was found. It drops the words that only found the group."""
@@ -45,12 +45,12 @@ class Search:
         return [f"{name} {self._rules[name].title}" if name in self._rules else name for name in rules]
 
     def _texts_of_group(self, row: Row) -> list[str]:
-        return [str(row.group.key), row.standing]
+        return [str(row.group.key), row.health]
 
     def _texts_of_pod(self, pod: PodStatus) -> list[str | None]:
         return [pod.pod, pod.node, pod.revision, pod.state, pod.state.replace("_", " "), *self._names_of(pod.rules)]
 
-    def _texts_of_story(self, story: Story) -> list[str | None]:
-        data = story.data
-        of_finding = [*self._names_of([data.rule]), data.cause, data.severity, data.summary, story.id]
-        return [str(story.group), *of_finding, data.pod, data.node, *data.affected, *data.labels.values()]
+    def _texts_of_incident(self, incident: TrackedIncident) -> list[str | None]:
+        data = incident.data
+        of_finding = [*self._names_of([data.rule]), data.cause, data.severity, data.summary, incident.id]
+        return [str(incident.group), *of_finding, data.pod, data.node, *data.affected, *data.labels.values()]

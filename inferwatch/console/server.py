@@ -15,12 +15,12 @@ from yarl import URL
 from inferwatch.config.links import ConsoleSettings
 from inferwatch.console import api, openapi, pages, review_pages, sign_in, silence_pages
 from inferwatch.console.access import Access
-from inferwatch.console.board import Board
+from inferwatch.console.chart_cache import ChartCache
 from inferwatch.console.context import CALLER, CONTEXT, Context
 from inferwatch.console.downloads import GoneError
-from inferwatch.console.gallery import Gallery
-from inferwatch.console.lanes import BusyError
+from inferwatch.console.job_queue import BusyError
 from inferwatch.console.rendering import page_response, stylesheet
+from inferwatch.console.store import ConsoleStore
 from inferwatch.report import scripts
 from streams.errors import InputError, describe_os_error
 from streams.kafka.clients import BrokerError
@@ -64,9 +64,9 @@ class Listener:
 
 
 @contextmanager
-def serving(listener: Listener, board: Board) -> Iterator[None]:
+def serving(listener: Listener, store: ConsoleStore) -> Iterator[None]:
     loop = asyncio.new_event_loop()
-    runner = web.AppRunner(create_app(board, listener.access), access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(create_app(store, listener.access), access_log=None, shutdown_timeout=0.5)
     thread = threading.Thread(target=loop.run_forever, name="console", daemon=True)
 
     async def start() -> None:
@@ -84,9 +84,9 @@ def serving(listener: Listener, board: Board) -> Iterator[None]:
         thread.join()
 
 
-def create_app(board: Board, access: Access) -> web.Application:
+def create_app(store: ConsoleStore, access: Access) -> web.Application:
     app = web.Application(middlewares=[_guard], client_max_size=_MAX_BODY_BYTES)
-    app[CONTEXT] = Context(board, access, Gallery(board))
+    app[CONTEXT] = Context(store, access, ChartCache(store))
     for screens in (pages, review_pages, silence_pages, sign_in):
         app.add_routes(screens.routes)
     app.add_routes(web.route(each.method, api.PREFIX + each.path, each.handler) for each in api.ROUTES)

@@ -3,18 +3,20 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import NamedTuple
 
+import msgspec
 from aiohttp import web
 
-from inferwatch.console.context import CONTEXT, Context
+from detectors.samples import MAX_TEXT_LENGTH
+from inferwatch.console.context import CONTEXT, Context, converted, decoded
+from inferwatch.console.incidents import TrackedIncident
 from inferwatch.console.rendering import page_response
 from inferwatch.console.sign_in import back_to
-from inferwatch.console.silence_form import as_field, fields_of, request_in
-from inferwatch.console.stories import Story
 from inferwatch.report.traces import MAX_NAMED
 from streams.errors import InputError
-from streams.notify.silence import Match, WrongRequest
+from streams.notify.silence import LONGEST_SECONDS, NAMES, Match, SilenceRequest, WrongRequest, labels_in
 from streams.notify.silence_preview import Preview
 from streams.notify.silence_store import NotSavedError
 
@@ -66,16 +68,16 @@ async def mark_wrong(request: web.Request) -> web.Response:
     return back_to(request, f"incidents/{request.match_info['id']}")
 
 
-def scopes_of(context: Context, story: Story) -> dict[str, Scope]:
+def scopes_of(context: Context, incident: TrackedIncident) -> dict[str, Scope]:
     """Returns the choices of what to silence from an incident's page.
 
     Each includes the cluster and the namespace, because pods and models with the same name can run in several places.
     """
-    if context.board.silences is None:
+    if context.store.silences is None:
         return {}
-    data, group = story.data, story.data.group
+    data, group = incident.data, incident.data.group
     cluster, namespace = group.cluster or None, group.namespace or None
-    scopes = {"This incident": Match(incident_id=story.id)}
+    scopes = {"This incident": Match(incident_id=incident.id)}
     starved: list[tuple[str | None, str | None]] = [(each.pod, each.node) for each in data.starved[:MAX_NAMED]]
     for pod, node in starved or [(data.pod, data.node)]:
         if pod:
@@ -85,7 +87,7 @@ def scopes_of(context: Context, story: Story) -> dict[str, Scope]:
     if model := group.model:
         scopes[f"{data.rule} in {model}"] = Match(rule=data.rule, model=model, cluster=cluster, namespace=namespace)
         scopes[f"Everything in {model}"] = Match(model=model, cluster=cluster, namespace=namespace)
-    return {label: Scope(as_field(match), context.board.preview(match)) for label, match in scopes.items()}
+    return {label: Scope(as_field(match), context.store.preview(match)) for label, match in scopes.items()}
 
 
 def _silences_page(
@@ -95,8 +97,8 @@ def _silences_page(
     preview: Preview | None = None,
     mistake: str | None = None,
 ) -> web.Response:
-    board, now_seconds = request.app[CONTEXT].board, time.time()
-    listed = board.silences.listed() if board.silences else []
+    store, now_seconds = request.app[CONTEXT].store, time.time()
+    listed = store.silences.listed() if store.silences else []
     return page_response(
         request,
         "silences.html",
@@ -104,8 +106,59 @@ def _silences_page(
         active=[each for each in listed if each.lasts_past(now_seconds) and each.has_begun(now_seconds)],
         scheduled=sorted((each for each in listed if each.is_scheduled(now_seconds)), key=lambda each: each.order),
         ended=[each for each in listed if not each.lasts_past(now_seconds)][:_MAX_ENDED],
-        covered=Counter(each.id for story in board.open_stories() for each in board.silences_of(story)),
+        covered=Counter(each.id for incident in store.open_incidents() for each in store.silences_of(incident)),
         fields=fields,
         preview=preview,
         mistake=mistake,
     )
+
+
+def fields_of(posted: Mapping[str, object]) -> dict[str, str]:
+    """Returns the form's filled-in fields. An incident's page sends a whole match, which is split into fields."""
+    fields = {key: text.strip() for key, text in posted.items() if isinstance(text, str) and text.strip()}
+    if "match" in fields:
+        match = decoded(fields.pop("match"), Match)
+        if len(match.labels) > 1:
+            raise InputError("the form takes one label; use `inferwatch silence add` or the API for more")
+        fields |= match.names
+        for pair in match.labels.items():
+            fields["label"] = "=".join(pair)
+    return fields
+
+
+def request_in(fields: Mapping[str, str]) -> SilenceRequest:
+    names = {key: fields[key] for key in NAMES if key in fields}
+    if not (names or "label" in fields):
+        raise InputError("say what to match: fill in a pod, a node, a model, a namespace, a rule or a label")
+    if "reason" not in fields:
+        raise InputError("give a reason, so that others know why these pages are silenced")
+    for key in (*NAMES, "label", "reason"):
+        if len(fields.get(key, "")) > MAX_TEXT_LENGTH:
+            raise InputError(f"the {key.replace('_', ' ')} is too long: it may have {MAX_TEXT_LENGTH} characters")
+    try:
+        for_seconds = float(fields.get("for_seconds", ""))
+    except ValueError:
+        for_seconds = 0
+    if not 1 <= for_seconds <= LONGEST_SECONDS:
+        raise InputError("choose how long it lasts, from a second to 30 days")
+    match = names | {"labels": labels_in([fields["label"]] if "label" in fields else [])}
+    kind = fields.get("kind", "silence")
+    asked = {"match": match, "for_seconds": for_seconds, "reason": fields["reason"], "kind": kind}
+    return converted(asked | {"starts_at": _start_in(fields)}, SilenceRequest)
+
+
+def _start_in(fields: Mapping[str, str]) -> datetime | None:
+    """Parses the form's start time. A browser sends no time zone, so UTC is assumed."""
+    if "starts_at" not in fields:
+        return None
+    try:
+        start = datetime.fromisoformat(fields["starts_at"])
+    except ValueError:
+        raise InputError(
+            "give the start as a date and time in UTC, such as 2026-09-21 14:00, or leave it empty"
+        ) from None
+    return start if start.tzinfo else start.replace(tzinfo=UTC)
+
+
+def as_field(match: Match) -> str:
+    return msgspec.json.encode(match).decode()

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from inferwatch.console.board import TREND_MS, Watched
+from inferwatch.console.store import TREND_MS, WatchedGroup
 
 WIDTH, HEIGHT = 120, 30
 # A group that has just appeared fills the width sooner than after the whole 15 minutes.
@@ -12,7 +12,7 @@ _LONGEST_STEP_MS = 30_000
 _BREAK_STEPS = 2.5
 
 
-def path_of(group: Watched, figure: str) -> str:
+def path_of(group: WatchedGroup, figure: str) -> str:
     """The recent values of one field of the group's `Load`, on a scale from zero. A gap in the data breaks the line."""
     loads = {**dict(group.trend.copy()), group.time_ms: group.status.load}
     values = [(at, getattr(load, figure)) for at, load in loads.items() if 0 <= group.time_ms - at <= TREND_MS]

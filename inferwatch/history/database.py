@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
 
 class Database:
-    """Any thread may use it. Without a folder it is in memory."""
+    """A database that any thread may use. Without a folder, it is kept in memory."""
 
     def __init__(self, layout: Layout, folder: Path | None, is_read_only: bool = False) -> None:
         self._layout, self._path = layout, folder / layout.file_name if folder else None
@@ -68,7 +68,7 @@ class Database:
             return True
 
     def _shrink(self) -> None:
-        """SQLite uses freed pages again, so the file stops growing."""
+        """Deletes the oldest rows until the data fits. SQLite reuses the freed pages, so the file stops growing."""
         connection, layout = self._connection, self._layout
         most_bytes = _USED_SHARE * (layout.most_bytes_on_disk if self._path else layout.most_bytes_in_memory)
         used = "SELECT (page_count - freelist_count) * page_size "

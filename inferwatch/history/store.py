@@ -72,7 +72,7 @@ class _SavedIncident(msgspec.Struct):
 
 
 class History:
-    """One thread adds to it, and any may read it."""
+    """The stored incidents, rounds and hours. One thread adds to them, and any thread may read them."""
 
     def __init__(self, folder: Path | None = None, is_read_only: bool = False) -> None:
         self._summaries = Database(SUMMARIES, folder, is_read_only)
@@ -83,7 +83,7 @@ class History:
         self._latest_ms = self._hours_saved_at_ms = self._pruned_at_ms = 0
         self._unsaved_events: deque[Notice] = deque(maxlen=_MOST_UNSAVED)
         self._unsaved_hours: deque[Hour] = deque(maxlen=_MOST_UNSAVED)
-        # Is called before each round is decoded, and may wait.
+        # This is called before each round is decoded. It may block, to let a scrape finish first.
         self.give_way: Callable[[], None] = lambda: None
 
     def close(self) -> None:
@@ -91,7 +91,7 @@ class History:
         self._evidence.close()
 
     def resume(self, folder: StateFolder, known: Collection[Notice]) -> None:
-        """An incident stays open only if the detectors have kept it too. Nobody will hear of the others' ends."""
+        """Takes over after a restart. A stored incident stays open only if the detectors still have it open."""
         if stored := folder.read("console"):
             try:
                 if self._store([notice for each in unpack(stored, 1, list[_SavedIncident]) for notice in each.notices]):
@@ -195,7 +195,10 @@ class History:
         self._evidence.write(("INSERT OR IGNORE INTO rounds VALUES (?, ?, ?)", rows))
 
     def _prune(self) -> None:
-        """It counts the hours that were watched, so that neither a pause nor a wrong clock erases anything."""
+        """Deletes old data.
+
+        Age is counted in watched hours, so that neither a pause nor a wrong clock erases anything.
+        """
         self._spans_ms = {
             group: coming
             for group, spans_ms in self._spans_ms.items()

@@ -49,7 +49,7 @@ def _faults(review: Review) -> Iterator[str]:
     lines = _section(title, [("Began", "Severity", "Rule", "Where", "To detect", "To resolve", "Harmed"), *rows])
     yield from lines[: -len(shown)]
     for line, fault in zip(lines[-len(shown) :], shown, strict=True):
-        yield from (line, *(f"      {words.deed(each)}" for each in fault.interventions))
+        yield from (line, *(f"      {words.describe_intervention(each)}" for each in fault.interventions))
 
 
 def _picture(group: ReviewedGroup) -> Iterator[str]:

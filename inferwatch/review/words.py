@@ -12,7 +12,7 @@ GROUP_COLUMNS = (
     *("Queued", "Main bottleneck", "Idle pod-hours"),
 )
 NO_LIMIT = "The replicas needed are unknown, because this group's capacity is unknown. `inferwatch status` says why."
-_DEEDS = {"acknowledgement": "Acknowledged", "silence": "Silenced", "wrong": "Marked as wrong"}
+_INTERVENTIONS = {"acknowledgement": "Acknowledged", "silence": "Silenced", "wrong": "Marked as wrong"}
 
 
 def headline(review: Review) -> str:
@@ -53,9 +53,9 @@ def harmed(requests: int | None) -> str:
     return UNKNOWN if requests is None else f"≥ {number(requests)}"
 
 
-def deed(done: Intervention) -> str:
+def describe_intervention(done: Intervention) -> str:
     by = f" by {done.author}" if done.author else ""
-    return f"{_DEEDS[done.kind]}{by} at {done.at:%Y-%m-%d %H:%M}: {done.reason}"
+    return f"{_INTERVENTIONS[done.kind]}{by} at {done.at:%Y-%m-%d %H:%M}: {done.reason}"
 
 
 def group_cells(group: ReviewedGroup) -> tuple[str, ...]:

@@ -61,8 +61,8 @@ def test_the_console_its_api_and_the_terminal_say_why(rounds, in_console, in_ter
         assert (in_console in page, "No open incidents" in page, "badge clear" in page) == (True, False, False)
         answer = console("/api/v1/incidents")
         assert answer.status == 503 or [each["state"] for each in answer.json] == ["open"]
-        assert console.board.groups or rounds is list
-        assert all("Not judged" in console(f"/groups/{each}").text for each in console.board.groups)
+        assert console.store.groups or rounds is list
+        assert all("Not judged" in console(f"/groups/{each}").text for each in console.store.groups)
     screen = live_view(rounds())
     assert (in_terminal in screen, "0 open findings" in screen, " ok " in screen) == (True, False, False)
 
@@ -75,7 +75,7 @@ def test_after_a_minute_silence_means_health():
 
 def test_a_gap_that_only_the_status_has_is_no_health():
     with console_of(rounds_of([pod()], 150, 15)) as console:
-        rules = console.board.groups[console.group_id].status.rules
+        rules = console.store.groups[console.group_id].status.rules
         rules["telemetry_gap"] = RuleStatus("firing", "error_rate raises an error", "warning", ["an-id"])
         page = console("/").text
         assert ("badge warning" in page, "No open incidents" in page, "badge clear" in page) == (True, False, False)
@@ -87,8 +87,8 @@ def test_a_group_whose_status_raises_stays_in_sight(monkeypatch):
     monkeypatch.setattr("detectors.status.figures_of", lambda *_: 1 / 0)
     assert "1 group not judged" in live_view(rounds)
     with console_of([]) as console:
-        feed = LocalFeed(console.board.config, "watch", None, Telemetry())
-        feed.board, console.board.own_time_ms = console.board, rounds[-1].time_ms
+        feed = LocalFeed(console.store.config, "watch", None, Telemetry())
+        feed.store, console.store.own_time_ms = console.store, rounds[-1].time_ms
         feed.take_fleet(fleet)
         for path in ("/", f"/groups/{console.group_id}"):
             assert "working out its status raised ZeroDivisionError" in console(path).text

@@ -11,10 +11,10 @@ from detectors.samples import MAX_TIME_MS, Round
 from inferwatch.cli.commands.service import run_until_stopped
 from inferwatch.cli.reloading import Reloader
 from inferwatch.config import Config, load_config
-from inferwatch.console.board import Board
 from inferwatch.console.kafka_feed import KafkaFeed
 from inferwatch.console.local_feed import LocalFeed
 from inferwatch.console.server import Listener, serving
+from inferwatch.console.store import ConsoleStore
 from inferwatch.replaying.judged_rules import JudgedRules
 from inferwatch.replaying.session import Provenance, Replay, Selection, read_files
 from inferwatch.terminal.findings import FindingPrinter
@@ -46,15 +46,15 @@ def run(
     async def keep_health() -> None:
         while True:
             telemetry.beat()
-            telemetry.not_ready = next(iter(board.problems()), None)
+            telemetry.not_ready = next(iter(store.problems()), None)
             await asyncio.sleep(_BEAT_SECONDS)
 
     with ExitStack() as stack:
         if files:
-            board = replayed_board(files, Selection(until_ms=until_ms or MAX_TIME_MS), config, telemetry)
+            store = replayed_store(files, Selection(until_ms=until_ms or MAX_TIME_MS), config, telemetry)
         else:
-            board = stack.enter_context(closing(KafkaFeed(config, telemetry))).board
-        stack.enter_context(serving(listener, board))
+            store = stack.enter_context(closing(KafkaFeed(config, telemetry))).store
+        stack.enter_context(serving(listener, store))
         reloader = Reloader(
             config,
             config_path,
@@ -64,10 +64,10 @@ def run(
         run_until_stopped(keep_health, telemetry, listen, reloader)
 
 
-def replayed_board(files: Sequence[Path], selection: Selection, config: Config, telemetry: Telemetry) -> Board:
+def replayed_store(files: Sequence[Path], selection: Selection, config: Config, telemetry: Telemetry) -> ConsoleStore:
     feed = LocalFeed(config, phrases.listed([name_of(Path(each.name)) for each in files]), None, telemetry)
-    board, provenance = feed.board, Provenance()
-    board.is_recording, judged = True, JudgedRules(config.rules, provenance.blind_rules)
+    store, provenance = feed.store, Provenance()
+    store.is_recording, judged = True, JudgedRules(config.rules, provenance.blind_rules)
 
     def observe(round_: Round, group: GroupDetector | None) -> None:
         if group:
@@ -85,9 +85,9 @@ def replayed_board(files: Sequence[Path], selection: Selection, config: Config, 
     with progress_bar(FindingPrinter(False)) as on_progress:
         for finding in replay.findings(kept(selection.of(read_files(files, config, on_progress, provenance)))):
             feed.take_event(encode_finding(finding))
-    board.take_statuses(
-        dict.fromkeys(board.groups) | {each.id: each for each in replay.statuses(provenance.blind_rules)}
+    store.take_statuses(
+        dict.fromkeys(store.groups) | {each.id: each for each in replay.statuses(provenance.blind_rules)}
     )
-    board.assumptions, board.blind_spots = provenance.assumptions, judged.blind_spots
-    board.own_start_ms, board.own_time_ms = replay.first_ms, replay.last_ms
-    return board
+    store.assumptions, store.blind_spots = provenance.assumptions, judged.blind_spots
+    store.own_start_ms, store.own_time_ms = replay.first_ms, replay.last_ms
+    return store

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from inferwatch.assistants.tools import Tools
-from inferwatch.cli.commands.console import replayed_board
+from inferwatch.cli.commands.console import replayed_store
 from inferwatch.cli.console_client import ConsoleClient
 from inferwatch.config import load_config
 from inferwatch.config.links import ConsoleSettings
@@ -34,8 +34,8 @@ def run(files: Sequence[Path], url: str | None, config_path: Path | None, **flag
         if files:
             # Files get a private console, so the tools always use the API. Only this process knows its token.
             settings = ConsoleSettings(token=SecretStr(secrets.token_hex(16)))
-            board, listener = replayed_board(files, Selection(), config, Telemetry()), Listener("0", settings)
-            stack.enter_context(serving(listener, board))
+            store, listener = replayed_store(files, Selection(), config, Telemetry()), Listener("0", settings)
+            stack.enter_context(serving(listener, store))
             client = ConsoleClient(settings, listener.own_url)
         else:
             client = ConsoleClient(config.console, url or config.console.url or "8080")

@@ -19,7 +19,7 @@ from detectors.window.hours import Hour
 from inferwatch.cli.exits import DETECTOR_ERROR
 from inferwatch.cli.reports import check_report_path, write_report
 from inferwatch.config import Config, load_config
-from inferwatch.review.making import DEFAULT_RANGE_MS, Scope, review_of
+from inferwatch.review.builder import DEFAULT_RANGE_MS, Scope, review_of
 from inferwatch.review.model import Review
 from inferwatch.review.text import lines_of
 from streams.errors import InputError

@@ -32,9 +32,9 @@ def feed_of(rounds, config=None):
         feed.take_round(round_)
         for finding in fleet.on_round(round_).findings:
             feed.take_event(encode_finding(finding))
-        feed.board.own_time_ms = round_.time_ms
+        feed.store.own_time_ms = round_.time_ms
     statuses = [status_of(each, config.rules) for each in fleet.groups.values()]
-    feed.board.take_statuses({each.id: each for each in statuses})
+    feed.store.take_statuses({each.id: each for each in statuses})
     return feed
 
 
@@ -61,25 +61,25 @@ def ask(port, path, method="GET", body=None, **headers):
 
 
 class Console:
-    def __init__(self, board, port):
-        self.board, self.port, self.url = board, port, f"http://127.0.0.1:{port}"
+    def __init__(self, store, port):
+        self.store, self.port, self.url = store, port, f"http://127.0.0.1:{port}"
 
     def __call__(self, *arguments, **headers):
         return ask(self.port, *arguments, **headers)
 
     @property
     def incident_id(self):
-        return self.board.stories.listed()[0].id
+        return self.store.incidents.listed()[0].id
 
     @property
     def group_id(self):
-        return next(iter(self.board.groups))
+        return next(iter(self.store.groups))
 
 
 @contextmanager
 def console_of(rounds, config=None, **settings):
-    board = feed_of(rounds, config).board
-    board.config = replace(board.config, console=ConsoleSettings.model_validate(settings, strict=False))
-    listener = Listener("0", board.config.console)
-    with serving(listener, board):
-        yield Console(board, listener.socket.getsockname()[1])
+    store = feed_of(rounds, config).store
+    store.config = replace(store.config, console=ConsoleSettings.model_validate(settings, strict=False))
+    listener = Listener("0", store.config.console)
+    with serving(listener, store):
+        yield Console(store, listener.socket.getsockname()[1])

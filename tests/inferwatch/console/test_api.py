@@ -96,7 +96,7 @@ def test_an_incident_has_its_events_and_what_silences_it(console):
 def test_a_bad_silence_is_refused_with_its_cause(console, change, cause):
     answer = console("/api/v1/silences", "POST", DRAIN | change if isinstance(change, dict) else change)
     assert (answer.status, cause in answer.json["error"]) == (400, True), answer
-    assert console.board.silences.listed() == []
+    assert console.store.silences.listed() == []
 
 
 def test_what_is_missing_or_too_much_is_named(console, monkeypatch):
@@ -107,14 +107,14 @@ def test_what_is_missing_or_too_much_is_named(console, monkeypatch):
         assert (answer := console(f"/api/v1/{path}")).status == 404
         assert answer.json["error"]
     assert "state" in console("/api/v1/incidents?state=firing").json["error"]
-    console.board.silences = None
+    console.store.silences = None
     assert console("/api/v1/silences", "POST", DRAIN).status == 409
 
 
 def test_a_group_without_samples_is_stale_and_never_well():
     with console_of(rounds_of([pod(), pod()], 200)) as console:
         assert "No open incidents" in console("/").text
-        console.board.own_time_ms += 120_000
+        console.store.own_time_ms += 120_000
         assert console("/api/v1/groups").json[0]["stale"]
         assert "no current data for chat" in console("/").text
         assert "No samples for 2 min" in console(f"/groups/{console.group_id}").text
@@ -125,7 +125,7 @@ def test_a_group_without_samples_is_stale_and_never_well():
 def test_a_console_that_cannot_read_its_topics_gives_no_empty_lists():
     with console_of([]) as console:
         assert (console("/api/v1/groups").json, "No group is known yet" in console("/").text) == ([], True)
-        console.board.problems = lambda: ["cannot read x.status"]
+        console.store.problems = lambda: ["cannot read x.status"]
         assert [console(f"/api/v1/{each}").status for each in ("groups", "incidents")] == [503, 503]
         assert "cannot read x.status" in console("/").text
 
@@ -144,7 +144,7 @@ def test_a_case_passes_if_the_finding_was_right_and_fails_if_it_was_wrong(consol
 
 def test_a_case_is_made_without_the_module_of_a_detector(console):
     rules = load_config({"detectors": {"hog": {"use": "absent:Hog"}}}).rules
-    console.board.config = replace(console.board.config, rules=rules)
+    console.store.config = replace(console.store.config, rules=rules)
     case = zipfile.ZipFile(io.BytesIO(console(f"/api/v1/incidents/{console.incident_id}/case").body))
     assert [each["rule"] for each in json.loads(case.read(case.namelist()[1]))["expect"]] == ["engine_stall"]
 
@@ -157,9 +157,9 @@ def test_a_zip_that_is_no_case_is_named(tmp_path):
 
 
 def test_a_case_that_a_replay_does_not_give_says_so_and_fails(console, tmp_path):
-    rules = console.board.config.rules
+    rules = console.store.config.rules
     rules = replace(rules, rules=rules.rules | {"engine_stall": replace(rules.rules["engine_stall"], enabled=False)})
-    console.board.config = replace(console.board.config, rules=rules)
+    console.store.config = replace(console.store.config, rules=rules)
     case = zipfile.ZipFile(io.BytesIO(console(f"/api/v1/incidents/{console.incident_id}/case").body))
     truth = json.loads(case.read(case.namelist()[1]))
     assert "A replay does not give it" in truth["about"]
@@ -170,7 +170,7 @@ def test_a_case_that_a_replay_does_not_give_says_so_and_fails(console, tmp_path)
 def test_the_samples_around_an_incident_outlast_the_others_and_then_go_too(monkeypatch):
     monkeypatch.setattr(recent_rounds, "BUDGET_BYTES", 100_000)
     with console_of(stall(end=200, seconds=3000)) as console:
-        kept = list(console.board.archive.rounds(GroupKey("chat"), 0, 2**62, lambda _: True))
+        kept = list(console.store.archive.rounds(GroupKey("chat"), 0, 2**62, lambda _: True))
         assert len(kept) < 300
         assert console(f"/api/v1/incidents/{console.incident_id}/case").status == 200
         assert "data-chart" in console(f"/api/v1/incidents/{console.incident_id}/report").text
@@ -183,7 +183,7 @@ def test_the_samples_around_an_incident_outlast_the_others_and_then_go_too(monke
 def test_costly_requests_are_shared_or_refused_and_hold_up_no_other(console, monkeypatch):
     may_end, calls = threading.Event(), []
 
-    def slow(board, story, judgement="report"):
+    def slow(store, incident, judgement="report"):
         calls.append(judgement)
         may_end.wait()
         return "" if judgement == "report" else b""
@@ -253,7 +253,7 @@ def test_the_example_gates_follow_a_real_rollout(name, seconds, verdict, statuse
     rounds = list(takewhile(lambda each: each.time_ms <= rounds[0].time_ms + seconds * 1000, rounds))
     rounds = [replace(each, group=replace(each.group, namespace="llm")) for each in rounds]
     with console_of(rounds, token=TOKEN, read_token=READ_TOKEN, hosts=["inferwatch-console.llm"]) as console:
-        status = next(iter(console.board.groups.values())).status
+        status = next(iter(console.store.groups.values())).status
         model, revision = status.group["model"], status.rollout.candidate if status.rollout else "new"
 
         def called(template, method, revision=revision):

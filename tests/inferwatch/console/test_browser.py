@@ -185,7 +185,7 @@ def test_on_a_phone_in_the_dark_by_keyboard_until_the_console_is_gone():
             link = page.get_by_role("link", name="Engine stalled")
             expect(link).to_be_visible()
             page.keyboard.press("Tab")
-            console.board.own_time_ms += 15_000
+            console.store.own_time_ms += 15_000
             expect(page.locator("#open")).to_contain_text("for 3 min 35 s")
             expect(link).to_be_focused()
             assert page.complaints == []

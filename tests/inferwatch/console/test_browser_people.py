@@ -70,8 +70,8 @@ def test_the_demo_opens_on_a_fault(processes):
 
 def test_each_acknowledgement_is_shown_and_sent_once():
     with console_of([], token=TOKEN) as console, stand_in("slack") as slack, page_that_stays_at_home() as page:
-        console.board.stories.take(Notice(event := finding("a"), time.time()), math.inf)
-        with Direct(silences=console.board.silences, slack=slack.table()) as direct:
+        console.store.incidents.take(Notice(event := finding("a"), time.time()), math.inf)
+        with Direct(silences=console.store.silences, slack=slack.table()) as direct:
             direct.send(event)
             slack.wait_for(1)
             sign_in(page, f"{console.url}/incidents/a", "Ann")
@@ -103,8 +103,8 @@ def test_each_acknowledgement_is_shown_and_sent_once():
 
 def test_a_silence_is_previewed_before_it_is_accepted():
     with console_of(stall()) as console, page_that_stays_at_home() as page:
-        silences, preview = console.board.silences, page.locator("#preview")
-        console.board.stories.take(Notice(finding("uneven", **IMBALANCE), time.time()), math.inf)
+        silences, preview = console.store.silences, page.locator("#preview")
+        console.store.incidents.take(Notice(finding("uneven", **IMBALANCE), time.time()), math.inf)
         page.goto(f"{console.url}/incidents/uneven")
         press(page, "Silence")
         part = "It covers only a part of replica_imbalance on chat-2, so that incident is not silenced. Silence chat-1"
@@ -128,7 +128,7 @@ def test_a_silence_is_previewed_before_it_is_accepted():
         press(page, "Add the silence")
         expect(page.locator(".silence")).to_contain_text("Silenced by pod chat-*: drain")
         assert page.url == f"{console.url}/incidents/uneven"
-        assert [len(console.board.silences_of(each)) for each in console.board.open_stories()] == [1, 1]
+        assert [len(console.store.silences_of(each)) for each in console.store.open_incidents()] == [1, 1]
 
 
 def test_a_silence_with_a_mistake_comes_back_as_it_was_typed():

@@ -44,13 +44,13 @@ def live_console(rounds, second):
             for finding in fleet.on_round(round_).findings:
                 feed.take_event(encode_finding(finding))
             status = status_of(fleet.groups[round_.group], config.rules)
-            feed.board.own_time_ms = round_.time_ms
-            feed.board.take_statuses({status.id: status})
+            feed.store.own_time_ms = round_.time_ms
+            feed.store.take_statuses({status.id: status})
 
     go_on(second)
     listener = Listener("0", config.console)
-    with serving(listener, feed.board):
-        yield Console(feed.board, listener.socket.getsockname()[1]), go_on
+    with serving(listener, feed.store):
+        yield Console(feed.store, listener.socket.getsockname()[1]), go_on
 
 
 def refresh(page):
@@ -59,7 +59,7 @@ def refresh(page):
 
 
 def test_a_refresh_keeps_the_zoom_the_charts_and_a_selected_name_and_still_shows_an_escalation(monkeypatch):
-    monkeypatch.setattr("inferwatch.console.gallery._FRESH_SECONDS", 0)
+    monkeypatch.setattr("inferwatch.console.chart_cache._FRESH_SECONDS", 0)
     with live_console(stall(), 130) as (console, go_on), opened_page() as page:
         page.goto(console.url)
         expect(page.locator("#open .badge")).to_have_text("warning")

@@ -33,12 +33,12 @@ def rounds(parts, seconds, group=CHAT, workload="chat"):
     return made
 
 
-def board_of(*of_groups):
-    return feed_of(sorted((each for some in of_groups for each in some), key=lambda each: each.time_ms)).board
+def store_of(*of_groups):
+    return feed_of(sorted((each for some in of_groups for each in some), key=lambda each: each.time_ms)).store
 
 
-def ask(board, revision=None):
-    return judge_rollout(board, RolloutQuery("chat", revision=revision))
+def ask(store, revision=None):
+    return judge_rollout(store, RolloutQuery("chat", revision=revision))
 
 
 def replaced(**values):
@@ -88,9 +88,9 @@ def beside(**values):
     },
 )
 def test_the_verdict_without_a_revision_and_with_it(parts, seconds, verdicts):
-    board = board_of(rounds(parts(), seconds))
-    assert (ask(board).verdict, ask(board, "v2").verdict) == verdicts
-    assert not ask(board, "v3").may_promote
+    store = store_of(rounds(parts(), seconds))
+    assert (ask(store).verdict, ask(store, "v2").verdict) == verdicts
+    assert not ask(store, "v3").may_promote
 
 
 @pytest.mark.parametrize("earlier", [replaced, beside])
@@ -99,13 +99,13 @@ def test_the_verdict_without_a_revision_and_with_it(parts, seconds, verdicts):
     {"a wrong name": (GroupKey("chta"), {}), "no name yet": (GroupKey(), {"problem": REFUSED})},
 )
 def test_a_canary_in_another_group_is_not_passed_on_the_one_before(earlier, group, values):
-    answer = ask(board_of(rounds(earlier(), 1200), rounds(pods("v3", 900, **values), 1200, group)))
+    answer = ask(store_of(rounds(earlier(), 1200), rounds(pods("v3", 900, **values), 1200, group)))
     assert (answer.verdict, "chat-v3-0 runs the revision v3" in answer.reason) == ("unknown", True)
 
 
 def test_another_models_new_pods_hold_up_nothing():
     other = rounds(pods("v7", 600), 900, GroupKey("code"), "code")
-    assert ask(board_of(rounds(beside(), 900), other)).verdict == "same"
+    assert ask(store_of(rounds(beside(), 900), other)).verdict == "same"
 
 
 @table(
@@ -120,20 +120,20 @@ def test_another_models_new_pods_hold_up_nothing():
 )
 def test_a_good_prefill_canary_passes_only_with_its_decode(decode, verdict):
     roles = {"prefill": beside(), "decode": decode()}
-    board = board_of(*(rounds(parts, 900, replace(CHAT, role=role), role) for role, parts in roles.items()))
-    assert ask(board).verdict == verdict
+    store = store_of(*(rounds(parts, 900, replace(CHAT, role=role), role) for role, parts in roles.items()))
+    assert ask(store).verdict == verdict
 
 
 def test_a_gap_of_the_whole_group_is_unknown():
-    board = board_of(rounds(beside(), 900))
-    (group,) = board.groups.values()
+    store = store_of(rounds(beside(), 900))
+    (group,) = store.groups.values()
     group.status.rules["telemetry_gap"] = RuleStatus("firing", "error_rate raises an error", "warning", ["an-id"])
-    answer = ask(board, "v2")
+    answer = ask(store, "v2")
     assert (answer.verdict, "error_rate raises" in answer.reason) == ("unknown", True)
 
 
 def test_a_process_that_has_just_started_says_so():
-    answers = ask(board_of()), ask(board_of(rounds(beside(), 60)))
+    answers = ask(store_of()), ask(store_of(rounds(beside(), 60)))
     assert [(each.verdict, "just started" in each.reason) for each in answers] == [
         ("unknown", True),
         ("too_early", True),

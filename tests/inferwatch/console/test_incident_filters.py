@@ -6,7 +6,7 @@ import pytest
 
 import inferwatch
 from detectors.samples import GroupKey
-from inferwatch.console.stories import Stories
+from inferwatch.console.incidents import IncidentTracker
 from tests.inferwatch.console.site import console_of
 from tests.scenes import START_MS, during, pod, rounds_of
 
@@ -22,7 +22,7 @@ ROUNDS = [
 @pytest.fixture(scope="module")
 def console():
     with console_of(ROUNDS) as running:
-        running.board.is_recording = True
+        running.store.is_recording = True
         yield running
 
 
@@ -49,19 +49,19 @@ def test_a_wrong_time_is_explained(console, query, words):
     assert (answer.status, words in answer.json["error"]) == (400, True)
 
 
-def test_since_finds_incidents_that_have_left_the_board(console, monkeypatch):
-    monkeypatch.setattr(console.board, "stories", Stories())
+def test_since_finds_incidents_that_have_left_the_store(console, monkeypatch):
+    monkeypatch.setattr(console.store, "incidents", IncidentTracker())
     assert console("/api/v1/incidents?pod=chat-0").json == []
     (found,) = console(f"/api/v1/incidents?pod=chat-0&since={START}").json
     assert found["state"] == "resolved"
 
 
 def test_a_console_that_is_blind_now_still_answers_about_the_past(console, monkeypatch):
-    monkeypatch.setattr(console.board, "problems", lambda: ["Kafka is away"])
+    monkeypatch.setattr(console.store, "problems", lambda: ["Kafka is away"])
     assert console("/api/v1/incidents?pod=chat-2").status == 503
     assert console(f"/api/v1/incidents?until={START + 300}").json[0]["pod"] == "chat-0"
 
 
 def test_pythons_incident_says_where_it_was(console):
-    first, _ = inferwatch.incidents(event for story in console.board.stories.listed() for event in story.events)
+    first, _ = inferwatch.incidents(event for incident in console.store.incidents.listed() for event in incident.events)
     assert (first.namespace, first.cluster, first.node) == ("llm", "east", "gpu-0")

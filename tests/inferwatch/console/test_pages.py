@@ -13,9 +13,9 @@ from detectors.rules import RULES
 from detectors.samples import GroupKey
 from detectors.settings import Settings
 from inferwatch.config import load_config
+from inferwatch.console.chart_data import case_span_ms, chart_step_ms
+from inferwatch.console.incidents import MAX_CLOSED, IncidentTracker
 from inferwatch.console.local_feed import LocalFeed
-from inferwatch.console.spans import case_span_ms, chart_step_ms
-from inferwatch.console.stories import MAX_CLOSED, Stories
 from inferwatch.history.store import History
 from inferwatch.report.wording import clock
 from streams.notify.notice import Notice
@@ -43,8 +43,8 @@ def one_fault_of_each_rule():
 def test_each_rules_incident_has_its_page_with_charts(fault):
     config = replace(load_config(None), rules=Settings())
     with console_of(rounds_of(FAULTS[fault].parts(), FAULTS[fault].end + 200, interval=15), config) as console:
-        story = next(each for each in console.board.stories.listed() if each.data.rule == fault[0])
-        page = drawn(console, f"/incidents/{story.id}")
+        incident = next(each for each in console.store.incidents.listed() if each.data.rule == fault[0])
+        page = drawn(console, f"/incidents/{incident.id}")
         assert RULES[fault[0]].title in unescape(page)
         assert "<figure" in page
         assert f"/runbooks/{fault[0]}" in page
@@ -52,8 +52,8 @@ def test_each_rules_incident_has_its_page_with_charts(fault):
 
 def keep_only(console, is_kept):
     """Makes the archive lose all rounds but those of some seconds."""
-    rounds = console.board.archive.rounds
-    console.board.archive.rounds = lambda *range_: (
+    rounds = console.store.archive.rounds
+    console.store.archive.rounds = lambda *range_: (
         each for each in rounds(*range_) if is_kept((each.time_ms - START_MS) / 1000)
     )
 
@@ -76,22 +76,25 @@ def keep_only(console, is_kept):
 def test_an_incidents_charts_cover_its_own_time_and_say_which_of_it_has_no_data(is_kept, said):
     with console_of(stall(end=300, seconds=600)) as console:
         keep_only(console, is_kept)
-        story = console.board.stories.listed()[0]
-        said = said and said.format(closed=clock(story.resolved_ms))
-        for page in (drawn(console, f"/incidents/{story.id}"), console(f"/api/v1/incidents/{story.id}/report").text):
+        incident = console.store.incidents.listed()[0]
+        said = said and said.format(closed=clock(incident.resolved_ms))
+        for page in (
+            drawn(console, f"/incidents/{incident.id}"),
+            console(f"/api/v1/incidents/{incident.id}/report").text,
+        ):
             assert f"There is no data {said}" in page if said else "There is no data" not in page
             if "data-set=" in page:
                 start_ms, end_ms = chart_set(page)["axis"]
-                assert start_ms <= story.since_ms < story.resolved_ms <= end_ms
+                assert start_ms <= incident.since_ms < incident.resolved_ms <= end_ms
 
 
 def test_without_the_statuses_of_its_time_demand_comes_from_the_samples_and_the_limit_from_the_finding():
     fault = next(each for (rule, _), each in FAULTS.items() if rule == "saturation_forecast")
     with console_of(rounds_of(fault.parts(), fault.found_by + 20, interval=15)) as console:
-        console.board.groups[console.group_id].headroom.clear()
-        story = next(each for each in console.board.stories.listed() if each.data.rule == "saturation_forecast")
-        figure = re.search("<figure.*?</figure>", drawn(console, f"/incidents/{story.id}"), re.S)[0]
-    assert series(figure)[0]["values"][-1] == pytest.approx(story.data.evidence["arrivals_per_second"], rel=0.2)
+        console.store.groups[console.group_id].headroom.clear()
+        incident = next(each for each in console.store.incidents.listed() if each.data.rule == "saturation_forecast")
+        figure = re.search("<figure.*?</figure>", drawn(console, f"/incidents/{incident.id}"), re.S)[0]
+    assert series(figure)[0]["values"][-1] == pytest.approx(incident.data.evidence["arrivals_per_second"], rel=0.2)
     assert ("limit (no data)" in figure, "limit in the finding: " in figure) == (True, True)
 
 
@@ -151,40 +154,44 @@ def test_a_form_silences_by_label_or_says_what_is_wrong():
 def test_whatever_a_stranger_writes_to_the_topic_has_a_page():
     least = {"evidence": {"running": None}, "rule": "new_rule", "links": {"x": "javascript:alert(1)"}}
     with console_of([]) as console:
-        console.board.stories.take(Notice(finding("a", 7, "resolved", **least), 0), math.inf)
-        console.board.stories.take(Notice(finding("b", 3, since="0001-01-02T00:00:00Z", **least), 0), 0)
+        console.store.incidents.take(Notice(finding("a", 7, "resolved", **least), 0), math.inf)
+        console.store.incidents.take(Notice(finding("b", 3, since="0001-01-02T00:00:00Z", **least), 0), 0)
         for path in ("/", "/incidents/a", "/incidents/b", "/api/v1/incidents/b/report", "/api/v1/incidents"):
             assert (answer := console(path)).status == 200, path
             assert "/api/" in path or "javascript" not in answer.text
         assert "It may be over" in console("/incidents/b").text
 
 
-def test_events_in_any_order_make_one_story_and_few_are_kept():
-    stories = Stories()
+def test_events_in_any_order_make_one_incident_and_few_are_kept():
+    incidents = IncidentTracker()
     for sequence in [30, *range(29, -1, -1), 4]:
         status, severity = "resolved" if sequence == 30 else None, "critical" if sequence == 15 else "warning"
-        stories.take(Notice(finding("a", sequence, status, severity), sequence), math.inf)
-    story = stories.get("a")
-    assert (story.state(time.time()), story.worst_severity, story.worsened_at_seconds) == ("resolved", "critical", 15)
-    assert [each.data.sequence for each in story.notices] == [0, 1, 2, 3, 4, 25, 26, 27, 28, 29, 30]
-    stories.take(Notice(finding("open"), 0), math.inf)
+        incidents.take(Notice(finding("a", sequence, status, severity), sequence), math.inf)
+    incident = incidents.get("a")
+    assert (incident.state(time.time()), incident.worst_severity, incident.worsened_at_seconds) == (
+        "resolved",
+        "critical",
+        15,
+    )
+    assert [each.data.sequence for each in incident.notices] == [0, 1, 2, 3, 4, 25, 26, 27, 28, 29, 30]
+    incidents.take(Notice(finding("open"), 0), math.inf)
     for number in range(MAX_CLOSED):
-        stories.take(Notice(finding(f"n{number}", 1, "resolved"), 0), math.inf)
-    assert (stories.get("a"), stories.get("open").id) == (None, "open")
+        incidents.take(Notice(finding(f"n{number}", 1, "resolved"), 0), math.inf)
+    assert (incidents.get("a"), incidents.get("open").id) == (None, "open")
 
 
-def test_a_restart_keeps_the_stories_and_doubts_those_that_the_detectors_have_lost(tmp_path):
+def test_a_restart_keeps_the_incidents_and_doubts_those_that_the_detectors_have_lost(tmp_path):
     before, after = (LocalFeed(load_config(None), "watch", None, Telemetry(), History(tmp_path)) for _ in range(2))
     for event in (finding("over"), finding("over", 1, "resolved"), finding("lost"), kept := finding("kept")):
         before.take_event(event)
     after.resume([Notice(kept, 0)])
-    states = {each.id: each.state(time.time()) for each in after.board.stories.listed()}
+    states = {each.id: each.state(time.time()) for each in after.store.incidents.listed()}
     assert states == {"over": "resolved", "lost": "unknown", "kept": "open"}
-    assert [each.id for each in after.board.open_stories()] == ["kept"]
+    assert [each.id for each in after.store.open_incidents()] == ["kept"]
 
 
 def test_what_is_read_for_a_huge_group_is_bounded():
-    story = feed_of(stall()).board.stories.listed()[0]
-    assert story.since_ms - case_span_ms(story, 3).start == 20 * 60_000
-    assert (len(span := case_span_ms(story, 2_000)) // 5_000, story.detected_ms in span) == (150, True)
+    incident = feed_of(stall()).store.incidents.listed()[0]
+    assert incident.since_ms - case_span_ms(incident, 3).start == 20 * 60_000
+    assert (len(span := case_span_ms(incident, 2_000)) // 5_000, incident.detected_ms in span) == (150, True)
     assert [chart_step_ms(900_000, pods, 5_000) for pods in (3, 300, 2_000)] == [5_000, 5_000, 40_000]

@@ -44,8 +44,8 @@ def forms_on(page):
 def test_the_read_token_is_refused_on_every_route_that_changes_something(console, is_signed_in):
     reader = session(console, READ_TOKEN) if is_signed_in else READER
     silence_id = console(SILENCES, "POST", DRAIN, **WRITER).json["id"]
-    before, refused = console.board.silences.records(), set()
-    app = server.create_app(console.board, Access(console.board.config.console, "localhost"))
+    before, refused = console.store.silences.records(), set()
+    app = server.create_app(console.store, Access(console.store.config.console, "localhost"))
     for route in app.router.routes():
         method, template = route.method, route.resource.canonical
         ids = {"silences": silence_id, "groups": console.group_id, "incidents": console.incident_id}
@@ -58,7 +58,7 @@ def test_the_read_token_is_refused_on_every_route_that_changes_something(console
             assert console(path, method, DRAIN, **reader, **ANN).status == 403, path
             refused.add(f"{method} {template}")
     assert {"POST /silences", "DELETE /api/v1/silences/{id}", "POST /incidents/{id}/wrong"} < refused
-    assert console.board.silences.records() == before
+    assert console.store.silences.records() == before
 
 
 def test_a_reader_is_offered_no_button_that_cannot_work(console):
@@ -87,7 +87,7 @@ def test_a_read_token_that_equals_the_main_one_opens_nothing(tmp_path):
         file.write_text(TOKEN)
         assert console(SILENCES, "POST", DRAIN, **WRITER).status == 503
         with pytest.raises(InputError, match="the same as its token"):
-            Access(console.board.config.console, "localhost")
+            Access(console.store.config.console, "localhost")
 
 
 def test_a_command_uses_the_read_token_if_it_has_no_other(console, monkeypatch):

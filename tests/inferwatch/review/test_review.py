@@ -10,8 +10,8 @@ from detectors.settings import Settings
 from detectors.window.hours import Harm, Hour
 from inferwatch.config import load_config
 from inferwatch.review import page
+from inferwatch.review.builder import Scope, review_of
 from inferwatch.review.faults import requests_harmed
-from inferwatch.review.making import Scope, review_of
 from inferwatch.review.text import lines_of
 from streams.errors import InputError
 from streams.judging import encode_finding

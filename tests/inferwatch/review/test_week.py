@@ -89,7 +89,7 @@ def test_a_state_folder_and_its_console_give_the_same(recorded, tmp_path):
         history.follow(fleet)
         assert review("--state", tmp_path, *RANGE) == recorded
         listener = Listener("0", config.console)
-        with serving(listener, feed.board):
+        with serving(listener, feed.store):
             assert review("--console", listener.own_url, *RANGE) == recorded
     day = review("--state", tmp_path, "--since", "2026-09-30T00:00Z", "--until", "2026-10-01T00:00Z", "--model", "chat")
     assert (day["faults"], len(day["groups"]), len(day["groups"][0]["hours"])) == (1, 1, 24)

@@ -10,8 +10,8 @@ import pytest
 from detectors.samples import GroupKey
 from detectors.settings import Settings
 from inferwatch.config import load_config
-from inferwatch.console.board import Board
 from inferwatch.console.kafka_feed import KafkaFeed
+from inferwatch.console.store import ConsoleStore
 from streams import wire
 from streams.detect.dispatch import Dispatch
 from streams.detect.partition import Context, Partition
@@ -181,10 +181,10 @@ def test_the_console_goes_by_the_age_of_the_samples(skew_minutes, silent_minutes
     worker.follow(STALL[:5], skew_ms)
     now_ms = STALL[4].time_ms - skew_ms + silent_minutes * MINUTE_MS
     ((_, key, value, freshness),) = worker.dispatch.take_status_records(now_ms)
-    board = replace(Board(load_config(None), "", None, None), own_time_ms=now_ms)
+    store = replace(ConsoleStore(load_config(None), "", None, None), own_time_ms=now_ms)
     record = TopicRecord(0, key, value, now_ms, freshness)
-    KafkaFeed._take_statuses(SimpleNamespace(board=board), [record])
-    assert [board.is_stale(group) for group in board.groups.values()] == [bool(silent_minutes)]
+    KafkaFeed._take_statuses(SimpleNamespace(store=store), [record])
+    assert [store.is_stale(group) for group in store.groups.values()] == [bool(silent_minutes)]
 
 
 @pytest.mark.parametrize("age", [None, b"", b"-1", b"1e3", b"9" * 5000, b"\xff"])

@@ -9,7 +9,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from detectors.fleet import Fleet
 from detectors.settings import Settings
-from inferwatch.console.stories import story_of
+from inferwatch.console.incidents import tracked_incident_of
 from streams.judging import encode_finding
 from streams.kafka.clients import connect
 from streams.notify.delivery import Delivery
@@ -238,7 +238,7 @@ def test_a_digest_wakes_again_as_it_doubles_and_for_a_models_outage():
 def test_the_console_also_sees_that_a_fault_has_outlasted_its_acknowledgement():
     blind = pods(4, common_cause="blind")
     notices = [Notice(finding("a", n, **data), 10 * n) for n, data in enumerate([blind, blind, pods(4), pods(4)])]
-    assert story_of(notices).worsened_at_seconds == 20
+    assert tracked_incident_of(notices).worsened_at_seconds == 20
 
 
 def test_a_page_from_the_ledger_of_the_last_release_escalates_too():

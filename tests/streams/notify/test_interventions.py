@@ -98,7 +98,7 @@ def test_the_command_says_what_a_silence_matches_and_a_dry_run_adds_none():
     with console_of(stall()) as console:
         command = ("silence", "add", "--for", "1h", "--reason", "drain", "--console", console.url)
         assert "It matches 3 pods" in run(*command, "--pod", "chat-?", "--dry-run").stdout
-        assert console.board.silences.records() == []
+        assert console.store.silences.records() == []
         added = run(*command, "--pod", "caht-1")
     assert (added.returncode, len(added.stdout.splitlines())) == (0, 1)
     assert "warning: It matches nothing" in added.stderr

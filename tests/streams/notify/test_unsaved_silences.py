@@ -46,7 +46,7 @@ def assert_refused(console, earlier):
     ]
     for answer, words in answers:
         assert (answer.status, words in answer.text) == (503, True), answer.text
-    assert console.board.silences.listed() == [earlier]
+    assert console.store.silences.listed() == [earlier]
 
 
 def assert_command_fails(*arguments):
@@ -55,8 +55,8 @@ def assert_command_fails(*arguments):
 
 
 def test_a_state_folder_that_cannot_be_written(console, folder):
-    console.board.silences = FolderSilences(folder)
-    earlier = console.board.silences.add(request(pod="earlier"))
+    console.store.silences = FolderSilences(folder)
+    earlier = console.store.silences.add(request(pod="earlier"))
     (obstacle := folder.path / "silences.a.partial").mkdir()
     assert_refused(console, earlier)
     assert_command_fails(*ADD, "--console", console.url)
@@ -81,8 +81,8 @@ def test_a_topic_that_refuses_the_record(console, kafka):
         specification = {"num_partitions": 1, "replication_factor": 1, "configs": {"max.message.bytes": "10"}}
         admin.create_topics({kafka.silences_topic: specification})
         admin.wait_for_topics([kafka.silences_topic])
-    with closing(TopicSilences(kafka, BadRecords())) as console.board.silences:
-        console.board.silences.take_in([earlier := request(pod="earlier").granted(time.time())])
+    with closing(TopicSilences(kafka, BadRecords())) as console.store.silences:
+        console.store.silences.take_in([earlier := request(pod="earlier").granted(time.time())])
         assert_refused(console, earlier)
     assert_command_fails(*ADD, "--brokers", kafka.brokers[0], "--topic-prefix", kafka.topic_prefix)
 

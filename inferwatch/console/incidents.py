@@ -23,7 +23,7 @@ _LISTED_UNKNOWN_SECONDS = 86_400
 State = Literal["open", "resolved", "unknown"]
 
 
-class Story(msgspec.Struct, dict=True):
+class TrackedIncident(msgspec.Struct, dict=True):
     """An incident and its events. It is replaced and never changed, so that any thread may read it."""
 
     # The events are in order of sequence. If there are many, only the first and the last few are kept.
@@ -84,68 +84,72 @@ class Story(msgspec.Struct, dict=True):
     def may_be_open(self, now_seconds: float) -> bool:
         return self.resolved_ms is None and now_seconds <= self.known_until_seconds + _LISTED_UNKNOWN_SECONDS
 
-    def continued(self, notice: Notice, known_until_seconds: float) -> "Story":
+    def continued(self, notice: Notice, known_until_seconds: float) -> "TrackedIncident":
         by_sequence = {each.data.sequence: each for each in (notice, *self.notices)}
         notices = [by_sequence[sequence] for sequence in sorted(by_sequence)]
         if len(notices) > MAX_UPDATES + notices[-1].data.is_resolved:
             del notices[MAX_UPDATES // 2]
-        story = Story(
+        incident = TrackedIncident(
             notices, max(self.known_until_seconds, known_until_seconds), self.worst_gravity, self.worsened_at_seconds
         )
         # The open topic repeats an event long after it was made, and may be read before the alerts topic.
         if (notice.data.gravity, -notice.written_at_seconds) > (self.worst_gravity, -self.worsened_at_seconds):
-            story.worst_gravity, story.worsened_at_seconds = notice.data.gravity, notice.written_at_seconds
+            incident.worst_gravity, incident.worsened_at_seconds = notice.data.gravity, notice.written_at_seconds
         # The notifiers also end an acknowledgement for a relapse, or for a fault that outlasts its common cause.
         elif notice.data.sequence > self.notices[-1].data.sequence and turns_worse(notice, self.notices):
-            story.worsened_at_seconds = notice.written_at_seconds
-        return story
+            incident.worsened_at_seconds = notice.written_at_seconds
+        return incident
 
 
-def story_of(notices: Iterable[Notice], known_until_seconds: float = -math.inf) -> Story | None:
-    story = None
+def tracked_incident_of(notices: Iterable[Notice], known_until_seconds: float = -math.inf) -> TrackedIncident | None:
+    incident = None
     for each in notices:
-        story = story or Story([each], known_until_seconds, each.data.gravity, each.written_at_seconds)
-        story = story.continued(each, known_until_seconds)
-    return story
+        incident = incident or TrackedIncident([each], known_until_seconds, each.data.gravity, each.written_at_seconds)
+        incident = incident.continued(each, known_until_seconds)
+    return incident
 
 
-class Stories:
+class IncidentTracker:
     """Holds every open incident, and the most recently closed ones."""
 
     def __init__(self) -> None:
-        self._open: dict[str, Story] = {}
-        self._closed: dict[str, Story] = {}
+        self._open: dict[str, TrackedIncident] = {}
+        self._closed: dict[str, TrackedIncident] = {}
         self._lock = threading.RLock()
 
-    def get(self, incident_id: str) -> Story | None:
+    def get(self, incident_id: str) -> TrackedIncident | None:
         with self._lock:
             return self._open.get(incident_id) or self._closed.get(incident_id)
 
-    def listed(self) -> list[Story]:
+    def listed(self) -> list[TrackedIncident]:
         """Returns the closed incidents, and then the open ones."""
         with self._lock:
             return [*self._closed.values(), *self._open.values()]
 
-    def take(self, notice: Notice, known_until_seconds: float) -> Story:
+    def take(self, notice: Notice, known_until_seconds: float) -> TrackedIncident:
         """Adds an event to its incident. Events may arrive in any order, and may be repeated."""
         with self._lock:
             known = self.get(notice.id)
-            story = known.continued(notice, known_until_seconds) if known else story_of([notice], known_until_seconds)
-            assert story is not None
-            self.put(story)
-            return story
+            incident = (
+                known.continued(notice, known_until_seconds)
+                if known
+                else tracked_incident_of([notice], known_until_seconds)
+            )
+            assert incident is not None
+            self.put(incident)
+            return incident
 
-    def put(self, story: Story) -> None:
+    def put(self, incident: TrackedIncident) -> None:
         with self._lock:
-            is_over = story.resolved_ms is not None or story.known_until_seconds == -math.inf
-            (self._open if is_over else self._closed).pop(story.id, None)
+            is_over = incident.resolved_ms is not None or incident.known_until_seconds == -math.inf
+            (self._open if is_over else self._closed).pop(incident.id, None)
             kept, most = (self._closed, MAX_CLOSED) if is_over else (self._open, MAX_OPEN)
-            kept[story.id] = story
+            kept[incident.id] = incident
             if len(kept) > most:
                 del kept[next(iter(kept))]
 
     def doubt(self, incident_id: str) -> None:
         """Marks an incident as no longer known to be open, although its end has not been seen."""
         with self._lock:
-            if story := self._open.get(incident_id):
-                self.put(msgspec.structs.replace(story, known_until_seconds=-math.inf))
+            if incident := self._open.get(incident_id):
+                self.put(msgspec.structs.replace(incident, known_until_seconds=-math.inf))

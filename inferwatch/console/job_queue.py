@@ -13,7 +13,7 @@ class BusyError(Exception):
     pass
 
 
-class Lane:
+class JobQueue:
     def __init__(self, most_jobs: int) -> None:
         self._most_jobs, self._turn = most_jobs, asyncio.Lock()
         self._jobs: dict[Hashable, asyncio.Task[Any]] = {}

@@ -1,4 +1,4 @@
-"""All that the console knows. A feed keeps it up to date from another thread."""
+"""The console's store of statuses, incidents and silences. A feed keeps it up to date from another thread."""
 
 import time
 from collections import deque
@@ -11,7 +11,7 @@ from detectors.samples import GroupKey, Round
 from detectors.status import Load, Status
 from detectors.window.hours import Hour
 from inferwatch.config import Config
-from inferwatch.console.stories import Stories, Story
+from inferwatch.console.incidents import IncidentTracker, TrackedIncident
 from inferwatch.report.wording import parse_time_ms
 from streams.kafka.statuses import REFRESH_SECONDS
 from streams.notify.interventions import Intervention, interventions_over
@@ -50,7 +50,7 @@ class Headroom(NamedTuple):
     limit: float
 
 
-class Watched(NamedTuple):
+class WatchedGroup(NamedTuple):
     status: Status
     key: GroupKey
     time_ms: int
@@ -73,7 +73,7 @@ class Watched(NamedTuple):
 
 
 @dataclass
-class Board:
+class ConsoleStore:
     config: Config
     # This names the source of the data, such as a recording.
     source: str
@@ -89,9 +89,9 @@ class Board:
     own_start_ms: int | None = None
     # This returns the reasons why the data may be out of date.
     problems: Callable[[], list[str]] = list
-    stories: Stories = field(default_factory=Stories)
+    incidents: IncidentTracker = field(default_factory=IncidentTracker)
     # The mapping is replaced and never changed, so that readers need no lock.
-    groups: Mapping[str, Watched] = field(default_factory=dict)
+    groups: Mapping[str, WatchedGroup] = field(default_factory=dict)
 
     @property
     def now_ms(self) -> int:
@@ -107,33 +107,33 @@ class Board:
                 groups[name] = _watched(status, groups.get(name), sampled_at_ms.get(name))
         self.groups = groups
 
-    def age_ms(self, group: Watched) -> int:
+    def age_ms(self, group: WatchedGroup) -> int:
         unchanged_ms = 0 if self.is_recording else round((time.monotonic() - group.advanced_at) * 1000)
         return max(self.now_ms - group.sampled_at_ms, unchanged_ms)
 
-    def is_stale(self, group: Watched) -> bool:
+    def is_stale(self, group: WatchedGroup) -> bool:
         return self.age_ms(group) > _STALE_ROUNDS * group.interval_ms + 2000 * REFRESH_SECONDS
 
-    def open_stories(self) -> list[Story]:
-        return [each for each in self.stories.listed() if each.may_be_open(time.time())]
+    def open_incidents(self) -> list[TrackedIncident]:
+        return [each for each in self.incidents.listed() if each.may_be_open(time.time())]
 
-    def silences_of(self, story: Story) -> list[Silence]:
+    def silences_of(self, incident: TrackedIncident) -> list[Silence]:
         """Returns the silences and acknowledgements that cover an open incident."""
-        if self.silences is None or story.resolved_ms is not None:
+        if self.silences is None or incident.resolved_ms is not None:
             return []
         in_force = self.silences.in_force(time.time())
-        return in_force.silencing(story.data) + in_force.acknowledging(story.data, story.worsened_at_seconds)
+        return in_force.silencing(incident.data) + in_force.acknowledging(incident.data, incident.worsened_at_seconds)
 
     def preview(self, match: Match) -> Preview:
         active = self.silences.active(time.time()) if self.silences else []
         statuses = [each.status for each in self.groups.values()]
-        return preview_of(match, (each.data for each in self.open_stories()), statuses, active)
+        return preview_of(match, (each.data for each in self.open_incidents()), statuses, active)
 
-    def interventions_of(self, story: Story) -> list[Intervention]:
-        return interventions_over(self.silences.records(), story.notices) if self.silences else []
+    def interventions_of(self, incident: TrackedIncident) -> list[Intervention]:
+        return interventions_over(self.silences.records(), incident.notices) if self.silences else []
 
 
-def _watched(status: Status, before: Watched | None, sampled_at_ms: int | None) -> Watched:
+def _watched(status: Status, before: WatchedGroup | None, sampled_at_ms: int | None) -> WatchedGroup:
     time_ms = parse_time_ms(status.time)
     advanced_at = before.advanced_at if before and before.time_ms == time_ms else time.monotonic()
     headroom = before.headroom if before else deque(maxlen=_HEADROOM_POINTS)
@@ -145,4 +145,6 @@ def _watched(status: Status, before: Watched | None, sampled_at_ms: int | None) 
         trend.clear()
     if not trend or time_ms - trend[-1][0] >= _TREND_STEP_MS:
         trend.append((time_ms, status.load))
-    return Watched(status, group_from(status.group), time_ms, advanced_at, headroom, sampled_at_ms or time_ms, trend)
+    return WatchedGroup(
+        status, group_from(status.group), time_ms, advanced_at, headroom, sampled_at_ms or time_ms, trend
+    )
