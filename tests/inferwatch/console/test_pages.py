@@ -135,7 +135,7 @@ def test_a_huge_group_has_a_small_page_that_shows_the_pod_in_trouble_and_why_it_
     pods = [*(pod() for _ in range(399)), pod(waiting=during(50, 999, 139, 0))]
     with console_of(rounds_of(pods, 60)) as console:
         page = drawn(console, f"/groups/{console.group_id}")
-        assert re.findall(r'others">([\w-]+)', page)[0] == "chat-399"
+        assert re.findall(r'#charts" title="[^"]*">([\w-]+)', page)[0] == "chat-399"
         assert re.search(r"queue_growth</a>\s*<td>[^<]*139", page)
         assert len(page) < 100_000
         assert "399 other pods" in drawn(console, f"/groups/{console.group_id}?pod=chat-7")
