@@ -5,9 +5,11 @@ The member that is assigned partition 0 holds the lease. It reads every partitio
 
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
 
 from streams.kafka.clients import REQUEST_TIMEOUT_MS, connect
 from streams.kafka.settings import KafkaSettings
@@ -37,15 +39,8 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         self.is_assigned, self._is_joining = False, True
         # Two clocks are read: the monotonic clock stops in a suspended machine, and the wall clock can be set back.
         self._proven_at: tuple[float, float] | None = None
-        self._consumer = connect(
-            KafkaConsumer,
-            settings,
-            group_id=self.group,
-            enable_auto_commit=False,
-            metrics_enabled=False,
-            session_timeout_ms=_SESSION_TIMEOUT_MS,
-            heartbeat_interval_ms=1_000,
-        )
+        self._settings = settings
+        self._consumer = self._connect()
         self._consumer.subscribe([self._topic], listener=self)
 
     def close(self) -> None:
@@ -81,7 +76,10 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.poll(timeout_ms=0)
         while self._is_joining and time.monotonic() < deadline:
             self._consumer.poll(timeout_ms=_POLL_MS)
-        return not self._is_joining
+        if self._is_joining:
+            self._replace_consumer()
+            return False
+        return True
 
     def read(self, partitions: int) -> Position | None:
         """Returns the committed position, or None for a new receiver."""
@@ -103,3 +101,22 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.commit(entries, timeout_ms=REQUEST_TIMEOUT_MS)
         if self.is_assigned and generation == self.generation:
             self._proven_at = began_at
+
+    def _replace_consumer(self) -> None:
+        """A consumer that has lost a join between two polls may never try again, and nothing would be delivered."""
+        fresh = self._connect()
+        with suppress(KafkaError):
+            self.close()
+        self._consumer, self._is_joining = fresh, True
+        fresh.subscribe([self._topic], listener=self)
+
+    def _connect(self) -> KafkaConsumer:
+        return connect(
+            KafkaConsumer,
+            self._settings,
+            group_id=self.group,
+            enable_auto_commit=False,
+            metrics_enabled=False,
+            session_timeout_ms=_SESSION_TIMEOUT_MS,
+            heartbeat_interval_ms=1_000,
+        )

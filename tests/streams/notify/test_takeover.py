@@ -11,6 +11,7 @@ from yarl import URL
 
 from streams.http_client import create_session
 from streams.kafka.clients import connect
+from streams.notify import lease
 from streams.notify.transport import Post, send
 from tests.processes import eventually, metric
 from tests.streams.notify.stand_ins import finding
@@ -156,3 +157,13 @@ def test_a_page_that_no_finding_will_end_is_closed_after_a_day(site, pagerduty, 
     site.write(finding("a"))
     eventually(lambda: webhook.taken and len(pagerduty.taken) == 2)
     assert (sorted(pagerduty.actions), webhook.ids) == (["resolve stranded", "trigger a"], ["a-0"])
+
+
+def test_a_consumer_that_never_joins_is_replaced(site, monkeypatch):
+    site.write(finding("a"))
+    with closing(held := lease.Lease(site.kafka, "pd")):
+        with monkeypatch.context() as patch:
+            patch.setattr(lease, "_JOIN_MS", 0)
+            held._consumer.poll = lambda timeout_ms: {}
+            assert not held.join()
+        eventually(lambda: held.join() and held.is_assigned, "the lease")
