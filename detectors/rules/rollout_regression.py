@@ -107,7 +107,7 @@ def _describe(window: Window, pair: Pair, worse: tuple[Difference, ...], since_m
     compared = len({name for each in candidate.served for name in each.pods})
     doubts = ["Only one pod of the revision has been measured, so the fault may be that pod's own."] * (compared == 1)
     doubts += ["The requests may have changed since the old revision served."] * (not pair.is_beside)
-    steps = [f"Pause the rollout, and roll back to {baseline.name} unless you accept this as the cost of the change."]
+    steps = [f"Stop the rollout and roll back to {baseline.name}, unless you accept this as the cost of the change."]
     steps += ["Start a second pod of the revision. If the second pod serves well, replace the first."] * (compared == 1)
     numbers = {each.measure: each.own for each in worse} | {f"baseline_{each.measure}": each.other for each in worse}
     return Diagnosis(
