@@ -69,7 +69,7 @@ _ADVICE = {
     "token_gap": (
         "Look for larger batches, from more load or long prompts, and for one pod that is slower than the rest."
     ),
-    "queue": "Requests wait for a batch slot or for cache space. See the group's headroom in the console or in its status.",
+    "queue": "Requests wait for a batch slot or for cache space. The group's status shows its headroom.",
     "request": "Look for a queue, slower steps or longer answers.",
     "errors": "Read the logs of the pods that answer with errors, and the router's.",
 }
