@@ -93,6 +93,15 @@ def test_an_odd_record_does_not_stop_it(bot, field, odd):
     assert len(bot.evicted) == 1
 
 
+@pytest.mark.parametrize(("starts_in_minutes", "evicted"), [(30, ["a"]), (-1, [])])
+def test_a_scheduled_silence_holds_only_from_its_start(bot, starts_in_minutes, evicted):
+    times = {"scheduled_at": in_minutes(-60), "starts_at": in_minutes(starts_in_minutes)}
+    bot.take_silence(b"s", json.dumps(json.loads(silence({"rule": DATA["rule"]})) | times).encode())
+    bot.take(event())
+    bot.act()
+    assert bot.evicted == evicted
+
+
 def test_only_true_is_safe(bot):
     bot.take(event(action=DATA["action"] | {"safe": "false"}))
     bot.act()

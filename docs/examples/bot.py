@@ -48,7 +48,7 @@ class Bot:
         self.held_back: set[str] = set()
         self.next_try_at: dict[str, float] = {}
         self.evicted_at: list[float] = []
-        self.silences: dict[str, tuple[datetime, dict[Any, Any]]] = {}
+        self.silences: dict[str, tuple[datetime, datetime, dict[Any, Any]]] = {}
 
     def take(self, value: bytes | None, age_seconds: float = 0) -> None:
         """An event can come twice, and after a crash an old one can follow a newer one."""
@@ -83,8 +83,11 @@ class Bot:
                 match = {name: text for name, text in silence["match"].items() if text is not None}
                 labels = {("label", name): text for name, text in match.pop("labels", {}).items()}
                 ends_at = datetime.fromisoformat(silence["ends_at"]).astimezone()
+                # Only a scheduled silence waits for its start. Another holds at once, whatever its writer's clock says.
+                start = silence["starts_at"] if silence.get("scheduled_at") else "2000-01-01"
+                starts_at = datetime.fromisoformat(start).astimezone()
                 if silence.get("kind") != "wrong":
-                    self.silences[silence["id"]] = ends_at, match | labels
+                    self.silences[silence["id"]] = ends_at, starts_at, match | labels
             self.next_try_at = {name: at for name, at in self.next_try_at.items() if name not in self.held_back}
             self.held_back.clear()
 
@@ -92,7 +95,7 @@ class Bot:
         self.silences = {key: each for key, each in self.silences.items() if each[0] > datetime.now(UTC)}
         labels = data["group"].get("labels", {}) | data.get("labels", {})
         names = data | data["group"] | {("label", name): text for name, text in labels.items()}
-        return any(fits(match, names) for _, match in self.silences.values())
+        return any(fits(match, names) for _, start, match in self.silences.values() if start <= datetime.now(UTC))
 
     def act(self) -> None:
         """One pod at a time: each eviction changes what is safe."""

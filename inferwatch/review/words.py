@@ -11,7 +11,7 @@ GROUP_COLUMNS = (
     *("Faults", "To resolve", "Harmed", "Requests", "TTFT", "Objectives"),
     *("Queued", "Main bottleneck", "Idle pod-hours"),
 )
-NO_LIMIT = "The replicas needed are unknown, because this group's capacity is unknown. `inferwatch status` says why."
+NO_LIMIT = "The replicas needed are unknown, because this group's capacity is unknown. Its status says why."
 _INTERVENTIONS = {"acknowledgement": "Acknowledged", "silence": "Silenced", "wrong": "Marked as wrong"}
 
 
