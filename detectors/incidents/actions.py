@@ -173,4 +173,5 @@ def _has_faulty_neighbour(window: Window, pod: PodHistory, faults: Collection[Tr
 
 
 def _serving(peers: Peers) -> str:
-    return f"{peers.serving} of {phrases.counted(peers.total, 'pod')} {'is' if 1 in (peers.serving, peers.total) else 'are'} serving"
+    verb = "is" if 1 in (peers.serving, peers.total) else "are"
+    return f"{peers.serving} of {phrases.counted(peers.total, 'pod')} {verb} serving"
