@@ -97,6 +97,7 @@ class PodSignals:
     open_files: Count | None = _row("gauge", "Open files, which include client connections", each_round=True)
     router_waiting: Count | None = _row("gauge", "Requests waiting, as the router sees it")
     unscraped_ranks: Count | None = _row("gauge", "Ranks that are not scraped")
+    # No rule uses this signal, because a hung engine can show 96%.
     accelerator_percent: Count | None = _row("gauge", "Accelerator utilization")
     gpu_clock_mhz: Count | None = _row("gauge", "Clock of the slowest GPU, in MHz")
     gpu_celsius: Count | None = _row("gauge", "Temperature of the hottest GPU, in °C")

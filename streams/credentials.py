@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -37,6 +38,16 @@ def _version_of(file: Path | str) -> tuple[int, ...]:
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
+@dataclass(frozen=True, eq=False)
+class Certificates:
+    """TLS files that loaded without error, as a context for Python and as their contents for libcurl."""
+
+    context: ssl.SSLContext
+    ca_file: Path | None
+    cert_pem: bytes | None = None
+    key_pem: bytes | None = field(default=None, repr=False)
+
+
 class RenewingContext(ssl.SSLContext):
     """A TLS context that uses the newest valid certificate files, even in a library that is given it only once."""
 
@@ -50,10 +61,10 @@ class RenewingContext(ssl.SSLContext):
         self._failed_at: float | None = None
         self._lock = threading.Lock()
 
-    def current(self) -> ssl.SSLContext:
-        """Returns the loaded context.
+    def current(self) -> Certificates:
+        """Returns the newest valid certificates.
 
-        It is the same object until a renewal, so a pool can detect outdated connections.
+        They are the same object until a renewal, so a pool can detect outdated connections.
         """
         with self._lock:
             # The versions are taken before the files are read, so that a write in between counts as another change.
@@ -76,26 +87,28 @@ class RenewingContext(ssl.SSLContext):
             log.info("loaded renewed certificates from %s", ", ".join(str(file) for file in self._watched if file))
 
     def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
-        return self.current().wrap_socket(*arguments, **options)
+        return self.current().context.wrap_socket(*arguments, **options)
 
     def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
-        return self.current().wrap_bio(*arguments, **options)
+        return self.current().context.wrap_bio(*arguments, **options)
 
 
-def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext:
+def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> Certificates:
     try:
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise InputError(f"{ca_file} cannot be read as PEM certificates: {error}") from None
-    if cert_file:
-        try:
-            # Without a password argument, OpenSSL would stop and prompt for the password of an encrypted key.
-            context.load_cert_chain(cert_file, key_file, password="")
-        except OSError as error:
-            raise InputError(
-                f"{cert_file} and its key cannot be read as a PEM certificate with an unencrypted key: {error}"
-            ) from None
-    return context
+    if not cert_file:
+        return Certificates(context, ca_file)
+    try:
+        cert_pem, key_pem = cert_file.read_bytes(), (key_file or cert_file).read_bytes()
+        # Without a password argument, OpenSSL would stop and prompt for the password of an encrypted key.
+        context.load_cert_chain(cert_file, key_file, password="")
+    except OSError as error:
+        raise InputError(
+            f"{cert_file} and its key cannot be read as a PEM certificate with an unencrypted key: {error}"
+        ) from None
+    return Certificates(context, ca_file, cert_pem, key_pem)
 
 
 # Contexts are shared across the process, so that a client created during a renewal gets the last valid certificate.

@@ -3,37 +3,32 @@
 import asyncio
 import errno
 import os
-import socket
-import ssl
+import time
 from types import TracebackType
 from typing import Self
 
+import pycurl
 from yarl import URL
 
 from detectors.samples import MAX_TEXT_LENGTH, Problem
-from streams.credentials import read_secret
+from streams.credentials import RenewingContext, read_secret
 from streams.errors import InputError
 from streams.http_client import basic_auth
 from streams.parsing.ports import joined
 from streams.parsing.reading import MAX_BODY_BYTES
-from streams.scraping.connections import CannotConnectError, ConnectionPool, Server
 from streams.scraping.failures import status_problem
-from streams.scraping.response import (
-    DamagedBodyError,
-    MemoryBudget,
-    NotHttpError,
-    Response,
-    TooLargeError,
-    UnsupportedCompressionError,
-)
 from streams.scraping.targets import Target, TargetAuth
+from streams.scraping.transfers import ConnectionPool, MemoryBudget, TooLargeError, TransferError
 
 MAX_CLUSTER_BODY_BYTES = 192 * 2**20
 _MAX_REDIRECTS = 3
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_BYTES_IN_FLIGHT = 8 * MAX_BODY_BYTES
-_HEADERS = "Accept: text/plain;version=0.0.4,*/*;q=0.1\r\nAccept-Encoding: gzip\r\nUser-Agent: inferwatch\r\n"
+# An empty value removes the header that libcurl would add.
+_HEADERS = (b"Accept: text/plain;version=0.0.4,*/*;q=0.1", b"TE:")
 _QUICKLY_PARSED_CHARS = 2**18  # A longer body can hold the event loop for a noticeable share of a timeout.
+_LONGEST_LOOKUP_SECONDS = 60  # Closing a pool blocks the event loop until its DNS lookups have ended.
+_NOT_HTTP = Problem("unreachable", "the exchange broke off or was not HTTP")
 
 
 class Fetcher:
@@ -41,15 +36,17 @@ class Fetcher:
         self._timeout_seconds = timeout_seconds
         self._budget = MemoryBudget(_MAX_BYTES_IN_FLIGHT)
         self._timeouts: set[asyncio.Timeout] = set()
+        self._pools: dict[RenewingContext | None, ConnectionPool] = {}
+        self._outdated_pools: dict[ConnectionPool, float] = {}  # Each has the time at which to close it.
 
     async def __aenter__(self) -> Self:
-        self._connections = ConnectionPool()
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await self._connections.close()
+        for pool in (*self._pools.values(), *self._outdated_pools):
+            await pool.close()
 
     async def fetch(self, target: Target) -> str | Problem:
         outcome = await self._fetch_ports(target)
@@ -100,63 +97,74 @@ class Fetcher:
             return Problem("timeout", f"no complete answer within {self._timeout_seconds:g} s")
         except TooLargeError:
             return Problem("invalid_metrics", f"the response is too large (limit {max_bytes / 2**20:.3g} MiB)")
-        except DamagedBodyError:
-            return Problem("invalid_metrics", "the response is cut off or wrongly compressed")
-        except UnsupportedCompressionError:
-            return Problem("invalid_metrics", "the response has an unsupported compression; use gzip, once, or none")
-        except (NotHttpError, InputError, OSError, ValueError) as error:
+        except TransferError as error:
             return _failure(error)
+        except InputError as error:
+            return Problem("unreachable", str(error)[:MAX_TEXT_LENGTH])
+        except ValueError:  # A redirect's URL is malformed.
+            return _NOT_HTTP
 
-    async def _follow(self, target: Target, first: URL, max_bytes: int) -> str | Problem:
-        url, server = first, self._server(target, first)
+    async def _follow(self, target: Target, url: URL, max_bytes: int) -> str | Problem:
+        address = None
+        if url.scheme == "https" and target.server_name:
+            # libcurl checks the certificate against the URL's host.
+            url, address = url.with_host(target.server_name.rstrip(".")), url.host_subcomponent
+        first, headers = url, _headers(target.auth)
         for _ in range(_MAX_REDIRECTS + 1):
-            response = Response(max_bytes, self._budget)
-            try:
-                await self._connections.exchange(server, _request(url, target.auth), response)
-            finally:
-                response.release()
+            pool = await self._pool(target.auth.ssl_context() if url.scheme == "https" else None)
+            response = await pool.get(str(url), headers, max_bytes, address)
             if response.status == 200:
                 return response.body.decode("utf-8", "replace")
-            if response.status not in _REDIRECTS or b"location" not in response.headers:
+            if response.status not in _REDIRECTS or not response.redirect_url:
                 return status_problem(response.status)
-            url = url.join(URL(response.headers[b"location"].decode("utf-8", "replace")))
+            url = URL(response.redirect_url).with_user(None)
             if (url.scheme, url.host, url.port) != (first.scheme, first.host, first.port):
                 return Problem("http_error", "it redirects to another host, port or scheme, which is not followed")
         return Problem("http_error", "it redirects in a loop")
 
-    def _server(self, target: Target, url: URL) -> Server:
-        host, port = url.raw_host or "", url.port or 0
-        if url.scheme != "https":
-            return Server(host, port, None, None)
-        # The pool is keyed by TLS context, so connections made before a certificate renewal are not reused.
-        return Server(host, port, target.auth.ssl_context().current(), (target.server_name or host).rstrip("."))
+    async def _pool(self, tls: RenewingContext | None) -> ConnectionPool:
+        """Returns the pool for these TLS files. Connections made before their renewal are not used again."""
+        for outdated, due in list(self._outdated_pools.items()):
+            if due < time.monotonic():
+                del self._outdated_pools[outdated]
+                await outdated.close()
+        pool, certificates = self._pools.get(tls), tls.current() if tls else None
+        if pool is None or pool.certificates is not certificates:
+            if pool:
+                self._outdated_pools[pool] = time.monotonic() + self._timeout_seconds + _LONGEST_LOOKUP_SECONDS
+            pool = self._pools[tls] = ConnectionPool(certificates, self._budget)
+        return pool
 
 
-def _request(url: URL, auth: TargetAuth) -> bytes:
-    head = f"GET {url.raw_path_qs} HTTP/1.1\r\nHost: {url.host_port_subcomponent}\r\n{_HEADERS}"
+def _headers(auth: TargetAuth) -> list[bytes]:
+    headers = list(_HEADERS)
     for name, text in authorization(auth).items():
         if not text.isprintable():
             raise InputError("its bearer token has a line break or another control character in it")
-        head += f"{name}: {text}\r\n"
-    return f"{head}\r\n".encode()
+        headers.append(f"{name}: {text}".encode())
+    return headers
 
 
-def _failure(error: Exception) -> Problem:
-    match error:
-        case ssl.SSLCertVerificationError():
-            return Problem("tls", f"its certificate was refused: {error.verify_message}"[:MAX_TEXT_LENGTH])
-        case ssl.SSLError():
+def _failure(error: TransferError) -> Problem:
+    if error.status >= 300:
+        return status_problem(error.status)
+    match error.code:
+        case pycurl.E_PEER_FAILED_VERIFICATION:
+            return Problem("tls", f"its certificate was refused: {error.message}"[:MAX_TEXT_LENGTH])
+        case pycurl.E_SSL_CONNECT_ERROR | pycurl.E_SSL_CERTPROBLEM | pycurl.E_SSL_CACERT_BADFILE:
             return Problem("tls", "the TLS handshake failed; check the scheme and the client certificate")
-        case socket.gaierror():
+        case pycurl.E_COULDNT_RESOLVE_HOST:
             return Problem("dns", "its host name does not resolve")
-        case CannotConnectError(errno=errno.ECONNREFUSED):
+        case pycurl.E_COULDNT_CONNECT if error.os_errno == errno.ECONNREFUSED:
             return Problem("refused", "connection refused")
-        case CannotConnectError():
-            return Problem("unreachable", os.strerror(error.errno).lower() if error.errno else "cannot connect")
-        case InputError():
-            return Problem("unreachable", str(error)[:MAX_TEXT_LENGTH])
-    # The error's own text is left out, because it can quote the URL or a header.
-    return Problem("unreachable", "the exchange broke off or was not HTTP")
+        case pycurl.E_COULDNT_CONNECT:
+            return Problem("unreachable", os.strerror(error.os_errno).lower() if error.os_errno else "cannot connect")
+        case pycurl.E_PARTIAL_FILE | pycurl.E_BAD_CONTENT_ENCODING | pycurl.E_RECV_ERROR | pycurl.E_WRITE_ERROR if (
+            error.status == 200
+        ):
+            return Problem("invalid_metrics", "the response is cut off or wrongly compressed")
+    # libcurl's own text is left out, because it can quote the URL or a header.
+    return _NOT_HTTP
 
 
 def authorization(auth: TargetAuth) -> dict[str, str]:

@@ -3,18 +3,19 @@
 import asyncio
 import gc
 import gzip
-import socket
+import tracemalloc
 import zlib
 from contextlib import asynccontextmanager, suppress
 
+import pycurl
 import pytest
 import uvloop
 
 from detectors.samples import Problem
-from streams.scraping import connections
+from streams.scraping import transfers
 from streams.scraping.fetch import Fetcher
-from streams.scraping.response import Response
 from streams.scraping.targets import TargetAuth, TargetSettings, build_targets
+from tests.broker import free_port
 from tests.detectors.cases import table
 from tests.processes import PATIENCE_SECONDS
 
@@ -23,7 +24,6 @@ HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 CUT_OFF = Problem("invalid_metrics", "the response is cut off or wrongly compressed")
 NOT_HTTP = Problem("unreachable", "the exchange broke off or was not HTTP")
-UNSUPPORTED = Problem("invalid_metrics", "the response has an unsupported compression; use gzip, once, or none")
 ZIPPED = gzip.compress(b"hello")
 
 
@@ -85,13 +85,13 @@ def fetched(*replies, times=1, host="127.0.0.1", path="", **manner):
         "with bare line feeds": (b"HTTP/1.1 200 OK\nContent-Length: 5\n\nhello", "hello"),
         "after an interim response": (b"HTTP/1.1 103 Early Hints\r\nLocation: /x\r\n\r\n" + HELLO, "hello"),
         "gzip": (encoded(gzip.compress(b"hello"), b"GZip "), "hello"),
-        "gzip in two members": (encoded(gzip.compress(b"he") + gzip.compress(b"llo")), "hello"),
+        "gzip in two members": (encoded(gzip.compress(b"he") + gzip.compress(b"llo")), CUT_OFF),
         "deflate": (encoded(zlib.compress(b"hello"), b"deflate"), "hello"),
-        "deflate without its wrapper": (encoded(zlib.compress(b"hello", wbits=-15), b"deflate"), "hello"),
         "x-gzip": (encoded(ZIPPED, b"x-gzip"), "hello"),
         "gzip in a list": (encoded(ZIPPED, b"identity, gzip"), "hello"),
         "gzip in the first of two headers": (encoded(ZIPPED, b"gzip\r\nContent-Encoding: identity"), "hello"),
-        "a coding that is no compression": (encoded(b"hello", b"utf-8"), "hello"),
+        "the coding none": (encoded(b"hello", b"none"), "hello"),
+        "an unknown coding": (encoded(b"hello", b"compress"), CUT_OFF),
         "gzip as a transfer coding": (in_chunks(ZIPPED, b"Transfer-Encoding: gzip, chunked"), "hello"),
         "transfer codings in two headers": (
             in_chunks(ZIPPED, b"Transfer-Encoding: X-Gzip\r\nTransfer-Encoding: chunked"),
@@ -114,8 +114,7 @@ def fetched(*replies, times=1, host="127.0.0.1", path="", **manner):
         "a length that is no number": (with_lengths(b"five"), NOT_HTTP),
         "shorter than its repeated length": (with_lengths(b"6", b"6"), CUT_OFF),
         "a transfer coding without its end": (in_chunks(ZIPPED[:-4], b"Transfer-Encoding: gzip, chunked"), CUT_OFF),
-        "brotli": (encoded(b"\x0b\x02\x80hello\x03", b"br"), UNSUPPORTED),
-        "gzip twice": (encoded(gzip.compress(ZIPPED), b"gzip, gzip"), UNSUPPORTED),
+        "gzip twice": (encoded(gzip.compress(ZIPPED), b"gzip, gzip"), "hello"),
         "empty": (encoded(b""), ""),
         "not UTF-8": (HELLO.replace(b"hello", b"h\xffllo"), "h\ufffdllo"),
         "gzip without its end": (encoded(gzip.compress(b"hello")[:-4]), CUT_OFF),
@@ -124,7 +123,7 @@ def fetched(*replies, times=1, host="127.0.0.1", path="", **manner):
         "shorter than its length": (HELLO[:-1], CUT_OFF),
         "without its last chunk": (CHUNKED + b"5\r\nhello\r\n", CUT_OFF),
         "with a bad chunk": (CHUNKED + b"zz\r\nhello\r\n", CUT_OFF),
-        "half a head": (OK + b"Content-Le", NOT_HTTP),
+        "half a status line": (OK[:7], NOT_HTTP),
         "another protocol": (b"SSH-2.0-OpenSSH_9.2\r\n", NOT_HTTP),
         "an upgrade": (b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n", NOT_HTTP),
     },
@@ -151,7 +150,8 @@ def test_an_errors_body_is_not_waited_for_nor_taken_for_the_next_answer():
     ("first", "numbers"),
     {
         "kept": (HELLO, [1, 1]),
-        "its length was repeated": (with_lengths(b"5", b"5"), [1, 2]),
+        "junk follows the body": (HELLO + b"junk", [1, 2]),
+        "a second response follows": (HELLO + HELLO.replace(b"hello", b"stale"), [1, 2]),
         "the server means to close it": (HELLO.replace(OK, OK + b"Connection: close\r\n"), [1, 2]),
     },
 )
@@ -160,13 +160,15 @@ def test_a_connection_is_used_again_only_if_it_is_sound(first, numbers):
     assert (bodies, [number for number, _ in requests]) == (["hello", "hello"], numbers)
 
 
-@pytest.mark.parametrize("excess", [b"junk", HELLO.replace(b"hello", b"stale")])
-def test_what_follows_a_body_spoils_that_scrape_and_no_other(excess):
-    assert fetched(HELLO + excess, HELLO, times=2)[0] == [CUT_OFF, "hello"]
+def test_a_server_that_hangs_up_without_a_word_spoils_one_scrape():
+    assert fetched(b"", HELLO, times=2, hangs_up=True)[0] == [NOT_HTTP, "hello"]
 
 
-def test_a_server_that_hangs_up_without_a_word_is_asked_once_more():
-    assert fetched(b"", HELLO, b"", b"", times=2, hangs_up=True)[0] == ["hello", NOT_HTTP]
+def test_a_proxy_in_the_environment_is_not_used(monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    assert fetched(HELLO)[0] == ["hello"]
 
 
 def test_a_transfer_coding_is_held_to_the_size_limit():
@@ -179,14 +181,24 @@ def test_a_large_error_page_is_still_an_error_of_http():
     assert fetched(page)[0] == [Problem("http_error", "HTTP 503")]
 
 
-@pytest.mark.parametrize("reply", [HELLO[:-1], encoded(gzip.compress(bytes(2**25 + 1), 1))], ids=["cut off", "large"])
+@pytest.mark.parametrize(
+    "reply",
+    [encoded(gzip.compress(bytes(2**24), 1))[:-1], encoded(gzip.compress(bytes(2**25 + 1), 1))],
+    ids=["cut off", "large"],
+)
 def test_a_refused_body_is_freed_without_the_collector(reply):
-    gc.collect()
+    async def run():
+        async with scripted(reply, hangs_up=True) as (port, _, _), Fetcher(PATIENCE_SECONDS) as fetcher:
+            problem = await fetcher.fetch(target(f"127.0.0.1:{port}"))
+            await asyncio.sleep(0)
+            return problem.kind, tracemalloc.get_traced_memory()[0] < 2**22
+
     gc.disable()
+    tracemalloc.start()
     try:
-        assert fetched(reply, hangs_up=True)[0][0].kind == "invalid_metrics"
-        assert [each for each in gc.get_objects() if isinstance(each, Response)] == []
+        assert uvloop.run(run()) == ("invalid_metrics", True)
     finally:
+        tracemalloc.stop()
         gc.enable()
 
 
@@ -227,33 +239,17 @@ def test_an_answer_that_comes_too_late_is_not_the_next_scrapes():
 
 
 def test_a_departed_targets_connection_is_closed(monkeypatch):
-    monkeypatch.setattr(connections, "_KEEP_IDLE_SECONDS", 0)
-    monkeypatch.setattr(connections, "_SWEEP_EVERY_SECONDS", 0.01)
+    monkeypatch.setitem(transfers._OPTIONS, pycurl.MAXAGE_CONN, 1)
 
     async def run():
-        async with scripted(HELLO) as (port, _, handlers), Fetcher(PATIENCE_SECONDS) as fetcher:
-            await fetcher.fetch(target(f"127.0.0.1:{port}"))
-            return (await asyncio.wait(handlers, timeout=PATIENCE_SECONDS))[1]
+        async with (
+            scripted(HELLO) as (departed, _, handlers),
+            scripted(*[HELLO] * 10_000) as (staying, _, _),
+            Fetcher(PATIENCE_SECONDS) as fetcher,
+            asyncio.timeout(PATIENCE_SECONDS),
+        ):
+            await fetcher.fetch(target(f"127.0.0.1:{departed}"))
+            while (await asyncio.wait(handlers, timeout=0.2))[1]:
+                assert await fetcher.fetch(target(f"127.0.0.1:{staying}")) == "hello"
 
-    assert uvloop.run(run()) == set()
-
-
-def test_a_name_is_looked_up_once_at_a_time_and_again_after_a_failure(monkeypatch):
-    asked = []
-
-    async def run():
-        may_fail = asyncio.Event()
-
-        async def look_up(host, *_, **__):
-            asked.append(host)
-            await may_fail.wait()
-            raise socket.gaierror
-
-        monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
-        async with Fetcher(0.01) as fetcher:
-            kinds = [(await fetcher.fetch(target("localhost:1"))).kind for _ in range(3)]
-            fetcher._timeout_seconds = PATIENCE_SECONDS
-            may_fail.set()
-            return kinds + [(await fetcher.fetch(target("localhost:1"))).kind for _ in range(2)]
-
-    assert (asyncio.run(run()), asked) == (["timeout"] * 3 + ["dns"] * 2, ["localhost"] * 2)
+    uvloop.run(run())

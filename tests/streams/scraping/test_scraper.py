@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 import pytest
+import trustme
 
 from detectors.samples import Departure, GroupKey
 from streams.errors import InputError
@@ -186,6 +187,19 @@ def test_mutual_tls(tmp_path):
         assert fetch(url, ca_file=files.ca, cert_file=files.client) == "hello"
         assert fetch(url, ca_file=files.ca).kind in ("tls", "unreachable")
         assert "certificate was refused" in fetch(url).detail
+
+
+def test_the_systems_authorities_are_trusted_unless_a_ca_file_is_given(tmp_path):
+    files, other = create_certificates(tmp_path), tmp_path / "other.pem"
+    trustme.CA().cert_pem.write_to_path(other)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(files.server)
+    with serving(lambda _: "hello", tls) as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(files.ca))
+        assert fetch(f"https://{address}") == "hello"
+        assert fetch(f"https://{address}", ca_file=other).kind == "tls"
+        by_name = address.replace("127.0.0.1", "other.localhost")
+        assert "certificate was refused" in fetch(f"https://{by_name}").detail
 
 
 def test_a_kept_connection_that_closes_as_it_is_used_costs_no_scrape():
