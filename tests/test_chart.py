@@ -134,7 +134,8 @@ def test_an_exposed_console_needs_the_secrets_token_unless_the_config_names_one(
 
 def test_the_documented_values_render():
     blocks = re.findall(r"```yaml\n(.*?)```", (DEPLOY.parent / "docs/deploying.md").read_text(), re.S)
-    assert [list(pods_of(rendered(yaml.safe_load(block)))) for block in blocks] == 3 * [["watch"]]
+    pods = [sorted(pods_of(rendered(yaml.safe_load(block)))) for block in blocks]
+    assert pods == [["console", "detect", "notify", "scrape"], ["watch"], ["watch"]]
 
 
 def test_every_pod_gets_the_users_own_module():
