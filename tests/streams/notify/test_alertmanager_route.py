@@ -18,10 +18,10 @@ PATIENCE_SECONDS = 60
 LINKS = {"console": "https://c.example/incidents/a", "runbook": "https://c.example/runbooks/engine_stall"}
 
 
-def test_the_docs_show_the_shipped_route():
-    documented = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/notifiers.md").read_text(), re.S)[1]
-    assert documented.startswith("route:")
-    assert f"\n{documented}templates:" in SHIPPED.read_text()
+def test_the_docs_point_to_the_shipped_route_and_have_no_copy_of_it():
+    page = (ROOT / "docs/notifiers.md").read_text()
+    assert f"](../{SHIPPED.relative_to(ROOT)})" in page
+    assert "group_by" not in page
 
 
 class Person:
