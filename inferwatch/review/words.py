@@ -8,10 +8,17 @@ from streams.notify.interventions import Intervention
 
 UNKNOWN = "–"  # noqa: RUF001 - a dash.
 GROUP_COLUMNS = (
-    *("Faults", "To resolve", "Harmed", "Requests", "TTFT", "Objectives"),
-    *("Queued", "Main bottleneck", "Idle pod-hours"),
+    *("Faults", "Median time to resolve", "Requests harmed", "Total requests", "Mean TTFT", "Objectives attained"),
+    *("Time with a queue", "Main bottleneck", "Idle pod-hours"),
 )
-NO_LIMIT = "The replicas needed are unknown, because this group's capacity is unknown. Its status says why."
+FAULT_COLUMNS = ("Time to detect", "Time to resolve", "Requests harmed")
+OFFENDERS = "Pods and nodes with repeated faults"
+COLUMN_NOTES = (
+    "Times to detect and to resolve count from the start of a fault. TTFT is the time to first token.",
+    "A request is harmed if it was seen to fail, miss an objective or hang during a fault.",
+    f"A dash ({UNKNOWN}) means that nothing was measured.",
+)
+NO_LIMIT = "The number of replicas needed is unknown, because there is no estimate of this group's capacity."
 _INTERVENTIONS = {"acknowledgement": "Acknowledged", "silence": "Silenced", "wrong": "Marked as wrong"}
 
 
@@ -28,8 +35,8 @@ def timing(review: Review) -> str:
     if review.median_seconds_to_detect is None:
         return ""
     detect, resolve = seconds(review.median_seconds_to_detect), review.median_seconds_to_resolve
-    ending = "" if resolve is None else f", and resolved after {seconds(resolve)}"
-    return f"The median fault was detected {detect} after it began{ending}."
+    ending = "" if resolve is None else f", and the median time to resolve it was {seconds(resolve)}"
+    return f"The median time to detect a fault was {detect}{ending}."
 
 
 def range_of(review: Review) -> str:
@@ -74,6 +81,12 @@ def group_cells(group: ReviewedGroup) -> tuple[str, ...]:
     )
 
 
+def fault_cells(fault: Fault) -> tuple[str, ...]:
+    """Returns a cell for each of `FAULT_COLUMNS`."""
+    to_resolve = seconds(fault.seconds_to_resolve) if fault.resolved else "still open"
+    return seconds(fault.seconds_to_detect), to_resolve, harmed(fault.requests_harmed)
+
+
 def hour_in_words(hour: ReviewedHour) -> str:
     if hour.replicas is None:
         return f"{hour.start:%a %H:%M}: nothing was recorded"
@@ -81,7 +94,7 @@ def hour_in_words(hour: ReviewedHour) -> str:
         hour.requests is not None and f"{hour.requests:,} requests",
         f"{phrases.counted(hour.replicas, 'replica')} running",
         hour.replicas_needed and f"{hour.replicas_needed} needed",
-        hour.queued_minutes and f"a queue for {hour.queued_minutes:g} min ({', '.join(hour.bottlenecks)})",
+        hour.queued_minutes and f"a queue for {hour.queued_minutes:g} min (bottleneck: {', '.join(hour.bottlenecks)})",
         hour.idle_pod_hours and f"{hour.idle_pod_hours:g} idle pod-hours",
     )
     return f"{hour.start:%a %H:%M}: {', '.join(str(part) for part in parts if part)}"

@@ -107,7 +107,8 @@ def _replayed(files: Sequence[Path], scope: Scope, config: Config) -> tuple[Revi
         scope = Scope(first_ms, max(first_ms, replay.last_ms) if until_ms == MAX_TIME_MS else until_ms, models)
     gaps = [f"This review is incomplete, because {describe_failures(replay.errors)}."] if replay.errors else []
     if judged.blind_spots:
-        gaps.append(f"This data is not enough for {' and '.join(judged.blind_spots)}, so faults may have been missed.")
+        rules = " and ".join(judged.blind_spots)
+        gaps.append(f"There is not enough data to evaluate {rules}, so faults may have been missed.")
     return review_of(past, scope, gaps=gaps), replay.errors
 
 
