@@ -127,7 +127,7 @@ def _attainment(group: GroupDetector, objective: Objective) -> Attainment:
         found.burn_rate = rounded(recent.share / allowed_share(objective), 2)
     if hour.requests < MIN_REQUESTS_FOR_OBJECTIVE:
         found.note = (
-            "too few requests to judge"
+            "there are too few requests to evaluate this objective"
             if budget.tallies
             else "no pod has exported the series that this objective needs"
         )

@@ -82,21 +82,22 @@ def because(bottleneck: Bottleneck, found: Admission) -> str:
     """Returns the end of a summary. It is empty if today's figures no longer show the bottleneck that was named."""
     if bottleneck != found.bottleneck and not (bottleneck == "deferred" and found.deferred_share):
         return ""
-    cache = "cache use unknown" if found.kv_usage is None else f"the cache {found.kv_usage:.0%} full"
+    cache = "unknown KV cache use" if found.kv_usage is None else f"the KV cache {found.kv_usage:.0%} full"
     running = f"about {phrases.counted(found.running, 'request')} running"
     match bottleneck:
         case "concurrency_cap":
             return f": the engine is at its cap of {found.cap:.0f} running requests, with {cache}"
         case "capacity":
-            return f": the engine is at its cap of {found.cap:.0f} running requests and has {cache}"
+            return f": the engine is at its cap of {found.cap:.0f} running requests and low on cache, with {cache}"
         case "kv_cache" if found.cache_needed:
             return f": its KV cache is filling up, and these requests need {found.cache_needed:.1f} times its size"
         case "kv_cache":
             preempted = [phrases.counted(found.preemptions, "preemption")] if found.preemptions else []
-            return f": the KV cache is the limit, with {phrases.listed([cache, running, *preempted])}"
+            return f": the bottleneck is cache space, with {phrases.listed([cache, running, *preempted])}"
         case "prefill":
-            return f": prompts take {found.prompt_share or 1:.0%} of its tokens, with {running} and {cache}"
+            prompts = f"{found.prompt_share or 1:.0%} of the tokens are prompt tokens"
+            return f": the bottleneck is prefill ({prompts}), with {running} and {cache}"
         case "deferred":
             return f": {found.deferred_share:.0%} of the waiting requests are deferred"
         case "unknown":
-            return f": nothing points to a cap, a cache limit, long prompts or deferral ({running}, {cache})"
+            return f": the metrics do not show the bottleneck, with {running} and {cache}"

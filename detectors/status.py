@@ -273,17 +273,18 @@ def _fading(rule: Rule[Any], track: Track) -> str:
         return f"; there has been no data on this incident for {phrases.duration(track.unknown_ms / 1000)}"
     if not track.is_ending:
         return ""
-    gone, needed = (
-        phrases.duration(ms / 1000) for ms in (track.held_ms or 0, rule.resolve_after_ms + track.lingers_ms)
-    )
-    return f"; the fault has been gone for {gone} of the {needed} needed to resolve"
+    needed = phrases.duration((rule.resolve_after_ms + track.lingers_ms) / 1000)
+    cleared = f"cleared {phrases.duration(track.held_ms / 1000)} ago" if track.held_ms else "has just cleared"
+    return f"; the condition {cleared}, and the incident resolves once it has stayed clear for {needed}"
 
 
 def _pending(rule: Rule[Any], tracks: Sequence[Track], group: GroupDetector) -> RuleState:
     held_ms, group_name = max(track.held_ms or 0 for track in tracks), str(group.window.group)
     places = phrases.listed(sorted({track.subject.pod or track.subject.node or group_name for track in tracks}))
-    seen = f"seen on {places} for {phrases.duration(held_ms / 1000)}"
+    seen = f"the condition has held on {places} for {phrases.duration(held_ms / 1000)}"
+    seen = seen if held_ms else f"the condition has just appeared on {places}"
     if held_ms < rule.fire_after_ms:
-        return RuleState("pending", f"{seen} of the {phrases.duration(rule.fire_after_ms / 1000)} needed to fire")
+        needed = phrases.duration(rule.fire_after_ms / 1000)
+        return RuleState("pending", f"{seen}, and the rule fires once it has lasted {needed}")
     waits = phrases.duration(rule.merging.gather_ms / 1000)
-    return RuleState("pending", f"{seen}; waiting up to {waits} for other pods, to report them as one incident")
+    return RuleState("pending", f"{seen}; the rule waits up to {waits} for other pods, to report them as one incident")

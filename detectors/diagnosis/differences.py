@@ -6,7 +6,7 @@ from typing import NamedTuple
 from detectors import phrases
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
-from detectors.window.setting_values import ABSENT, HIDDEN, PRESENT, are_alike, number_in
+from detectors.window.setting_values import ABSENT, DERIVED, HIDDEN, PRESENT, are_alike, number_in, shown
 
 # The variant of a verdict that a setting explains, and the cause that its findings give in place of the symptom.
 CONFIG = "config"
@@ -74,6 +74,8 @@ def in_words(pod: PodHistory, differences: Sequence[Difference]) -> str:
 def _setting(name: str, value: str) -> str:
     if value in (ABSENT, PRESENT, HIDDEN):
         return f"no {name}" if value == ABSENT else name
+    if name in DERIVED and number_in(value) is not None:
+        return DERIVED[name][1].format(shown(name, value))
     if value in _STATES and name.startswith("enable_"):
         name = name.removeprefix("enable_").replace("_", " ")
     return f"{name} {_STATES.get(value, value)}"

@@ -31,7 +31,7 @@ _XIDS = {
         (Gravity.FATAL, "its memory has failed", [48, 64, 95, 140]),
         (Gravity.FATAL, "its NVLink has failed", [74, *range(144, 151), 155]),
         (Gravity.FATAL, "it needs a reset", [46, 62, 109, 110, 119, 120, 136, 143, 151, 156, 158]),
-        (Gravity.LEAD, "an error of the application, which a restart should clear", [8, 11, 13, 25, 31, 32, 94]),
+        (Gravity.LEAD, "an application error, which a restart should clear", [8, 11, 13, 25, 31, 32, 94]),
         (Gravity.LEAD, "this code follows an earlier XID, which the node's dmesg shows", [45, 154]),
     )
     for code in codes
@@ -44,7 +44,7 @@ class GpuFault(NamedTuple):
     since_ms: int
     cause: str
     gpu: Gpu
-    # The evidence as a clause, such as "XID 79 on GPU 1 of node-1: it has fallen off the bus".
+    # The evidence as a clause, such as "GPU 1 of node-1 reports XID 79 (it has fallen off the bus)".
     words: str
     numbers: Evidence
     # Whether a restart of the pod on this node needs a person.
@@ -86,7 +86,8 @@ def _errors(pod: PodHistory, history: GpuHistory) -> Iterator[GpuFault]:
         if at_ms is not None and not has_recovered(at_ms, is_shown):
             if gravity is Gravity.FATAL or (may_hold and progressed_at_ms - at_ms <= REACTION_MS):
                 bars_restart = gravity is Gravity.FATAL or code in _FOLLOWS_ANOTHER
-                yield GpuFault(gravity, at_ms, "xid", gpu, f"XID {code} on {name}: {meaning}", numbers, bars_restart)
+                words = f"{name} reports XID {code} ({meaning})"
+                yield GpuFault(gravity, at_ms, "xid", gpu, words, numbers, bars_restart)
         elif gravity is Gravity.FATAL and is_shown and may_hold:
             gravity = Gravity.LEAD if progressed_at_ms <= history.first_seen_ms else Gravity.PAST
             words = f"{name} shows XID {code}, which may be old"

@@ -76,7 +76,7 @@ def restart_advice(track: Track, said: Diagnosis, action: Action | None, group: 
     pod = group.window.pods.get(action.pod or "") if action and said.severity == "critical" else None
     if pod is None or said.faulty_node is not None or _may_not_help(track, said, group, pod, peers):
         return None
-    return f"Restart {pod.name}: {_serving(peers)}."
+    return f"Restart {pod.name}. In its group, {_serving(peers)}."
 
 
 def _of_restarts(group: GroupState) -> list[Track]:

@@ -98,10 +98,11 @@ def describe(
     count = reach(whole, parts)
     size = max(count, size_of(window, whole, parts))
     merged = replace(example, since_ms=min(bad.since_ms for bad in parts.values()), culprit=None)
+    for_example = f"for example, {_mid_sentence(example.summary, window)}"
     if whole != GROUP:
         return replace(
             merged,
-            summary=f"{count} of {size} engines of {whole.pod} {merging.state}; for example, {example.summary}",
+            summary=f"{count} of {size} engines of {whole.pod} {merging.state}; {for_example}",
             evidence=example.evidence | evidence(engines_affected=count, engines=size),
         )
     advice = Advice(
@@ -112,11 +113,18 @@ def describe(
     return replace(
         merged,
         # A cause beyond the group is the news, and leaves no room for guesses at one within it.
-        summary=f"{example.summary}; {extent}" if example.common_cause else f"{extent}; for example, {example.summary}",
+        summary=f"{example.summary}; {extent}" if example.common_cause else f"{extent}; {for_example}",
         evidence=example.evidence | evidence(**{"pods_affected": count, merging.count_key: count}, pods=size),
         advice=example.advice if example.common_cause else advice,
         affected=tuple(Subject(name) for name in sorted({part.pod or "" for part in parts})),
     )
+
+
+def _mid_sentence(summary: str, window: Window) -> str:
+    """Returns a summary with its first word in lower case, unless that word is a pod's name or an abbreviation."""
+    first = summary.partition(" ")[0]
+    is_plain_word = first.isalpha() and first.istitle() and first not in window.pods
+    return first.lower() + summary[len(first) :] if is_plain_word else summary
 
 
 def size_of(window: Window, whole: Subject, parts: Iterable[Subject]) -> int:

@@ -120,15 +120,14 @@ def _limit_of_one_engine(facts: Facts, cap: float | None, peak_running: float) -
     if recent and not recent.counts_requests:
         return Unknown("the server does not count its requests")
     if recent is None or recent.requests < _MIN_REQUESTS:
-        return Unknown(
-            f"{recent.requests if recent else 0:.0f} of {_MIN_REQUESTS} similar requests have been seen so far", True
-        )
+        so_far = f"{recent.requests if recent else 0:.0f} of {_MIN_REQUESTS}"
+        return Unknown(f"an estimate needs more requests of a similar size ({so_far} seen so far)", True)
     seen = _as_seen(service.saturation, recent, baselines.step_time.cost, cap) if service.saturation else None
     found = seen or _as_modelled(baselines, recent, cap, peak_running)
     return (
         found
         if isinstance(found, Unknown) or found.low >= _LEAST_RATE
-        else Unknown("the metrics give no plausible cost per request")
+        else Unknown("the metrics give no plausible time per request")
     )
 
 
@@ -186,7 +185,11 @@ def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_r
         )
     levels = [baselines.group[each] for each in BASELINES]
     if cost.samples < _MIN_STEP_SAMPLES or not all(level.samples for level in levels):
-        return Unknown("learning the cost of an engine step, which takes a few minutes without an incident", True)
+        return Unknown(
+            "inferwatch is still measuring how fast the engines generate tokens, "
+            "which takes a few minutes of traffic without an incident",
+            True,
+        )
     for what, tokens, level in zip(("prompts", "answers"), shape, levels, strict=False):
         if abs(level.reference.rise(_log_tokens(tokens), OTHER_SHAPE, CLEAR)) > 1:
             usual = max(0.0, math.exp(level.mean) - _FEW_TOKENS)
@@ -213,7 +216,7 @@ def _as_modelled(baselines: Baselines, recent: Period, cap: float | None, peak_r
         rate,
         high,
         "prefill" if is_chunked else bound_of(shape, line, cap),
-        "the measured cost of its engine steps",
+        "the measured speed of its engines",
     )
 
 

@@ -11,7 +11,7 @@ from detectors.verdicts import SHARE_TO_STAY
 from detectors.window.group import Window
 from detectors.window.pod import PodHistory
 from detectors.window.revisions import COLD_START_MS, Revision, Served
-from detectors.window.setting_values import are_alike
+from detectors.window.setting_values import DERIVED, are_alike, shown
 
 OF_REVISION = "of_revision"  # The variant of a finding that names the revision itself.
 RolloutVerdict = Literal["too_early", "same", "better", "worse"]
@@ -102,7 +102,8 @@ def changes_between(old: Revision, new: Revision) -> list[str]:
     changes = [f"image ({old.image} to {new.image})"] if old.image and new.image and old.image != new.image else []
     for name in sorted(old.cache_config.keys() & new.cache_config.keys()):
         if not are_alike(before := old.cache_config[name], after := new.cache_config[name]):
-            changes.append(f"{name} ({before} to {after})")
+            label = DERIVED[name][0] if name in DERIVED else name
+            changes.append(f"{label} ({shown(name, before)} to {shown(name, after)})")
     return changes
 
 

@@ -112,7 +112,7 @@ def _summary(imbalance: Imbalance, name_of: Callable[[Subject], str]) -> str:
         if "waiting_skew" in imbalance.signals:
             parts.append(f"{load.waiting:.0f} waiting")
         if "cache_gap" in imbalance.signals and load.kv_usage is not None:
-            parts.append(f"{load.kv_usage:.0%} cache use")
+            parts.append(f"{load.kv_usage:.0%} KV cache use")
         return phrases.listed(parts)
 
     starved = [name_of(load.peer.subject) for load in imbalance.starved]

@@ -150,8 +150,8 @@ def describe_idle_hang(pod: PodHistory, hang: IdleHang) -> Diagnosis:
     pile, seconds, is_confirmed = hang.clients, (pod.seen_at_ms - hang.since_ms) / 1000, hang.is_confirmed
     summary = f"{pod.name} looks idle but has served nothing for {phrases.duration(seconds)}"
     if (clients := pile.connected + pile.gave_up) or not is_confirmed:
-        summary += f", while about {phrases.counted(clients, 'client')} connected"
-    summary += f", of which {pile.gave_up:.0f} gave up" if pile.gave_up else ""
+        summary += f", although about {phrases.counted(clients, 'client')} connected in that time"
+    summary += f", and {pile.gave_up:.0f} of them gave up" if pile.gave_up else ""
     summary += f"; its API server uses {hang.cpu_share:.0%} of a CPU core" if hang.cpu_share else ""
     numbers = evidence(
         running=0,

@@ -34,7 +34,7 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
             verdicts[Subject(node=cards.node)] = Diagnosis(
                 "unallocatable",
                 f"Node {cards.node} has offered only {cards.allocatable:.0f} of its {cards.capacity:.0f} "
-                f"{cards.resource} for {phrases.duration(seconds)}",
+                f"GPUs ({cards.resource}) for {phrases.duration(seconds)}",
                 evidence(capacity=cards.capacity, allocatable=cards.allocatable, withheld_seconds=seconds),
                 _ADVICE,
                 since_ms,

@@ -124,8 +124,8 @@ def _bad(summary: str, detector: Detector, facts: Facts) -> Diagnosis:
 def _figures(facts: Facts, detector: Detector) -> str | RuleState:
     instance = facts.window.instances.get(detector.name)
     if not (instance and instance.pods_judged):
-        return RuleState("no_data", f"{detector.use} could judge no pod in the last round")
-    return f"{detector.use} judged {phrases.counted(instance.pods_judged, 'pod')} in the last round"
+        return RuleState("no_data", f"{detector.use} could evaluate no pod in the last round")
+    return f"{detector.use} evaluated {phrases.counted(instance.pods_judged, 'pod')} in the last round"
 
 
 def create_rule(detector: Detector) -> Rule[Detector]:

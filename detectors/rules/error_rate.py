@@ -254,12 +254,12 @@ def _describe_group(window: Window, cause: str, found: _TooMany) -> Diagnosis:
     counts, is_routed = found.counts, cause == "router_errors"
     leading = sorted(counts.errors.items(), key=lambda item: (-item[1], item[0]))[:3]
     by_code = {"errors_" + re.sub(r"\W", "_", code)[:_MAX_CODE_LENGTH]: count for code, count in leading if is_routed}
-    where = phrases.listed([f"{name} ({count:.0f})" for name, count in leading])
+    where = phrases.listed([f"{name} ({phrases.counted(count, 'failure')})" for name, count in leading])
     is_one_pods = cause == "http_errors" and leading[0][1] >= MOST * counts.failed
     return Diagnosis(
         cause,
         f"{counts.share:.0%} of the last {counts.requests:.0f} requests to {window.group} failed, "
-        f"{'most with' if is_routed else 'most on'} {where}",
+        f"{'mostly with' if is_routed else 'mostly on'} {where}",
         evidence(**by_code),
         _ADVICE[cause],
         window.now_ms - SHORT_PERIODS * window.period_ms,
@@ -289,7 +289,7 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
         f"{settings.warning_share:.0%}",
         failed > 0 and failed >= settings.warning_share * total,
         Requirement(f"at least {settings.min_requests} requests are needed", total >= settings.min_requests),
-        Requirement(f"the error rate has not been clearly above it for {lasts}", is_a_matter_of_time=True),
+        Requirement(f"the error rate has not stayed clearly above the threshold for {lasts}", is_a_matter_of_time=True),
     )
 
 

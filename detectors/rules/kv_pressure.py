@@ -117,7 +117,7 @@ def _assess_leak(facts: Facts, pod: PodHistory, context: Context) -> Verdict | N
     seconds = (window.now_ms - since[0]) / 1000
     return Diagnosis(
         "leak",
-        f"{pod.name} has {floors[-1]:.0%} of its KV cache in use that belongs to no request, "
+        f"{pod.name} seems to leak KV cache: {floors[-1]:.0%} of the cache is in use but belongs to no request, "
         f"up from {floors[0]:.0%} in {phrases.duration(seconds)}",
         _numbers(pod.series, pod.series.at("kv_usage", -1), leaked_share=floors[-1], window_seconds=seconds),
         _LEAK,
@@ -160,7 +160,7 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings)
         if has_lasted and count >= FEW_EVENTS and usage >= ABOUT_FULL:
             seconds = series.seconds_since(start)
             summary = (
-                f"{who} has its KV cache {usage:.0%} full and preempted "
+                f"The KV cache of {who} is {usage:.0%} full, and the engine preempted "
                 f"{phrases.counted(count, 'request')} in the last {phrases.duration(seconds)}"
             )
             return found(
@@ -171,7 +171,7 @@ def _assess_engine(facts: Facts, pod: PodHistory, name: str, settings: Settings)
         engine.cache_nearly_full_since_ms,
     )
     if since_ms is not None and (seconds := (now_ms - since_ms) / 1000) >= settings.full_seconds:
-        summary = f"{who} has had its KV cache above {NEARLY_ALL:.0%} for {phrases.duration(seconds)}"
+        summary = f"The KV cache of {who} has been over {NEARLY_ALL:.0%} full for {phrases.duration(seconds)}"
         return found("sustained_full", summary, _numbers(series, usage, full_seconds=seconds), since_ms)
     # A lull in preemptions is no relief while the cache still fills up.
     is_lull = now_ms - engine.preempted_at_ms <= MINUTE_MS and usage >= ABOUT_FULL

@@ -222,7 +222,7 @@ def _figures(facts: Facts, settings: RuleSettings) -> str | RuleState:
     if worst.requests < MIN_REQUESTS_FOR_OBJECTIVE:
         seen = phrases.counted(worst.requests, "request")
         return RuleState(
-            "no_data", f"too few requests to judge {objective.name}: {seen} in {phrases.duration(worst.seconds)}"
+            "no_data", f"too few requests to evaluate {objective.name}: {seen} in {phrases.duration(worst.seconds)}"
         )
     seen = f"for {objective.name}, {in_words(objective, worst)} (budget: {phrases.percent(allowed)})"
     seen += f"; {note}" if (note := bucket_note(facts.window.budgets[objective.name])) else ""

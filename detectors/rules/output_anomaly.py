@@ -143,7 +143,8 @@ def _assess_nans(pod: PodHistory, span: Span) -> Verdict | None:
     share, latest = min(1.0, count / whole["finished"]), span.periods[-1]["corrupted"]
     return Diagnosis(
         "corrupted",
-        f"{pod.name} has computed NaNs for {phrases.counted(count, 'answer')} in {phrases.duration(whole.seconds)}",
+        f"The model on {pod.name} produced NaNs in {phrases.counted(count, 'answer')} "
+        f"in the last {phrases.duration(whole.seconds)}",
         evidence(corrupted=count, corrupted_share=share, window_seconds=whole.seconds),
         _ADVICE["corrupted"],
         pod.seen_at_ms - round(whole.seconds * 1000),

@@ -46,15 +46,16 @@ def assess(facts: Facts, settings: Settings, context: Context) -> Assessment:
     oldest = min(overdue, key=lambda pod: (since_ms[pod.key], pod.key))
     seconds = (window.now_ms - since_ms[oldest.key]) / 1000
     if oldest.node:
-        cause, state = "not_starting", f"although it is placed on {oldest.node}"
+        cause, state = "not_starting", f"and has been placed on {oldest.node} but has not started"
     else:
         cause = "fragmentation" if oldest.free_cards >= oldest.cards else "no_free_cards"
         state = (
-            f"with {oldest.free_cards:.0f} free in the cluster and at most {oldest.most_free_on_a_node:.0f} on one node"
+            f"and the cluster has {phrases.counted(oldest.free_cards, 'GPU')} free, "
+            f"with at most {oldest.most_free_on_a_node:.0f} on any one node"
         )
     summary = (
-        f"{oldest.key} has been Pending for {phrases.duration(seconds)}, "
-        f"asking for {oldest.cards:.0f} {oldest.resource}, {state}"
+        f"{oldest.key} has been Pending for {phrases.duration(seconds)}. "
+        f"It asks for {phrases.counted(oldest.cards, 'GPU')} ({oldest.resource}), {state}"
     )
     return {
         GROUP: Diagnosis(

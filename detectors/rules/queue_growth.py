@@ -224,7 +224,7 @@ def _figures(facts: Facts, settings: Settings) -> str | RuleState:
 RULE = Rule(
     "queue_growth",
     title="Queue growing",
-    noun="queue",
+    noun="queue buildup",
     defaults=Settings(),
     assess=assess,
     is_worth_asking=queueing_pods,

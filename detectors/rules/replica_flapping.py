@@ -63,7 +63,7 @@ def _figures(facts: Facts, settings: Settings) -> RuleState:
 RULE = Rule(
     "replica_flapping",
     title="Replica count flapping",
-    noun="flapping",
+    noun="flapping of the replica count",
     defaults=Settings(),
     assess=assess,
     is_worth_asking=lambda facts: facts.window.sizes.changes,

@@ -186,7 +186,7 @@ def _poor_hit_rate(facts: Facts, pod: PodHistory, span: Span, peers: _Peers, sen
     least = max(_MIN_HIT_RATE_GAP, _MIN_HIT_RATE_SHARE * usual.value)
     margin = margin_of_fall(usual.value, least, share_error(usual.value, span.whole.requests / 2))
     excess = departure(span, lambda p: 0 if p.hit_rate is None else usual.fall(p.hit_rate, margin), sensitivity)
-    words = f"hits its prefix cache for {own:.0%} of prompt tokens, compared with {usual.value:.0%}"
+    words = f"has a prefix cache hit rate of {own:.0%}, compared with {usual.value:.0%}"
     # A pod that reports the setting has it named with its other differences.
     if not span.whole["prefix_queries"] and "enable_prefix_caching" not in (pod.settings or ()):
         words = f"has prefix caching off, and so {words}"
@@ -293,7 +293,7 @@ def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
 RULE = Rule(
     "replica_outlier",
     title="Pod unlike its peers",
-    noun="outlier",
+    noun="difference from peers",
     may_be_its_node=True,
     may_be_its_gpu=True,
     slow_gpu_causes=("token_gap", "first_token"),

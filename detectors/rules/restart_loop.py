@@ -95,7 +95,8 @@ def _signs_of_restarts(facts: Facts) -> RuleState | None:
 
 def _figures(facts: Facts, settings: Settings) -> str:
     most = max((len(_recent_restarts(facts.window, pod)) for pod in _restarted_pods(facts)), default=0)
-    return f"the most restarts of one pod in the last hour is {most} (threshold: over {settings.max_restarts_per_hour})"
+    seen = f"a pod has restarted {phrases.counted(most, 'time')}" if most else "no pod has restarted"
+    return f"{seen} in the last hour (threshold: over {phrases.counted(settings.max_restarts_per_hour, 'restart')})"
 
 
 RULE = Rule(

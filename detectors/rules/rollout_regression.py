@@ -128,10 +128,11 @@ def _in_words(found: Difference) -> tuple[str, str, float, float, str]:
     figures, sizes = (found.own, found.other), (found.size, found.size - found.error_bound)
     if found.measure.endswith("_seconds"):
         (own, other), (size, least) = map(phrases.latency, figures), map(math.expm1, sizes)
-        return own, other, size, least, f", at equal load ({size:.0%} longer; at least {least:.0%} allowing for noise)"
+        extent = f", at equal load ({size:.0%} longer, or at least {least:.0%} after allowing for noise)"
+        return own, other, size, least, extent
     if found.measure.endswith("_per_second"):
         (own, other), (size, least) = map(phrases.rate, figures), (-math.expm1(-each) for each in sizes)
-        extent = f" ({size:.0%} lower; at least {least:.0%} allowing for noise)"
+        extent = f" ({size:.0%} lower, or at least {least:.0%} after allowing for noise)"
         return f"{own} requests/s", f"{other} requests/s", size, least, extent
     size, least = sizes
     return (
@@ -139,7 +140,7 @@ def _in_words(found: Difference) -> tuple[str, str, float, float, str]:
         f"{found.other:.1%}",
         size,
         least,
-        f" ({100 * size:.1f} percentage points worse; at least {100 * least:.1f} allowing for noise)",
+        f" ({100 * size:.1f} percentage points worse, or at least {100 * least:.1f} points after allowing for noise)",
     )
 
 
@@ -162,7 +163,9 @@ def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     said = f"revision {candidate.name} {phrases.VERDICTS[verdict]} {baseline.name}"
     if verdict == "too_early":
         seen = phrases.duration(len(candidate.served) * facts.window.period_ms / 1000)
-        return RuleState("warming_up", f"{said}, after {seen} of traffic past its cold start")
+        return RuleState(
+            "warming_up", f"{said}, because only {seen} of its traffic has been measured since it warmed up"
+        )
     return RuleState("pending", said) if verdict == "worse" else said
 
 

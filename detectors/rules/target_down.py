@@ -341,7 +341,7 @@ def _describe(window: Window, pod: PodHistory, nothing_answers: bool) -> Diagnos
     if is_outage and pod.has_answered and not harms:
         summary += "; the model had no requests just before" if window.use.is_in_use else "; the model was idle before"
     elif is_invisible and not is_outage:
-        summary += f", so the health of {group} is unknown, and it was in use"
+        summary += f", so the health of {group}, which was serving requests, is now unknown"
     summary += phrases.kubernetes_note(pod)
     numbers = evidence(down_seconds=seconds, failed_scrapes=pod.failed_scrapes)
     return Diagnosis(

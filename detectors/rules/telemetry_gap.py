@@ -188,7 +188,8 @@ def _assess_ranks(window: Window, pod: PodHistory, settings: Settings, context: 
     seconds = (window.now_ms - pod.unscraped_since_ms) / 1000
     return Diagnosis(
         "unscraped_ranks",
-        f"{pod.name} has had no metrics from {phrases.counted(count, 'rank')} for {phrases.duration(seconds)}",
+        f"{pod.name} has had no metrics from {phrases.counted(count, 'data-parallel rank')} "
+        f"for {phrases.duration(seconds)}",
         evidence(blind_seconds=seconds, unscraped_ranks=count),
         _ADVICE["unscraped_ranks"],
         pod.unscraped_since_ms,

@@ -9,6 +9,22 @@ ABSENT, PRESENT, HIDDEN = "(absent)", "(present)", "…"
 
 _LIKE_SIZE = 0.02  # The size of the cache follows from the free memory, which differs a little at each start.
 _NUMBER = re.compile(r"[0-9]{1,18}(?:\.[0-9]+)?")
+# vLLM derives these figures of its cache, so no flag of the same name tells a reader what they mean.
+# Each has a label, and a phrase that takes its value.
+DERIVED = {
+    "kv_cache_max_concurrency": (
+        "the number of maximum-length requests that fit in the KV cache",
+        "KV cache room for {} maximum-length requests",
+    ),
+    "kv_cache_size_tokens": ("the KV cache's size in tokens", "a KV cache of {} tokens"),
+    "num_gpu_blocks": ("the number of KV cache blocks", "{} KV cache blocks"),
+}
+
+
+def shown(name: str, value: str) -> str:
+    """Returns a setting's value for a message. Only a derived figure is rounded."""
+    number = number_in(value) if name in DERIVED else None
+    return value if number is None else f"{number:,.{2 if '.' in value else 0}f}"
 
 
 def number_in(value: str) -> float | None:

@@ -1,6 +1,7 @@
 """What the tables of cases are built from: short series, seeded noise, and one rule playing alone."""
 
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -103,6 +104,11 @@ def timeline(findings):
 def told(finding):
     """What a reader gets: from which second the fault is dated, the summary and the evidence."""
     return (finding.since_ms - START_MS) / 1000, finding.diagnosis.summary, finding.diagnosis.evidence
+
+
+def unmentioned(finding, *terms):
+    """Returns the names and figures that the finding's summary lacks, whatever sentence they stand in."""
+    return [term for term in terms if not re.search(rf"(?<![\w.]){re.escape(term)}(?!\w)", finding.diagnosis.summary)]
 
 
 def diagnosed(finding):

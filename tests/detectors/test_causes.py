@@ -68,7 +68,8 @@ def test_a_page_for_a_stall_leads_with_the_restart_and_does_not_hope_that_it_res
     warning, page, *_ = (each.diagnosis for each in play(pod(pace=from_(300, 0, 1)), pod(), pod()))
     assert "resumes" in " ".join(warning.advice.likely_causes)
     assert page.severity == "critical"
-    assert page.advice.recommendations[0].startswith("Restart chat-0: 2 of 3 pods")
+    assert page.advice.recommendations[0].startswith("Restart chat-0")
+    assert "2 of 3" in page.advice.recommendations[0]
     assert "resume" not in " ".join(page.advice.likely_causes + page.advice.recommendations)
 
 

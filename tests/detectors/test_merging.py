@@ -74,7 +74,8 @@ def test_all_engines_of_a_pod_are_one_incident():
     assert fired(findings) == [("engine_stall", "no_progress")]
     data = findings[0].to_event()["data"]
     assert (data["scope"], data["pod"], data["engine"]) == ("pod", "chat-0", None)
-    assert data["summary"].startswith("8 of 8 engines of chat-0 are stalled; for example, engine 0 of chat-0")
+    assert (data["evidence"]["engines_affected"], data["evidence"]["engines"]) == (8, 8)
+    assert "engine 0 of chat-0" in data["summary"]
     assert story(findings)[1:] == ["engine_stall updated no_progress critical", "engine_stall recovered"]
 
 

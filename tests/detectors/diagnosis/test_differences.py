@@ -59,6 +59,18 @@ def test_a_setting_is_named_once_though_a_flag_repeats_it():
     assert first.diagnosis.summary.endswith("; chat-0 has max_num_seqs 4; its peers have max_num_seqs 16")
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "words"),
+    [
+        ("kv_cache_max_concurrency", ("1.0", "12.0137", "12.0137"), "room for 12.01 maximum-length requests"),
+        ("kv_cache_size_tokens", ("8192", "16384", "16384"), "a KV cache of 16,384 tokens"),
+        ("num_gpu_blocks", ("256", "None", "None"), "num_gpu_blocks None"),
+    ],
+)
+def test_a_figure_that_the_server_derives_is_said_in_words(name, values, words):
+    assert play_with(name, values, slow(), pod(), pod())[0].diagnosis.summary.endswith(words)
+
+
 def test_pods_that_are_down_are_no_peers():
     down = [pod(problem=during(start, 1100, REFUSED, None)) for start in (300, 700)]
     findings = play_with("image", ("b", "b", "a"), *down, pod(), more=["p", "q", "r"])

@@ -77,6 +77,16 @@ def test_a_pod_is_told_by_its_engines():
     assert merged.evidence == {"n": 3, "engines_affected": 4, "engines": 5}
 
 
+@pytest.mark.parametrize(
+    ("summary", "example"),
+    [("Clients gave up", "clients gave up"), ("Alpha is hung", "Alpha is hung"), ("GPU 1 is hot", "GPU 1 is hot")],
+)
+def test_the_example_continues_the_sentence_and_keeps_the_case_of_names(summary, example):
+    window = window_of([PodSample(name, [EngineSample("0", running=1, waiting=0)]) for name in ("Alpha", "Beta")])
+    parts = {Subject(name): replace(PARTS[1], summary=summary) for name in window.pods}
+    assert describe(window, MERGING, GROUP, parts).summary.endswith(f", {example}")
+
+
 @pytest.mark.parametrize(("moved_by", "is_news"), [(4, False), (5, True)])
 def test_a_fault_that_moves_to_a_quarter_more_pods_has_spread(moved_by, is_news):
     pods = [Subject(str(number)) for number in range(30)]

@@ -1,5 +1,5 @@
 from detectors.samples import ClusterSample, NodeCards
-from tests.detectors.cases import alone, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, then, timeline, unmentioned
 from tests.scenes import Cluster, during, pod
 
 SHORT = [NodeCards("n1", "gpu", 8, 6)]
@@ -11,11 +11,9 @@ def play(nodes):
 
 
 def test_what_it_tells():
-    assert told(play(then([], SHORT, 60))[0]) == (
-        60,
-        "Node n1 has offered only 6 of its 8 gpu for 3 min",
-        {"capacity": 8, "allocatable": 6, "withheld_seconds": 180},
-    )
+    finding = play(then([], SHORT, 60))[0]
+    assert diagnosed(finding) == (60, "unallocatable", {"capacity": 8, "allocatable": 6, "withheld_seconds": 180})
+    assert not unmentioned(finding, "n1", "6", "8", "gpu", "3 min")
 
 
 def test_a_short_return_restarts_the_wait_but_ends_no_incident():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.detectors.cases import alone, counting, diagnosed, only, table, then, timeline
+from tests.detectors.cases import alone, counting, diagnosed, only, table, then, timeline, unmentioned
 from tests.scenes import Router, at, fired, judge, pod, rounds_of
 
 RULE = "error_rate"
@@ -66,7 +66,9 @@ def test_a_pod_that_fails_fast_is_named_with_the_traffic_that_it_draws():
 
 def test_with_half_of_the_traffic_that_is_not_worth_saying():
     (finding,) = answering((FAILED, 0.5), (FAILED, 0))
-    assert finding.diagnosis.summary == "chat-0 answered 50% of its last 6000 requests with 5xx"
+    assert not unmentioned(finding, "chat-0", "50%", "6000", "5xx")
+    assert finding.diagnosis.evidence.get("traffic_share") is None
+    assert finding.diagnosis.summary.count("%") == 1
 
 
 @pytest.mark.parametrize(("others", "culprit"), [(0.12, "chat-0"), (0.13, None)])

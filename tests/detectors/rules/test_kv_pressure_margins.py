@@ -1,6 +1,6 @@
 import pytest
 
-from tests.detectors.cases import alone, cause_of, diagnosed, table, then, timeline, told
+from tests.detectors.cases import alone, cause_of, diagnosed, table, then, timeline, unmentioned
 from tests.scenes import Engine, Pod, during, pod
 
 RULE = "kv_pressure"
@@ -36,19 +36,17 @@ def test_a_lull_is_no_relief_while_the_cache_stays_full(cache, ended_at):
 
 def test_the_engine_that_preempts_most_is_told():
     engines = [Engine(), Engine(**preempting()), Engine(**preempting(rate=2), waiting=3)]
-    assert told(played(Pod(engines))[0]) == (
-        100,
-        "engine 2 of chat-0 has its KV cache 90% full and preempted 120 requests in the last 60 s",
-        {"kv_usage": 0.9, "running": 8, "waiting": 3, "preemptions": 120, "window_seconds": 60},
-    )
+    finding = played(Pod(engines))[0]
+    numbers = {"kv_usage": 0.9, "running": 8, "waiting": 3, "preemptions": 120, "window_seconds": 60}
+    assert diagnosed(finding) == (100, "preemptions", numbers)
+    assert not unmentioned(finding, "engine 2 of chat-0", "90%", "120 requests", "60 s")
 
 
 def test_what_a_full_cache_tells():
-    assert told(played(pod(cache=then(0.5, 0.98, 50)), full_seconds=180)[0]) == (
-        50,
-        "chat-0 has had its KV cache above 95% for 3 min",
-        {"kv_usage": 0.98, "running": 8, "waiting": 0, "full_seconds": 180},
-    )
+    finding = played(pod(cache=then(0.5, 0.98, 50)), full_seconds=180)[0]
+    numbers = {"kv_usage": 0.98, "running": 8, "waiting": 0, "full_seconds": 180}
+    assert diagnosed(finding) == (50, "sustained_full", numbers)
+    assert not unmentioned(finding, "chat-0", "95%", "3 min")
 
 
 def leaking(second):

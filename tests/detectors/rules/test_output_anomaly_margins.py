@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.detectors.cases import by_period, counting, diagnosed, noisy, only, table, then, timeline, told
+from tests.detectors.cases import by_period, counting, diagnosed, noisy, only, table, then, timeline, unmentioned
 from tests.scenes import at, judge, pod, rounds_of
 
 RULE = "output_anomaly"
@@ -119,11 +119,8 @@ def test_nans_must_come_again(counts, expected):
 def test_nans_keep_their_page_until_they_stop():
     findings = with_nans(0, 15, 30, 0, 0, 1, 0, 0, 0, 0, 0)
     assert timeline(findings) == [(90, "critical"), (330, "recovered")]
-    assert told(findings[0]) == (
-        0,
-        "chat-0 has computed NaNs for 45 answers in 90 s",
-        {"corrupted": 45, "corrupted_share": 0.25, "window_seconds": 90},
-    )
+    assert diagnosed(findings[0]) == (0, "corrupted", {"corrupted": 45, "corrupted_share": 0.25, "window_seconds": 90})
+    assert not unmentioned(findings[0], "chat-0", "NaNs", "45 answers", "90 s")
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,5 +1,5 @@
 from detectors.samples import ClusterSample, PendingPod
-from tests.detectors.cases import alone, table, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, table, then, timeline, unmentioned
 from tests.scenes import Cluster, pod
 
 
@@ -12,19 +12,19 @@ def play(pods):
 
 
 @table(
-    ("waiting", "cause", "state"),
+    ("waiting", "cause", "terms"),
     {
-        "enough cards": (pending(free=4), "fragmentation", "with 4 free in the cluster and at most 2 on one node"),
-        "too few": (pending(free=3), "no_free_cards", "with 3 free in the cluster and at most 2 on one node"),
-        "placed": (pending(node="n1"), "not_starting", "although it is placed on n1"),
+        "enough cards": (pending(free=4), "fragmentation", ["4 GPUs free", "at most 2"]),
+        "too few": (pending(free=3), "no_free_cards", ["3 GPUs free", "at most 2"]),
+        "placed": (pending(node="n1"), "not_starting", ["n1"]),
     },
 )
-def test_what_each_cause_tells(waiting, cause, state):
+def test_what_each_cause_tells(waiting, cause, terms):
     (finding,) = play(then([], [waiting], 60))
-    assert finding.diagnosis.cause == cause
-    assert told(finding) == (
+    assert not unmentioned(finding, "llm/large", "2 min", "4 GPUs", "gpu", *terms)
+    assert diagnosed(finding) == (
         60,
-        f"llm/large has been Pending for 2 min, asking for 4 gpu, {state}",
+        cause,
         {"pending_seconds": 150, "pods": 1, "cards": 4, "free_cards": waiting.free_cards, "most_free_on_a_node": 2},
     )
 

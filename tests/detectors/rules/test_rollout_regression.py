@@ -105,6 +105,14 @@ def test_it_names_what_differs():
     assert "33% longer" in json.dumps(finding.to_event())
 
 
+def test_a_figure_that_the_server_derives_is_said_in_words():
+    def described(sample):
+        sample.cache_config = {"kv_cache_max_concurrency": "6.0068" if sample.revision == "v2" else "12.0137"}
+
+    (finding,), _ = outcome(old() + new(gap_seconds=0.04), change=described)
+    assert finding.diagnosis.summary.endswith("requests that fit in the KV cache (12.01 to 6.01)")
+
+
 @pytest.mark.parametrize(
     "pods",
     [

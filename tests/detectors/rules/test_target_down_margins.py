@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from detectors.samples import GroupKey, PodState, Problem
-from tests.detectors.cases import alone, diagnosed, only, table, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, only, table, then, timeline, unmentioned
 from tests.scenes import REFUSED, Router, at, judge, pod, rounds_of
 
 RULE = "target_down"
@@ -90,11 +90,8 @@ def test_scrapes_that_mostly_fail_are_one_warning(count, end, expected):
 def test_a_pod_that_answered_now_and_then_pages_once_it_stops():
     findings = played(pod(problem=then(answers_one_in(3), Problem("timeout", "timed out"), 220)))
     assert timeline(findings) == [(165, "warning"), (245, "critical")]
-    assert told(findings[0]) == (
-        100,
-        "chat-0 has failed 10 of its last 14 scrapes, over 70 s (timed out)",
-        {"failed_scrapes": 10, "failed_share": 0.714},
-    )
+    assert diagnosed(findings[0]) == (100, "timeout", {"failed_scrapes": 10, "failed_share": 0.714})
+    assert not unmentioned(findings[0], "chat-0", "10", "14 scrapes", "70 s", "timed out")
 
 
 def test_an_outage_that_harms_nobody_says_so():

@@ -4,7 +4,7 @@ import pytest
 
 from detectors.fleet import Fleet
 from detectors.samples import PodSample, Problem, Scraper
-from tests.detectors.cases import alone, diagnosed, only, then, timeline, told
+from tests.detectors.cases import alone, diagnosed, only, then, timeline, unmentioned
 from tests.scenes import START_MS, at, during, judge, pod, rounds_of, second_of
 
 RULE = "telemetry_gap"
@@ -27,8 +27,8 @@ def test_silence_takes_a_minute_and_four_rounds(interval, seconds):
     fleet = Fleet(only(RULE))
     judge(rounds_of([pod(), pod()], 101, interval), fleet=fleet)
     (finding,) = (f for second in range(100, 300, 5) for f in fleet.on_tick(START_MS + second * 1000).findings)
-    summary = f"No samples of chat have arrived for {seconds} s, leaving 2 pods unwatched"
-    assert told(finding) == (100, summary, {"blind_seconds": seconds, "pods": 2})
+    assert diagnosed(finding) == (100, "no_rounds", {"blind_seconds": seconds, "pods": 2})
+    assert not unmentioned(finding, "chat", f"{seconds} s", "2 pods")
 
 
 def with_ranks(unscraped):

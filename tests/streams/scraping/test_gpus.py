@@ -64,7 +64,7 @@ def hung():
 
 PEERS = (gpu(0, "chat-1", "node-1"), gpu(0, "chat-2", "node-2"))
 FATAL = {
-    "an XID": ({"XID_ERRORS": since(FAULT_AT, 79, 0)}, "xid", "XID 79 on GPU 1 of node-0"),
+    "an XID": ({"XID_ERRORS": since(FAULT_AT, 79, 0)}, "xid", "GPU 1 of node-0 reports XID 79"),
     "its new name, absent before": ({"XID_ERROR": since(FAULT_AT, 119)}, "xid", "XID 119"),
     "after an old harmless one": ({"XID_ERRORS": since(FAULT_AT, 48, 43)}, "xid", "XID 48"),
     "hidden by the next": ({"XID_ERRORS": since(FAULT_AT + 10, 45, since(FAULT_AT, 74, 0))}, "xid", "XID 74"),
