@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
+from detectors.admission import Dropped
 from detectors.errors import message_of
 from detectors.fleet import Fleet
 from detectors.group import Outcome
@@ -17,9 +18,16 @@ from streams.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
-_WORTH_A_WARNING = {
-    "unconfirmed_time": "it is the first after a gap or a jump in time",
-    "too_many_groups": "there are too many groups",
+# Why a round was not evaluated, and the level at which that is logged.
+_WHY_DROPPED: dict[Dropped, tuple[int, str]] = {
+    "unconfirmed_time": (
+        logging.WARNING,
+        "it is the first after a gap or a jump in time. Detection resumes once the next scrape confirms the time",
+    ),
+    "too_many_groups": (logging.WARNING, "the limit on the number of groups is reached, so this group is not watched"),
+    "duplicate": (logging.DEBUG, "it is a duplicate of a scrape that has already arrived"),
+    "late": (logging.DEBUG, "it is late: a scrape that is at least as new has already arrived"),
+    "standby": (logging.DEBUG, "that scraper is a standby, and another scraper's samples are in use"),
 }
 _reported_failures: set[tuple[str, type]] = set()
 
@@ -64,9 +72,9 @@ def judge_record(fleet: Fleet, record: Round | wire.Tick | wire.GroupMoved, tele
 def _count_round(round_: Round, outcome: Outcome, telemetry: Telemetry) -> None:
     if outcome.dropped:
         telemetry.dropped_rounds.labels(outcome.dropped).inc()
-        reason = _WORTH_A_WARNING.get(outcome.dropped)
-        level, reason = (logging.WARNING, reason) if reason else (logging.DEBUG, outcome.dropped)
-        log.log(level, "left out a round of scrapes of %s from %s: %s", round_.group, round_.scraper.id, reason)
+        level, reason = _WHY_DROPPED[outcome.dropped]
+        message = 'skipped one scrape of the group %s by the scraper "%s", because %s'
+        log.log(level, message, round_.group, round_.scraper.id, reason)
     else:
         telemetry.rounds.inc()
 

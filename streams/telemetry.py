@@ -135,8 +135,8 @@ class Telemetry:
         self.target_up = TargetsUp(registry)
         self.buffer_bytes = Gauge("inferwatch_buffer_bytes", "Samples waiting for the broker.", registry=registry)
         self.buffer_dropped = counter("buffer_dropped_records", "Records dropped from a full buffer.")
-        self.rounds = counter("rounds", "Rounds judged.")
-        self.dropped_rounds = counter("dropped_rounds", "Rounds not judged.", "reason")
+        self.rounds = counter("rounds", "Rounds of scrapes that the rules evaluated.")
+        self.dropped_rounds = counter("dropped_rounds", "Rounds of scrapes that were skipped.", "reason")
         self.rule_failures = counter("rule_failures", "Times that a rule or a later step raised an error.", "rule")
         self.findings = counter("findings", "Findings made.", "rule", "status")
         self.open_findings = snapshot("open_findings", "Incidents open now.", *_GROUP_LABELS, "rule", "severity")
@@ -147,7 +147,7 @@ class Telemetry:
         self._has_logged_failure = False
         self.dead_letters = counter("dead_letters", "Records that could not be read.")
         self.bad_records = counter("bad_records", "Invalid records that a reader skipped.", "topic")
-        self.lag_records = snapshot("lag_records", "Records not yet judged.", "partition")
+        self.lag_records = snapshot("lag_records", "Records not yet evaluated.", "partition")
         self.clock_skew = snapshot("clock_skew_seconds", "How far a scraper's clock is ahead of ours.", "scraper")
 
         # Why the command cannot do its job just now, or None if it can.

@@ -22,7 +22,7 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="InferwatchBlind"}', value: 1}
-  - name: running, but judging nothing
+  - name: running, but evaluating nothing
     interval: 1m
     input_series:
       - {series: 'inferwatch_rounds_total', values: 0+12x10 120x20}
@@ -130,7 +130,7 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 55m
         exp_samples: []
-  - name: a group is not judged for long
+  - name: a group is not checked for long
     interval: 1m
     input_series:
       - {series: 'inferwatch_rounds_total', values: 0+12x60}

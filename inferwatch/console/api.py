@@ -276,7 +276,11 @@ def _why_blind(store: ConsoleStore, group_id: str | None, wanted: IncidentFilter
     current = [each for each in groups if not store.is_stale(each)]
     if groups and not current:
         return "No group has current samples; check the scraper and the workers."
-    reasons = [f"{each.key} is not judged: {why.reason}." for each in current if (why := why_unjudged(each.status))]
+    reasons = [
+        f"{each.key} is not being checked for faults: {why.reason}."
+        for each in current
+        if (why := why_unjudged(each.status))
+    ]
     return reasons[0] if reasons and len(reasons) == len(current) else None
 
 

@@ -97,7 +97,6 @@ def _truth(
         found = [each for each in found if each is not same]
     elif same is None:
         found = [*found, *incidents(incident.events)]
-    about = (
-        f"Incident {incident.id} was judged {judgement}: {incident.data.summary}. {_ABOUT[judgement, same is not None]}"
-    )
+    about = f"Incident {incident.id} was marked as {judgement}: {incident.data.summary}."
+    about += f" {_ABOUT[judgement, same is not None]}"
     return draft(found, start_s, end_s - start_s) | {"about": f"{about} Check what is expected, and say what happened."}

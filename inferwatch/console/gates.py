@@ -74,11 +74,11 @@ def _of_group(store: ConsoleStore, group: WatchedGroup, revision: str | None) ->
         return RolloutAnswer("unknown", f"{group.key} has an open {_GAP}: {gap}")
     unjudged = why_unjudged(status)
     if unjudged and unjudged.state == "starting":
-        return RolloutAnswer("too_early", f"{group.key} is not judged: {unjudged.reason}")
+        return RolloutAnswer("too_early", f"{group.key} is not being checked for faults: {unjudged.reason}")
     if rollout is None or not _is_asked_about(rollout, revision):
         # For example, a role's pods are gone or its status failed, so its part in the rollout cannot be seen.
         if unjudged and not any(pod.running is not None for pod in status.pods):
-            return RolloutAnswer("unknown", f"{group.key} is not judged: {unjudged.reason}")
+            return RolloutAnswer("unknown", f"{group.key} is not being checked for faults: {unjudged.reason}")
         # This may be a role that is replaced all at once, or an earlier rollout. So it only delays promotion.
         if rollout and not revision and rollout.stage == "alone" and rollout.verdict not in _PASSING:
             return RolloutAnswer("too_early", f"in {group.key}, the replacement by {rollout.candidate} has not passed")

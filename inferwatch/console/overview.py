@@ -38,7 +38,7 @@ RULE_TONES = {
 _NOUNS = {"critical": "critical incident", "warning": "warning", "info": "minor incident"}
 _NOT_JUDGED = {
     "stale": "There is no current data for {}.",
-    "no data": "There is too little data to judge {}.",
+    "no data": "There is too little data to check {} for faults.",
     "starting": "Watching has only just started for {}. Most faults take a minute to show.",
 }
 _WELL = ("serving", "busy", "idle", "asleep", "answering", "terminating")
@@ -103,7 +103,7 @@ def verdict_of(store: ConsoleStore, rows: Sequence[Row], open_incidents: Sequenc
         names["stale" if store.is_stale(row.group) else unjudged and unjudged.state].append(str(row.group.key))
     sentences = [words.format(phrases.listed(names[state])) for state, words in _NOT_JUDGED.items() if names[state]]
     if store.blind_spots:
-        sentences.append(f"This data is not enough for {phrases.listed(store.blind_spots)}.")
+        sentences.append(f"There is not enough data to evaluate {phrases.listed(store.blind_spots)}.")
     faults = faults_of(worst_first(open_incidents))
     severities = Counter(fault[0].data.severity for fault in faults)
     if present := [each for each in reversed(SEVERITIES) if severities[each]]:
@@ -130,7 +130,7 @@ def staleness_of(store: ConsoleStore, group: WatchedGroup) -> str | None:
 def unjudged_note(store: ConsoleStore, group: WatchedGroup) -> str | None:
     """Returns why a group with current samples cannot be judged, or None."""
     unjudged = None if store.is_stale(group) else why_unjudged(group.status)
-    return f"Not judged: {unjudged.reason}" if unjudged else None
+    return f"Not checked for faults: {unjudged.reason}" if unjudged else None
 
 
 def pod_tone(pod: PodStatus, rules: dict[str, RuleStatus]) -> str:

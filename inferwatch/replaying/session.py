@@ -153,7 +153,7 @@ class Replay:
             self._on_hours([hour for fleet in self._fleets.values() for hour in fleet.open_hours()])
         for each in self._unseen.values():
             log.warning(
-                "the rule %s had no value of %s to judge; either no target has it, "
+                "the rule %s had no value of %s to check; either no target has it, "
                 "or this is a native recording, which keeps only the series that were asked for",
                 phrases.listed(self._settings.readers_of(each)),
                 each.subject,

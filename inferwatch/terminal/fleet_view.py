@@ -81,7 +81,7 @@ def _headline(statuses: Sequence[Status], fault_ids: Sequence[str]) -> str:
     if not count and unjudged.count("starting") == len(statuses):
         return "just started, too early to tell"
     said = [counted_faults(len(set(fault_ids)), count, "open", "finding")] if count or not unjudged else []
-    return ", ".join(said + [f"{phrases.counted(len(unjudged), 'group')} not judged"] * bool(unjudged))
+    return ", ".join(said + [f"{phrases.counted(len(unjudged), 'group')} not checked"] * bool(unjudged))
 
 
 def _rank(rule: RuleStatus) -> int:

@@ -74,7 +74,7 @@ def _outcome_of(replay: Replay, found: list[Incident]) -> list[str]:
         rows = [[*_cells(each, is_further=each is not fault[0]), _outcome(each)] for fault in faults for each in fault]
         return ["", *_aligned(rows), total]
     if not replay.usable_scrapes:
-        return [f"Nothing could be judged: none of the {extent} had engine metrics."]
+        return [f"No rule could be evaluated: none of the {extent} had engine metrics."]
     unusable = replay.scrapes - replay.usable_scrapes
     return [f"No incidents in {extent}" + (f", of which {unusable} had no engine metrics." if unusable else ".")]
 

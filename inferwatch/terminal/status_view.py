@@ -70,7 +70,7 @@ def _heading(status: Status) -> str:
 
 def _outlook(status: Status) -> Iterator[str]:
     if unjudged := why_unjudged(status):
-        yield f"  Not judged: {unjudged.reason}"
+        yield f"  Not checked for faults: {unjudged.reason}"
     if status.queue:
         yield f"  Queue: {describe_queue(status.queue)}"
     if status.group["role"] != INFRASTRUCTURE:
@@ -89,10 +89,10 @@ def describe_queue(queue: QueueStatus) -> str:
 
 def describe_room(capacity: Capacity) -> str:
     demand, limit = capacity.requests_per_second, capacity.limit
-    said = "demand unknown" if demand is None else f"{phrases.rate(demand)} requests/s"
+    said = "demand is unknown" if demand is None else f"demand is {phrases.rate(demand)} requests/s"
     if limit is None:
-        return f"{said}{_describe_replicas(capacity)}; limit unknown: {capacity.basis}"
-    said += f" of an estimated limit of {phrases.rate(limit.estimate)}"
+        return f"{said}{_describe_replicas(capacity)}; the limit is unknown: {capacity.basis}"
+    said += f", and the estimated limit is {phrases.rate(limit.estimate)} requests/s"
     said += f" (range: {phrases.rate(limit.low)} to {phrases.rate(limit.high)})"
     said += f", limited by {capacity.bound_by}" if capacity.bound_by else ""
     said += _describe_replicas(capacity)
@@ -104,7 +104,7 @@ def describe_room(capacity: Capacity) -> str:
 def _describe_replicas(capacity: Capacity) -> str:
     if capacity.replicas_needed is None:
         return ""
-    held = " (frozen during an incident or while data is missing)" if capacity.replicas_held else ""
+    held = " (this figure is frozen during an incident or while data is missing)" if capacity.replicas_held else ""
     return f"; {phrases.counted(capacity.replicas_needed, 'replica')} needed{held}"
 
 

@@ -159,7 +159,7 @@ class DetectAgent:
             if owned is None or saved:
                 partition = Partition(number, self._context, saved)
                 owned = self._owned[number] = _OwnedPartition(partition, Dispatch(partition, self._context), generation)
-                log.debug("partition %d: going on from offset %d", number, owned.partition.position.next_offset)
+                log.debug("partition %d: resuming from offset %d", number, owned.partition.position.next_offset)
             owned.generation, owned.sought_at = generation, -float("inf")
         return owned
 

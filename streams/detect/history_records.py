@@ -80,7 +80,7 @@ class HistoryRecords:
             del hours[0]
             self._lost_hours += 1
             if self._lost_hours.bit_count() == 1:  # Only the 1st, 2nd, 4th, 8th and so on are logged.
-                log.warning("gave up %d hourly summaries that could not be written", self._lost_hours)
+                log.warning("dropped %d hourly summaries that could not be written", self._lost_hours)
 
     def note_written(self, written: Iterable[Hour]) -> None:
         identities = set(map(id, written))

@@ -103,7 +103,7 @@ class Partition:
             self._reject(stored, str(error))
         except Exception as error:
             # Raising would meet the same record after every restart, and blind the partition's other groups.
-            log.exception("partition %d: the record at offset %d could not be judged", self.number, stored.offset)
+            log.exception("partition %d: the record at offset %d could not be evaluated", self.number, stored.offset)
             self._reject(stored, f"the detectors failed on it: {error!r}"[:500])
         self.position = Position(self.position.epoch, stored.offset + 1)
         return arrivals

@@ -87,7 +87,7 @@ def read_bodies(documents: Sequence[Document], importing: ImportContext) -> Iter
     if (gap_seconds := min(gaps_ms) / 1000) > MAX_INTERVAL_SECONDS:
         raise InputError(
             f"{documents[0].name}: a pod's /metrics bodies are {phrases.duration(gap_seconds)} apart or more, "
-            f"and {phrases.duration(MAX_INTERVAL_SECONDS)} is the most that can be judged"
+            f"but the rules need a sample at least every {phrases.duration(MAX_INTERVAL_SECONDS)}"
         )
     names = sorted(of_pod[0].pod for of_pod in pods)
     importing.assume(f"The files' names give {phrases.counted(len(names), 'pod')}: {phrases.listed(names, 6)}.")

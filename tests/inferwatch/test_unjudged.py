@@ -48,9 +48,9 @@ def without_pods():
         (lambda: rounds_of([pod()], 5), "Just started", "just started"),
         (lambda: rounds_of([pod()], 55), "Just started", "just started"),
         (after_a_gap, "Just started", "just started"),
-        (lambda: rounds_of([pod(problem=REFUSED)], 150, 15), "none of its pods returns", "1 group not judged"),
-        (without_progress_counters, "engine_stall has no data", "1 group not judged"),
-        (without_pods, "Not judged: the group has no pods", "no data"),
+        (lambda: rounds_of([pod(problem=REFUSED)], 150, 15), "none of its pods returns", "1 group not checked"),
+        (without_progress_counters, "engine_stall has no data", "1 group not checked"),
+        (without_pods, "Not checked for faults: the group has no pods", "no data"),
     ],
     ids=["no round", "one round", "the first minute", "after a gap", "no answer", "no counters", "no pods"],
 )
@@ -62,7 +62,7 @@ def test_the_console_its_api_and_the_terminal_say_why(rounds, in_console, in_ter
         answer = console("/api/v1/incidents")
         assert answer.status == 503 or [each["state"] for each in answer.json] == ["open"]
         assert console.store.groups or rounds is list
-        assert all("Not judged" in console(f"/groups/{each}").text for each in console.store.groups)
+        assert all("Not checked" in console(f"/groups/{each}").text for each in console.store.groups)
     screen = live_view(rounds())
     assert (in_terminal in screen, "0 open findings" in screen, " ok " in screen) == (True, False, False)
 
@@ -85,7 +85,7 @@ def test_a_group_whose_status_raises_stays_in_sight(monkeypatch):
     rounds = rounds_of([pod()], 150, 15)
     judge(rounds, fleet=(fleet := Fleet(Settings())))
     monkeypatch.setattr("detectors.status.figures_of", lambda *_: 1 / 0)
-    assert "1 group not judged" in live_view(rounds)
+    assert "1 group not checked" in live_view(rounds)
     with console_of([]) as console:
         feed = LocalFeed(console.store.config, "watch", None, Telemetry())
         feed.store, console.store.own_time_ms = console.store, rounds[-1].time_ms

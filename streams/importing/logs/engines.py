@@ -146,7 +146,9 @@ class Engine:
             presumed_ms = min(others_ms, own_ms + _PRESUMED_MS)
             basis = "the other logs continue"
         elif end.kind in _EXITS:
-            self.assume("exit", f"{self.pod} exits at about {_clock(end.time_ms)}, and is not judged while it is down.")
+            self.assume(
+                "exit", f"{self.pod} exits at about {_clock(end.time_ms)}, and is not checked while it is down."
+            )
             return ProcessEnd(end.time_ms, end.time_ms, end.kind is Kind.WATCHDOG)
         else:
             # If requests are logged, the process is taken to end with its last access line.

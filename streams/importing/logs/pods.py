@@ -68,7 +68,7 @@ def find_pods(
     found = sorted(pods.values(), key=lambda pod: (pod.name, pod.namespace or ""))
     naming_files = {files[stream.document][0] for stream in streams if stream.source.pod}
     if silent := sorted({key[0] for key in keys if key not in servers} - naming_files):
-        assume(f"{phrases.listed(silent)} logged no statistics, and cannot be judged.")
+        assume(f"{phrases.listed(silent)} logged no statistics, and cannot be checked for faults.")
     _name_models(found, streams, assume)
     if len(namespaces := {pod.namespace for pod in found} - {None}) == 1:
         for pod in found:

@@ -20,8 +20,8 @@ _CPU_PREFILL_RATE, _LONGEST_SLOW_PREFILL_MS = 20, 300_000
 _SGLANG_PAUSE_MS, _SGLANG_PAUSE_GAPS = 15_000, 5
 _SGLANG_FRESH_MS = 2000
 _OVERDUE_INTERVALS = 4  # The end of a log may be only estimated.
-_LINES_MISSING = "logs no statistics when they were due, and is not judged: lines were lost, or its process froze"
-_UNTOLD = "logs no batch, and is not judged: nothing in SGLang's log tells whether it idles or hangs"
+_LINES_MISSING = "logs no statistics when they were due, and is not checked: lines were lost, or its process froze"
+_UNTOLD = "logs no batch, and is not checked: nothing in SGLang's log tells whether it idles or hangs"
 _PREFILLING = "is assumed to prefill one long prompt, not to hang: it had few requests, and prompt tokens follow"
 
 

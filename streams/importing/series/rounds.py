@@ -42,7 +42,7 @@ def play(
             f"{MAX_INTERVAL_SECONDS} s of each other; export a range of time, at the scrape interval"
         )
     if gaps:
-        importing.assume(f"The series have no samples of any model server {listed(gaps)}, so nothing was judged then.")
+        importing.assume(f"The series have no samples of any model server {listed(gaps)}, so nothing was checked then.")
 
 
 def _rounds(

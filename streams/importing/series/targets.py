@@ -59,7 +59,9 @@ def sort_into_targets(pieces: Sequence[Piece], importing: ImportContext) -> list
         # An engine is known by its counts of requests, and its other series are lost without them.
         counted = {piece.labels.get("model_name") for piece in own if piece.name in ENGINE_MARKS}
         if len(counted) > 1 and own[0].batch.is_polled:
-            importing.assume(f"{name} has several models, each judged apart: {listed(sorted(map(repr, counted)))}.")
+            importing.assume(
+                f"{name} has several models, each checked separately: {listed(sorted(map(repr, counted)))}."
+            )
         lost = (each for each in own if each.name in _ENGINE_SERIES and each.labels.get("model_name") not in counted)
         strays += [f"{piece.name} of {name}" for piece in lost]
     if strays:

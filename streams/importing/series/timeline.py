@@ -116,7 +116,7 @@ def _fine_enough(pieces: list[Piece], assume: Callable[[str], None]) -> list[Pie
         fix = "export a shorter range, or set the step to the scrape interval"
         if step_ms > most_ms and not any(each.name in RUNNING for each in kept):
             raise InputError(
-                f"{has}, and {phrases.duration(MAX_INTERVAL_SECONDS)} is the most that can be judged; {fix}"
+                f"{has}, but the rules need a sample at least every {phrases.duration(MAX_INTERVAL_SECONDS)}; {fix}"
             )
         assume(f"{has}, so {'it is left out' if step_ms > most_ms else 'a short fault can go unseen'}; {fix}.")
     return kept

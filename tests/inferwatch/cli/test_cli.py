@@ -50,7 +50,7 @@ def test_replay_for_people():
 def test_replay_does_not_call_a_recording_without_metrics_healthy():
     line = json.dumps({"ts": 1, "pod": "a", "status": 200, "body": "up 1\n"})
     result = run("replay", "-", input=line)
-    assert result.stdout.startswith("Nothing could be judged")
+    assert result.stdout.startswith("No rule could be evaluated")
     assert "no vLLM, SGLang, TGI or llama.cpp engine series" in result.stderr
 
 

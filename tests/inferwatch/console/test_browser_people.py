@@ -247,7 +247,7 @@ def test_what_people_did_outlasts_the_incident_and_a_kill_of_watch(processes, tm
         with page.expect_download() as download:
             page.get_by_role("link", name="Download the case").click()
         with zipfile.ZipFile(download.value.path()) as case:
-            assert b"was judged wrong" in case.read(case.namelist()[-1])
+            assert b"marked as wrong" in case.read(case.namelist()[-1])
         page.goto("about:blank")
         assert watch.stop(signal.SIGKILL) == -signal.SIGKILL
         hung_at["/1"] = math.inf

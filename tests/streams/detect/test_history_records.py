@@ -90,4 +90,4 @@ def test_hours_that_cannot_be_written_do_not_grow_the_checkpoint_without_bound(c
     (hour,) = history.take_unfinished_hours(0)
     finished = [replace(hour, first_ms=START_MS + n) for n in range(history_records.MOST_HOURS + 1)]
     history.note_hours(finished)
-    assert (history.unwritten.hours, "gave up 1 hourly" in caplog.text) == (finished[1:], True)
+    assert (history.unwritten.hours, "dropped 1 hourly" in caplog.text) == (finished[1:], True)

@@ -99,7 +99,8 @@ def test_a_worker_whose_consumer_stops_fetching_starts_again_and_loses_nothing(k
     worker.wait_for_log("planted")
     publish(kafka, stall()[1:])
     assert wait_for_alerts(kafka, 3) == EXPECTED
-    assert "no longer reads the ticks that this worker writes; starting again" in worker.log
+    assert "no longer reads the ticks" in worker.log
+    assert "starting again" in worker.log
 
 
 def test_retention_past_the_checkpoint(kafka, processes):

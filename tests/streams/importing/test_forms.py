@@ -374,7 +374,7 @@ def test_a_recording_in_a_replayed_folder_is_not_written_over(tmp_path):
 def test_the_console_of_thin_data_says_what_was_assumed_and_gives_no_all_clear(processes):
     processes.start("console", DATA / "logs" / "hang", "--console", port := free_port())
     fleet = eventually(lambda: http_get(port, "/")[1])
-    for words in ("some data is missing", "not enough for queue_delay", "--zone sets it"):
+    for words in ("some data is missing", "to evaluate queue_delay", "--zone sets it"):
         assert words in fleet
     assert json.loads(http_get(port, "/api/v1/groups")[1])[0]["rules"]["target_down"]["state"] == "no_data"
 

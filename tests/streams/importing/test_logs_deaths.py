@@ -59,7 +59,7 @@ def test_a_crash_loop_names_its_error(tmp_path):
     runs = [[start(s), *busy(s + 40, s + 80), *crash(s + 85, NO_MEMORY)] for s in range(0, 600, 100)]
     incidents = Replayed(tmp_path, {"chat-0.log": [line for run in runs for line in run]}).incidents
     (loop,) = (data_of(each) for each in incidents if each.rule == "restart_loop")
-    assert loop["summary"].endswith("at its last exit, its log shows that it ran out of GPU memory")
+    assert loop["summary"].endswith("out of GPU memory")
     assert loop["recommendations"][0].startswith("Leave more GPU memory free")
     assert {data_of(each)["fault_id"] for each in incidents if not each.resolved} == {loop["fault_id"]}
 

@@ -267,7 +267,7 @@ def test_aiperf_at_a_slow_pace_has_no_gaps_to_fill(tmp_path):
 
 def test_a_pod_with_several_models_is_pointed_out(tmp_path):
     read(tmp_path, aiperf({"a": polls(seconds=20)}).replace('"chat"', '"Chat"', 1), assumed=(assumed := []))
-    assert told(assumed, "a:8000 has several models, each judged apart: 'Chat', 'chat'")
+    assert told(assumed, "a:8000 has several models, each checked separately: 'Chat', 'chat'")
 
 
 def test_aiperfs_summary_and_damaged_lines(tmp_path):

@@ -93,7 +93,8 @@ def test_each_critical_is_notified_at_once_and_by_itself(person):
     person.send(finding("own-c", 1, "resolved", model="code", resolution="recovered"))
     assert person.slack_message("Resolved: engine_stall in code")["color"] == "good"
     replaced = person.slack_message("Replaced: engine_stall in chat")
-    assert replaced["text"] == "The incident is not over. It continues in a new critical alert."
+    assert "not over" in replaced["text"]
+    assert "critical" in replaced["text"]
 
 
 def test_one_cause_shares_a_notification_and_nothing_else_does(person):

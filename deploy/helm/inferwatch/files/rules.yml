@@ -6,7 +6,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: inferwatch is judging no samples, so it would miss any fault.
+          summary: inferwatch is evaluating no samples, so it would miss any fault.
       # A counter is born at its first error, and so has no increase. After a restart it may be born at its old value.
       - alert: InferwatchRuleFailing
         expr: >-
@@ -21,7 +21,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: 'inferwatch cannot judge all of {{ $labels.group }}. The open telemetry_gap says why.'
+          summary: 'inferwatch cannot check all of {{ $labels.group }} for faults. The open telemetry_gap incident says why.'
       - alert: InferwatchDown
         expr: up{job=~".*inferwatch.*"} == 0
         for: 3m

@@ -32,7 +32,7 @@ spec:
         serverAddress: {{ required "keda.enabled needs keda.serverAddress." $.Values.keda.serverAddress | quote }}
         {{- /*
         KEDA refuses several series, and two workers can have a group for a moment, so this takes the larger figure.
-        It leaves out an old sample, and the figure of a process that is not ready or is judging nothing.
+        It leaves out an old sample, and the figure of a process that is not ready or is evaluating nothing.
         */}}
         query: |-
           max(
