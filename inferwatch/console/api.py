@@ -302,7 +302,7 @@ def _incident(store: ConsoleStore, incident: TrackedIncident, events: int) -> In
         state=incident.state(time.time()),
         group_id=incident.group_id,
         model=data.group.model,
-        **data.model_dump(include={"rule", "cause", "severity", "summary", "pod", "node"}),
+        **{name: getattr(data, name) for name in ("rule", "cause", "severity", "summary", "pod", "node")},
         since=rfc3339(incident.since_ms),
         opened=rfc3339(incident.detected_ms),
         resolved=None if resolved_ms is None else rfc3339(resolved_ms),

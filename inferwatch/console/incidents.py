@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from detectors.incidents.findings import Event, group_from, group_id
+from detectors.incidents.findings import Event, group_id
 from detectors.samples import GroupKey
 from detectors.verdicts import SEVERITIES, Severity
 from inferwatch.report.incidents import MAX_UPDATES
@@ -52,7 +52,7 @@ class TrackedIncident(msgspec.Struct, dict=True):
 
     @cached_property
     def group(self) -> GroupKey:
-        return group_from(self.data.group.model_dump())
+        return self.data.group.key
 
     @cached_property
     def group_id(self) -> str:

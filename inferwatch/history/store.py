@@ -10,7 +10,7 @@ import msgspec
 import zstandard
 
 from detectors.fleet import Fleet
-from detectors.incidents.findings import group_from, group_id
+from detectors.incidents.findings import group_id
 from detectors.samples import GroupKey, Round
 from detectors.scales import HOUR_MS, MINUTE_MS
 from detectors.window.hours import Hour
@@ -105,7 +105,7 @@ class History:
     def add_event(self, notice: Notice) -> None:
         if not self._store([notice]):
             self._unsaved_events.append(notice)
-        group, (since_ms, detected_ms) = group_from(notice.data.group.model_dump()), _times_ms(notice)
+        group, (since_ms, detected_ms) = notice.data.group.key, _times_ms(notice)
         resolved_ms = detected_ms if notice.data.is_resolved else None
         with suppress(InputError, ValueError):  # The write has failed, and has been logged.
             query = "SELECT since_ms, detected_ms FROM incidents WHERE id = ?"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from detectors.incidents.findings import group_fields, group_from
+from detectors.incidents.findings import group_fields
 from detectors.samples import GroupKey
 from detectors.scales import MINUTE_MS
 from detectors.verdicts import SEVERITIES
@@ -69,7 +69,7 @@ def faults_in(notices: Iterable[Notice], since_ms: int, until_ms: int) -> list[F
     for incidents in by_fault(map(_incident, by_id.values()), lambda each: each.worst.fault):
         incidents.sort(key=lambda each: (-SEVERITIES.index(each.worst.severity), each.opened_ms))
         if incidents[0].worst.severity != "info":
-            group = group_from(incidents[0].worst.group.model_dump())
+            group = incidents[0].worst.group.key
             by_group.setdefault(group, []).append(FoundFault(group, incidents))
     for faults in by_group.values():
         _relate(faults)

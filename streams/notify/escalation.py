@@ -5,6 +5,8 @@ A pager only logs an event on an alert that is open, and a person may have ackno
 
 from collections.abc import Sequence
 
+import msgspec
+
 from streams.notify.folding import TOGETHER_SECONDS
 from streams.notify.ledger import Alarm, Ledger, escalated_id, hash_of
 from streams.notify.notice import Data, Notice
@@ -106,7 +108,7 @@ class Escalator:
         page = self._ledger.pages.get(notice.id)
         known = page.members if page else {each.id: each for each in members}
         return [
-            cause.data.model_copy(update={"severity": each.data.severity})
+            msgspec.structs.replace(cause.data, severity=each.data.severity)
             if (cause := known.get(each.data.explained_by or ""))
             else each.data
             for each in members

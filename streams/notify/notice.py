@@ -3,28 +3,33 @@
 import re
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cached_property
 from typing import Annotated
 from urllib.parse import quote
 
 import msgspec
 import orjson
-from pydantic import AwareDatetime, BaseModel, Field, field_validator
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from detectors.incidents.findings import Event, Status, rfc3339
+from detectors.incidents.findings import Event, Status, group_from, rfc3339
 from detectors.incidents.links import MAX_LINK_LENGTH
+from detectors.samples import GroupKey
 from detectors.verdicts import SEVERITIES, Severity
+from streams.validation import misfit
 
 # Ids go into HTTP headers and receivers' keys, so their characters are restricted.
-_Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_:-]{1,128}$")]
-# JSON has no limit, but the encoder of the posts has.
-_MAX_INTEGER = 2**63 - 1
+_Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_:-]{1,128}\Z")]
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Text = Annotated[str, Meta(min_length=1)]
+_Time = Annotated[datetime, Meta(tz=True)]
 _CURRENT_SECONDS = 60
 _MAX_LINKS = 12
 _OF_URLS = "%/:?#[]@!$&'()*+,;="
 
 
-class Group(BaseModel):
+class Group(Struct):
     cluster: str | None = None
     namespace: str | None = None
     model: str | None = None
@@ -34,23 +39,27 @@ class Group(BaseModel):
     def __str__(self) -> str:
         return "/".join(filter(None, (self.cluster, self.namespace, self.model, self.role, *self.labels.values())))
 
+    @property
+    def key(self) -> GroupKey:
+        return group_from(msgspec.structs.asdict(self))
 
-class Starved(BaseModel):
+
+class Starved(Struct):
     pod: str
     node: str | None = None
 
 
-class Peers(BaseModel):
-    serving: int = Field(ge=0, le=_MAX_INTEGER)
-    total: int = Field(ge=0, le=_MAX_INTEGER)
+class Peers(Struct):
+    serving: _Count
+    total: _Count
 
 
-class Data(BaseModel):
+class Data(Struct, kw_only=True):
     incident_id: _Id
     # Stored events of earlier releases have none. Group by `fault`, which allows for that.
     fault_id: _Id | None = None
-    sequence: int = Field(ge=0, le=_MAX_INTEGER)
-    fingerprint: str = Field(min_length=1)
+    sequence: _Count
+    fingerprint: _Text
     status: Status
     rule: _Id
     cause: str
@@ -63,8 +72,8 @@ class Data(BaseModel):
     engine: str | None = None
     node: str | None = None
     affected: list[str] = []
-    since: AwareDatetime
-    summary: str = Field(min_length=1)
+    since: _Time
+    summary: _Text
     evidence: dict[str, int | float | None] = {}
     likely_causes: list[str] = []
     recommendations: list[str] = []
@@ -81,33 +90,12 @@ class Data(BaseModel):
     # The fields from here on are set only by a notifier. This one says who acknowledged the incident, and why.
     acknowledged: str | None = None
     # How many times the page has escalated.
-    escalation: int | None = Field(default=None, ge=0, le=_MAX_INTEGER)
+    escalation: _Count | None = None
     # A folded page has a line for each group, or for each further incident of its fault.
     folded: list[str] | None = None
     # How many groups have no line in `folded`.
-    more_groups: int = Field(default=0, ge=0, le=_MAX_INTEGER)
+    more_groups: _Count = 0
     incident_ids: list[str] | None = None
-
-    @field_validator("evidence")
-    @classmethod
-    def _can_be_encoded(cls, evidence: dict[str, int | float | None]) -> dict[str, int | float | None]:
-        if any(isinstance(value, int) and abs(value) > _MAX_INTEGER for value in evidence.values()):
-            raise ValueError("an integer has over 64 bits")
-        return evidence
-
-    @field_validator("links", mode="before")
-    @classmethod
-    def _are_safe_to_show(cls, links: object) -> dict[str, str]:
-        """Keeps the links that are safe to show, with the console's first. A bad link must not lose the page."""
-        urls = {
-            name: quote(url, _OF_URLS)
-            for name, url in (links.items() if isinstance(links, dict) else ())
-            if re.fullmatch(r"\w{1,40}", name, re.A)
-            and isinstance(url, str)
-            and re.match(r"https?://\w|https?://\[", url, re.I)
-        }
-        names = sorted(urls, key=lambda name: name != "console")[:_MAX_LINKS]
-        return {name: urls[name] for name in names if len(urls[name]) <= MAX_LINK_LENGTH}
 
     @property
     def fault(self) -> str:
@@ -132,13 +120,13 @@ class Data(BaseModel):
         return self.resolution == "superseded"
 
 
-class _Event(BaseModel):
-    type: str = Field(pattern=r"^inferwatch\.finding\.")
-    time: AwareDatetime
+class _Event(Struct):
+    type: Annotated[str, Meta(pattern=r"^inferwatch\.finding\.")]
+    time: _Time
     data: Data
 
 
-class Notice(msgspec.Struct, dict=True):
+class Notice(Struct, dict=True):
     """One event of an incident, with its original bytes. The constructor raises ValueError for an invalid finding."""
 
     encoded: bytes
@@ -152,7 +140,7 @@ class Notice(msgspec.Struct, dict=True):
 
     @cached_property
     def _event(self) -> _Event:
-        return _Event.model_validate_json(self.encoded)
+        return _decode(self.encoded)
 
     @property
     def data(self) -> Data:
@@ -163,7 +151,7 @@ class Notice(msgspec.Struct, dict=True):
         data, seconds = self.data, self.happened_at_seconds
         if data.is_resolved or time.time() - seconds < _CURRENT_SECONDS:
             return data
-        return data.model_copy(update={"summary": f"{data.summary} (as of {rfc3339(round(seconds) * 1000)})"})
+        return replace(data, summary=f"{data.summary} (as of {rfc3339(round(seconds) * 1000)})")
 
     @property
     def id(self) -> str:
@@ -185,20 +173,44 @@ class Notice(msgspec.Struct, dict=True):
     def with_age(self, age_seconds: float) -> "Notice":
         """Returns a copy whose clock skew is derived from the round's age, as the worker stated it."""
         skew_seconds = self.decided_at_seconds - (self.written_at_seconds - age_seconds)
-        return msgspec.structs.replace(self, skew_seconds=skew_seconds)
+        return replace(self, skew_seconds=skew_seconds)
 
     def as_checked(self) -> Event:
         """Returns the event with every field, including those that its writer left out."""
-        event = self._event.model_dump(mode="json")
+        event: Event = msgspec.to_builtins(self._event)
         event["data"]["evidence"] = {name: value for name, value in self.data.evidence.items() if value is not None}
         return event
 
     def revised(self, changes: Mapping[str, object], written_at_seconds: float) -> "Notice":
-        event = self._event.model_dump(mode="json")
+        event: Event = msgspec.to_builtins(self._event)
         event["data"] |= changes
         return Notice(orjson.dumps(event), written_at_seconds, self.skew_seconds)
 
 
 def check_finding(encoded: bytes) -> None:
     """Raises ValueError if the bytes are not a valid finding."""
-    _Event.model_validate_json(encoded)
+    _decode(encoded)
+
+
+def _decode(encoded: bytes) -> _Event:
+    try:
+        event = msgspec.json.decode(encoded)
+        orjson.dumps(event)  # JSON does not limit integers or nesting, but the encoder of the posts does.
+        if isinstance(event, dict) and isinstance(data := event.get("data"), dict):
+            data["links"] = _safe_links(data.get("links"))
+        return msgspec.convert(event, _Event)
+    except (msgspec.DecodeError, orjson.JSONEncodeError, RecursionError) as error:
+        raise ValueError(misfit(error)) from None
+
+
+def _safe_links(links: object) -> dict[str, str]:
+    """Keeps the links that are safe to show, with the console's first. A bad link must not lose the page."""
+    urls = {
+        name: quote(url, _OF_URLS)
+        for name, url in (links.items() if isinstance(links, dict) else ())
+        if re.fullmatch(r"\w{1,40}", name, re.A)
+        and isinstance(url, str)
+        and re.match(r"https?://\w|https?://\[", url, re.I)
+    }
+    names = sorted(urls, key=lambda name: name != "console")[:_MAX_LINKS]
+    return {name: urls[name] for name in names if len(urls[name]) <= MAX_LINK_LENGTH}

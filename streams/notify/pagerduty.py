@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 import orjson
 
 from detectors.evidence_labels import key_figures
@@ -67,7 +68,9 @@ def _payload(data: Data) -> dict[str, Any]:
 
 
 def _details(data: Data) -> dict[str, Any]:
-    details = data.model_dump(mode="json", exclude_none=True, exclude=_NOT_DETAILS)
+    fields = msgspec.to_builtins(data)
+    fields["group"] = {name: value for name, value in fields["group"].items() if value is not None}
+    details = {name: value for name, value in fields.items() if value is not None and name not in _NOT_DETAILS}
     if figures := key_figures(data.evidence):
         details = {"key_figures": figures} | details
     fitted = {name: _fitted(value) for name, value in details.items()}

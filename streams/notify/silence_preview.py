@@ -60,7 +60,7 @@ def as_of_start(preview: Preview, asked: SilenceRequest) -> Preview:
 
 
 def _pods_of(match: Match, statuses: Sequence[Status]) -> list[str]:
-    groups = ((Group.model_validate(each.group), each.pods) for each in statuses)
+    groups = ((msgspec.convert(each.group, Group), each.pods) for each in statuses)
     return sorted(
         pod.pod
         for group, pods in groups
@@ -89,6 +89,6 @@ def _describe_nothing(match: Match, statuses: Sequence[Status]) -> str:
         return "It matches no open incident, and no pods are known yet to compare it with."
     if match.labels:
         return "It matches no open incident. The labels of pods that have no incident cannot be checked."
-    if unlisted := sum(each.pods_left_out for each in statuses if match.fits_group(Group.model_validate(each.group))):
+    if unlisted := sum(each.pods_left_out for each in statuses if match.fits_group(msgspec.convert(each.group, Group))):
         return f"It matches no open incident and no listed pod. {counted(unlisted, 'pod')} could not be checked."
     return "It matches nothing: no open incident and no watched pod fits it. Check the names."

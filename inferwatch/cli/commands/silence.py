@@ -24,7 +24,7 @@ from streams.kafka.clients import BrokerError
 from streams.kafka.open_incidents import read_open
 from streams.kafka.statuses import read_statuses
 from streams.kafka.topics import describe_topics
-from streams.notify.notice import Data, check_finding
+from streams.notify.notice import Notice, check_finding
 from streams.notify.silence import LONGEST_SECONDS, NAMES, Silence, SilenceRequest, check_rule, labels_in
 from streams.notify.silence_preview import Preview, as_of_start, preview_of
 from streams.notify.silence_topic import TopicSilences
@@ -46,7 +46,7 @@ class _KafkaBackend:
         check_rule(request.match, self._config.rules.all_rules)
         if len(describe_topics(kafka, topics := [kafka.open_topic, kafka.status_topic])) < len(topics):
             raise BrokerError(f"{' or '.join(topics)} is missing, or this user may not read it")
-        incidents = [Data.model_validate(each["data"]) for each in read_open(kafka, bad, check_finding).events]
+        incidents = [Notice(msgspec.json.encode(each), 0).data for each in read_open(kafka, bad, check_finding).events]
         statuses = [each.status for each in read_statuses(kafka, bad)]
         return as_of_start(preview_of(request.match, incidents, statuses, self._silences.active(time.time())), request)
 
