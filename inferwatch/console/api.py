@@ -276,7 +276,11 @@ def _why_blind(store: ConsoleStore, group_id: str | None, wanted: IncidentFilter
     current = [each for each in groups if not store.is_stale(each)]
     if groups and not current:
         return "No group has current samples; check the scraper and the workers."
-    reasons = [f"{each.key} is not judged: {why.reason}." for each in current if (why := why_unjudged(each.status))]
+    reasons = [
+        f"{each.key} is not being checked for faults: {why.reason}."
+        for each in current
+        if (why := why_unjudged(each.status))
+    ]
     return reasons[0] if reasons and len(reasons) == len(current) else None
 
 
@@ -298,7 +302,7 @@ def _incident(store: ConsoleStore, incident: TrackedIncident, events: int) -> In
         state=incident.state(time.time()),
         group_id=incident.group_id,
         model=data.group.model,
-        **data.model_dump(include={"rule", "cause", "severity", "summary", "pod", "node"}),
+        **{name: getattr(data, name) for name in ("rule", "cause", "severity", "summary", "pod", "node")},
         since=rfc3339(incident.since_ms),
         opened=rfc3339(incident.detected_ms),
         resolved=None if resolved_ms is None else rfc3339(resolved_ms),
