@@ -172,7 +172,7 @@ class GroupDetector:
             [*dict(outcome.failures), *self.errors.recent]
         )
         outcome.attempt("replicas", advise_replicas, facts, incidents, settings, has_failed)
-        outcome.attempt("hours", count_round, facts, outcome.hours)
+        outcome.attempt("hours", count_round, facts, incidents.bottleneck_of, outcome.hours)
 
     def _ask(
         self, rules: Sequence[Rule[Any]], settings: Settings, instant: Instant, elapsed_ms: int, outcome: Outcome

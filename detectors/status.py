@@ -162,21 +162,15 @@ def _pod_state(pod: PodHistory) -> str:
 
 
 def _queue(group: GroupDetector) -> QueueStatus | None:
-    """Returns the deepest lasting queue.
-
-    An open incident's bottleneck is kept while the queue drains, so that the status and the findings agree.
-    """
+    """Returns the deepest lasting queue."""
     waiting = [pod for pod in group.window.answering if pod.server and pod.server.waiting[-1]]
     # After a gap in the data, an open incident shows that its queue has lasted.
     named = {track.subject.pod for track in group.incidents.tracks if track.latest and track.latest.bottleneck}
     known = [pod for pod in waiting if pod.name in named]
     if (queue := longest_queue(group.facts, waiting, PERIOD_MS) or longest_queue(group.facts, known)) is None:
         return None
-    told = (track.latest for track in group.incidents.tracks if track.subject.pod == queue.pod and track.latest)
-    earlier = next((said.bottleneck for said in told if said.bottleneck), None)
-    is_young = group.window.now_ms - queue.since_ms < PERIOD_MS
     return QueueStatus(
-        earlier if earlier and is_young else queue.bottleneck_after(earlier),
+        group.incidents.bottleneck_of(queue, group.window.now_ms),
         None if queue.wait_seconds is None else round(queue.wait_seconds),
     )
 

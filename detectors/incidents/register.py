@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from detectors.diagnosis.queue import Queue
 from detectors.incidents import merging
 from detectors.incidents.announcing import Ending, Instant, announce, withdraw
 from detectors.incidents.history import History
 from detectors.incidents.lifecycle import Step, Track, signature
 from detectors.rule import Rule
-from detectors.verdicts import GROUP, NEARLY_BAD, Diagnosis, NewNormal, Subject, Verdict, Verdicts
+from detectors.verdicts import GROUP, NEARLY_BAD, Bottleneck, Diagnosis, NewNormal, Subject, Verdict, Verdicts
 from detectors.window.group import Window
+from detectors.window.periods import PERIOD_MS
 
 
 @dataclass(slots=True)
@@ -24,6 +26,12 @@ class Incidents:
     def open_for(self, rule: str) -> dict[Subject, Diagnosis]:
         """Returns the rule's open diagnoses by subject, whether or not they were merged."""
         return {t.subject: t.diagnosis for t in self.tracks if t.rule == rule and t.diagnosis and not t.reach}
+
+    def bottleneck_of(self, queue: Queue, now_ms: int) -> Bottleneck:
+        """Names a queue's bottleneck so that the status and the review agree with the findings about its pod."""
+        told = (track.latest for track in self.tracks if track.subject.pod == queue.pod and track.latest)
+        earlier = next((said.bottleneck for said in told if said.bottleneck), None)
+        return earlier if earlier and now_ms - queue.since_ms < PERIOD_MS else queue.bottleneck_after(earlier)
 
     def apply(self, rule: Rule[Any], verdicts: Verdicts, instant: Instant, elapsed_ms: int) -> None:
         """Advances all of a rule's tracks by one round."""

@@ -1,11 +1,14 @@
 """Adds each round and each period to its hour's totals."""
 
+from collections.abc import Callable
+
 from detectors.diagnosis.engine_state import has_stopped, pods_without_progress
 from detectors.diagnosis.facts import Facts
-from detectors.diagnosis.queue import longest_queue
+from detectors.diagnosis.queue import Queue, longest_queue
 from detectors.diagnosis.stalls import extra_clients
 from detectors.samples import INFRASTRUCTURE
 from detectors.scales import HOUR_MS, MINUTE_MS
+from detectors.verdicts import Bottleneck
 from detectors.window.group import Window
 from detectors.window.hours import Harm, Hour
 from detectors.window.periods import PLACES, Period
@@ -15,14 +18,14 @@ _LATENCIES = [f"{name}_seconds_{part}" for name in ("first_token", "token_gap") 
 _SUMMED = [(name, PLACES[name]) for name in (*_TOKENS, *_LATENCIES)]
 
 
-def count_round(facts: Facts, finished: list[Hour]) -> None:
+def count_round(facts: Facts, bottleneck_of: Callable[[Queue, int], Bottleneck], finished: list[Hour]) -> None:
     """Adds a round to its hour, and the hours that are over to `finished`. Call this after the rules."""
     window = facts.window
     if window.group.role == INFRASTRUCTURE:
         return
     if waiting := [pod for pod in window.answering if pod.server.waiting[-1]]:
         queue, queued_ms = longest_queue(facts, waiting), window.hours.at(window.group, window.wall_ms).queued_ms
-        bottleneck = queue.admission.bottleneck if queue else "unknown"
+        bottleneck = bottleneck_of(queue, window.now_ms) if queue else "unknown"
         queued_ms[bottleneck] = queued_ms.get(bottleneck, 0) + window.interval_ms
     if window.closes_period:
         # A period that spans the turn of the hour belongs to the hour that has most of it.

@@ -50,6 +50,11 @@ def test_the_incidents_of_one_fault_count_once():
     assert next(iter(found["groups"][0]["bottlenecks"])) == "kv_cache"
 
 
+def test_the_main_bottleneck_is_that_of_the_findings_when_clients_cut_answers_short():
+    found = json.loads(run("review", recording_of("production/shed-a"), "--json").stdout)
+    assert next(iter(found["groups"][0]["bottlenecks"])) == "concurrency_cap"
+
+
 def test_a_range_takes_the_faults_that_overlap_it_as_they_stood_at_its_end():
     past = judged(stall(end=400, seconds=900))
 
