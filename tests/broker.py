@@ -5,6 +5,7 @@ Only the standard library is used, so that `make kafka` needs no virtual environ
 
 import base64
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -39,17 +40,28 @@ class UnavailableError(Exception):
     pass
 
 
-_given_ports = deque(maxlen=1000)
+_claims = deque(maxlen=200)
 
 
 def free_port():
-    """The kernel may offer a port again that was given out here and is not yet bound."""
+    """Returns a port that nothing else will take before its server has started.
+
+    It is below the range from which the kernel gives ports to connections. A UDP socket on the same number keeps the
+    other test processes from choosing it.
+    """
     while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            if (port := probe.getsockname()[1]) not in _given_ports:
-                _given_ports.append(port)
-                return port
+        port, claim = 15_000 + secrets.randbelow(15_000), socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            if len(_claims) == _claims.maxlen:
+                _claims[0].close()
+            _claims.append(claim)
+            return port
 
 
 def resolve_jars():

@@ -101,6 +101,8 @@ def kafka(broker):
 def processes(tmp_path):
     with Processes(tmp_path, may_fork=True) as started:
         yield started
+    for process in started.started:  # pytest shows this only for a test that failed.
+        print(*process.popen.args[2:], f"\n{process.log[-5000:]}")
 
 
 @pytest.fixture(autouse=True)
