@@ -15,7 +15,7 @@ spec:
         serverAddress: http://prometheus.monitoring:9090
         # KEDA takes one series, and two workers can have the group for a moment. Prometheus may rename the label
         # `namespace`, so this selects by `group`. It leaves out an old sample, and the figure of a process that is
-        # not ready or is judging nothing.
+        # not ready or is evaluating nothing.
         query: |-
           max(
             inferwatch_group_replicas_needed{group="llm/chat"}

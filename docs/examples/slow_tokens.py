@@ -16,7 +16,7 @@ class SlowTokens:
         for pod in (name for name in pods if name in before):
             keys = "token_gap_seconds_sum", "token_gap_seconds_count"
             seconds, tokens = (pods[pod].get(key, 0) - before[pod].get(key, 0) for key in keys)
-            if tokens > 0:  # A pod that is idle or has restarted cannot be judged.
+            if tokens > 0:  # A pod that is idle or has restarted cannot be evaluated.
                 itl = seconds / tokens
                 is_bad = self.model.score_one(None, itl) > 0.999 and itl > self.factor * median(self.usual)
                 verdicts[pod] = f"{pod} has an unusual inter-token latency of {itl:.3f} s" if is_bad else None
