@@ -163,15 +163,16 @@ def connect_admin(settings: KafkaSettings) -> KafkaAdminClient:
     return connect(KafkaAdminClient, settings)
 
 
-def connect_reader(settings: KafkaSettings) -> KafkaConsumer:
-    """Connects a consumer that joins no group and commits nothing."""
+def connect_reader(settings: KafkaSettings, follows: bool) -> KafkaConsumer:
+    """Connects a consumer that joins no group and commits nothing. `follows` is whether it waits for new records."""
     return connect(
         KafkaConsumer,
         settings,
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         metrics_enabled=False,
-        fetch_max_wait_ms=200,
+        # The library fetches ahead at the end of a partition, and the next request waits for that fetch.
+        fetch_max_wait_ms=200 if follows else 5,
     )
 
 

@@ -61,7 +61,7 @@ def _until_recreated(
 
 
 def _read(settings: KafkaSettings, topic: str, layout: TopicLayout, last_records: int | None) -> Generator[Batch]:
-    with closing(LogReader(settings, topic)) as reader, explaining_read_errors(topic):
+    with closing(LogReader(settings, topic, follows=True)) as reader, explaining_read_errors(topic):
         held, is_current = reader.offsets_of(range(layout.partitions)), False
         reader.seek({n: max(at.start, at.stop - last_records) if last_records else at.start for n, at in held.items()})
         while True:

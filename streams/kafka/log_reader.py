@@ -47,10 +47,10 @@ class TopicRecord(NamedTuple):
 
 
 class LogReader:
-    """A connection that reads one topic. Use `read` for a range of offsets, or `seek` and `poll` to follow it."""
+    """A connection that reads one topic. Use `read` for a range of offsets. With `follows`, use `seek` and `poll`."""
 
-    def __init__(self, settings: KafkaSettings, topic: str) -> None:
-        self._consumer, self.topic = connect_reader(settings), topic
+    def __init__(self, settings: KafkaSettings, topic: str, follows: bool = False) -> None:
+        self._consumer, self.topic = connect_reader(settings, follows), topic
 
     def close(self) -> None:
         self._consumer.close()

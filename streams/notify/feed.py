@@ -27,7 +27,8 @@ class Arrival(NamedTuple):
 
 class Feed:
     def __init__(self, settings: KafkaSettings, bad: BadRecords) -> None:
-        self._settings, self._bad, self._reader = settings, bad, LogReader(settings, settings.alerts_topic)
+        self._settings, self._bad = settings, bad
+        self._reader = LogReader(settings, settings.alerts_topic, follows=True)
         self._topic, self._topic_id = settings.alerts_topic, ""
         # The next offset to read in each partition.
         self.positions: dict[int, int] = {}
