@@ -44,6 +44,7 @@ class Certificates:
 
     context: ssl.SSLContext
     ca_file: Path | None
+    ca_pem: bytes | None
     cert_pem: bytes | None = None
     key_pem: bytes | None = field(default=None, repr=False)
 
@@ -95,11 +96,12 @@ class RenewingContext(ssl.SSLContext):
 
 def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -> Certificates:
     try:
+        ca_pem = ca_file.read_bytes() if ca_file else None
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise InputError(f"{ca_file} cannot be read as PEM certificates: {error}") from None
     if not cert_file:
-        return Certificates(context, ca_file)
+        return Certificates(context, ca_file, ca_pem)
     try:
         cert_pem, key_pem = cert_file.read_bytes(), (key_file or cert_file).read_bytes()
         # Without a password argument, OpenSSL would stop and prompt for the password of an encrypted key.
@@ -108,7 +110,7 @@ def _load(ca_file: Path | None, cert_file: Path | None, key_file: Path | None) -
         raise InputError(
             f"{cert_file} and its key cannot be read as a PEM certificate with an unencrypted key: {error}"
         ) from None
-    return Certificates(context, ca_file, cert_pem, key_pem)
+    return Certificates(context, ca_file, ca_pem, cert_pem, key_pem)
 
 
 # Contexts are shared across the process, so that a client created during a renewal gets the last valid certificate.

@@ -118,6 +118,8 @@ class Fetcher:
             if response.status not in _REDIRECTS or not response.redirect_url:
                 return status_problem(response.status)
             url = URL(response.redirect_url).with_user(None)
+            if address and first.host and url.host_subcomponent == address:
+                url = url.with_host(first.host)
             if (url.scheme, url.host, url.port) != (first.scheme, first.host, first.port):
                 return Problem("http_error", "it redirects to another host, port or scheme, which is not followed")
         return Problem("http_error", "it redirects in a loop")
@@ -151,7 +153,9 @@ def _failure(error: TransferError) -> Problem:
     match error.code:
         case pycurl.E_PEER_FAILED_VERIFICATION:
             return Problem("tls", f"its certificate was refused: {error.message}"[:MAX_TEXT_LENGTH])
-        case pycurl.E_SSL_CONNECT_ERROR | pycurl.E_SSL_CERTPROBLEM | pycurl.E_SSL_CACERT_BADFILE:
+        case pycurl.E_SSL_CACERT_BADFILE:
+            return Problem("tls", "inferwatch cannot read its CA certificates; check ca_file or SSL_CERT_FILE")
+        case pycurl.E_SSL_CONNECT_ERROR | pycurl.E_SSL_CERTPROBLEM:
             return Problem("tls", "the TLS handshake failed; check the scheme and the client certificate")
         case pycurl.E_COULDNT_RESOLVE_HOST:
             return Problem("dns", "its host name does not resolve")

@@ -4,6 +4,7 @@ import os
 import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import pycurl
@@ -59,12 +60,25 @@ class ConnectionPool:
         self._multi = pycurl.AsyncCurlMulti()
         self._multi.setopt(pycurl.M_MAXCONNECTS, _MAX_KEPT_CONNECTIONS)
         self._idle_handles: list[pycurl.Curl] = []
+        self._options = _OPTIONS | (_tls_options(certificates) if certificates else {})
 
     async def close(self) -> None:
         await self._multi.aclose()
 
     async def get(self, url: str, headers: Sequence[bytes], max_bytes: int, connect_to: str | None) -> Response:
         """Requests the URL once. `connect_to` is the host to connect to, if it is not the URL's own."""
+        try:
+            return await self._transfer(url, headers, max_bytes, connect_to)
+        except TransferError as error:
+            if error.code != pycurl.E_SSL_CACERT_BADFILE or not (self.certificates and self.certificates.ca_pem):
+                raise
+            # The CA file is being renewed. Its last valid contents are only a fallback, because libcurl copies them
+            # for each handle and parses them for each connection.
+            self._options |= {pycurl.CAINFO: None, pycurl.CAINFO_BLOB: self.certificates.ca_pem}
+        self._idle_handles.clear()
+        return await self._transfer(url, headers, max_bytes, connect_to)
+
+    async def _transfer(self, url: str, headers: Sequence[bytes], max_bytes: int, connect_to: str | None) -> Response:
         body, budget, is_too_large = bytearray(), self._budget, False
 
         def keep(data: bytes) -> int:
@@ -99,20 +113,21 @@ class ConnectionPool:
 
     def _new_handle(self) -> pycurl.Curl:
         curl = pycurl.Curl()
-        for option, value in (_OPTIONS | (_tls_options(self.certificates) if self.certificates else {})).items():
+        for option, value in self._options.items():
             curl.setopt(option, value)
         return curl
 
 
 def _tls_options(certificates: Certificates) -> dict[int, Any]:
     """Makes libcurl trust the authorities that Python trusts, and not those of the machine that built it."""
-    file, folder = certificates.ca_file and os.fspath(certificates.ca_file), None
-    if not file:
+    paths: dict[int, Path | str | None] = {pycurl.CAINFO: certificates.ca_file, pycurl.CAPATH: None}
+    if not certificates.ca_file:
         system = ssl.get_default_verify_paths()
-        file = system.cafile
-        # With a folder, libcurl parses the whole file again for each connection. The system's folder repeats its file.
-        folder = system.capath if not file or system.openssl_capath_env in os.environ else None
-    options: dict[int, Any] = {pycurl.CAINFO: file, pycurl.CAPATH: folder}
+        # The variable can list several folders, and Python's `capath` is then None.
+        folders = os.environ.get(system.openssl_capath_env, system.capath)
+        paths = {pycurl.CAINFO: system.cafile, pycurl.CAPATH: folders}
+    # pycurl accepts only ASCII in a str.
+    options: dict[int, Any] = {option: os.fsencode(path) if path else None for option, path in paths.items()}
     if certificates.cert_pem:
         options |= {pycurl.SSLCERT_BLOB: certificates.cert_pem, pycurl.SSLKEY_BLOB: certificates.key_pem}
     return options
