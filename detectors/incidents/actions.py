@@ -132,7 +132,8 @@ def _needs_a_person(track: Track, said: Diagnosis, group: GroupState, pod: PodHi
             "inferwatch itself has an error, and may not see a fault of the other pods": is_blind,
             "the fault may still pass by itself, or has harmed no client so far": said.severity != "critical"
             or is_young,
-            f"only {_serving(peers)}": not peers.serving or 2 * peers.serving < peers.total,
+            _serving(peers): not peers.serving,
+            f"only {_serving(peers)}": 2 * peers.serving < peers.total,
             "another pod on its node has a fault too": _has_faulty_neighbour(window, pod, _of_restarts(group)),
             "a target of another group is down on its node": pod.has_down_neighbour,
             "a GPU on its node shows a fault": any(fault.bars_restart for fault in gpu_faults(pod)),
@@ -173,5 +174,7 @@ def _has_faulty_neighbour(window: Window, pod: PodHistory, faults: Collection[Tr
 
 
 def _serving(peers: Peers) -> str:
-    verb = "is" if 1 in (peers.serving, peers.total) else "are"
+    if not peers.serving and peers.total <= 1:
+        return "no pod is serving"
+    verb = "is" if peers.serving == 1 else "are"
     return f"{peers.serving} of {phrases.counted(peers.total, 'pod')} {verb} serving"

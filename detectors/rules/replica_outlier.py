@@ -286,7 +286,7 @@ def _figures(facts: Facts, settings: LearnedSettings) -> str | RuleState:
     slowest = max(gaps, key=gaps.__getitem__)
     return (
         f"inter-token latency ranges from {phrases.latency(min(gaps.values()))} to {phrases.latency(gaps[slowest])} "
-        f"on {slowest}; no pod differs from its peers by more than load explains"
+        f"(highest on {slowest}); no pod differs from its peers by more than load explains"
     )
 
 

@@ -24,7 +24,7 @@ DERIVED = {
 def shown(name: str, value: str) -> str:
     """Returns a setting's value for a message. Only a derived figure is rounded."""
     number = number_in(value) if name in DERIVED else None
-    return value if number is None else f"{number:,.{2 if '.' in value else 0}f}"
+    return value if number is None else f"{number:,.2f}".removesuffix(".00")
 
 
 def number_in(value: str) -> float | None:

@@ -63,6 +63,7 @@ def test_a_setting_is_named_once_though_a_flag_repeats_it():
     ("name", "values", "words"),
     [
         ("kv_cache_max_concurrency", ("1.0", "12.0137", "12.0137"), "room for 12.01 maximum-length requests"),
+        ("kv_cache_max_concurrency", ("1.0", "4096.0", "4096.0"), "room for 4,096 maximum-length requests"),
         ("kv_cache_size_tokens", ("8192", "16384", "16384"), "a KV cache of 16,384 tokens"),
         ("num_gpu_blocks", ("256", "None", "None"), "num_gpu_blocks None"),
     ],

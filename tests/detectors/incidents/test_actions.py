@@ -58,9 +58,9 @@ def test_one_hung_pod_of_three_is_safe_to_restart_once_it_has_lasted():
     {
         "all hang": (lambda: [hung(), hung(), hung()], "shared by much of the group"),
         "two of three": (lambda: [hung(), hung(), pod()], "2 of 3 pods have this fault"),
-        "its peers have only just stopped": (lambda: [hung(), hung(175), hung(175)], "only 0 of 3"),
+        "its peers have only just stopped": (lambda: [hung(), hung(175), hung(175)], "0 of 3"),
         "half of the group": (lambda: [hung(), hung(130), pod(), pod()], "2 of 4 pods have this fault"),
-        "clients gather on its idle peers": (lambda: [hung(), idle_with_clients(), idle_with_clients()], "only 0 of 3"),
+        "clients gather on its idle peers": (lambda: [hung(), idle_with_clients(), idle_with_clients()], "0 of 3"),
         "it keeps waiting for a prefill pod": (
             lambda: [
                 pod(running=while_frozen(0, 8), waiting=while_frozen(5, 0), deferred=while_frozen(5, 0)),
@@ -69,10 +69,10 @@ def test_one_hung_pod_of_three_is_safe_to_restart_once_it_has_lasted():
             ],
             "another pod's cache",
         ),
-        "the only pod": (lambda: [hung()], "only 0 of 1 pod"),
-        "its peer is down": (lambda: [hung(), pod(problem=REFUSED)], "only 0 of 2"),
-        "its peer fails": (lambda: [hung(), pod(server_errors_per_second=5)], "only 0 of 2"),
-        "its peer is leaving": (lambda: [hung(), pod(terminating=True)], "only 0 of 1"),
+        "the only pod": (lambda: [hung()], "no pod is serving"),
+        "its peer is down": (lambda: [hung(), pod(problem=REFUSED)], "0 of 2"),
+        "its peer fails": (lambda: [hung(), pod(server_errors_per_second=5)], "0 of 2"),
+        "its peer is leaving": (lambda: [hung(), pod(terminating=True)], "no pod is serving"),
         "it waits for a prefill pod": (
             lambda: [pod(running=then(8, 0, 100), waiting=then(0, 5, 100), deferred=then(0, 5, 100)), pod(), pod()],
             "another pod's cache",
