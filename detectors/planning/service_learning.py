@@ -8,7 +8,7 @@ from detectors.diagnosis.bottleneck import is_held_at
 from detectors.diagnosis.engine_state import STOPPED, EngineState, state_of
 from detectors.diagnosis.facts import Facts
 from detectors.diagnosis.queue import queue_of
-from detectors.diagnosis.workload import OTHER_SHAPE, is_mostly_abandoned
+from detectors.diagnosis.workload import OTHER_SHAPE, dispersion, is_mostly_abandoned
 from detectors.planning.demand import level_of
 from detectors.scales import HARMLESS_LOST_SCRAPES
 from detectors.stats.models import HOUR_MEMORY
@@ -42,7 +42,7 @@ def learn_service(facts: Facts, stated_cap: int | None) -> None:
     if serving := [(pod, last) for pod, last in latest if (last["running"] or last.requests) and not _is_wasted(last)]:
         service.recent = _with(service.recent, [period for _, period in serving])
         _learn_saturation(
-            facts, [(pod, last) for pod, last in serving if last.fewest_waiting and _is_saturated(window, pod)]
+            facts, [(pod, last) for pod, last in serving if last.fewest_waiting and _is_saturated(facts, pod)]
         )
 
 
@@ -70,12 +70,15 @@ def _has_other_prompts(before: Period, latest: Period) -> bool:
     return abs(new - old) > OTHER_SHAPE + LIKELY * relative_error(min(before.requests, latest.requests))
 
 
-def _is_saturated(window: Window, pod: PodHistory) -> bool:
-    """Whether the pod's queue has lasted. A queue in only a few readings in a row may be two bursts."""
+def _is_saturated(facts: Facts, pod: PodHistory) -> bool:
+    """Whether the pod's queue has lasted. A queue in only a few readings in a row may be two bursts.
+
+    So may a shallow queue of calls with several inputs, which empties between the readings.
+    """
     for engine in pod.engines.values():
         series = engine.series
-        depths = series.waiting[series.start_of_last(window.period_ms + 1, MIN_READINGS + 1) :]
-        if len(depths) < MIN_READINGS + 1 or not all(depths):
+        depths = series.waiting[series.start_of_last(facts.window.period_ms + 1, MIN_READINGS + 1) :]
+        if len(depths) < MIN_READINGS + 1 or min(depths) <= dispersion(facts, pod) - 1:
             return False
     return True
 

@@ -11,7 +11,7 @@ from detectors.fleet import Fleet
 from detectors.rules import saturation_forecast
 from detectors.settings import Settings
 from streams.telemetry import Telemetry
-from tests.detectors.cases import by_period, noisy, only, table, then
+from tests.detectors.cases import by_period, counting, noisy, only, table, then
 from tests.scenes import REFUSED, START_MS, at, during, fired, judge, pod, ramp, rounds_of, story
 from tests.topics import rounds_in
 from tests.truth import DATA, recording_of
@@ -64,6 +64,14 @@ def test_the_limit_of_a_real_server_at_four_fifths_of_it(name, cap):
 def test_saturation_that_has_been_seen_gives_the_limit(name, served, bound):
     found = real(f"recordings/{name}", 340)
     assert (found.limit.estimate, found.bound_by) == (pytest.approx(served, rel=0.08), bound)
+
+
+@pytest.mark.parametrize(("inputs", "waiting", "is_full"), [(6, 8, False), (6, 100, True), (1, 8, True)])
+def test_the_queue_that_one_call_makes_does_not_show_the_limit(inputs, waiting, is_full):
+    fleet, rates = Fleet(Settings()), {"finished": 8, "http_requests": 8 / inputs}
+    judge(counting(rounds_of([server(waiting=waiting)], 600, 30), **rates), fleet=fleet)
+    [group] = fleet.groups.values()
+    assert (group.facts.baselines.service.saturation is not None) == is_full
 
 
 def test_an_unknown_cap_far_below_what_the_cache_allows_gives_no_limit():
