@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
 
     parser = argparse.ArgumentParser(prog="make accuracy ARGS=")
     add = parser.add_argument
-    add("--seed", type=int, default=26_000_000, help="the first; the rules were tuned on seeds below 10,000,000")
+    add("--seed", type=int, default=27_000_000, help="the first; the rules were tuned on seeds below 10,000,000")
     add("--per-row", type=int, default=20, help="runs for each rule and cause; 0 leaves the faults out")
     add("--faults", type=names, metavar="NAMES", help="only these faults")
     add("--rules", type=names, metavar="NAMES", help="only the faults for these rules")
