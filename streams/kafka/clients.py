@@ -118,13 +118,14 @@ def _what_makes_the_login(settings: KafkaSettings) -> str:
     return f"{source}, sasl_extensions"
 
 
-def _client_that_creates_no_topics(**options: Any) -> KafkaNetClient:
+def _network_client(**options: Any) -> KafkaNetClient:
     """A factory for the `kafka_client` option.
 
-    kafka-python 3.0 takes `allow_auto_create_topics`, but does not pass it on to its requests for metadata.
+    kafka-python 3.0 takes these two options, but does not pass them on to its requests for metadata.
     """
     client = KafkaNetClient(**options)
     client.cluster.config["allow_auto_create_topics"] = False
+    client.cluster.config["retry_backoff_ms"] = options.get("retry_backoff_ms", 100)
     return client
 
 
@@ -136,7 +137,7 @@ def connect(client_class: Any, settings: KafkaSettings, **options: Any) -> Any:
         "bootstrap_timeout_ms": _CONNECT_TIMEOUT_MS,
         "request_timeout_ms": REQUEST_TIMEOUT_MS,
         "reconnect_backoff_max_ms": 1_000,
-        "kafka_client": _client_that_creates_no_topics,
+        "kafka_client": _network_client,
     }
     if settings.uses_tls:
         options["ssl_context"] = settings.ssl_context()
@@ -173,6 +174,8 @@ def connect_reader(settings: KafkaSettings, follows: bool) -> KafkaConsumer:
         metrics_enabled=False,
         # The library fetches ahead at the end of a partition, and the next request waits for that fetch.
         fetch_max_wait_ms=200 if follows else 5,
+        # The library also waits this long between connecting and its first request for topics.
+        retry_backoff_ms=100 if follows else 10,
     )
 
 
