@@ -14,7 +14,7 @@ def play(pods):
 @table(
     ("waiting", "cause", "terms"),
     {
-        "enough cards": (pending(free=4), "fragmentation", ["4 GPUs free", "at most 2"]),
+        "enough GPUs, but on several nodes": (pending(free=4), "fragmentation", ["4 GPUs free", "at most 2"]),
         "too few": (pending(free=3), "no_free_cards", ["3 GPUs free", "at most 2"]),
         "placed": (pending(node="n1"), "not_starting", ["n1"]),
     },
